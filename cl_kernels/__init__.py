@@ -1,0 +1,1 @@
+"""OpenCL kernels as Mako templates, each named after the operation that launches it."""

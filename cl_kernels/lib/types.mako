@@ -1,0 +1,86 @@
+## The types that every kernel is written in, and the few vector primitives of the CPU family.
+##
+##   real     the element type, from the template parameter `dtype`
+##   vec      `lanes` reals; the same as real when lanes is 1, so that one function serves both
+##            families. Conditions on it are written with ?:, which works lane by lane.
+##   uvec     as many uints
+
+<%def name="declare(dtype, lanes=1)">
+<%
+    real = "double" if dtype == "float64" else "float"
+    width = "" if lanes == 1 else lanes
+%>
+% if real == "double":
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define R(literal) literal
+% else:
+#define R(literal) literal##f
+% endif
+#define LANES ${lanes}
+typedef ${real} real;
+typedef ${real}${width} vec;
+typedef uint${width} uvec;
+#define INLINE static inline __attribute__((always_inline))
+#define OUTLINE static __attribute__((noinline))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+
+% if lanes == 1:
+#define SQRT sqrt
+#define TO_VEC(integers) ((real)(integers))
+% else:
+## PoCL 3.0 does not inline built-in functions, and a call spills every vector register. So where
+## the compiler is Clang aiming at the CPU itself, these use its own operations instead.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) && !defined(__SPIR__)
+typedef vec __attribute__((aligned(sizeof(real)))) loose_vec;
+#define LOAD(p) (*(__global const loose_vec *)(p))
+#define STORE(value, p) (*(__global loose_vec *)(p) = (value))
+#define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
+#define TO_VEC(integers) __builtin_convertvector(integers, vec)
+INLINE vec SQRT(const vec x)
+{
+    return (vec)(${", ".join(f"__builtin_sqrt{'f' if real == 'float' else ''}(x.s{i:x})" for i in range(lanes))});
+}
+#else
+#define LOAD(p) vload${lanes}(0, p)
+#define STORE(value, p) vstore${lanes}(value, 0, p)
+#define PREFETCH(p)
+#define TO_VEC(integers) convert_${real}${lanes}(integers)
+#define SQRT sqrt
+#endif
+
+#define LANE_NUMBERS ((uvec)(${", ".join(str(i) for i in range(lanes))}))
+
+INLINE real sum_lanes(const vec x${lanes})
+{
+% for half in (8, 4, 2):
+% if half < lanes:
+    const ${real}${half} x${half} = x${2 * half}.lo + x${2 * half}.hi;
+% endif
+% endfor
+    return x2.s0 + x2.s1;
+}
+% endif
+</%def>
+
+## Transposes the square block held in the vecs `name`0, `name`1, ... in place. Each round swaps
+## one bit of the row number with one of the lane number, in shuffles that every CPU has.
+<%def name="transpose(name, lanes)">\
+<%
+    def swap(bit):
+        low = [("a", i) if not i & bit else ("b", i ^ bit) for i in range(lanes)]
+        high = [("a", i | bit) if not i & bit else ("b", i) for i in range(lanes)]
+        return [", ".join(f"{source}.s{i:x}" for source, i in part) for part in (low, high)]
+%>\
+% for bit in (8, 4, 2, 1):
+% for row in range(lanes if bit < lanes else 0):
+% if not row & bit:
+    {
+        const vec a = ${name}${row}, b = ${name}${row + bit};
+        ${name}${row} = (vec)(${swap(bit)[0]});
+        ${name}${row + bit} = (vec)(${swap(bit)[1]});
+    }
+% endif
+% endfor
+% endfor
+</%def>

@@ -1,0 +1,36 @@
+"""Neural networks on any OpenCL device.
+
+The names in ``__all__`` are the public interface; every submodule is private. Importing the
+package opens no device, and each name loads its dependencies when it is first used.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "ClnnError": "clnn.errors",
+    "Device": "clnn.runtime.device",
+    "devices": "clnn.runtime.selection",
+    "get_device": "clnn.runtime.selection",
+    "matmul": "clnn.ops.matmul",
+    "MLPClassifier": "clnn.models.mlp_classifier",
+    "MLPRegressor": "clnn.models.mlp_regressor",
+    "read_dataset": "clnn.formats.reading",
+    "save": "clnn.models.persistence",
+    "load": "clnn.models.persistence",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'clnn' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

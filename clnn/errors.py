@@ -1,0 +1,27 @@
+"""The toolkit's own errors."""
+
+
+class ClnnError(Exception):
+    """Base of every error that clnn raises itself."""
+
+
+class InputError(ClnnError, ValueError):
+    """An argument, an environment variable or a file is wrong."""
+
+
+class DivergenceError(InputError):
+    """Training left the finite numbers."""
+
+
+class DeviceError(ClnnError, RuntimeError):
+    """No device can do the work, or its driver failed."""
+
+
+def format_bytes(count: int) -> str:
+    """Write a size for an error message: ``61 KiB``, ``1.5 GiB``."""
+    size = float(count)
+    for unit in ("bytes", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.4g} {unit}"
+        size /= 1024
+    return f"{size:.4g} TiB"

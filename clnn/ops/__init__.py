@@ -1,0 +1,1 @@
+"""One module per device operation: validate, pick a variant, launch."""

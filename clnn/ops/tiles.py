@@ -1,0 +1,105 @@
+"""Tile sizes of the two kernel families, as pure functions of a device and a shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clnn.runtime.device import GPU_GROUP_SIZE, Device, lanes
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(value: int, step: int) -> int:
+    return ceil_div(value, step) * step
+
+
+def even_step(total: int, most: int, multiple: int = 1) -> int:
+    """The step that cuts `total` into the fewest and most even pieces of about `most` or less."""
+    return round_up(ceil_div(total, ceil_div(total, max(most, 1))), multiple)
+
+
+def group_size(device: Device, most: int = GPU_GROUP_SIZE) -> int:
+    """The largest power of two, up to `most`, that the device allows in a work-group."""
+    return 1 << (min(most, device.max_group_size).bit_length() - 1)
+
+
+def rough_seconds(device: Device, flops: float) -> float:
+    """How long tuned kernels take, to within a few times: enough to pace the queue by."""
+    return flops / (device.compute_units * (6e10 if device.family == device.kind else 2e9))
+
+
+@dataclass(frozen=True)
+class CpuTile:
+    """A register tile of `rows` × `vectors` accumulators, each of `lanes` elements."""
+
+    lanes: int
+    rows: int
+    vectors: int
+
+    @property
+    def panel(self) -> int:
+        return self.vectors * self.lanes
+
+
+def cpu_tile(device: Device, dtype: np.dtype) -> CpuTile:
+    """Fill three quarters of the vector registers with sums; the operands take the rest."""
+    return CpuTile(lanes(device, dtype), rows=6, vectors=device.vector_registers // 8)
+
+
+@dataclass(frozen=True)
+class GpuTile:
+    """A group of `side`² items, each with `block`² sums, that steps through k by `slab`."""
+
+    side: int
+    block: int
+    slab: int
+
+    @property
+    def size(self) -> int:
+        return self.side * self.block
+
+    @property
+    def group_size(self) -> int:
+        return self.side**2
+
+    @property
+    def padding(self) -> int:
+        """Words added to a row of the slab, so that 32 neighbouring fetches hit 32 banks."""
+        return 32 // self.slab
+
+    @property
+    def local_elements(self) -> int:
+        return 2 * self.slab * (self.size + self.padding)
+
+    def groups(self, m: int, n: int) -> int:
+        return ceil_div(m, self.size) * ceil_div(n, self.size)
+
+
+# Largest first. The last fits any device.
+_GPU_TILES = (
+    GpuTile(16, 8, 8),
+    GpuTile(16, 4, 16),
+    GpuTile(8, 4, 16),
+    GpuTile(4, 4, 8),
+    GpuTile(1, 4, 4),
+)
+
+
+def gpu_tile(device: Device, dtype: np.dtype, m: int, n: int, max_block: int = 8) -> GpuTile:
+    """The largest tile that the device allows and that still gives every unit two groups."""
+    allowed = [
+        tile
+        for tile in _GPU_TILES
+        if tile.group_size <= device.max_group_size
+        and tile.local_elements * dtype.itemsize <= device.local_memory // 2
+        and tile.block <= max_block
+        and tile.block**2 * dtype.itemsize <= 256  # bytes of registers for the sums
+    ] or [_GPU_TILES[-1]]
+    # A group of under 64 items leaves a GPU's lanes idle, however many groups there are.
+    worthwhile = [tile for tile in allowed if tile.group_size >= 64] or allowed[:1]
+    for tile in worthwhile:
+        if tile.size <= min(m, n) and tile.groups(m, n) >= 2 * device.compute_units:
+            return tile
+    return worthwhile[-1]

@@ -1,0 +1,1 @@
+"""Choose a device, render and build kernels, allocate and launch."""

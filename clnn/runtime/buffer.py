@@ -1,0 +1,26 @@
+"""Typed device memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyopencl as cl
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """`size` elements in a device's global memory.
+
+    `host` is the array behind the buffer where the device works on host memory in place.
+    """
+
+    handle: cl.Buffer
+    dtype: np.dtype
+    size: int
+    host: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Local:
+    """A kernel argument that asks for `size` elements of local memory."""
+
+    size: int

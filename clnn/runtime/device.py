@@ -1,0 +1,82 @@
+"""The plain description of a device, from which every operation plans its launches."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clnn.errors import InputError
+
+# What any GPU can be counted on to allow.
+GPU_GROUP_SIZE = 256
+GPU_LOCAL_MEMORY = 32 * 1024
+
+
+@dataclass(frozen=True, repr=False)
+class Device:
+    """An OpenCL device and its limits. Sizes are in bytes.
+
+    Attributes
+    ----------
+    index : its place in ``clnn.devices()``.
+    name, driver : what the vendor calls the device; the platform's name and driver version.
+    kind : ``"cpu"``, ``"gpu"`` or ``"accelerator"``.
+    family : which kernels it runs, ``"cpu"`` or ``"gpu"``.
+    compute_units : cores or multiprocessors in use.
+    max_group_size, local_memory : the limits of one work-group.
+    global_memory, max_buffer : all of its memory, and the most that one buffer may take.
+    vector_width, vector_registers : floats in a vector register, and how many it has.
+    fp64 : whether it computes in float64.
+    shares_memory : whether it works on the host's arrays in place.
+    problem : why it cannot be used and what to do about that, or None.
+    """
+
+    index: int
+    name: str
+    kind: str
+    driver: str
+    family: str
+    compute_units: int
+    max_group_size: int
+    local_memory: int
+    global_memory: int
+    max_buffer: int
+    vector_width: int = 1
+    vector_registers: int = 16
+    fp64: bool = False
+    shares_memory: bool = False
+    problem: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.kind}, {self.compute_units} compute units, {self.driver})"
+
+    def __repr__(self) -> str:
+        return f"<Device {self.index}: {self}>"
+
+
+def with_family(device: Device, family: str) -> Device:
+    """Describe the device as running this family of kernels, under that family's limits."""
+    if family == device.family:
+        return device
+    if family == "cpu":
+        return replace(device, family="cpu")
+    return replace(
+        device,
+        family="gpu",
+        max_group_size=min(device.max_group_size, GPU_GROUP_SIZE),
+        local_memory=min(device.local_memory, GPU_LOCAL_MEMORY),
+    )
+
+
+def lanes(device: Device, dtype: np.dtype) -> int:
+    """Elements in one vector of the CPU kernels: the native width, and at least 16 bytes."""
+    floats = next((width for width in (16, 8) if device.vector_width >= width), 4)
+    return floats * 4 // dtype.itemsize
+
+
+def require_dtype(device: Device, dtype: np.dtype) -> None:
+    """Refuse float64 on a device that lacks it."""
+    if dtype == np.float64 and not device.fp64:
+        raise InputError(
+            f"{device.name} has no float64 arithmetic (fp64). Use float32, "
+            "or choose a device for which `clnn devices` shows fp64."
+        )

@@ -1,0 +1,179 @@
+"""Ask the installed drivers for their devices, once per process."""
+
+import os
+import platform
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pyopencl as cl
+
+from clnn.errors import DeviceError, InputError
+from clnn.runtime.advice import install_advice, install_command
+from clnn.runtime.device import Device
+
+# The one name for PoCL's thread count that every version reads.
+_POCL_THREADS = "POCL_MAX_PTHREAD_COUNT"
+
+
+@dataclass(frozen=True)
+class Found:
+    """A device, the driver's handle on it, and where PYOPENCL_CTX would look for it."""
+
+    device: Device
+    handle: cl.Device
+    platform_index: int
+    platform_name: str
+
+
+_lock = threading.Lock()
+_found: list[Found] | None = None
+_owner: int | None = None
+
+
+def discover() -> list[Found]:
+    """Every device of every platform, in the drivers' order."""
+    global _found, _owner
+    require_same_process()
+    with _lock:
+        if _found is None:
+            threads = requested_threads()
+            _owner = os.getpid()
+            with _pocl_threads(threads):
+                _found = _enumerate(threads)
+        return _found
+
+
+def require_same_process() -> None:
+    """Refuse to go on in a forked child, whose first command would hang: it has no driver threads."""
+    if _owner is not None and _owner != os.getpid():
+        raise DeviceError(
+            "This process was forked after its parent had opened OpenCL, which does not survive "
+            'a fork. Start workers with multiprocessing.get_context("spawn").'
+        )
+
+
+def requested_threads() -> int | None:
+    """The value of CLNN_THREADS, if it is set."""
+    text = os.environ.get("CLNN_THREADS", "").strip()
+    if not text:
+        return None
+    if not text.isdecimal() or int(text) < 1:
+        raise InputError(f"CLNN_THREADS is {text!r}; set it to a whole number from 1 up.")
+    return int(text)
+
+
+@contextmanager
+def _pocl_threads(threads: int | None) -> Iterator[None]:
+    """Size PoCL's thread pool as it starts. Left alone, it ignores the affinity mask."""
+    before = os.environ.get(_POCL_THREADS)
+    cores = os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
+    if threads is not None or (before is None and allowed < cores):
+        os.environ[_POCL_THREADS] = str(min(threads or allowed, allowed))
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(_POCL_THREADS, None)
+        else:
+            os.environ[_POCL_THREADS] = before
+
+
+def _enumerate(threads: int | None) -> list[Found]:
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # how the loader says that there is none
+        return []
+    found: list[Found] = []
+    for place, vendor in enumerate(platforms):
+        try:
+            handles = vendor.get_devices()
+        except cl.Error:  # a driver whose hardware is absent
+            continue
+        for handle in handles:
+            handle = _limited(handle, threads)
+            found.append(Found(_describe(len(found), handle), handle, place, vendor.name))
+    return found
+
+
+def _limited(handle: cl.Device, threads: int | None) -> cl.Device:
+    """The part of a CPU device that has `threads` units, where its driver can split it."""
+    if threads is None or _kind(handle) != "cpu" or handle.max_compute_units <= threads:
+        return handle
+    if _is_pocl(handle):  # started before clnn was; plans still keep to the requested units
+        return handle
+    try:
+        return handle.create_sub_devices([cl.device_partition_property.EQUALLY, threads])[0]
+    except cl.Error:
+        return handle
+
+
+def _kind(handle: cl.Device) -> str:
+    if handle.type & cl.device_type.GPU:
+        return "gpu"
+    return "cpu" if handle.type & cl.device_type.CPU else "accelerator"
+
+
+def _is_pocl(handle: cl.Device) -> bool:
+    return handle.platform.name == "Portable Computing Language"
+
+
+def _describe(index: int, handle: cl.Device) -> Device:
+    kind = _kind(handle)
+    width = handle.native_vector_width_float
+    arm = platform.machine().lower() in ("aarch64", "arm64")
+    vendor = "PoCL" if _is_pocl(handle) else handle.platform.name.strip()
+    return Device(
+        index=index,
+        name=handle.name.strip(),
+        kind=kind,
+        driver=f"{vendor} {handle.driver_version.strip()}",
+        family="cpu" if kind == "cpu" else "gpu",
+        compute_units=handle.max_compute_units,
+        max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        local_memory=handle.local_mem_size,
+        global_memory=handle.global_mem_size,
+        max_buffer=handle.max_mem_alloc_size,
+        vector_width=width,
+        vector_registers=32 if arm or width >= 16 else 16,
+        fp64="cl_khr_fp64" in handle.extensions.split(),
+        shares_memory=kind == "cpu" or _has_unified_memory(handle),
+        problem=find_problem(handle),
+    )
+
+
+def _has_unified_memory(handle: cl.Device) -> bool:
+    try:
+        return bool(handle.host_unified_memory)
+    except cl.Error:  # deprecated since OpenCL 2.0
+        return False
+
+
+def find_problem(handle: cl.Device) -> str | None:
+    """Why a device cannot run kernels, as far as that shows without running one."""
+    if not handle.available:
+        return "its driver reports it as unavailable. Check that the driver suits the hardware."
+    if not handle.compiler_available:
+        return f"its driver has no compiler. {install_advice()}"
+    if not _is_pocl(handle) or _kind(handle) != "cpu":
+        return None
+    # The wheel's PoCL ends the whole process if it cannot start ld. Later builds bring their own.
+    if handle.driver_version.startswith("3.0") and not shutil.which("ld"):
+        return (
+            "its driver needs the linker `ld`, which is not on PATH. "
+            f"Install binutils, for example with: {install_command()}"
+        )
+    if handle.version.endswith("-generic") and not _compiles(handle):
+        return f"this CPU is newer than its driver's compiler. Install a newer: {install_command()}"
+    return None
+
+
+def _compiles(handle: cl.Device) -> bool:
+    try:
+        cl.Program(cl.Context([handle]), "").build()
+    except cl.Error:
+        return False
+    return True

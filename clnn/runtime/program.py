@@ -1,0 +1,154 @@
+"""Build programs, and check every launch against its kernel's signature and limits."""
+
+import re
+import threading
+import warnings
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from clnn.errors import DeviceError, format_bytes
+from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.device import Device
+from clnn.runtime.templates import render
+
+_C_TYPES = {
+    "int": np.int32,
+    "uint": np.uint32,
+    "long": np.int64,
+    "ulong": np.uint64,
+    "float": np.float32,
+    "double": np.float64,
+}
+_SIGNATURE = re.compile(r"__kernel\s+void\s+(\w+)\s*\(([^)]*)\)")
+_QUALIFIERS = {"const", "restrict", "__global", "__local", "*"}
+
+
+@contextmanager
+def driver_errors(doing: str) -> Iterator[None]:
+    """Report a driver's failure as the toolkit's own error."""
+    try:
+        yield
+    except cl.Error as error:
+        raise DeviceError(
+            f"The OpenCL driver failed while {doing}. `clnn devices --check` tests each device, "
+            f"and CLNN_DEVICE chooses another. The driver said: {error}"
+        ) from error
+
+
+class Parameter(NamedTuple):
+    place: int
+    space: str  # "global", "local" or "value"
+    dtype: np.dtype
+
+
+class Kernel:
+    """A built kernel, with the parameters that its source declares."""
+
+    def __init__(self, built: cl.Program, name: str, declared: str, real: Any) -> None:
+        self.name = name
+        self.handle = cl.Kernel(built, name)
+        self.lock = threading.Lock()  # arguments are state of the kernel object
+        self.parameters: dict[str, Parameter] = {}
+        for place, text in enumerate(declared.split(",")):
+            words = text.replace("*", " * ").split()
+            c_type, label = (word for word in words if word not in _QUALIFIERS)
+            space = "local" if "__local" in words else "global" if "*" in words else "value"
+            dtype = np.dtype(real if c_type == "real" else _C_TYPES[c_type])
+            self.parameters[label] = Parameter(place, space, dtype)
+        self.handle.set_scalar_arg_dtypes(
+            [p.dtype if p.space == "value" else None for p in self.parameters.values()]
+        )
+        info, device = cl.kernel_work_group_info, built.devices[0]
+        self.max_group_size: int = self.handle.get_work_group_info(info.WORK_GROUP_SIZE, device)
+        self.local_memory: int = self.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
+
+    def convert(self, name: str, value: Any) -> Any:
+        """Check one argument, and give it in the form that the driver takes."""
+        _, space, dtype = self.parameters[name]
+        if space == "local":
+            return cl.LocalMemory(max(value.size, 1) * dtype.itemsize)
+        if space == "global":
+            if value is None:
+                return None
+            if not isinstance(value, Buffer) or value.dtype != dtype:
+                raise TypeError(f"{self.name}: {name} must be a buffer of {dtype}, not {value}")
+            return value.handle
+        if dtype.kind == "f":
+            return float(value)
+        bits = 8 * dtype.itemsize
+        low = -(1 << bits - 1) if dtype.kind == "i" else 0
+        if not low <= value < low + (1 << bits):
+            raise DeviceError(f"Kernel {self.name} cannot take {name}={value}: it is an {dtype}.")
+        return value
+
+
+class Program:
+    """One template, rendered and built. The parameter `dtype` is the kernels' type ``real``."""
+
+    def __init__(self, context: cl.Context, name: str, parameters: Mapping[str, Hashable]) -> None:
+        source = render(name, **parameters)
+        # Decaying optimiser state reaches denormals, which are slow on CPUs. Kernels that are
+        # meant to keep them say so. Fast-math stays off: it would drop the checks for NaN.
+        options = ["-w"] if parameters.get("denormals") else ["-w", "-cl-denorms-are-zero"]
+        with driver_errors(f"building {name}"), warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            built = cl.Program(context, source).build(options)
+            self.kernels = {
+                kernel: Kernel(built, kernel, declared, parameters.get("dtype"))
+                for kernel, declared in _SIGNATURE.findall(source)
+            }
+        self.max_group_size = min(kernel.max_group_size for kernel in self.kernels.values())
+
+    def __getitem__(self, name: str) -> Kernel:
+        return self.kernels[name]
+
+
+class Call:
+    """A kernel with its arguments, checked once and launched any number of times.
+
+    Grids have one dimension. Arguments that the kernel does not declare are ignored, so that the
+    kernels of one program can share a table of them; a missing one is an error at the launch.
+    """
+
+    def __init__(
+        self, device: Device, kernel: Kernel, group_size: int, arguments: Mapping[str, Any]
+    ) -> None:
+        limit = min(device.max_group_size, kernel.max_group_size)
+        if group_size > limit:
+            raise DeviceError(
+                f"Kernel {kernel.name} was planned with {group_size} work-items a group; "
+                f"{device.name} allows it {limit}."
+            )
+        declared = kernel.parameters
+        # PoCL does not refuse too much local memory itself.
+        local = kernel.local_memory + sum(
+            value.size * declared[name].dtype.itemsize
+            for name, value in arguments.items()
+            if name in declared and isinstance(value, Local)
+        )
+        if local > device.local_memory:
+            raise DeviceError(
+                f"Kernel {kernel.name} needs {format_bytes(local)} of local memory; "
+                f"{device.name} has {format_bytes(device.local_memory)}."
+            )
+        self.kernel = kernel
+        self.group_size = group_size
+        self._missing = declared.keys() - arguments.keys()
+        self._values = [
+            kernel.convert(name, arguments[name]) if name in arguments else None
+            for name in declared
+        ]
+
+    def enqueue(self, queue: cl.CommandQueue, groups: int, rest: Mapping[str, Any]) -> cl.Event:
+        kernel = self.kernel
+        if not self._missing <= rest.keys():
+            raise TypeError(f"{kernel.name}: no value for {sorted(self._missing - rest.keys())}")
+        values = self._values.copy()
+        for name, value in rest.items():
+            values[kernel.parameters[name].place] = kernel.convert(name, value)
+        with kernel.lock:
+            return kernel.handle(queue, (groups * self.group_size,), (self.group_size,), *values)
