@@ -1,0 +1,19 @@
+## Counter-based random numbers: a draw depends on its key, stream and counter alone, and so not on
+## which work-item makes it. Two rounds of MurmurHash3's finaliser, which unlike Philox needs no
+## wide multiplication and so runs across a CPU's vector lanes.
+
+<%def name="declare()">
+INLINE uvec scramble(uvec x)
+{
+    x = (x ^ (x >> 16)) * 0x85ebca6bu;
+    x = (x ^ (x >> 13)) * 0xc2b2ae35u;
+    return x ^ (x >> 16);
+}
+
+// Uniform on [0, 1), in steps of 2^-24.
+INLINE vec uniform(const uint key, const uint stream, const uvec counter)
+{
+    const uvec bits = scramble(scramble(counter ^ key) ^ scramble((uvec)(stream * 0x9e3779b9u + key)));
+    return TO_VEC(bits >> 8) * R(0x1p-24);
+}
+</%def>

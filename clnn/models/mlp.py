@@ -1,0 +1,384 @@
+"""What MLPClassifier and MLPRegressor share: parameters in, a call to training, attributes out."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import fields, replace
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils._param_validation import Interval, Options, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from clnn.errors import InputError
+from clnn.models import scaling, validation
+from clnn.models.scaling import Scaler
+from clnn.models.validation import input_errors
+from clnn.ops.backprop import VARIANTS, predict
+from clnn.ops.network import ACTIVATIONS, Parameters, Recipe, Samples
+from clnn.runtime.device import Device, require_dtype
+from clnn.runtime.selection import get_device
+from clnn.training.backprop import Batching, train
+from clnn.training.optimizers import SLOTS, Optimizer
+from clnn.training.progress import Progress, Rules, Standing, Stop
+from clnn.training.run import Watchers
+
+_FROM_ZERO = Interval(Real, 0, None, closed="left")
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+_FRACTION = Interval(Real, 0, 1, closed="left")
+_COUNT = Interval(Integral, 1, None, closed="left")
+_FULL_BATCH = ("lbfgs", "rprop")
+
+
+def has_partial_fit(model: "BaseMLP") -> bool:
+    if model.solver == "lbfgs":
+        raise AttributeError("partial_fit is not available with solver='lbfgs'.")
+    return True
+
+
+class BaseMLP(BaseEstimator, ABC):
+    """A multilayer perceptron. A subclass says how its targets are coded and scored."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "hidden_layer_sizes": ["array-like", _COUNT],
+        "activation": [StrOptions(set(ACTIVATIONS))],
+        "solver": [StrOptions(set(SLOTS))],
+        "alpha": [_FROM_ZERO],
+        "batch_size": [StrOptions({"auto"}), _COUNT],
+        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
+        "learning_rate_init": [_POSITIVE],
+        "power_t": [_FROM_ZERO],
+        "max_iter": [_COUNT],
+        "shuffle": ["boolean"],
+        "random_state": ["random_state"],
+        "tol": [_FROM_ZERO],
+        "verbose": ["verbose"],
+        "warm_start": ["boolean"],
+        "momentum": [Interval(Real, 0, 1, closed="both")],
+        "nesterovs_momentum": ["boolean"],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [_FRACTION],
+        "beta_1": [_FRACTION],
+        "beta_2": [_FRACTION],
+        "epsilon": [_POSITIVE],
+        "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
+        "max_fun": [_COUNT],
+        "dropout": [_FRACTION],
+        "target_loss": [_FROM_ZERO, None],
+        "callback": [callable, None],
+        "scaling": [StrOptions(set(scaling.METHODS)), None],
+        "device": [str, Integral, Device, None],
+        "dtype": [StrOptions({"float32", "float64"}), type, np.dtype],
+        "variant": [StrOptions({"auto", *VARIANTS})],
+    }
+
+    _x_scaler: Scaler | None
+    _standing: Standing
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments unchanged, as scikit-learn requires."""
+        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+
+    @abstractmethod
+    def _learn_targets(self, y: Any, first: bool, classes: Any, incremental: bool) -> None:
+        """Set `n_outputs_` and `out_activation_` on a `first` fit; else check `y` against them."""
+
+    @abstractmethod
+    def _encode(self, y: Any, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+        """The network's targets for `y`, and each sample's weight."""
+
+    @abstractmethod
+    def _rate(self, targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None) -> float:
+        """What `score` would give, from encoded targets and the network's outputs."""
+
+    @property
+    def _exclusive(self) -> bool:
+        return False
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+    ) -> Self:
+        """Train on `X` and `y`.
+
+        With `X_val` and `y_val`, training stops once their loss has not fallen by `tol` for
+        `n_iter_no_change` epochs, and the weights of the best epoch are restored.
+        """
+        return self._fit(X, y, sample_weight, (X_val, y_val), incremental=False)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        held_out: tuple[Any, Any],
+        incremental: bool,
+        classes: Any = None,
+    ) -> Self:
+        before = dict(vars(self))
+        try:
+            with input_errors():
+                self._check_parameters(incremental)
+                device = self._device()
+                first = not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
+                random = check_random_state(self.random_state)
+                samples = self._samples(X, y, sample_weight, first, classes, incremental)
+                start = self._start(samples, first, incremental, random)
+                samples, validating = self._split(samples, held_out, random)
+            own_set = held_out[0] is not None
+            rules = self._rules(own_set, incremental)
+            if (start.solver, start.watch) != (self.solver, rules.watch):
+                progress = replace(start.progress, best=math.inf, stale=0)
+                start = replace(start, progress=progress, solver=self.solver, watch=rules.watch)
+            self._adopt(
+                train(
+                    device,
+                    self._recipe(samples),
+                    self.variant,
+                    start,
+                    samples,
+                    self._batching(len(samples), random),
+                    Optimizer(**{f.name: getattr(self, f.name) for f in fields(Optimizer)}),
+                    rules,
+                    self._watchers(validating),
+                )
+            )
+        except BaseException:  # a fit that fails leaves the model as it was
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+        if self._standing.stop is Stop.INTERRUPT:
+            warnings.warn("Training interrupted by user.", stacklevel=3)
+        elif self._standing.stop is Stop.MAX_ITER and not incremental:
+            warnings.warn(
+                f"Maximum iterations ({self.max_iter}) reached and the optimization hasn't "
+                "converged yet.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self
+
+    def _check_parameters(self, incremental: bool) -> None:
+        self._validate_params()
+        if self.early_stopping and incremental:
+            raise InputError("partial_fit does not support early_stopping=True")
+        if self.dropout and self.solver == "lbfgs":
+            raise InputError(
+                "dropout makes the loss random, which solver='lbfgs' cannot follow. "
+                "Use adam or sgd, or dropout=0."
+            )
+
+    @property
+    def _dtype(self) -> np.dtype:
+        if not any(self.dtype == known for known in ("float32", "float64", np.float32, np.float64)):
+            raise InputError(f"dtype must be float32 or float64; got {self.dtype!r}.")
+        return np.dtype(self.dtype)
+
+    def _device(self) -> Device:
+        device = get_device(self.device)
+        require_dtype(device, self._dtype)
+        return device
+
+    def _checked(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
+        numeric = not is_classifier(self)
+        X, y = validation.checked(self, X, y, reset=reset, multi_output=True, y_numeric=numeric)
+        if y.ndim == 2 and y.shape[1] == 1:
+            y = column_or_1d(y, warn=True)
+        return X, y
+
+    def _samples(
+        self, X: Any, y: Any, weights: Any, first: bool, classes: Any, incremental: bool
+    ) -> Samples:
+        X, y = self._checked(X, y, reset=first)
+        if first:
+            self._x_scaler = scaling.fit_scaler(self.scaling, X) if self.scaling else None
+        self._learn_targets(y, first, classes, incremental)
+        return self._converted(X, y, validation.sample_weights(weights, X.shape[0]))
+
+    def _converted(self, X: Any, y: Any, weights: np.ndarray | None) -> Samples:
+        targets, weights = self._encode(y, weights)
+        if weights is not None:
+            weights = validation.finite(weights, None, self._dtype, "sample_weight")
+            if not weights.any():
+                raise InputError("Sample weights must contain at least one non-zero number.")
+        X = validation.finite(X, self._x_scaler, self._dtype)
+        return Samples(X, validation.finite(targets, None, self._dtype, "y"), weights)
+
+    def _start(
+        self, samples: Samples, first: bool, incremental: bool, random: np.random.RandomState
+    ) -> Standing:
+        """Fresh weights, or the present ones. Only partial_fit keeps the optimiser's state."""
+        hidden = validation.hidden_sizes(self.hidden_layer_sizes)
+        sizes = (samples.x.shape[1], *hidden, self.n_outputs_)
+        fresh = Progress(rate=self.learning_rate_init)
+        if first:
+            return Standing(_initial_parameters(sizes, self.activation, random), progress=fresh)
+        start = replace(self._standing, parameters=self._parameters(), stop=None)
+        if start.parameters.sizes != sizes:
+            raise InputError(
+                f"The model was trained with layers of {start.parameters.sizes} units and cannot "
+                f"go on with {sizes}. Set warm_start=False and call fit."
+            )
+        progress = replace(start.progress, epochs=0)
+        if incremental and start.solver == self.solver:
+            return replace(start, progress=progress)
+        return replace(start, slots=[], progress=replace(progress, steps=0, rate=fresh.rate))
+
+    def _split(
+        self, samples: Samples, held_out: tuple[Any, Any], random: np.random.RandomState
+    ) -> tuple[Samples, Samples | None]:
+        """The rows to train on and those to validate on. A split copies no data."""
+        X_val, y_val = held_out
+        if (X_val is None) != (y_val is None):
+            raise InputError("X_val and y_val must be given together.")
+        if X_val is not None:
+            with input_errors("In X_val and y_val: "):
+                return samples, self._converted(*self._checked(X_val, y_val, reset=False), None)
+        if not self._stops_early:
+            return samples, None
+        parts = train_test_split(
+            np.arange(len(samples), dtype=np.int32),
+            random_state=random,
+            test_size=self.validation_fraction,
+            stratify=samples.y if is_classifier(self) and self.n_outputs_ == 1 else None,
+        )
+        kept, held = (replace(samples, rows=rows) for rows in parts)
+        if len(held) < 2 or not held.total_weight() or not kept.total_weight():
+            raise InputError(
+                "The validation set is too small, or one side of the split has no weight. "
+                "Increase 'validation_fraction' or the size of your dataset."
+            )
+        return kept, held
+
+    @property
+    def _stops_early(self) -> bool:
+        return self.early_stopping and self.solver != "lbfgs"  # as in scikit-learn
+
+    def _rules(self, own_set: bool, incremental: bool) -> Rules:
+        watch = (
+            "validation_loss" if own_set else "validation_score" if self._stops_early else "loss"
+        )
+        # On the training loss, lbfgs has its own test for convergence.
+        patient = self.solver == "lbfgs" and not own_set
+        return Rules(
+            max_iter=1 if incremental else self.max_iter,
+            tol=self.tol,
+            patience=math.inf if patient else self.n_iter_no_change,
+            target_loss=self.target_loss,
+            watch=watch,
+            restores_best=watch != "loss" and not incremental,
+        )
+
+    def _batching(self, count: int, random: np.random.RandomState) -> Batching:
+        if self.solver in _FULL_BATCH:
+            size = count
+        elif self.batch_size == "auto":
+            size = 200
+        else:
+            size = int(self.batch_size)
+            if size > count:
+                warnings.warn(
+                    f"Got `batch_size` {size}, larger than the sample size {count}. "
+                    "It is going to be clipped.",
+                    stacklevel=4,
+                )
+        seed = int(random.randint(2**31)) if self.dropout else 0
+        return Batching(size, random if self.shuffle else None, seed)
+
+    def _watchers(self, validating: Samples | None) -> Watchers:
+        score: Callable[[np.ndarray], float] | None = None
+        if validating is not None and validating.y is not None and self._stops_early:
+            rows = slice(None) if validating.rows is None else validating.rows
+            targets = validating.y[rows]
+            weights = None if validating.weights is None else validating.weights[rows]
+
+            def score(outputs: np.ndarray) -> float:
+                return self._rate(targets, outputs, weights)
+
+        def callback(standing: Standing) -> Any:
+            self._adopt(standing)
+            return self.callback(self)
+
+        return Watchers(validating, score, callback if self.callback else None, bool(self.verbose))
+
+    def _recipe(self, samples: Samples) -> Recipe:
+        return Recipe(
+            dtype=self._dtype.name,
+            activation=self.activation,
+            output=self.out_activation_,
+            loss=self.loss,
+            labels=self._exclusive,
+            solver="gradient" if self.solver == "lbfgs" else self.solver,
+            dropout=bool(self.dropout),
+            sparse=samples.sparse,
+        )
+
+    def _adopt(self, standing: Standing) -> None:
+        """Set the fitted attributes."""
+        self._standing = standing
+        progress, curves = standing.progress, standing.curves
+        self.coefs_, self.intercepts_ = standing.parameters
+        self.n_layers_ = len(self.coefs_) + 1
+        self.n_iter_ = progress.epochs
+        self.t_ = progress.samples_seen
+        self.loss_curve_ = curves.get("loss", [])
+        self.loss_ = self.loss_curve_[-1] if self.loss_curve_ else math.nan
+        self.validation_loss_curve_ = curves.get("validation_loss")
+        self.validation_scores_ = curves.get("validation_score")
+        self.best_loss_ = progress.best if standing.watch == "loss" else None
+        self.best_validation_score_ = (
+            -progress.best if standing.watch == "validation_score" else None
+        )
+
+    def _parameters(self) -> Parameters:
+        """The weights as they stand, which the caller may have edited."""
+        coefs = [np.asarray(coef) for coef in self.coefs_]
+        intercepts = [np.asarray(intercept) for intercept in self.intercepts_]
+        sizes = [self.n_features_in_, *(intercept.size for intercept in intercepts)]
+        if [coef.shape for coef in coefs] != list(pairwise(sizes)) or sizes[-1] != self.n_outputs_:
+            raise InputError(
+                f"coefs_ has shapes {[coef.shape for coef in coefs]} and intercepts_ has sizes "
+                f"{sizes[1:]}; they do not lead from {sizes[0]} inputs to {self.n_outputs_} outputs."
+            )
+        return Parameters(coefs, intercepts)
+
+    def _outputs(self, X: Any) -> tuple[np.ndarray, type]:
+        """The network's outputs, and the float type that scikit-learn would answer `X` in."""
+        check_is_fitted(self)
+        with input_errors():
+            X = validation.checked(self, X, reset=False)
+            samples = Samples(validation.finite(X, self._x_scaler, self._dtype))
+        outputs = predict(self._device(), self._recipe(samples), self._parameters(), samples)
+        if not np.isfinite(outputs).all():
+            row = np.argmin(np.isfinite(outputs).all(axis=1))
+            raise InputError(
+                f"The outputs for row {row} of X overflow {self._dtype}. "
+                "Its values are far larger than those the model was trained on."
+            )
+        return outputs, np.float32 if X.dtype == np.float32 else np.float64
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coefs_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _initial_parameters(
+    sizes: tuple[int, ...], activation: str, random: np.random.RandomState
+) -> Parameters:
+    """Glorot's uniform start, drawn in the order that gives scikit-learn's very weights."""
+    parameters = Parameters([], [])
+    for fan_in, fan_out in pairwise(sizes):
+        bound = np.sqrt((2.0 if activation == "logistic" else 6.0) / (fan_in + fan_out))
+        parameters.coefs.append(random.uniform(-bound, bound, (fan_in, fan_out)))
+        parameters.intercepts.append(random.uniform(-bound, bound, fan_out))
+    return parameters

@@ -1,0 +1,73 @@
+"""Check what a caller hands to an estimator."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils.validation import validate_data
+
+from clnn.errors import ClnnError, InputError
+from clnn.models.scaling import Scaler, prepare
+
+
+@contextmanager
+def input_errors(prefix: str = "") -> Iterator[None]:
+    """Make scikit-learn's complaints about input the toolkit's own, with their text kept."""
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(error, ClnnError) and not prefix:
+            raise
+        raise InputError(f"{prefix}{error}") from error
+
+
+def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) -> Any:
+    """`validate_data`, leaving numbers in the type they have: `finite` converts them in one copy."""
+    if scipy.sparse.issparse(x):
+        _require_sound_indices(x)
+    result = validate_data(
+        estimator, x, y, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, **options
+    )
+    values = result[0] if isinstance(result, tuple) else result
+    if values.dtype.kind in "mMV":
+        raise InputError(f"X must hold numbers, not {values.dtype}.")
+    return result
+
+
+def _require_sound_indices(x: Any) -> None:
+    """SciPy trusts a matrix's indices once it is built, and so would the kernels."""
+    if x.format in ("csr", "csc") and x.ndim == 2:
+        type(x)((x.data, x.indices, x.indptr), x.shape).check_format(full_check=True)
+
+
+def finite(x: Any, scaler: Scaler | None, dtype: np.dtype, name: str = "X") -> Any:
+    """Scale and convert, and refuse NaN, infinity and what `dtype` cannot hold."""
+    x = prepare(x, scaler, dtype)
+    with np.errstate(invalid="ignore"):
+        assert_all_finite(x, input_name=name)
+    return x
+
+
+def sample_weights(weights: Any, count: int) -> np.ndarray | None:
+    """One non-negative float64 for each of `count` samples, or None."""
+    if weights is None:
+        return None
+    if np.isscalar(weights):
+        weights = np.full(count, weights)
+    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (count,):
+        raise InputError(f"sample_weight has shape {weights.shape}; expected {(count,)}.")
+    if (weights < 0).any():
+        raise InputError(f"sample_weight is negative in row {np.argmax(weights < 0)}.")
+    return weights
+
+
+def hidden_sizes(value: Any) -> list[int]:
+    sizes = list(value) if np.iterable(value) else [value]
+    if not all(isinstance(size, Integral) and size > 0 for size in sizes):
+        raise InputError(f"hidden_layer_sizes must be > 0 and whole numbers, got {value!r}.")
+    return [int(size) for size in sizes]

@@ -1,0 +1,189 @@
+"""A network and its samples as the kernels see them: the host's side of lib/network.mako."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clnn.errors import InputError
+from clnn.ops.tiles import cpu_tile, round_up
+from clnn.runtime.device import Device
+from clnn.runtime.queue import Queue
+
+ACTIVATIONS = ("identity", "logistic", "tanh", "relu", "softsign")
+
+_CHOICES = {
+    "dtype": ("float32", "float64"),
+    "activation": ACTIVATIONS,
+    "output": ("identity", "exp", "logistic", "softmax"),
+    "loss": ("squared_error", "poisson", "log_loss"),
+    "solver": ("sgd", "adam", "rprop", "gradient"),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that is compiled into the backprop kernels. Sizes, row counts and rates are not.
+
+    With `labels`, the targets are one column of class numbers instead of a row of outputs.
+    The solver ``"gradient"`` moves nothing and leaves the gradient as its first state array.
+    """
+
+    dtype: str
+    activation: str
+    output: str
+    loss: str
+    labels: bool
+    solver: str
+    dropout: bool
+    sparse: bool
+
+    def __post_init__(self) -> None:
+        # These strings become kernel source, so only known ones may pass.
+        for name, known in _CHOICES.items():
+            if getattr(self, name) not in known:
+                raise InputError(f"{name} must be one of {known}; got {getattr(self, name)!r}.")
+
+
+class Settings(NamedTuple):
+    """The kernels' ``Settings``. The decays are 1 − beta, which float32 holds more exactly."""
+
+    alpha: float = 0.0
+    dropout: float = 0.0
+    momentum: float = 0.0
+    nesterov: bool = False
+    decay_1: float = 0.0
+    decay_2: float = 0.0
+    epsilon: float = 0.0
+
+
+class Layer(NamedTuple):
+    """The kernels' ``Layer``."""
+
+    fan_in: int
+    fan_out: int
+    stride: int
+    weights: int
+    biases: int
+    inputs: int
+    outputs: int
+
+
+class Parameters(NamedTuple):
+    """One value per weight and per bias, shaped as scikit-learn's `coefs_` and `intercepts_`."""
+
+    coefs: list[np.ndarray]
+    intercepts: list[np.ndarray]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (len(self.coefs[0]), *(coef.shape[1] for coef in self.coefs))
+
+
+class Layout:
+    """Where each parameter lies in a device's flat array, which has `size` elements."""
+
+    def __init__(self, device: Device, sizes: Sequence[int], dtype: np.dtype) -> None:
+        self.dtype = dtype
+        panel = cpu_tile(device, dtype).panel if device.family == "cpu" else 1
+        padded = [round_up(size, panel) for size in sizes]
+        units = [0, *accumulate(padded)]
+        # Rows that are a multiple of 1 KiB apart would all fall into the same few cache sets.
+        strides = [
+            width + panel if panel > 1 and width * dtype.itemsize % 1024 == 0 else width
+            for width in padded[:-1]
+        ]
+        rows = [round_up(size, min(panel, 4)) for size in sizes[1:]]
+        weights = [0, *accumulate(a * b for a, b in zip(strides, rows, strict=True))]
+        biases = list(accumulate(padded[1:], initial=weights[-1]))
+        self.layers = [
+            Layer(fan_in, fan_out, strides[i], weights[i], biases[i], units[i], units[i + 1])
+            for i, (fan_in, fan_out) in enumerate(pairwise(sizes))
+        ]
+        self.size: int = biases[-1]
+        self.units: int = units[-1]
+        self.forward_flops = 2 * sum(a * b for a, b in pairwise(sizes))
+
+    def views(self, flat: np.ndarray) -> Parameters:
+        """The parts of a flat array, as views."""
+        coefs, intercepts = [], []
+        for layer in self.layers:
+            block = flat[layer.weights :][: layer.fan_out * layer.stride]
+            coefs.append(block.reshape(layer.fan_out, layer.stride)[:, : layer.fan_in].T)
+            intercepts.append(flat[layer.biases :][: layer.fan_out])
+        return Parameters(coefs, intercepts)
+
+    def pack(self, arrays: Sequence[Parameters], count: int) -> np.ndarray:
+        """`count` flat arrays, of which the first hold `arrays` and the rest zeros."""
+        flat = np.zeros((count, self.size), self.dtype)
+        for row, source in zip(flat, arrays, strict=False):
+            for targets, values in zip(self.views(row), source, strict=True):
+                for target, value in zip(targets, values, strict=True):
+                    target[...] = value
+        return flat
+
+    def unpack(self, flat: np.ndarray) -> Parameters:
+        return Parameters(*([view.copy() for view in views] for views in self.views(flat)))
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Rows on the host, already in the network's dtype.
+
+    `x` is a C-ordered matrix or a canonical CSR one. `rows` picks and orders those to use.
+    """
+
+    x: Any
+    y: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    rows: np.ndarray | None = None
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.x, np.ndarray)
+
+    def __len__(self) -> int:
+        return self.x.shape[0] if self.rows is None else len(self.rows)
+
+    def total_weight(self) -> float:
+        if self.weights is None:
+            return len(self)
+        used = self.weights if self.rows is None else self.weights[self.rows]
+        return float(used.sum(dtype=np.float64))
+
+    def share(self, queue: Queue) -> dict[str, Any]:
+        """The kernel arguments for the data."""
+        if self.x.shape[0] >= 2**31:
+            raise InputError(f"X has {self.x.shape[0]} rows; the limit is 2**31 - 1.")
+        values = self.x.data if self.sparse else self.x
+        queue.require_room(values.nbytes, "X")
+        arrays = {
+            "x": values,
+            "columns": self.x.indices.astype(np.int32, copy=False) if self.sparse else None,
+            "row_starts": self.x.indptr.astype(np.int64, copy=False) if self.sparse else None,
+            "y": self.y,
+            "sample_weights": self.weights,
+        }
+        return {name: None if a is None else queue.share(a) for name, a in arrays.items()}
+
+
+class DeviceNetwork:
+    """A network's parameters in device memory, followed by `slots` arrays of optimiser state."""
+
+    def __init__(
+        self, queue: Queue, recipe: Recipe, arrays: Sequence[Parameters], slots: int = 0
+    ) -> None:
+        self.queue = queue
+        self.recipe = recipe
+        self.dtype = np.dtype(recipe.dtype)
+        self.layout = Layout(queue.device, arrays[0].sizes, self.dtype)
+        queue.require_room((1 + slots) * self.layout.size * self.dtype.itemsize, "The network")
+        self.state = queue.upload(self.layout.pack(arrays, 1 + slots))
+        self.arguments = {
+            "table": queue.upload(np.array(self.layout.layers, np.int64)),
+            "depth": len(self.layout.layers),
+            "state": self.state,
+            "size": self.layout.size,
+        }

@@ -1,0 +1,70 @@
+"""What the backprop variants have in common: one pass of a network over some rows."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from clnn.ops.network import Layout, Recipe
+from clnn.ops.tiles import rough_seconds
+from clnn.runtime.device import Device
+from clnn.runtime.program import Program
+from clnn.runtime.queue import Queue
+
+# What one pass may take for activations and partial gradients, whatever the size of the data.
+SCRATCH_BYTES = 64 * 2**20
+
+# Queues a whole pass, given its dropout key.
+Launcher = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A pass over `total` rows in batches. Unless it is `learning`, it ends at the outputs."""
+
+    recipe: Recipe
+    layout: Layout
+    total: int
+    batch: int
+    learning: bool
+
+    @property
+    def row_flops(self) -> int:
+        return self.layout.forward_flops * (3 if self.learning else 1)
+
+    def seconds(self, device: Device, rows: int) -> float:
+        """Roughly how long this many rows take on the tuned kernels."""
+        # However few its rows, a batch reads every weight and moves it; a row has its overhead.
+        batches = -(-rows // self.batch)
+        return rough_seconds(device, (rows + 16 * batches) * (self.row_flops + 4000))
+
+    def scratch_rows(self, device: Device, elements_a_row: int) -> int:
+        """How many rows of this size the scratch may hold at once."""
+        budget = min(SCRATCH_BYTES, device.max_buffer)
+        return max(1, budget // (elements_a_row * self.layout.dtype.itemsize))
+
+    def chunks(self, capacity: int) -> Iterator[tuple[int, int, int, bool]]:
+        """Cut the batches up: each chunk's step, first position and size, and if it is the last."""
+        for step, start in enumerate(range(0, self.total, self.batch)):
+            end = min(start + self.batch, self.total)
+            for first in range(start, end, capacity):
+                yield step, first, min(capacity, end - first), first + capacity >= end
+
+    def parameters(self, **more: Hashable) -> dict[str, Hashable]:
+        return {"dtype": self.recipe.dtype, "recipe": self.recipe, **more}
+
+
+class SweepPlan(Protocol):
+    """A variant's choices for one device and sweep, and the launches that follow from them."""
+
+    @property
+    def template(self) -> str: ...
+    @property
+    def parameters(self) -> dict[str, Hashable]: ...
+    @property
+    def group_size(self) -> int: ...
+    @property
+    def slots(self) -> int:
+        """How many tallies of the loss its kernels write."""
+
+    def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
+        """Allocate the scratch and bind the kernels."""
