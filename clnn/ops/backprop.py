@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from clnn.ops import backprop_cpu, backprop_gpu, backprop_papers
 from clnn.ops.network import DeviceNetwork, Parameters, Recipe, Samples, Settings
 from clnn.ops.sweep import Sweep, SweepPlan
 from clnn.ops.tiles import ceil_div
+from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 
@@ -24,6 +25,8 @@ VARIANTS: dict[str, dict[str, Planner]] = {
 }
 _IS_SMALL = {"cpu": backprop_cpu.is_small, "gpu": backprop_gpu.is_small}
 
+_NO_OUTPUTS = np.empty((0, 0))
+
 
 def choose_variant(device: Device, sweep: Sweep) -> str:
     return "fused" if sweep.learning and _IS_SMALL[device.family](device, sweep) else "gemm"
@@ -35,8 +38,20 @@ def plan(device: Device, sweep: Sweep, variant: str = "auto") -> SweepPlan:
     return VARIANTS[variant][device.family](device, sweep)
 
 
+class Result(NamedTuple):
+    """What a pass sends back. It is filled in once the queue has been waited for."""
+
+    tallies: np.ndarray
+    outputs: np.ndarray
+
+    @property
+    def loss(self) -> float:
+        with np.errstate(invalid="ignore"):
+            return float(self.tallies.sum(dtype=np.float64))
+
+
 class _Pass:
-    """A sweep bound to its buffers. Its `loss` is known once the queue has been waited for."""
+    """A sweep bound to its buffers."""
 
     def __init__(
         self,
@@ -47,24 +62,19 @@ class _Pass:
         arguments: dict[str, Any],
     ) -> None:
         self.queue = queue = network.queue
+        self.seconds = sweep.seconds(queue.device, sweep.total)
+        self._dtype = dtype = network.dtype
         chosen, program = queue.fitted(lambda limits: plan(limits, sweep, variant))
-        self._tallies = queue.empty(2 * chosen.slots, network.dtype)
-        self._sums = np.empty(self._tallies.size, network.dtype)
-        own = {
-            "settings": queue.upload(np.array(settings, network.dtype)),
-            "tallies": self._tallies,
-        }
+        self._tallies = queue.empty(2 * chosen.slots, dtype)
+        own = {"settings": queue.upload(np.array(settings, dtype)), "tallies": self._tallies}
         self._launch = chosen.prepare(queue, program, network.arguments | own | arguments)
 
-    def _run(self, key: int = 0) -> None:
+    def _run(self, key: int = 0) -> np.ndarray:
         self.queue.clear(self._tallies)
         self._launch(key)
-        self.queue.read_later(self._tallies, self._sums)
-
-    @property
-    def loss(self) -> float:
-        with np.errstate(invalid="ignore"):
-            return float(self._sums.sum(dtype=np.float64))
+        tallies = np.empty(self._tallies.size, self._dtype)
+        self.queue.read_later(self._tallies, tallies)
+        return tallies
 
 
 class Learning(_Pass):
@@ -82,7 +92,6 @@ class Learning(_Pass):
         self.samples = samples
         self.data = samples.share(queue)
         self.batches = ceil_div(total, batch)
-        self._dtype = network.dtype
         self._starts = np.arange(0, total, batch)
         self._sizes = np.minimum(batch, total - self._starts)
         self._order = queue.empty(total, np.int32)
@@ -93,7 +102,7 @@ class Learning(_Pass):
         arguments = self.data | {"order": self._order, "steps": self._steps, "outputs": None}
         super().__init__(network, sweep, variant, settings, arguments)
 
-    def enqueue(self, order: np.ndarray, rates: np.ndarray | float, key: int = 0) -> None:
+    def enqueue(self, order: np.ndarray, rates: np.ndarray | float, key: int = 0) -> Result:
         """Queue one epoch: the rows in `order` (int32), and a learning rate for each batch."""
         if order is not self._sent:
             self.queue.write(self._order, order)
@@ -109,47 +118,49 @@ class Learning(_Pass):
         steps[:, 1] = self._scale
         steps[:, 2] = self._scale * self._sizes / len(order)
         self.queue.write(self._steps, steps)
-        self._run(key)
+        return Result(self._run(key), _NO_OUTPUTS)
 
 
 class Evaluation(_Pass):
-    """The network as it stands, without dropout or penalty: its mean loss, its `outputs`, or both.
+    """The network as it stands, without dropout or penalty.
 
-    `data` is the result of `Samples.share` for the same arrays, if they are on the device already.
+    It gives the mean loss if the samples have targets, and the outputs if there is a buffer for
+    them. `data` is what `Samples.share` gave for the same arrays, if they are on the device already.
     """
 
     def __init__(
         self,
         network: DeviceNetwork,
         samples: Samples,
-        wants_outputs: bool,
+        outputs: Buffer | None,
         data: dict[str, Any] | None = None,
     ) -> None:
-        queue, total, dtype = network.queue, len(samples), network.dtype
-        shape = (total if wants_outputs else 0, network.layout.layers[-1].fan_out)
-        queue.require_room(shape[0] * shape[1] * dtype.itemsize, "The predictions")
-        self.outputs = np.empty(shape, dtype)
-        self._outputs = queue.output(self.outputs) if wants_outputs else None
-        share = 1 / samples.total_weight()
+        queue, total = network.queue, len(samples)
+        self._outputs = outputs
+        self._shape = (total, network.layout.layers[-1].fan_out)
         arguments = (data or samples.share(queue)) | {
             "order": None if samples.rows is None else queue.share(samples.rows),
-            "steps": queue.upload(np.array([0, 0, share], dtype)),
-            "outputs": self._outputs,
+            "steps": queue.upload(np.array([0, 0, 1 / samples.total_weight()], network.dtype)),
+            "outputs": outputs,
         }
         recipe = replace(network.recipe, sparse=samples.sparse)
         sweep = Sweep(recipe, network.layout, total, total, learning=False)
         super().__init__(network, sweep, "gemm", Settings(), arguments)
 
-    def enqueue(self) -> None:
-        self._run()
-        if self._outputs is not None:
-            self.queue.read_later(self._outputs, self.outputs)
+    def enqueue(self, into: np.ndarray | None = None) -> Result:
+        tallies = self._run()
+        if self._outputs is None:
+            return Result(tallies, _NO_OUTPUTS)
+        outputs = np.empty(self._shape, self._dtype) if into is None else into
+        self.queue.read_later(self._outputs, outputs)
+        return Result(tallies, outputs)
 
 
 def predict(device: Device, recipe: Recipe, parameters: Parameters, samples: Samples) -> np.ndarray:
     """The network's outputs, a row for each sample."""
+    outputs = np.empty((len(samples), parameters.sizes[-1]), recipe.dtype)
     with Queue(device) as queue:
-        evaluation = Evaluation(DeviceNetwork(queue, recipe, [parameters]), samples, True)
-        evaluation.enqueue()
-        queue.wait()
-        return evaluation.outputs
+        queue.require_room(outputs.nbytes, "The prediction")
+        network = DeviceNetwork(queue, recipe, [parameters])
+        Evaluation(network, samples, queue.output(outputs)).enqueue(outputs)
+    return outputs

@@ -12,6 +12,8 @@ from clnn.runtime.queue import SLICE_SECONDS, Queue
 
 _TEAM_ROWS = 128  # a thread's own chunk: long sums for the gradient, and still within L2
 _SHARED_ROWS = 256  # the chunk that all threads share, unless there are many of them
+_BLOCK_OUTPUTS = 128  # units whose gradient is taken together
+_STRIP = 3  # panels of inputs that the gradient keeps in L1 when it skips zeros
 _LAUNCH_FLOPS = 1_500_000  # what a thread computes in the time it takes to wake it
 
 
@@ -45,7 +47,12 @@ class CpuPlan:
 
     @property
     def parameters(self) -> dict[str, Hashable]:
-        return self.sweep.parameters(lanes=self.tile.lanes, vectors=self.tile.vectors)
+        return self.sweep.parameters(
+            lanes=self.tile.lanes,
+            vectors=self.tile.vectors,
+            block_outputs=_BLOCK_OUTPUTS,
+            strip=_STRIP,
+        )
 
     @property
     def slots(self) -> int:
@@ -57,10 +64,13 @@ class CpuPlan:
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
         sweep, layout = self.sweep, self.sweep.layout
         area = layout.units * (self.capacity + 1)
+        # A tile of sums, then a block's list of (delta, offset).
+        spare_size = 8 * self.tile.panel + 2 * _BLOCK_OUTPUTS * self.capacity * sweep.learning
         gathers = sweep.learning and (self.teams > 1 or sweep.batch > self.capacity)
         arguments = arguments | {
             "scratch": queue.zeros(3 * area * self.teams, layout.dtype),
-            "spares": queue.empty(self.slots * 8 * self.tile.panel, layout.dtype),
+            "spares": queue.empty(self.slots * spare_size, layout.dtype),
+            "spare_size": spare_size,
             "gradients": queue.zeros(self.teams * layout.size, layout.dtype) if gathers else None,
             "area": area,
             "capacity": self.capacity,

@@ -25,6 +25,8 @@ _SLICES_AHEAD = 2
 
 _FLAGS = cl.mem_flags
 
+Ticket = cl.Event
+
 
 class Plan(Protocol):
     """What `Queue.fitted` needs to know of an operation's plan."""
@@ -55,7 +57,7 @@ _contexts_lock = threading.Lock()
 
 
 class Queue:
-    """The calling thread's in-order queue on a device. Nothing waits but `wait` and `read`."""
+    """The calling thread's in-order queue on a device. Launches and copies do not wait."""
 
     def __init__(self, device: Device) -> None:
         discovery.require_same_process()
@@ -69,7 +71,7 @@ class Queue:
                 self._mine.queue = cl.CommandQueue(self._context.handle)
                 self._mine.scratch = None
         self._queue: cl.CommandQueue = self._mine.queue
-        self._copies: list[cl.Event] = []  # dropping one of these would wait for it
+        self._copies: deque[cl.Event] = deque()  # dropping one of these would wait for it
         self._slices: deque[cl.Event] = deque()
         self._slice_fill = 0.0
 
@@ -212,15 +214,27 @@ class Queue:
         except cl.Error as error:
             raise DeviceError(f"Kernel {call.kernel.name} did not launch: {error}") from error
 
-    def flush(self) -> None:
-        """Start the queued work, so that the host can do something else meanwhile."""
+    def ticket(self) -> Ticket:
+        """Start the queued work, and name its latest copy to or from the host for `wait_for`."""
         self._queue.flush()
+        return self._copies[-1]
+
+    def wait_for(self, ticket: Ticket) -> None:
+        """Return when the ticket's copy and all before it have ended. Later work goes on."""
+        with driver_errors("running kernels"):
+            self._wait_for_slices()
+            ticket.wait()
+        while self._copies and self._copies.popleft() is not ticket:
+            pass
 
     def wait(self) -> None:
         """Return when all queued work has ended."""
         with driver_errors("running kernels"):
-            while self._slices:  # one at a time, so that Ctrl-C is heard between them
-                self._slices.popleft().wait()
+            self._wait_for_slices()
             self._queue.finish()
         self._copies.clear()
+
+    def _wait_for_slices(self) -> None:
+        while self._slices:  # one at a time, so that Ctrl-C is heard between them
+            self._slices.popleft().wait()
         self._slice_fill = 0.0

@@ -1,19 +1,22 @@
 """The epoch loop of sgd, adam and rprop."""
 
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from clnn.ops.backprop import Learning
+from clnn.ops.backprop import Learning, Result
 from clnn.ops.network import DeviceNetwork, Recipe, Samples
 from clnn.runtime.device import Device
-from clnn.runtime.queue import Queue
+from clnn.runtime.queue import Queue, Ticket
 from clnn.training import lbfgs
 from clnn.training.merging import merge_equal_rows
 from clnn.training.optimizers import SLOTS, Optimizer
 from clnn.training.progress import Progress, Rules, Standing, Stop
-from clnn.training.run import Run, Watchers
+from clnn.training.run import Checks, Run, Watchers
+
+_SHORT_EPOCH = 0.005  # seconds
 
 
 @dataclass(frozen=True)
@@ -71,21 +74,26 @@ def _epochs(
             return order
         return order[batching.shuffler.permutation(len(order))]  # scikit-learn's own sequence
 
-    queue = learning.queue
+    queue, batches, most = learning.queue, learning.batches, run.rules.max_iter
+    # A short epoch is over before the host has dealt with the one before. So the next is queued
+    # early, and thrown away if training stops, unless its rate depends on how this one ends.
+    ahead = learning.seconds < _SHORT_EPOCH and optimizer.schedule != "adaptive"
+    queued: deque[tuple[Result, Checks, Ticket]] = deque()
     order = shuffled(order)
     while True:
-        progress = run.progress
-        key = _dropout_key(batching.dropout_seed, progress) if optimizer.dropout else 0
-        learning.enqueue(order, optimizer.rates(progress, learning.batches), key)
-        run.enqueue_checks()
-        queue.flush()
-        if progress.epochs + 1 < run.rules.max_iter:
-            order = shuffled(order)  # while the device works
-        queue.wait()
-        stop = run.record(learning.loss, optimizer.after_epoch(progress, count, learning.batches))
+        while len(queued) <= ahead and run.progress.epochs + len(queued) < most:
+            progress = optimizer.after_epoch(run.progress, count, batches) if queued else run.progress
+            key = _dropout_key(batching.dropout_seed, progress) if optimizer.dropout else 0
+            result = learning.enqueue(order, optimizer.rates(progress, batches), key)
+            queued.append((result, run.enqueue_checks(), queue.ticket()))
+            if run.progress.epochs + len(queued) < most:
+                order = shuffled(order)  # while the device works
+        result, checks, ticket = queued.popleft()
+        queue.wait_for(ticket)
+        stop = run.record(result.loss, checks, optimizer.after_epoch(run.progress, count, batches))
         if stop is Stop.NO_CHANGE and (slower := optimizer.slowed(run.progress)):
             run.carry_on(slower)
-            stop = Stop.MAX_ITER if slower.epochs >= run.rules.max_iter else None
+            stop = Stop.MAX_ITER if slower.epochs >= most else None
         if stop:
             return stop
 

@@ -33,17 +33,18 @@ def minimize(
 
     def loss_and_gradient(vector: np.ndarray) -> tuple[float, np.ndarray]:
         send(vector)
-        learning.enqueue(order, 0.0)
+        result = learning.enqueue(order, 0.0)
         queue.read(network.state, state)
-        return learning.loss, state[1, places].astype(np.float64)
+        return result.loss, state[1, places].astype(np.float64)
 
     def after_iteration(intermediate_result: Any) -> None:
         send(intermediate_result.x)
-        run.enqueue_checks()
-        if run.reads_back:
+        checks = run.enqueue_checks()
+        if checks.reads_back:
             queue.wait()
         seen = run.progress.samples_seen + len(order)
-        stop = run.record(float(intermediate_result.fun), replace(run.progress, samples_seen=seen))
+        progress = replace(run.progress, samples_seen=seen)
+        stop = run.record(float(intermediate_result.fun), checks, progress)
         if stop:
             stops.append(stop)
             raise StopIteration

@@ -1,6 +1,7 @@
 """The end of an epoch, for every solver: validate, keep a snapshot, report, decide."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clnn.errors import DivergenceError
-from clnn.ops.backprop import Evaluation
+from clnn.ops.backprop import Evaluation, Result
 from clnn.ops.network import DeviceNetwork, Samples
 from clnn.runtime.buffer import Buffer
 from clnn.training.progress import Progress, Rules, Standing, Stop
@@ -32,11 +33,23 @@ class _Mark(NamedTuple):
     best: Buffer
 
 
+class Checks(NamedTuple):
+    """What `Run.enqueue_checks` has queued after one epoch."""
+
+    snapshot: Buffer
+    validation: Result | None
+    parameters: np.ndarray | None
+
+    @property
+    def reads_back(self) -> bool:
+        return self.validation is not None or self.parameters is not None
+
+
 class Run:
     """Follows one call of fit. After each epoch: `enqueue_checks`, wait, `record`.
 
-    Snapshots stay on the device. A new one never overwrites the last or the best, so the state of
-    a finished epoch survives an interrupted one.
+    Snapshots stay on the device. A new one never overwrites the last, the best or one that is yet
+    to be recorded, so the state of a finished epoch survives those that were queued after it.
     """
 
     def __init__(
@@ -51,71 +64,74 @@ class Run:
         self.network, self.rules, self._watchers, self._start = network, rules, watchers, start
         self._queue = queue = network.queue
         self._curves = {name: list(curve) for name, curve in start.curves.items()}
-        self._earlier = {name: len(curve) for name, curve in self._curves.items()}
         self._validation = None
         if (held_out := watchers.validation) is not None:
+            size = len(held_out) * start.parameters.sizes[-1]
+            outputs = queue.empty(size, network.dtype) if watchers.score else None
             shared = data if held_out.x is samples.x and held_out.y is samples.y else None
-            self._validation = Evaluation(network, held_out, watchers.score is not None, shared)
-        self._snapshots = [
-            queue.empty(network.state.size, network.dtype) for _ in range(2 + rules.restores_best)
-        ]
-        self._host = np.empty(
-            (network.state.size // network.layout.size, network.layout.size), network.dtype
-        )
-        self._coming = first = self._snapshots[0]
-        queue.copy(first, network.state)
+            self._validation = Evaluation(network, held_out, outputs, shared)
+        self._snapshots: list[Buffer] = []
+        self._pending: deque[Buffer] = deque()
+        first = self._snapshot([])
         progress = start.progress
         if self._validation and rules.watch == "validation_loss" and rules.restores_best:
-            # The set may be new, so an earlier best says nothing. Trained weights are the one to beat.
+            # The set may be new, so an earlier best says nothing. Trained weights set the mark.
             progress = replace(progress, best=math.inf, stale=0)
             if progress.samples_seen:
-                self._validation.enqueue()
+                result = self._validation.enqueue()
                 queue.wait()
-                progress = replace(progress, best=min(math.inf, self._validation.loss))
+                progress = replace(progress, best=min(math.inf, result.loss))
         self._mark = _Mark(progress, first, first)
 
     @property
     def progress(self) -> Progress:
         return self._mark.progress
 
-    @property
-    def reads_back(self) -> bool:
-        """Whether `record` needs anything that `enqueue_checks` has queued."""
-        return bool(self._validation or self._watchers.callback)
+    def _snapshot(self, taken: list[Buffer]) -> Buffer:
+        free = next((buffer for buffer in self._snapshots if buffer not in taken), None)
+        if free is None:
+            free = self._queue.empty(self.network.state.size, self.network.dtype)
+            self._snapshots.append(free)
+        self._queue.copy(free, self.network.state)
+        return free
 
-    def enqueue_checks(self) -> None:
-        mark = self._mark
-        self._coming = next(s for s in self._snapshots if s is not mark.last and s is not mark.best)
-        self._queue.copy(self._coming, self.network.state)
-        if self._validation:
-            self._validation.enqueue()
+    def enqueue_checks(self) -> Checks:
+        snapshot = self._snapshot([self._mark.last, self._mark.best, *self._pending])
+        self._pending.append(snapshot)
+        parameters = None
         if self._watchers.callback:
-            self._queue.read_later(self._coming, self._host[0])
+            parameters = np.empty((1, self.network.layout.size), self.network.dtype)
+            self._queue.read_later(snapshot, parameters)
+        return Checks(snapshot, self._validation.enqueue() if self._validation else None, parameters)
 
-    def record(self, loss: float, progress: Progress) -> Stop | None:
+    def record(self, loss: float, checks: Checks, progress: Progress) -> Stop | None:
         """Take in a finished epoch, with the solver's counters already moved on. Say if it ends."""
+        rules, watchers = self.rules, self._watchers
         values = {"loss": loss}
-        if self._validation:
-            values["validation_loss"] = self._validation.loss
+        if checks.validation:
+            values["validation_loss"] = checks.validation.loss
         if not all(map(math.isfinite, values.values())):
             raise diverged(progress.epochs + 1, self.network.dtype)
-        if self._validation and self._watchers.score:
-            values["validation_score"] = self._watchers.score(self._validation.outputs)
+        if checks.validation and watchers.score:
+            values["validation_score"] = watchers.score(checks.validation.outputs)
         for name, value in values.items():
             self._curves.setdefault(name, []).append(value)
-            self._earlier.setdefault(name, 0)
 
-        rules = self.rules
         watched = values[rules.watch] * (-1 if rules.watch == "validation_score" else 1)
         is_best = watched < progress.best or not rules.restores_best
-        best = self._coming if is_best else self._mark.best
-        self._mark = _Mark(progress.after(watched, rules.tol), self._coming, best)
+        best = checks.snapshot if is_best else self._mark.best
+        self._mark = _Mark(progress.after(watched, rules.tol), checks.snapshot, best)
+        self._pending.popleft()
 
-        if self._watchers.verbose:
+        if watchers.verbose:
             print(f"Iteration {self.progress.epochs}, loss = {loss:.8f}")
             for name in list(values)[1:]:
                 print(f"{name.replace('_', ' ').capitalize()}: {values[name]:f}")
-        if self._watchers.callback and self._watchers.callback(self._standing(self._host[:1])):
+        if (
+            watchers.callback
+            and checks.parameters is not None
+            and watchers.callback(self._standing(checks.parameters))
+        ):
             return Stop.CALLBACK
         if rules.target_loss is not None and loss <= rules.target_loss:
             return Stop.TARGET
@@ -129,15 +145,15 @@ class Run:
 
     def outcome(self, stop: Stop) -> Standing:
         """The best epoch's state if the rules restore it, else the last finished one's."""
-        self._queue.read(self._mark.best, self._host)
-        if not np.isfinite(self._host).all():
+        arrays = self._queue.read(self._mark.best).reshape(-1, self.network.layout.size)
+        if not np.isfinite(arrays).all():
             raise diverged(self.progress.epochs, self.network.dtype)
         if self._watchers.verbose:
             print(f"Training {'was ' if stop is Stop.INTERRUPT else ''}{stop.value}.")
         # An interrupted epoch may have reached some of the curves.
         for name, curve in self._curves.items():
-            del curve[self._earlier.get(name, 0) + self.progress.epochs :]
-        return replace(self._standing(self._host), stop=stop)
+            del curve[len(self._start.curves.get(name, ())) + self.progress.epochs :]
+        return replace(self._standing(arrays), stop=stop)
 
     def _standing(self, arrays: np.ndarray) -> Standing:
         parameters, *slots = map(self.network.layout.unpack, arrays)
