@@ -64,17 +64,18 @@ OUTLINE void pack_a(__global real *restrict packed, __global const real *restric
     }
 }
 
-// One tile: c = a · panel, or c += a · panel.
+// One tile: c = a · panel, or c += a · panel. Each row of a has a pointer of its own, because
+// given a stride the compiler spends an addition on every element it reads.
 OUTLINE void multiply_tile(__global real *restrict c, const long c_stride, const int add,
-                           __global const real *restrict a, const long a_stride,
-                           __global const real *restrict panel, const long depth)
+                           __global const real *restrict panel, const long depth,
+                           ${", ".join(f"__global const real *row{r}" for r in range(rows))})
 {
 % for r in range(rows):
     PREFETCH(c + ${r} * c_stride);
     PREFETCH(c + ${r} * c_stride + PANEL - 1);
 % endfor
 ${tile.declare(rows, vectors)}
-${tile.accumulate(rows, vectors, lambda r, k: f"a[{r} * a_stride + {k}]", "panel", "depth")}
+${tile.accumulate(rows, vectors, lambda r, k: f"row{r}[{k}]", "panel", "depth")}
     if (add) {
 % for r in range(rows):
 % for v in range(vectors):
@@ -128,7 +129,8 @@ __kernel void matmul(
                     __global real *target = c + i * n + left + j;
                     const int whole = height == ROWS && j + PANEL <= width;
                     multiply_tile(whole ? target : edge, whole ? n : PANEL, whole && k > 0,
-                                  strip, strip_stride, packed_b + j * length, length);
+                                  packed_b + j * length, length,
+                                  ${", ".join(f"strip + {r} * strip_stride" for r in range(rows))});
                     if (!whole)
                         for (long r = 0; r < height; r++)
                             #pragma unroll 1

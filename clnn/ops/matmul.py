@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,7 @@ VARIANTS: dict[str, Callable[[Device, Shape], Plan]] = {
 }
 
 
+@lru_cache(maxsize=256)
 def plan(device: Device, shape: Shape, variant: str = "auto") -> Plan:
     """Choose the kernel and its blocks."""
     return VARIANTS[device.family if variant == "auto" else variant](device, shape)
@@ -116,8 +118,8 @@ def matmul(
     dtype = np.result_type(a.dtype, b.dtype, np.float32)
     chosen = get_device(device)
     require_dtype(chosen, dtype)
-    left = np.atleast_2d(np.require(a, dtype, "A"))
-    right = np.atleast_2d(np.require(b, dtype, "A").T).T
+    left = (a if a.ndim == 2 else a[None]).astype(dtype, copy=not a.flags.aligned)
+    right = (b if b.ndim == 2 else b[:, None]).astype(dtype, copy=not b.flags.aligned)
     return _multiply(chosen, left, right, variant).reshape(a.shape[:-1] + b.shape[1:])[()]
 
 
@@ -162,17 +164,21 @@ def _multiply(device: Device, a: np.ndarray, b: np.ndarray, variant: str) -> np.
 def _strided(queue: Queue, matrix: np.ndarray, name: str) -> dict[str, Any]:
     """Kernel arguments for a matrix as it lies: the memory it spans, its offset and its strides."""
     strides = [stride // matrix.itemsize for stride in matrix.strides]
-    reach = [(length - 1) * stride for length, stride in zip(matrix.shape, strides, strict=True)]
-    span = sum(map(abs, reach)) + 1
-    if span > matrix.size and (
-        not queue.device.shares_memory or span * matrix.itemsize > queue.device.max_buffer
-    ):
-        return _strided(queue, matrix.copy(order="K"), name)  # do not send the gaps
-    queue.require_room(span * matrix.itemsize, f"Operand {name}")
-    lowest_first = matrix[tuple(slice(None, None, -1 if s < 0 else 1) for s in strides)]
+    if matrix.flags.forc:
+        memory, offset = matrix.ravel("K"), 0
+    else:
+        reach = [(size - 1) * stride for size, stride in zip(matrix.shape, strides, strict=True)]
+        span = sum(map(abs, reach)) + 1
+        in_place = queue.device.shares_memory and span * matrix.itemsize <= queue.device.max_buffer
+        if span > matrix.size and not in_place:
+            return _strided(queue, matrix.copy(order="K"), name)  # do not send the gaps
+        lowest_first = matrix[tuple(slice(None, None, -1 if s < 0 else 1) for s in strides)]
+        memory = as_strided(lowest_first, (span,), (matrix.itemsize,), writeable=False)
+        offset = -sum(step for step in reach if step < 0)
+    queue.require_room(memory.nbytes, f"Operand {name}")
     return {
-        name: queue.share(as_strided(lowest_first, (span,), (matrix.itemsize,), writeable=False)),
-        f"{name}_offset": -sum(step for step in reach if step < 0),
+        name: queue.share(memory),
+        f"{name}_offset": offset,
         f"{name}_row_stride": strides[0],
         f"{name}_column_stride": strides[1],
     }

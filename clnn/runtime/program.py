@@ -3,15 +3,15 @@
 import re
 import threading
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Hashable, Mapping
+from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
 from clnn.errors import DeviceError, format_bytes
-from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
 from clnn.runtime.templates import render
 
@@ -27,22 +27,28 @@ _SIGNATURE = re.compile(r"__kernel\s+void\s+(\w+)\s*\(([^)]*)\)")
 _QUALIFIERS = {"const", "restrict", "__global", "__local", "*"}
 
 
-@contextmanager
-def driver_errors(doing: str) -> Iterator[None]:
-    """Report a driver's failure as the toolkit's own error."""
-    try:
-        yield
-    except cl.Error as error:
-        raise DeviceError(
-            f"The OpenCL driver failed while {doing}. `clnn devices --check` tests each device, "
-            f"and CLNN_DEVICE chooses another. The driver said: {error}"
-        ) from error
+class driver_errors:
+    """A context in which a driver's failure is reported as the toolkit's own error."""
+
+    def __init__(self, doing: str) -> None:
+        self._doing = doing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, cl.Error):
+            raise DeviceError(
+                f"The OpenCL driver failed while {self._doing}. `clnn devices --check` tests each "
+                f"device, and CLNN_DEVICE chooses another. The driver said: {error}"
+            ) from error
 
 
 class Parameter(NamedTuple):
     place: int
     space: str  # "global", "local" or "value"
     dtype: np.dtype
+    values: range | None  # that an integer can take
 
 
 class Kernel:
@@ -58,7 +64,9 @@ class Kernel:
             c_type, label = (word for word in words if word not in _QUALIFIERS)
             space = "local" if "__local" in words else "global" if "*" in words else "value"
             dtype = np.dtype(real if c_type == "real" else _C_TYPES[c_type])
-            self.parameters[label] = Parameter(place, space, dtype)
+            values = range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind != "f" else None
+            self.parameters[label] = Parameter(place, space, dtype, values)
+        self.local_parameters = [n for n, p in self.parameters.items() if p.space == "local"]
         self.handle.set_scalar_arg_dtypes(
             [p.dtype if p.space == "value" else None for p in self.parameters.values()]
         )
@@ -68,22 +76,20 @@ class Kernel:
 
     def convert(self, name: str, value: Any) -> Any:
         """Check one argument, and give it in the form that the driver takes."""
-        _, space, dtype = self.parameters[name]
+        _, space, dtype, values = self.parameters[name]
+        if space == "value":
+            if values is None:
+                return float(value)
+            if index(value) not in values:
+                raise DeviceError(f"Kernel {self.name} cannot take {name}={value} as an {dtype}.")
+            return value
         if space == "local":
             return cl.LocalMemory(max(value.size, 1) * dtype.itemsize)
-        if space == "global":
-            if value is None:
-                return None
-            if not isinstance(value, Buffer) or value.dtype != dtype:
-                raise TypeError(f"{self.name}: {name} must be a buffer of {dtype}, not {value}")
-            return value.handle
-        if dtype.kind == "f":
-            return float(value)
-        bits = 8 * dtype.itemsize
-        low = -(1 << bits - 1) if dtype.kind == "i" else 0
-        if not low <= value < low + (1 << bits):
-            raise DeviceError(f"Kernel {self.name} cannot take {name}={value}: it is an {dtype}.")
-        return value
+        if value is None:
+            return None
+        if not isinstance(value, Buffer) or value.dtype != dtype:
+            raise TypeError(f"{self.name}: {name} must be a buffer of {dtype}, not {value}")
+        return value.handle
 
 
 class Program:
@@ -126,9 +132,7 @@ class Call:
         declared = kernel.parameters
         # PoCL does not refuse too much local memory itself.
         local = kernel.local_memory + sum(
-            value.size * declared[name].dtype.itemsize
-            for name, value in arguments.items()
-            if name in declared and isinstance(value, Local)
+            arguments[name].size * declared[name].dtype.itemsize for name in kernel.local_parameters
         )
         if local > device.local_memory:
             raise DeviceError(

@@ -131,7 +131,8 @@ class Queue:
 
     def share(self, array: np.ndarray) -> Buffer:
         """Let kernels read an array: in place where the device can, else from a copy."""
-        array = np.require(array, requirements="CA")
+        if not (array.flags.c_contiguous and array.flags.aligned):
+            array = array.copy()
         shared = self.device.shares_memory
         source = _FLAGS.USE_HOST_PTR if shared else _FLAGS.COPY_HOST_PTR
         handle = self._allocate(array.nbytes, _FLAGS.READ_ONLY | source, array)
@@ -156,7 +157,7 @@ class Queue:
         self.require_room(nbytes, "An array")
         if nbytes == 0:  # OpenCL has no empty buffer
             nbytes, flags, array = 8, _FLAGS.READ_WRITE, None
-        with driver_errors(f"allocating {format_bytes(nbytes)}"):
+        with driver_errors(f"allocating {nbytes} bytes"):
             return cl.Buffer(self._context.handle, flags, nbytes, array)
 
     def clear(self, buffer: Buffer) -> None:

@@ -44,7 +44,7 @@ def get_device(spec: DeviceSpec = None) -> Device:
             f"{source} matches no device. Use cpu, gpu, an index, or part of a name or driver. "
             f"The devices are {choices}."
         )
-    best = max(matches, key=_merit)
+    best = max(matches, key=_merit) if len(matches) > 1 else matches[0]
     if best.problem:
         raise DeviceError(f"{best} cannot be used: {best.problem}")
     return best
