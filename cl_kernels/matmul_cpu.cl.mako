@@ -75,7 +75,7 @@ OUTLINE void multiply_tile(__global real *restrict c, const long c_stride, const
     PREFETCH(c + ${r} * c_stride + PANEL - 1);
 % endfor
 ${tile.declare(rows, vectors)}
-${tile.accumulate(rows, vectors, lambda r, k: f"row{r}[{k}]", "panel", "depth")}
+${tile.accumulate(rows, vectors, lambda r, k: f"row{r}[{k}]", "panel", "depth", unroll=8)}
     if (add) {
 % for r in range(rows):
 % for v in range(vectors):

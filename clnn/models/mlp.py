@@ -84,7 +84,7 @@ class BaseMLP(BaseEstimator, ABC):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn requires."""
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
     @abstractmethod
     def _learn_targets(self, y: Any, first: bool, classes: Any, incremental: bool) -> None:
@@ -121,7 +121,7 @@ class BaseMLP(BaseEstimator, ABC):
         incremental: bool,
         classes: Any = None,
     ) -> Self:
-        before = dict(vars(self))
+        before = dict(self.__dict__)
         try:
             with input_errors():
                 self._check_parameters(incremental)
@@ -150,8 +150,8 @@ class BaseMLP(BaseEstimator, ABC):
                 )
             )
         except BaseException:  # a fit that fails leaves the model as it was
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         if self._standing.stop is Stop.INTERRUPT:
             warnings.warn("Training interrupted by user.", stacklevel=3)
@@ -344,7 +344,7 @@ class BaseMLP(BaseEstimator, ABC):
         if [coef.shape for coef in coefs] != list(pairwise(sizes)) or sizes[-1] != self.n_outputs_:
             raise InputError(
                 f"coefs_ has shapes {[coef.shape for coef in coefs]} and intercepts_ has sizes "
-                f"{sizes[1:]}; they do not lead from {sizes[0]} inputs to {self.n_outputs_} outputs."
+                f"{sizes[1:]}; the model has {sizes[0]} inputs and {self.n_outputs_} outputs."
             )
         return Parameters(coefs, intercepts)
 

@@ -110,7 +110,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`, a row for each sample."""
         outputs, dtype = self._outputs(X)
-        probabilities = outputs.astype(dtype, copy=False)
+        probabilities: np.ndarray = outputs.astype(dtype, copy=False)
         if self.n_outputs_ == 1:
             return np.hstack([1 - probabilities, probabilities])
         if self._exclusive and probabilities.itemsize > outputs.itemsize:

@@ -46,7 +46,7 @@ def prepare(x: Any, scaler: Scaler | None, dtype: np.dtype) -> Any:
         if scipy.sparse.issparse(x) and (scaler is None or not scaler.shift.any()):
             return _prepare_sparse(x, scaler, dtype)
         if scaler is None:
-            return np.require(x, dtype, "CA")
+            return np.require(x, dtype, ["C", "A"])
         out = np.empty(x.shape, dtype)
         for block in _blocks(x):
             part = x[block].toarray() if scipy.sparse.issparse(x) else x[block]

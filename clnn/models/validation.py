@@ -26,7 +26,7 @@ def input_errors(prefix: str = "") -> Iterator[None]:
 
 
 def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) -> Any:
-    """`validate_data`, leaving numbers in the type they have: `finite` converts them in one copy."""
+    """`validate_data`, leaving numbers in their type: `finite` converts them in one copy."""
     if scipy.sparse.issparse(x):
         _require_sound_indices(x)
     result = validate_data(
@@ -68,6 +68,6 @@ def sample_weights(weights: Any, count: int) -> np.ndarray | None:
 
 def hidden_sizes(value: Any) -> list[int]:
     sizes = list(value) if np.iterable(value) else [value]
-    if not all(isinstance(size, Integral) and size > 0 for size in sizes):
+    if not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
         raise InputError(f"hidden_layer_sizes must be > 0 and whole numbers, got {value!r}.")
     return [int(size) for size in sizes]

@@ -125,7 +125,7 @@ class Evaluation(_Pass):
     """The network as it stands, without dropout or penalty.
 
     It gives the mean loss if the samples have targets, and the outputs if there is a buffer for
-    them. `data` is what `Samples.share` gave for the same arrays, if they are on the device already.
+    them. `data` is what `Samples.share` gave for the same arrays, if that was called already.
     """
 
     def __init__(

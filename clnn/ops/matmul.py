@@ -17,7 +17,7 @@ from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, get_device
 
 _PACKED_BYTES = 256 * 1024  # of B, for one work-item: half of a core's L2
-_SLAB_BYTES = 2048  # of a row of A: a strip of six then takes a third of L1
+_SLAB_BYTES = 4096  # of a row of A: a strip of six then fits L1
 _THREAD_FLOPS = 2_000_000  # less work than this does not pay for waking a thread
 
 
@@ -55,7 +55,9 @@ def _plan_cpu(device: Device, shape: Shape) -> Plan:
     slab = even_step(shape.depth, _SLAB_BYTES // itemsize)
     widest = min(_PACKED_BYTES // (slab * itemsize), 1024) // tile.panel * tile.panel
     # Each block packs its own part of B, so cut across first and down only to feed the threads.
-    across = min(tiles.round_up(ceil_div(n, widest), threads), ceil_div(n, 4 * tile.panel))
+    # Several blocks a thread let one that starts late, or runs slowly, take fewer.
+    wanted = max(tiles.round_up(ceil_div(n, widest), threads), 4 * threads)
+    across = min(wanted, ceil_div(n, 4 * tile.panel))
     width = tiles.round_up(ceil_div(n, across), tile.panel)
     across = ceil_div(n, width)
     down = 1 if across % threads == 0 or across >= 8 * threads else threads

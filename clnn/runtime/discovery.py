@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import pyopencl as cl
 
@@ -47,7 +48,7 @@ def discover() -> list[Found]:
 
 
 def require_same_process() -> None:
-    """Refuse to go on in a forked child, whose first command would hang: it has no driver threads."""
+    """Refuse a forked child: it has no driver threads, so its first command would hang."""
     if _owner is not None and _owner != os.getpid():
         raise DeviceError(
             "This process was forked after its parent had opened OpenCL, which does not survive "
@@ -106,7 +107,8 @@ def _limited(handle: cl.Device, threads: int | None) -> cl.Device:
     if _is_pocl(handle):  # started before clnn was; plans still keep to the requested units
         return handle
     try:
-        return handle.create_sub_devices([cl.device_partition_property.EQUALLY, threads])[0]
+        equally: list[Any] = [cl.device_partition_property.EQUALLY, threads]
+        return handle.create_sub_devices(equally)[0]
     except cl.Error:
         return handle
 

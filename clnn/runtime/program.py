@@ -63,8 +63,10 @@ class Kernel:
             words = text.replace("*", " * ").split()
             c_type, label = (word for word in words if word not in _QUALIFIERS)
             space = "local" if "__local" in words else "global" if "*" in words else "value"
-            dtype = np.dtype(real if c_type == "real" else _C_TYPES[c_type])
-            values = range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind != "f" else None
+            dtype: Any = np.dtype(real if c_type == "real" else _C_TYPES[c_type])
+            values = (
+                range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind != "f" else None
+            )
             self.parameters[label] = Parameter(place, space, dtype, values)
         self.local_parameters = [n for n, p in self.parameters.items() if p.space == "local"]
         self.handle.set_scalar_arg_dtypes(

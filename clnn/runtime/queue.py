@@ -150,7 +150,7 @@ class Queue:
         if nbytes > self.device.max_buffer:
             raise InputError(
                 f"{what} needs {format_bytes(nbytes)}; one buffer on {self.device.name} holds at "
-                f"most {format_bytes(self.device.max_buffer)}. Split the work or use another device."
+                f"most {format_bytes(self.device.max_buffer)}. Split the work."
             )
 
     def _allocate(self, nbytes: int, flags: int, array: np.ndarray | None = None) -> cl.Buffer:

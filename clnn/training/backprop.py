@@ -82,7 +82,9 @@ def _epochs(
     order = shuffled(order)
     while True:
         while len(queued) <= ahead and run.progress.epochs + len(queued) < most:
-            progress = optimizer.after_epoch(run.progress, count, batches) if queued else run.progress
+            progress = (
+                optimizer.after_epoch(run.progress, count, batches) if queued else run.progress
+            )
             key = _dropout_key(batching.dropout_seed, progress) if optimizer.dropout else 0
             result = learning.enqueue(order, optimizer.rates(progress, batches), key)
             queued.append((result, run.enqueue_checks(), queue.ticket()))

@@ -17,7 +17,7 @@ from clnn.training.progress import Progress, Rules, Standing, Stop
 
 @dataclass(frozen=True)
 class Watchers:
-    """Who looks at each epoch. `score` rates the validation outputs; `callback` may stop the run."""
+    """Who looks at each epoch. `score` rates the validation outputs; `callback` may stop it."""
 
     validation: Samples | None = None
     score: Callable[[np.ndarray], float] | None = None
@@ -102,7 +102,9 @@ class Run:
         if self._watchers.callback:
             parameters = np.empty((1, self.network.layout.size), self.network.dtype)
             self._queue.read_later(snapshot, parameters)
-        return Checks(snapshot, self._validation.enqueue() if self._validation else None, parameters)
+        return Checks(
+            snapshot, self._validation.enqueue() if self._validation else None, parameters
+        )
 
     def record(self, loss: float, checks: Checks, progress: Progress) -> Stop | None:
         """Take in a finished epoch, with the solver's counters already moved on. Say if it ends."""
@@ -168,6 +170,6 @@ class Run:
 
 def diverged(epoch: int, dtype: np.dtype) -> DivergenceError:
     return DivergenceError(
-        f"Training diverged in epoch {epoch}: the loss or the weights became non-finite in {dtype}. "
+        f"Training diverged in epoch {epoch}: the {dtype} loss or weights became non-finite. "
         'Scale the inputs and targets (scaling="standard" does), or lower learning_rate_init.'
     )

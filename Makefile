@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench device
+
+demo: device
+	$(BIN)/clnn demo
+
+test: device .venv/dev.installed
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: device .venv/bench.installed
+	$(BIN)/python -m experiments.bench $(ARGS)
+
+device: .venv/clnn.installed
+	@sh scripts/ensure-device.sh $(BIN)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo 'clnn needs Python 3.11 or newer. Name one: make PYTHON=python3.12' >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/clnn.installed: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/dev.installed .venv/bench.installed: .venv/%.installed: .venv/clnn.installed
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,51 @@
+"""List the OpenCL devices and mark the default."""
+
+import argparse
+import json
+from dataclasses import asdict
+
+from clnn.errors import ClnnError, DeviceError, format_bytes
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--check", action="store_true", help="run a kernel on each; fail if none of them works"
+    )
+    parser.add_argument("--json", action="store_true", help="print a JSON list")
+
+
+def run(options: argparse.Namespace) -> int:
+    from clnn.runtime.advice import install_advice
+    from clnn.runtime.check import check_device
+    from clnn.runtime.selection import devices, get_device
+
+    listed = devices()
+    default, failure = None, None
+    try:
+        default = get_device()
+    except ClnnError as error:
+        failure = error
+    rows = [asdict(device) | {"default": device == default} for device in listed]
+    if options.check:
+        for row, device in zip(rows, listed, strict=True):
+            row["problem"] = check_device(device)
+            row["works"] = row["problem"] is None
+
+    if options.json:
+        print(json.dumps(rows, indent=2))
+    else:
+        for row, device in zip(rows, listed, strict=True):
+            print(f"{'*' if row['default'] else ' '} {device.index}: {device}")
+            memory = f"{format_bytes(device.global_memory)} of memory"
+            print(f"     {memory}, {'fp64' if device.fp64 else 'no fp64'}, {device.family} kernels")
+            if row["problem"] or options.check:
+                print(
+                    f"     {'unusable: ' + str(row['problem']) if row['problem'] else 'check: ok'}"
+                )
+        if default:
+            print("* marks the default. CLNN_DEVICE or --device chooses another.")
+    if failure:
+        raise failure
+    if all(row["problem"] for row in rows):
+        raise DeviceError(f"No device passed the check. {install_advice()}")
+    return 0

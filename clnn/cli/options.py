@@ -1,0 +1,64 @@
+"""Options that several commands have, and checks on their values."""
+
+import argparse
+from pathlib import Path
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", help="cpu, gpu, an index from `clnn devices`, or part of a name or driver"
+    )
+
+
+def add_header(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether a CSV file's first row has the names (default: its contents decide)",
+    )
+
+
+def output_file(text: str) -> str:
+    """A path to write to, checked before the work rather than after it."""
+    path = Path(text)
+    if path.is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is a folder; name a file")
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+    return text
+
+
+def picture_file(text: str) -> str:
+    if Path(text).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg"):
+        raise argparse.ArgumentTypeError(f"{text} must end in .png, .svg, .pdf or .jpg")
+    return output_file(text)
+
+
+def counts(text: str) -> tuple[int, ...]:
+    """``256,128``"""
+    parts = [part.strip() for part in text.split(",") if part.strip()]
+    if not all(part.isdecimal() and int(part) > 0 for part in parts):
+        raise argparse.ArgumentTypeError(f"expected positive sizes such as 256,128, got {text!r}")
+    return tuple(map(int, parts))
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, got {text!r}")
+    return int(text)
+
+
+def seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"expected a whole number below 2^32, got {text!r}")
+    return int(text)
+
+
+def fraction(text: str) -> float:
+    if not 0 <= float(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a share from 0 to below 1, got {text!r}")
+    return float(text)
+
+
+def is_same_file(first: str | None, second: str | None) -> bool:
+    return bool(first and second and Path(first).resolve() == Path(second).resolve())

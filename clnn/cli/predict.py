@@ -1,0 +1,57 @@
+"""Write a saved model's predictions for a file as CSV."""
+
+import argparse
+import sys
+
+from clnn.cli import options as shared
+from clnn.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a file from `clnn train -o` or clnn.save")
+    add("data", metavar="DATA", help="the samples; a target column is ignored")
+    add("-o", "--output", type=shared.output_file, metavar="CSV", help="default: standard output")
+    add("--proba", action="store_true", help="add a column with each class's probability")
+    shared.add_header(parser)
+    shared.add_device(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    import pandas as pd
+    import scipy.sparse
+
+    from clnn.cli import tasks
+    from clnn.formats.dataset import numbered
+    from clnn.formats.files import replacing
+    from clnn.models.persistence import load
+
+    if any(shared.is_same_file(options.output, source) for source in (options.data, options.model)):
+        raise InputError(f"-o {options.output} would overwrite an input.")
+    model = load(options.model).set_params(device=options.device)
+    if options.proba and not hasattr(model, "predict_proba"):
+        raise InputError(f"--proba needs a classifier, and {options.model} is a regressor.")
+    columns = getattr(model, "_columns", {})
+    named = list(getattr(model, "feature_names_in_", []))
+    features = named or columns.get("features") or numbered(model.n_features_in_)
+    data = tasks.read_features(options.data, features, options.header).data
+    X = pd.DataFrame(data, columns=named) if named else data
+
+    predicted = model.predict(X)
+    table = pd.DataFrame(predicted.toarray() if scipy.sparse.issparse(predicted) else predicted)
+    targets = columns.get("targets", [])
+    if len(targets) != table.shape[1] or all(name.isdecimal() for name in targets):
+        suffixes = numbered(table.shape[1]) if table.shape[1] > 1 else [""]
+        targets = [f"prediction{suffix}" for suffix in suffixes]
+    table.columns = targets
+    if options.proba:
+        labels = targets if len(targets) > 1 else model.classes_
+        for label, column in zip(labels, model.predict_proba(X).T, strict=False):
+            table[f"p({label})"] = column
+
+    if options.output:
+        with replacing(options.output) as stream:
+            table.to_csv(stream, index=False)
+    else:
+        table.to_csv(sys.stdout, index=False)
+    return 0

@@ -1,0 +1,1 @@
+"""One reader per file format, and model files. Nothing here touches a device."""

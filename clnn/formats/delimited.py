@@ -1,0 +1,178 @@
+"""Tables of text: CSV, TSV and their relatives."""
+
+import csv
+import io
+import warnings
+from collections.abc import Sequence
+from itertools import dropwhile, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clnn.errors import InputError
+from clnn.formats import dialect
+from clnn.formats.dataset import Dataset, numbered
+from clnn.formats.files import FilePath
+
+Target = str | int | Sequence[str | int] | None
+
+
+def read_delimited(
+    text: str, path: FilePath, target: Target, header: bool | None, features: Sequence[str] | None
+) -> Dataset:
+    """Split a table into features and target: see `read_dataset`."""
+    wanted = [] if target is None else [target] if isinstance(target, str | int) else list(target)
+    known = {str(name).lower() for name in (features or [])}
+    table = _Table(text, path, dialect.sniff(text, path, header, known))
+    if features is not None:
+        inputs = table.find_features(features)
+        outputs = [table.find(name) for name in wanted]
+    else:
+        outputs = [table.find(name) for name in wanted or [-1]]
+        inputs = [column for column in table.columns if column not in outputs]
+    if not inputs:
+        raise InputError(f"{path} has no column besides the target. Are its values separated?")
+    data = np.column_stack([table.numbers(column) for column in inputs]).astype(np.float64)
+    values = None
+    if outputs:
+        values = (
+            table.labels(outputs[0])
+            if len(outputs) == 1
+            else np.column_stack([table.numbers(column) for column in outputs])
+        )
+    return Dataset(
+        data, values, [table.names[c] for c in inputs], [table.names[c] for c in outputs]
+    )
+
+
+class _Table:
+    """A parsed table that can say where in the file a bad cell is."""
+
+    def __init__(self, text: str, path: FilePath, layout: dialect.Dialect) -> None:
+        self._text, self._path, self._layout = text, path, layout
+        given = layout.names or [""] * layout.width
+        self.names = [name or n for name, n in zip(given, numbered(layout.width), strict=True)]
+        # A first column with no name above it is the row index that pandas and R write.
+        self.columns = list(range(layout.names is not None and not given[0], layout.width))
+        lowered = [self.names[column].lower() for column in self.columns]
+        if len(set(self.names)) < len(self.names):
+            twice = next(name for name in self.names if self.names.count(name) > 1)
+            raise InputError(f"{path} has two columns named {twice!r}. Rename one.")
+        self._by_name = dict(zip(lowered, self.columns, strict=True))
+        self._by_name |= {self.names[column]: column for column in self.columns}
+        self._frame = self._parse()
+
+    def _parse(self) -> pd.DataFrame:
+        layout = self._layout
+        body = self._text.split("\n", layout.skip)[layout.skip :]
+        if not body or not body[0].strip():
+            raise InputError(f"{self._path} has no rows of data.")
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+                frame = pd.read_csv(
+                    io.StringIO(body[0]),
+                    sep=r"\s+" if layout.separator == dialect.SPACES else layout.separator,
+                    decimal=layout.decimal,
+                    header=None,
+                    names=range(max(layout.width, len(next(self._rows())[1])) + 1),
+                    skipinitialspace=True,
+                    keep_default_na=False,
+                    na_values=[""],
+                    float_precision="round_trip",
+                )
+        except (pd.errors.ParserError, csv.Error, StopIteration) as error:
+            self._refuse_long_row()
+            raise InputError(f"{self._path} cannot be read as a table: {error}".strip()) from error
+        if frame.iloc[:, layout.width :].notna().any(axis=None):
+            self._refuse_long_row()
+        return frame.dropna(how="all")
+
+    def _rows(self) -> Any:
+        rows = dialect.records(self._text, self._layout.separator)
+        return dropwhile(lambda row: row[0] <= self._layout.skip, rows)
+
+    def _refuse_long_row(self) -> None:
+        width = self._layout.width
+        try:
+            line, cells = next(row for row in self._rows() if any(row[1][width:]))
+        except (StopIteration, csv.Error):
+            return
+        raise InputError(
+            f"{self._path}, line {line}: {len(cells)} values in a table of {width} columns."
+        )
+
+    def find(self, name: str | int) -> int:
+        """A column by name in any letter case, or by position: from 0 as an int, from 1 as text."""
+        if isinstance(name, int):
+            if -len(self.columns) <= name < len(self.columns):
+                return self.columns[name]
+        elif (
+            column := self._by_name.get(name, self._by_name.get(name.strip().lower()))
+        ) is not None:
+            return column
+        elif name.isdecimal() and int(name) - 1 in self.columns:
+            return int(name) - 1
+        listed = ", ".join(self.names[:30]) + (", ..." if len(self.names) > 30 else "")
+        raise InputError(f"{self._path} has no column {name!r}. Its columns are: {listed}.")
+
+    def find_features(self, names: Sequence[str]) -> list[int]:
+        """Columns by name. Where either side has no names, the same number of them will do."""
+        unnamed = self._layout.names is None or all(name.isdecimal() for name in names)
+        if unnamed and len(self.columns) == len(names):
+            return self.columns
+        if self._layout.names is None and not all(name.isdecimal() for name in names):
+            raise InputError(
+                f"{self._path} has {len(self.columns)} columns and no header; "
+                f"expected the {len(names)} features alone, or a header that names them."
+            )
+        return [self.find(name) for name in names]
+
+    def numbers(self, column: int) -> np.ndarray:
+        values = self._as_numbers(column)
+        if not np.isfinite(values).all():
+            raise self._bad_cell(column, ~np.isfinite(values), "is not a finite number")
+        return values
+
+    def labels(self, column: int) -> np.ndarray:
+        """Numbers if most of the column is, else text."""
+        values, cells = self._as_numbers(column), self._frame[column]
+        if cells.dtype == bool:
+            return cells.to_numpy()
+        if 2 * np.isfinite(values).sum() > len(values):
+            return self.numbers(column)
+        words = cells.fillna("").astype(str).str.strip()
+        # "None" and "NA" may well be classes, so only these count as missing.
+        if (missing := words.isin(["", "?"]).to_numpy()).any():
+            raise self._bad_cell(column, missing, "")
+        return words.to_numpy(dtype=str)
+
+    def _as_numbers(self, column: int) -> np.ndarray:
+        """The column, with NaN for whatever is not a number."""
+        cells = self._frame[column]
+        if cells.dtype.kind not in "biuf":
+            words = cells.astype(str).str.strip()
+            if self._layout.decimal == ",":
+                words = words.str.replace(".", "!").str.replace(",", ".")
+            cells = pd.to_numeric(words, errors="coerce")
+        values = cells.to_numpy()
+        if values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and self._is_whole(values):
+            return values.astype(np.int64)
+        return values
+
+    @staticmethod
+    def _is_whole(values: np.ndarray) -> bool:
+        return bool((values == np.round(values)).all())
+
+    def _bad_cell(self, column: int, bad: np.ndarray, complaint: str) -> InputError:
+        line, cells = next(islice(self._rows(), int(np.argmax(bad)), None), ("?", []))
+        cell = cells[column] if column < len(cells) else ""
+        problem = f"{cell[:40]!r} {complaint}"
+        if dialect.is_missing(cell):
+            problem = "the value is missing" + (f" ({cell!r})" if cell else "")
+        others = int(bad.sum()) - 1
+        more = f" The column has {others} more like it." if others else ""
+        return InputError(
+            f"{self._path}, line {line}, column {self.names[column]!r}: {problem}.{more}"
+        )

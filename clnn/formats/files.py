@@ -1,0 +1,70 @@
+"""Read files whatever their compression and encoding; write them whole or not at all."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import os
+import secrets
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from clnn.errors import InputError
+
+FilePath = str | os.PathLike[str]
+
+_UNPACKERS = {b"\x1f\x8b": gzip.decompress, b"\xfd7zXZ\x00": lzma.decompress} | {
+    b"BZh%d1AY" % level: bz2.decompress for level in range(1, 10)
+}
+
+
+def read_bytes(path: FilePath) -> bytes:
+    """The file's contents, unpacked if they are gzip, bzip2 or xz."""
+    content = Path(path).read_bytes()
+    for magic, unpack in _UNPACKERS.items():
+        if content.startswith(magic):
+            try:
+                return unpack(content)
+            except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError) as error:
+                raise InputError(f"{path} is a damaged or cut-off archive: {error}.") from error
+    return content
+
+
+def decode(content: bytes, path: FilePath) -> str:
+    """Text with ``\\n`` line ends, from UTF-8, UTF-16 with its mark, or Windows-1252."""
+    marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ["utf-16"] if marked else ["utf-8-sig", "cp1252"]:
+        try:
+            text = content.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    raise InputError(f"{path} is neither text nor an idx file. clnn reads CSV, Proben1 and idx.")
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[IO[bytes]]:
+    """Write beside `path`, and move the result into place only once all of it is on disk."""
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or a terminal
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".clnn-{secrets.token_hex(8)}.part")
+    try:
+        with open(draft, "xb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)

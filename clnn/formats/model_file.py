@@ -1,0 +1,64 @@
+"""The container of a saved model: safetensors, with a JSON description in its metadata."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from clnn.errors import InputError
+from clnn.formats.files import FilePath, replacing
+
+FORMAT_VERSION = 1
+
+
+def write_model(path: FilePath, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    text = json.dumps(description)
+    metadata = {
+        "format": "clnn",
+        "format_version": str(FORMAT_VERSION),
+        "model": text,
+        "sha256": _digest(text, arrays),
+    }
+    content = safetensors.numpy.save(arrays, metadata)
+    with replacing(path) as stream:
+        stream.write(content)
+
+
+def read_model(path: FilePath) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    with open(path, "rb"):  # for the system's own error if it is absent or a folder
+        pass
+    try:
+        with safetensors.safe_open(path, framework="np") as file:
+            metadata = file.metadata() or {}
+            _require_known_format(metadata, path)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise InputError(
+            f"{path} is not a clnn model, or is cut off or damaged: {error}"
+        ) from error
+    if metadata.get("sha256") != _digest(metadata.get("model", ""), arrays):
+        raise InputError(f"{path} is damaged: its contents do not match its checksum.")
+    return json.loads(metadata["model"]), arrays
+
+
+def _require_known_format(metadata: dict[str, str], path: FilePath) -> None:
+    version = metadata.get("format_version", "")
+    if metadata.get("format") != "clnn" or not version.isdecimal():
+        raise InputError(f"{path} is a safetensors file, but not a model that clnn saved.")
+    if int(version) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this clnn reads up to {FORMAT_VERSION}. "
+            "Upgrade clnn."
+        )
+
+
+def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()

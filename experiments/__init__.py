@@ -1,0 +1,1 @@
+"""Measurements: they run the toolkit beside its peers and write results."""

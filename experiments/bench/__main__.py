@@ -1,0 +1,78 @@
+"""Run the benchmarks, print their table, and save it with the hardware."""
+
+import argparse
+import json
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from sklearn.exceptions import ConvergenceWarning
+
+import clnn
+from clnn.formats.files import replacing
+from experiments import hardware
+from experiments.bench import footprint, matmul, training
+from experiments.bench.row import Row
+from experiments.data import Unavailable
+
+BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
+    "matmul": matmul.products,
+    "fashion": training.fashion,
+    "thyroid": training.thyroid,
+    "proben1": training.proben1,
+    "variants": training.variants,
+    "compiling": footprint.compiling,
+    "memory": footprint.memory,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m experiments.bench", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"only these, of: {', '.join(BENCHMARKS)}")
+    parser.add_argument("--out", type=Path, help="default for a whole run: plots/bench-DEVICE.json")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
+
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    device = clnn.get_device()
+    print(
+        f"{device}\n\n| Work | Measured | Bar | Aim | Verdict | Detail |\n|---|---|---|---|---|---|"
+    )
+    rows, skipped = [], {}
+    for name in options.names or BENCHMARKS:
+        try:
+            for row in BENCHMARKS[name]():
+                print(f"| {' | '.join(row.cells())} |", flush=True)
+                rows.append(_record(row))
+        except Unavailable as reason:
+            skipped[name] = str(reason)
+            print(f"| {name} | not measured | | | | {reason} |", flush=True)
+
+    # A part of the table never replaces a whole one unasked.
+    slug = re.sub(r"[^a-z0-9]+", "-", device.name.lower()).strip("-")
+    partial = "-partial" if options.names or skipped else ""
+    path = options.out or Path(__file__).parents[2] / "plots" / f"bench-{slug}{partial}.json"
+    results = {"hardware": hardware.describe(), "rows": rows, "skipped": skipped}
+    with replacing(path) as stream:
+        stream.write((json.dumps(results, indent=1, ensure_ascii=False) + "\n").encode())
+    print(f"\nSaved {path}")
+
+
+def _record(row: Row) -> dict[str, object]:
+    seconds = {
+        name: {
+            "median": t.median,
+            "least": min(t.seconds),
+            "most": max(t.seconds),
+            "calls": len(t.seconds),
+        }
+        for name, t in row.timings.items()
+    }
+    names = ("work", "value", "bar", "aim", "verdict", "detail")
+    return {name: getattr(row, name) for name in names} | ({"seconds": seconds} if seconds else {})
+
+
+if __name__ == "__main__":
+    main()

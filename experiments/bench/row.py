@@ -1,0 +1,50 @@
+"""One line of the benchmark's table."""
+
+import operator
+from dataclasses import dataclass, field
+
+from experiments.timing import Timing
+
+
+@dataclass(frozen=True)
+class Row:
+    """A measured `value` against the `bar` it must meet and the `aim` it should.
+
+    `form` writes all three. `timings` are the calls behind a ratio of speeds.
+    """
+
+    work: str
+    value: float
+    form: str
+    bar: float | None = None
+    aim: float | None = None
+    lower_is_better: bool = False
+    detail: str = ""
+    timings: dict[str, Timing] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> str:
+        meets = operator.le if self.lower_is_better else operator.ge
+        if self.aim is not None and meets(self.value, self.aim):
+            return "aim met"
+        if self.bar is None:
+            return ""
+        return "bar met" if meets(self.value, self.bar) else "SHORT"
+
+    def cells(self) -> list[str]:
+        shown = ["" if v is None else self.form.format(v) for v in (self.value, self.bar, self.aim)]
+        return [self.work, *shown, self.verdict, self.detail]
+
+
+def speed_ratio(
+    work: str, timings: dict[str, Timing], bar: float | None, aim: float | None, note: str = ""
+) -> Row:
+    """The median of the fastest peer over that of ``"clnn"``."""
+    peer = min((name for name in timings if name != "clnn"), key=lambda name: timings[name].median)
+    ours, theirs = timings["clnn"].median, timings[peer].median
+    detail = f"{duration(ours)}; {peer} {duration(theirs)}{note and '; ' + note}"
+    return Row(work, theirs / ours, "{:.2f}×", bar, aim, detail=detail, timings=timings)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"

@@ -1,0 +1,44 @@
+"""Find the public data. None of it is in the repository."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+import clnn
+from clnn.formats.dataset import Dataset
+
+_DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+class Unavailable(Exception):
+    """A measurement needs data or a peer that this machine lacks. The text says how to get it."""
+
+
+def folder(name: str) -> Path | None:
+    root = os.environ.get("CLNN_DATA")
+    return Path(root, name) if root and Path(root, name).is_dir() else None
+
+
+def proben1(problem: str) -> Dataset:
+    if (home := folder("proben1")) is None:
+        raise Unavailable("set CLNN_DATA to a folder with proben1/*.dt")
+    return clnn.read_dataset(home / f"{problem}.dt")
+
+
+def part(dataset: Dataset, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """X in float32, and y, of one part of a file's own split."""
+    assert dataset.split is not None and dataset.target is not None
+    rows = dataset.split[name]
+    return dataset.data[rows].astype(np.float32), dataset.target[rows]
+
+
+def fashion_mnist(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels from 0 to 1 in float32, and labels, of ``"train"`` or ``"t10k"``."""
+    path = (folder("fashion-mnist") or _DEBIAN_FASHION) / f"{name}-images-idx3-ubyte.gz"
+    if not path.exists():
+        raise Unavailable(
+            "install Debian's dataset-fashion-mnist, or put its files in $CLNN_DATA/fashion-mnist"
+        )
+    dataset = clnn.read_dataset(path)
+    return dataset.data / np.float32(255), dataset.target

@@ -1,0 +1,48 @@
+"""Time contenders in turn, so that they meet the same machine."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+_IDLE = 0.3  # seconds; BLAS and OpenMP threads spin for up to 0.2 after their last call
+_WARM = 0.15  # seconds; idle cores take this long to come back to full speed
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: list[float]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+
+def in_turn(
+    contenders: Mapping[str, Callable[[], object]],
+    rounds: int,
+    turn_seconds: float = 0.2,
+    warm_ups: Mapping[str, Callable[[], object]] | None = None,
+) -> dict[str, Timing]:
+    """Give each contender `rounds` turns, and time every call.
+
+    A turn is a pause, an untimed warm-up, then calls until `turn_seconds` have passed. A contender
+    whose calls are long can name a shorter warm-up. Each call must return with its work finished.
+    """
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, call in contenders.items():
+            time.sleep(_IDLE)
+            _repeat((warm_ups or {}).get(name, call), _WARM)
+            seconds[name] += _repeat(call, turn_seconds)
+    return {name: Timing(times) for name, times in seconds.items()}
+
+
+def _repeat(call: Callable[[], object], seconds: float) -> list[float]:
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return times
