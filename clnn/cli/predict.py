@@ -53,5 +53,5 @@ def run(options: argparse.Namespace) -> int:
         with replacing(options.output) as stream:
             table.to_csv(stream, index=False)
     else:
-        table.to_csv(sys.stdout, index=False)
+        table.to_csv(sys.stdout.buffer, index=False)
     return 0

@@ -17,6 +17,10 @@ from clnn.formats.files import FilePath
 
 Target = str | int | Sequence[str | int] | None
 
+# Before 3.1, pandas gets the last digit wrong unless asked not to; later, asking is deprecated.
+_PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+
 
 def read_delimited(
     text: str, path: FilePath, target: Target, header: bool | None, features: Sequence[str] | None
@@ -80,7 +84,7 @@ class _Table:
                     skipinitialspace=True,
                     keep_default_na=False,
                     na_values=[""],
-                    float_precision="round_trip",
+                    **_EXACT_FLOATS,
                 )
         except (pd.errors.ParserError, csv.Error, StopIteration) as error:
             self._refuse_long_row()
@@ -132,7 +136,10 @@ class _Table:
     def numbers(self, column: int) -> np.ndarray:
         values = self._as_numbers(column)
         if not np.isfinite(values).all():
-            raise self._bad_cell(column, ~np.isfinite(values), "is not a finite number")
+            complaint = "is not a finite number"
+            if not np.isfinite(values).any():
+                complaint += ", as features must be; if this is the target, name it with --target"
+            raise self._bad_cell(column, ~np.isfinite(values), complaint)
         return values
 
     def labels(self, column: int) -> np.ndarray:

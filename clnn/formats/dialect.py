@@ -112,12 +112,16 @@ def _is_header(first: list[str], body: list[list[str]], known: set[str], where: 
     ]
     numbers = [cell for cell in above if _is_number(cell)]
     words = [cell for cell in above if not _is_number(cell) and not is_missing(cell)]
-    counting = numbers == [str(number) for number in range(len(numbers))]  # pandas's own names
-    if not numbers or (counting and len(numbers) > 2):
+    # pandas names columns 0, 1, 2, ..., which a row of small whole numbers could be too.
+    counting = len(numbers) > 2 and numbers == [str(number) for number in range(len(numbers))]
+    fractions = any(_is_number(cell) and not cell.isdecimal() for row in body for cell in row)
+    named = any(cell and not _is_number(cell) for cell in first)
+    if not numbers or (counting and (named or fractions or len(numbers) > 5)):
         return True
-    if words and body:
+    if body and (words or counting):
+        reason = f"mixes numbers with the text {words[0]!r}" if words else "counts up from 0"
         raise InputError(
-            f"{where} mixes numbers with the text {words[0]!r}, so it may be names or data. "
+            f"{where} {reason}, so it may be names or data. "
             "Say which with --header or --no-header (header=True or False)."
         )
     return False

@@ -23,7 +23,7 @@ from clnn.models.scaling import Scaler
 from clnn.models.validation import input_errors
 from clnn.ops.backprop import VARIANTS, predict
 from clnn.ops.network import ACTIVATIONS, Parameters, Recipe, Samples
-from clnn.runtime.device import Device, require_dtype
+from clnn.runtime.device import Device, require_dtype, require_room
 from clnn.runtime.selection import get_device
 from clnn.training.backprop import Batching, train
 from clnn.training.optimizers import SLOTS, Optimizer
@@ -129,7 +129,7 @@ class BaseMLP(BaseEstimator, ABC):
                 first = not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
                 random = check_random_state(self.random_state)
                 samples = self._samples(X, y, sample_weight, first, classes, incremental)
-                start = self._start(samples, first, incremental, random)
+                start = self._start(device, samples, first, incremental, random)
                 samples, validating = self._split(samples, held_out, random)
             own_set = held_out[0] is not None
             rules = self._rules(own_set, incremental)
@@ -211,11 +211,18 @@ class BaseMLP(BaseEstimator, ABC):
         return Samples(X, validation.finite(targets, None, self._dtype, "y"), weights)
 
     def _start(
-        self, samples: Samples, first: bool, incremental: bool, random: np.random.RandomState
+        self,
+        device: Device,
+        samples: Samples,
+        first: bool,
+        incremental: bool,
+        random: np.random.RandomState,
     ) -> Standing:
         """Fresh weights, or the present ones. Only partial_fit keeps the optimiser's state."""
         hidden = validation.hidden_sizes(self.hidden_layer_sizes)
         sizes = (samples.x.shape[1], *hidden, self.n_outputs_)
+        weights = sum(a * b for a, b in pairwise(sizes))
+        require_room(device, weights * self._dtype.itemsize, "The network")
         fresh = Progress(rate=self.learning_rate_init)
         if first:
             return Standing(_initial_parameters(sizes, self.activation, random), progress=fresh)

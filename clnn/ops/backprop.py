@@ -11,7 +11,7 @@ from clnn.ops.network import DeviceNetwork, Parameters, Recipe, Samples, Setting
 from clnn.ops.sweep import Sweep, SweepPlan
 from clnn.ops.tiles import ceil_div
 from clnn.runtime.buffer import Buffer
-from clnn.runtime.device import Device
+from clnn.runtime.device import Device, require_room
 from clnn.runtime.queue import Queue
 
 Planner = Callable[[Device, Sweep], SweepPlan]
@@ -160,7 +160,7 @@ def predict(device: Device, recipe: Recipe, parameters: Parameters, samples: Sam
     """The network's outputs, a row for each sample."""
     outputs = np.empty((len(samples), parameters.sizes[-1]), recipe.dtype)
     with Queue(device) as queue:
-        queue.require_room(outputs.nbytes, "The prediction")
+        require_room(queue.device, outputs.nbytes, "The prediction")
         network = DeviceNetwork(queue, recipe, [parameters])
         Evaluation(network, samples, queue.output(outputs)).enqueue(outputs)
     return outputs

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from clnn.errors import InputError
 from clnn.ops import tiles
 from clnn.ops.tiles import ceil_div, even_step
-from clnn.runtime.device import Device, require_dtype, with_family
+from clnn.runtime.device import Device, require_dtype, require_room, with_family
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, get_device
 
@@ -126,7 +126,10 @@ def matmul(
 
 
 def _operand(value: npt.ArrayLike, name: str) -> np.ndarray:
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} is not an array: {error}") from error
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         found = type(value).__name__ if array.dtype == object else array.dtype
         raise InputError(f"{name} must be a dense array of float32 or float64, not {found}.")
@@ -140,7 +143,7 @@ def _multiply(device: Device, a: np.ndarray, b: np.ndarray, variant: str) -> np.
     if 0 in (m, n, depth):
         return np.zeros((m, n), a.dtype)
     with Queue(device) as queue:
-        queue.require_room(m * n * a.itemsize, f"The {m} × {n} product")
+        require_room(queue.device, m * n * a.itemsize, f"The {m} × {n} product")
         operands = _strided(queue, a, "a") | _strided(queue, b, "b")
         shape = Shape(
             m,
@@ -177,7 +180,7 @@ def _strided(queue: Queue, matrix: np.ndarray, name: str) -> dict[str, Any]:
         lowest_first = matrix[tuple(slice(None, None, -1 if s < 0 else 1) for s in strides)]
         memory = as_strided(lowest_first, (span,), (matrix.itemsize,), writeable=False)
         offset = -sum(step for step in reach if step < 0)
-    queue.require_room(memory.nbytes, f"Operand {name}")
+    require_room(queue.device, memory.nbytes, f"Operand {name}")
     return {
         name: queue.share(memory),
         f"{name}_offset": offset,

@@ -9,7 +9,7 @@ import numpy as np
 
 from clnn.errors import InputError
 from clnn.ops.tiles import cpu_tile, round_up
-from clnn.runtime.device import Device
+from clnn.runtime.device import Device, require_room
 from clnn.runtime.queue import Queue
 
 ACTIVATIONS = ("identity", "logistic", "tanh", "relu", "softsign")
@@ -158,7 +158,7 @@ class Samples:
         if self.x.shape[0] >= 2**31:
             raise InputError(f"X has {self.x.shape[0]} rows; the limit is 2**31 - 1.")
         values = self.x.data if self.sparse else self.x
-        queue.require_room(values.nbytes, "X")
+        require_room(queue.device, values.nbytes, "X")
         arrays = {
             "x": values,
             "columns": self.x.indices.astype(np.int32, copy=False) if self.sparse else None,
@@ -179,7 +179,9 @@ class DeviceNetwork:
         self.recipe = recipe
         self.dtype = np.dtype(recipe.dtype)
         self.layout = Layout(queue.device, arrays[0].sizes, self.dtype)
-        queue.require_room((1 + slots) * self.layout.size * self.dtype.itemsize, "The network")
+        require_room(
+            queue.device, (1 + slots) * self.layout.size * self.dtype.itemsize, "The network"
+        )
         self.state = queue.upload(self.layout.pack(arrays, 1 + slots))
         self.arguments = {
             "table": queue.upload(np.array(self.layout.layers, np.int64)),

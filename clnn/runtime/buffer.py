@@ -8,15 +8,11 @@ import pyopencl as cl
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """`size` elements in a device's global memory.
-
-    `host` is the array behind the buffer where the device works on host memory in place.
-    """
+    """`size` elements in a device's global memory."""
 
     handle: cl.Buffer
     dtype: np.dtype
     size: int
-    host: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clnn.errors import InputError
+from clnn.errors import InputError, format_bytes
 
 # What any GPU can be counted on to allow.
 GPU_GROUP_SIZE = 256
@@ -79,4 +79,13 @@ def require_dtype(device: Device, dtype: np.dtype) -> None:
         raise InputError(
             f"{device.name} has no float64 arithmetic (fp64). Use float32, "
             "or choose a device for which `clnn devices` shows fp64."
+        )
+
+
+def require_room(device: Device, nbytes: int, what: str) -> None:
+    """Refuse what one buffer cannot hold."""
+    if nbytes > device.max_buffer:
+        raise InputError(
+            f"{what} needs {format_bytes(nbytes)}; one buffer on {device.name} holds at most "
+            f"{format_bytes(device.max_buffer)}. Split the work, or use a larger device."
         )

@@ -10,10 +10,10 @@ import numpy as np
 import numpy.typing as npt
 import pyopencl as cl
 
-from clnn.errors import DeviceError, InputError, format_bytes
+from clnn.errors import DeviceError
 from clnn.runtime import discovery
 from clnn.runtime.buffer import Buffer
-from clnn.runtime.device import Device
+from clnn.runtime.device import Device, require_room
 from clnn.runtime.program import Call, Kernel, Program, driver_errors
 
 # A queued launch cannot be cancelled and a wait cannot be interrupted. So long work is fed in
@@ -72,6 +72,7 @@ class Queue:
                 self._mine.scratch = None
         self._queue: cl.CommandQueue = self._mine.queue
         self._copies: deque[cl.Event] = deque()  # dropping one of these would wait for it
+        self._borrowed: list[np.ndarray] = []  # the driver would not keep these alive itself
         self._slices: deque[cl.Event] = deque()
         self._slice_fill = 0.0
 
@@ -133,30 +134,23 @@ class Queue:
         """Let kernels read an array: in place where the device can, else from a copy."""
         if not (array.flags.c_contiguous and array.flags.aligned):
             array = array.copy()
-        shared = self.device.shares_memory
-        source = _FLAGS.USE_HOST_PTR if shared else _FLAGS.COPY_HOST_PTR
+        source = _FLAGS.USE_HOST_PTR if self.device.shares_memory else _FLAGS.COPY_HOST_PTR
         handle = self._allocate(array.nbytes, _FLAGS.READ_ONLY | source, array)
-        return Buffer(handle, array.dtype, array.size, array if shared else None)
+        return Buffer(handle, array.dtype, array.size)
 
     def output(self, array: np.ndarray) -> Buffer:
         """A buffer for kernels to fill. `read` into the same array copies only if it has to."""
         if not self.device.shares_memory:
             return self.empty(array.size, array.dtype)
         handle = self._allocate(array.nbytes, _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR, array)
-        return Buffer(handle, array.dtype, array.size, array)
-
-    def require_room(self, nbytes: int, what: str) -> None:
-        """Refuse what one buffer cannot hold."""
-        if nbytes > self.device.max_buffer:
-            raise InputError(
-                f"{what} needs {format_bytes(nbytes)}; one buffer on {self.device.name} holds at "
-                f"most {format_bytes(self.device.max_buffer)}. Split the work."
-            )
+        return Buffer(handle, array.dtype, array.size)
 
     def _allocate(self, nbytes: int, flags: int, array: np.ndarray | None = None) -> cl.Buffer:
-        self.require_room(nbytes, "An array")
+        require_room(self.device, nbytes, "An array")
         if nbytes == 0:  # OpenCL has no empty buffer
             nbytes, flags, array = 8, _FLAGS.READ_WRITE, None
+        if array is not None and flags & _FLAGS.USE_HOST_PTR:
+            self._borrowed.append(array)
         with driver_errors(f"allocating {nbytes} bytes"):
             return cl.Buffer(self._context.handle, flags, nbytes, array)
 

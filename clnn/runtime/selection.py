@@ -85,10 +85,13 @@ def _matching(spec: Device | str | int, listed: list[Device]) -> list[Device]:
     text = str(spec).strip().lower()
     if text in _KINDS:
         return [device for device in listed if device.kind == text]
-    # A long number in a string is part of a name, as in "4090".
-    if not isinstance(spec, str) or (text.isdecimal() and len(text) <= 2):
+    if not isinstance(spec, str) or _is_index(text):
         return [device for device in listed if device.index == int(text)]
     return [device for device in listed if text in f"{device.name} {device.driver}".lower()]
+
+
+def _is_index(text: str) -> bool:
+    return text.isdecimal() and len(text) <= 2  # a longer number is part of a name, as in "4090"
 
 
 def _matching_pyopencl(text: str, listed: list[Device]) -> list[Device]:
@@ -97,7 +100,7 @@ def _matching_pyopencl(text: str, listed: list[Device]) -> list[Device]:
     wanted = wanted.split(",")[0]
 
     def fits(choice: str, index: int, name: str) -> bool:
-        return int(choice) == index if choice.isdecimal() else choice in name.lower()
+        return int(choice) == index if _is_index(choice) else choice in name.lower()
 
     on_platform = [
         device

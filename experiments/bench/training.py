@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
+from statistics import mean
 from typing import Any
 
 import numpy as np
@@ -97,21 +98,31 @@ def thyroid() -> Iterator[Row]:
 
 
 def proben1() -> Iterator[Row]:
+    """Squared error is what the published networks used, and has the lower validation error."""
+    errors = _proben1_errors("squared_error")
+    detail = ", ".join(f"{problem} {error:.1%}" for problem, error in errors.items())
+    work = "Ten Proben1 problems, 32 tanh, rprop, squared error: mean test error"
+    yield Row(work, mean(errors.values()), "{:.1%}", 0.175, 0.16, True, detail)
+    errors = _proben1_errors("log_loss")
+    yield Row(
+        "The same with the default log loss", mean(errors.values()), "{:.1%}", 0.175, 0.16, True
+    )
+
+
+def _proben1_errors(loss: str) -> dict[str, float]:
+    """Each problem's test error, averaged over ten seeds."""
+    model = clnn.MLPClassifier(
+        32, "tanh", solver="rprop", loss=loss, max_iter=3000, n_iter_no_change=50
+    )
     errors = {}
     for problem in _PROBEN1_CLASSES.split():
         dataset = data.proben1(f"{problem}1")
-        X_val, y_val = data.part(dataset, "validation")
-        runs = []
-        for seed in range(10):
-            model = clnn.MLPClassifier(
-                (32,), "tanh", solver="rprop", max_iter=3000, n_iter_no_change=50, random_state=seed
-            )
-            model.fit(*data.part(dataset, "train"), X_val=X_val, y_val=y_val)
-            runs.append(1 - model.score(*data.part(dataset, "test")))
-        errors[problem] = float(np.mean(runs))
-    detail = ", ".join(f"{problem} {error:.1%}" for problem, error in errors.items())
-    work = "Ten Proben1 problems, 32 tanh, rprop: mean test error of 10 seeds"
-    yield Row(work, float(np.mean(list(errors.values()))), "{:.1%}", 0.175, 0.16, True, detail)
+        train, (X_val, y_val), test = (data.part(dataset, name) for name in dataset.split or ())
+        errors[problem] = 1 - mean(
+            model.set_params(random_state=seed).fit(*train, X_val=X_val, y_val=y_val).score(*test)
+            for seed in range(10)
+        )
+    return errors
 
 
 def variants() -> Iterator[Row]:
@@ -135,7 +146,8 @@ def variants() -> Iterator[Row]:
                 continue
             fits["clnn" if variant == "auto" else variant] = partial(model.fit, X, y)
         timings = in_turn(fits, rounds=3)
-        note = ", ".join(f"{name} {duration(t.median)}" for name, t in list(timings.items())[1:])
+        slowest = max(timings, key=lambda name: timings[name].median)
+        note = f"slowest: {slowest} {duration(timings[slowest].median)}"
         sizes = "-".join(map(str, (features, *hidden, 10)))
         yield speed_ratio(
             f"`auto` against the best variant, {sizes}, batch {batch}", timings, None, None, note

@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import clnn
+from clnn.runtime.device import with_family
+from clnn.runtime.queue import Queue
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", params=["cpu", "gpu"])
+def device(request):
+    """The default device, once for each family of kernels."""
+    return with_family(clnn.get_device(), request.param)
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if not os.environ.get("CLNN_DATA"):
+        pytest.skip("needs the public data: set CLNN_DATA")
+    return Path(os.environ["CLNN_DATA"])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def poisoned_memory():
+    """Fill every fresh float buffer with NaN, so that reading one before writing it shows."""
+    empty, output = Queue.empty, Queue.output
+
+    def poisoned_empty(queue, size, dtype):
+        if np.dtype(dtype).kind != "f":
+            return empty(queue, size, dtype)
+        return queue.upload(np.full(size, np.nan, dtype))
+
+    def poisoned_output(queue, array):
+        if array.dtype.kind == "f":
+            array.fill(np.nan)
+        return output(queue, array)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Queue, "empty", poisoned_empty)
+        patch.setattr(Queue, "output", poisoned_output)
+        yield
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The names of the kernels launched so far."""
+    names, launch = [], Queue.launch
+
+    def counted(queue, call, *arguments, **rest):
+        names.append(call.kernel.name)
+        launch(queue, call, *arguments, **rest)
+
+    monkeypatch.setattr(Queue, "launch", counted)
+    return names

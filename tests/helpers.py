@@ -1,0 +1,67 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import clnn
+from clnn.runtime.device import Device
+
+ROOT = Path(__file__).parents[1]
+NO_DRIVER = {"OCL_ICD_VENDORS": "/nonexistent/libno-such-driver.so"}
+
+
+def needs(dtype):
+    if np.dtype(dtype) == np.float64 and not clnn.get_device().fp64:
+        pytest.skip("the device has no fp64")
+
+
+def assert_close(actual, expected, dtype, epsilons):
+    """Equal to within so many of `dtype`'s epsilons of the largest expected value."""
+    expected = np.asarray(expected)
+    assert np.shape(actual) == expected.shape
+    tolerance = epsilons * np.finfo(dtype).eps * np.abs(expected).max(initial=1e-30)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, equal_nan=False)
+
+
+def flat(model_or_parameters):
+    """Every weight and bias in one vector."""
+    if hasattr(model_or_parameters, "coefs_"):
+        model_or_parameters = model_or_parameters.coefs_, model_or_parameters.intercepts_
+    return np.concatenate([array.ravel() for arrays in model_or_parameters for array in arrays])
+
+
+def python(*arguments, cwd=ROOT, **environment):
+    return subprocess.run(
+        [sys.executable, *arguments],
+        env=os.environ | environment,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def described(name="Card", kind="gpu", **limits):
+    """A device that exists only as a description."""
+    defaults = {
+        "index": 0,
+        "driver": "Vendor 1.0",
+        "family": "cpu" if kind == "cpu" else "gpu",
+        "compute_units": 40,
+        "max_group_size": 256,
+        "local_memory": 32 * 1024,
+        "global_memory": 2**33,
+        "max_buffer": 2**31,
+        "shares_memory": kind == "cpu",
+    }
+    return Device(name=name, kind=kind, **defaults | limits)
+
+
+def blobs(rows=150, features=7, classes=3, seed=0):
+    random = np.random.default_rng(seed)
+    y = np.arange(rows) % classes
+    centres = np.random.default_rng(99).normal(size=(classes, features))
+    return centres[y] + random.normal(size=(rows, features)), y

@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+import clnn
+from clnn.formats import model_file
+from tests.helpers import NO_DRIVER, blobs, flat, python
+
+X, Y = blobs()
+FRAME = pd.DataFrame(100 * X + 5, columns=list("abcdefé"))
+CASES = {
+    "text": (clnn.MLPClassifier(class_weight={"é": 2.0}), np.array(["é", "b", "c"])[Y]),
+    "objects": (
+        clnn.MLPClassifier(random_state=np.random.RandomState(1)),
+        pd.Series(list("xyz"))[Y],
+    ),
+    "truth": (clnn.MLPClassifier(np.array([3, 2]), n_iter_no_change=np.inf), Y == 1),
+    "numbers": (clnn.MLPClassifier(class_weight={10: 2}, early_stopping=True), 10 * Y),
+    "multilabel": (clnn.MLPClassifier([4], dtype=np.float32), X[:, :3] > 0),
+    "regression": (clnn.MLPRegressor(solver="lbfgs"), 1000 * X[:, :2]),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    clnn.save(clnn.MLPClassifier(5, max_iter=2).fit(X, Y), tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_round_trip(tmp_path, name):
+    model, y = CASES[name]
+    model.set_params(scaling="standard", max_iter=4).fit(FRAME, y)
+    clnn.save(model, tmp_path / "model")
+    loaded = clnn.load(str(tmp_path / "model"))
+    assert type(loaded) is type(model)
+    np.testing.assert_array_equal(loaded.predict(FRAME), model.predict(FRAME), strict=True)
+    for attribute, value in vars(model).items():
+        if not attribute.startswith("_") and attribute not in ("random_state", "dtype"):
+            np.testing.assert_equal(getattr(loaded, attribute), value, attribute)
+
+
+def test_training_goes_on_as_if_never_saved(tmp_path):
+    model = clnn.MLPClassifier(dropout=0.2, batch_size=16, random_state=np.random.RandomState(0))
+    clnn.save(model.partial_fit(X, Y, classes=Y), tmp_path / "model")
+    loaded = clnn.load(tmp_path / "model")
+    np.testing.assert_array_equal(flat(loaded.partial_fit(X, Y)), flat(model.partial_fit(X, Y)))
+
+
+def test_a_model_loads_on_any_device(tmp_path, device):
+    model = clnn.MLPClassifier(max_iter=3, device=device, callback=lambda _: None).fit(X, Y)
+    clnn.save(model, tmp_path / "model")
+    loaded = clnn.load(tmp_path / "model")
+    assert loaded.device is None and loaded.callback is None
+    np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-6)
+
+
+def test_the_file_is_plain_safetensors_and_needs_no_driver(saved):
+    assert safetensors.numpy.load_file(saved)["weights.coefs.0"].shape == (7, 5)
+    with safetensors.safe_open(saved, "np") as file:
+        assert file.metadata()["format_version"] == "1"
+        assert json.loads(file.metadata()["model"])["kind"] == "MLPClassifier"
+    assert (
+        python("-c", f"import clnn; print(clnn.load({str(saved)!r}).n_iter_)", **NO_DRIVER).stdout
+        == "2\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: content[:-9], "cut off"),
+        (lambda content: b"", "not a clnn model"),
+        (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
+        (lambda content: content.replace(b"relu", b"tanh"), "checksum"),
+        (lambda content: content.replace(b'version":"1', b'version":"2'), "version 2.*Upgrade"),
+        (lambda content: safetensors.numpy.save({"a": np.ones(1)}), "not a model that clnn saved"),
+    ],
+)
+def test_damaged_files_are_refused(saved, damage, message):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(ValueError, match=f"{saved}.*{message}"):
+        clnn.load(saved)
+
+
+def test_an_unknown_kind_is_refused(saved):
+    description, arrays = model_file.read_model(saved)
+    model_file.write_model(saved, description | {"kind": "os.system"}, arrays)
+    with pytest.raises(ValueError, match="does not describe a model"):
+        clnn.load(saved)
+
+
+def test_what_cannot_be_saved(tmp_path):
+    with pytest.raises(NotFittedError):
+        clnn.save(clnn.MLPClassifier(), tmp_path / "model")
+    with pytest.raises(ValueError, match="not a Pipeline"):
+        clnn.save(make_pipeline(clnn.MLPClassifier()), tmp_path / "model")
+    assert not list(tmp_path.iterdir())
