@@ -206,7 +206,7 @@ typedef struct { Step step; __global real *gradients; } Sink;
 // Takes `rows` × `count` vecs of summed gradients for the parameters at `place`, while they are
 // still in L1. Returns the penalty.
 INLINE vec settle(const Net *net, const Sink *sink, const long place, const long stride,
-                   __global const vec *restrict sums, const long rows, const int count, const real decay)
+                   __global const vec *sums, const long rows, const int count, const real decay)
 {
     const Settings settings = net->settings;
     const Step step = sink->step;

@@ -14,6 +14,7 @@ import pyopencl as cl
 from clnn.errors import DeviceError, InputError
 from clnn.runtime.advice import install_advice, install_command
 from clnn.runtime.device import Device
+from clnn.runtime.templates import render
 
 # The one name for PoCL's thread count that every version reads.
 _POCL_THREADS = "POCL_MAX_PTHREAD_COUNT"
@@ -132,7 +133,7 @@ def _describe(index: int, handle: cl.Device) -> Device:
         index=index,
         name=handle.name.strip(),
         kind=kind,
-        driver=f"{vendor} {handle.driver_version.strip()}",
+        driver=f"{vendor} {handle.driver_version.strip().removeprefix(vendor + ' ')}",
         family="cpu" if kind == "cpu" else "gpu",
         compute_units=handle.max_compute_units,
         max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
@@ -175,7 +176,7 @@ def find_problem(handle: cl.Device) -> str | None:
 
 def _compiles(handle: cl.Device) -> bool:
     try:
-        cl.Program(cl.Context([handle]), "").build()
+        cl.Program(cl.Context([handle]), render("check")).build()
     except cl.Error:
         return False
     return True

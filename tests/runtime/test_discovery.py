@@ -87,3 +87,7 @@ def test_check_survives_a_driver_that_kills_its_process(monkeypatch):
     crash = "import os, sys; print('boom', file=sys.stderr, flush=True); os.kill(os.getpid(), 9)"
     monkeypatch.setattr(subprocess, "run", lambda command, **o: run([command[0], "-c", crash], **o))
     assert check.check_device(clnn.get_device()).endswith("signal 9. boom")
+
+
+def test_the_trial_build_passes_on_a_working_device():
+    assert discovery._compiles(discovery.discover()[clnn.get_device().index].handle)
