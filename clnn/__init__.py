@@ -17,6 +17,7 @@ _HOMES = {
     "matmul": "clnn.ops.matmul",
     "MLPClassifier": "clnn.models.mlp_classifier",
     "MLPRegressor": "clnn.models.mlp_regressor",
+    "SwarmFitness": "clnn.models.swarm_fitness",
     "read_dataset": "clnn.formats.reading",
     "save": "clnn.models.persistence",
     "load": "clnn.models.persistence",

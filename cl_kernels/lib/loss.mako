@@ -4,11 +4,13 @@
 ## scikit-learn's: squared error is halved and averaged over the outputs although its gradient is
 ## summed, and a log loss stops at -log(2^-52).
 ##
-## `output` is identity, exp, logistic or softmax; `loss` is squared_error, poisson or log_loss.
-## `labels` says that the outputs are classes of which one is right. `space` is where z lies.
+## `recipe` is an ops.network.Recipe; `space` is the address space where z lies.
+<%namespace name="activations" file="activation.mako"/>
 
-<%def name="declare(output, loss, labels, space)">
+<%def name="declare(recipe, space)">
 <%
+    output, loss = recipe.output, recipe.loss
+    sums_to_one = recipe.labels or output == "softmax"
     # Logistic outputs for exclusive classes are made to sum to 1, as a softmax of their logarithms.
     share = "log_logistic" if output == "logistic" else ""
 %>
@@ -29,7 +31,7 @@ typedef struct { vec top, sum, log_sum; } Shared;
 INLINE Shared share_of(${space} const vec *z, const long stride, const long count)
 {
     Shared shared = {(vec)(0), (vec)(0), (vec)(0)};
-% if labels:
+% if sums_to_one:
     shared.top = (vec)(-INFINITY);
     for (long j = 0; j < count; j++) {
         const vec value = ${share}(z[j * stride]);
@@ -42,32 +44,62 @@ INLINE Shared share_of(${space} const vec *z, const long stride, const long coun
     return shared;
 }
 
-INLINE vec prediction(const vec z, const Shared shared)
+// An output as the loss sees it.
+INLINE vec output(const vec z, const Shared shared)
 {
-% if labels:
-    return fast_exp(${share}(z) - shared.top) / shared.sum;
+% if output == "softmax":
+    return fast_exp(z - shared.top) / shared.sum;
 % else:
-    return ${output}(z);
+    return ${activations.function(output)}(z);
 % endif
 }
 
+// And as the user does.
+INLINE vec prediction(const vec z, const Shared shared)
+{
+% if sums_to_one:
+    return fast_exp(${share}(z) - shared.top) / shared.sum;
+% else:
+    return output(z, shared);
+% endif
+}
+
+// One output's part of a sample's loss. `count` is the number of outputs.
+INLINE vec loss_of(const vec z, const Shared shared, const vec target, const long count)
+{
+% if loss == "squared_error":
+    const vec error = output(z, shared) - target;
+    return error * error * (R(0.5) / (real)count);
+% elif loss == "poisson":
+    return output(z, shared) - target + target * (log(target > R(0.0) ? target : (vec)(1)) - z);
+% elif output == "softmax":
+    return target * capped(shared.log_sum - (z - shared.top));
+% else:
+    const vec if_right = -log_logistic(magnitude(z)), if_wrong = if_right + magnitude(z);
+    const vec agreeing = z < R(0.0) ? R(1.0) - target : target;
+    return agreeing * if_right + (R(1.0) - agreeing) * capped(if_wrong);
+% endif
+}
+
+// Adds to one slot of a sum of losses. Compensated, since the sum may have millions of terms.
+INLINE void tally(__global real *tallies, const long slot, const real value)
+{
+    const real sum = tallies[2 * slot], wanted = value + tallies[2 * slot + 1], total = sum + wanted;
+    tallies[2 * slot] = total;
+    tallies[2 * slot + 1] = wanted - (total - sum);
+}
+</%def>
+
+<%def name="declare_slopes(recipe, space)">
 // Adds one output's part to `loss`, and returns the slope against z.
 INLINE vec judge(const vec z, const Shared shared, const vec target, const long count, vec *loss)
 {
-    const vec out = ${"prediction(z, shared)" if output == "softmax" else f"{output}(z)"};
-    const vec error = out - target;
-% if loss == "squared_error":
-    *loss += error * error * (R(0.5) / (real)count);
-    return error * ${output}_slope(out);
+    const vec out = output(z, shared);
+    *loss += loss_of(z, shared, target, count);
+% if recipe.loss == "squared_error":
+    return (out - target) * ${recipe.output}_slope(out);
 % else:
-% if loss == "poisson":
-    *loss += error + target * (log(target > R(0.0) ? target : (vec)(1)) - z);
-% elif output == "softmax":
-    *loss += target * capped(shared.log_sum - (z - shared.top));
-% else:
-    *loss += capped(-log_logistic(target > R(0.5) ? z : -z));
-% endif
-    return error;
+    return out - target;
 % endif
 }
 

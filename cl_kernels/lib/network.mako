@@ -1,28 +1,28 @@
-## What every backprop kernel shares: its arguments, the network's layout, the samples, dropout,
+## What every backprop kernel shares: its arguments, the network's layout, dropout,
 ## the optimiser's rule and the tally of the loss. ops/network.py is the host's side of it.
 ##
 ## `state` holds three arrays of `size` reals: the parameters and two of optimiser state. In each, a
 ## layer's weights are [fan_out][stride], and all biases follow all weights. Padding is zero.
-## A sample's `position` is its place in `order`, the epoch's list of rows.
 ##
 ## `recipe` is an ops.network.Recipe; `space` is the address space of the activations.
 <%namespace name="types" file="types.mako"/>
 <%namespace name="activations" file="activation.mako"/>
 <%namespace name="losses" file="loss.mako"/>
+<%namespace name="samples" file="samples.mako"/>
 <%namespace name="draws" file="random.mako"/>
 
 <%def name="arguments()">\
 __global const long *table, const int depth, __global real *state, const long size,
     __global const real *settings, __global const real *steps, const uint key,
-    __global const real *x, __global const int *columns, __global const long *row_starts,
-    __global const real *y, __global const real *sample_weights, __global const int *order,
+    ${samples.arguments()},
     __global real *tallies\
 </%def>
 
 <%def name="declare(recipe, lanes=1, space='__global')">
 ${types.declare(recipe.dtype, lanes)}
 ${activations.declare(recipe.dtype, lanes)}
-${losses.declare(recipe.output, recipe.loss, recipe.labels, space)}
+${losses.declare(recipe, space)}
+${losses.declare_slopes(recipe, space)}
 
 // `inputs` and `outputs` number the layer's first input and output among all the network's units.
 typedef struct { long fan_in, fan_out, stride, weights, biases, inputs, outputs; } Layer;
@@ -38,52 +38,13 @@ typedef struct {
     Settings settings;
     __global const Step *steps;
     uint key;
-    __global const real *x;
-    __global const int *columns;
-    __global const long *row_starts;
-    __global const real *y, *sample_weights;
-    __global const int *order;
+${samples.fields()}
 } Net;
 
 #define NET {(__global const Layer *)table, depth, state, size, *(__global const Settings *)settings, ${"\\"}
-             (__global const Step *)steps, key, x, columns, row_starts, y, sample_weights, order}
+             (__global const Step *)steps, key, ${samples.values()}}
 
-INLINE long row_at(const Net *net, const long position)
-{
-    return net->order ? net->order[position] : position;
-}
-
-INLINE real feature(const Net *net, const long row, const long k)
-{
-% if recipe.sparse:
-    long low = net->row_starts[row];
-    const long end = net->row_starts[row + 1];
-    for (long high = end; low < high;) {
-        const long middle = (low + high) / 2;
-        if (net->columns[middle] < k)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < end && net->columns[low] == k ? net->x[low] : 0;
-% else:
-    return net->x[row * net->layers[0].fan_in + k];
-% endif
-}
-
-INLINE real target(const Net *net, const long row, const long j, const long count)
-{
-% if recipe.labels:
-    return net->y[row] == (real)j ? 1 : 0;
-% else:
-    return net->y[row * count + j];
-% endif
-}
-
-INLINE real sample_weight(const Net *net, const long row)
-{
-    return net->sample_weights ? net->sample_weights[row] : 1;
-}
+${samples.declare(recipe)}
 
 % if recipe.dropout:
 ${draws.declare()}
@@ -149,14 +110,6 @@ INLINE vec descend(__global vec *w, const long apart, const Settings settings, c
     *first = g;  // for an optimiser on the host
 % endif
     return old * old * (decay * R(0.5));
-}
-
-// Adds to one slot of the epoch's loss. Compensated, since an epoch may have millions of batches.
-INLINE void tally(__global real *tallies, const long slot, const real value)
-{
-    const real sum = tallies[2 * slot], wanted = value + tallies[2 * slot + 1], total = sum + wanted;
-    tallies[2 * slot] = total;
-    tallies[2 * slot + 1] = wanted - (total - sum);
 }
 
 // Sums and clears the `parts` gradients of the parameters at `place`, and moves them.

@@ -3,6 +3,7 @@
 ## Activations and deltas are [unit][stride] with the samples of a chunk side by side, in the
 ## address space `space`; the pointers given to these functions are already at one sample.
 ## The parameters are read from `space` too.
+<%namespace name="group" file="group.mako"/>
 
 <%def name="declare(space)">
 INLINE real dot_strided(${space} const real *a, const long a_stride,
@@ -68,12 +69,7 @@ INLINE real descend_at(const Net *net, const Step step, const long place, const 
 ## Every item must get here.
 <%def name="tally_group(value)">\
     __local real partial[GROUP];
-    partial[get_local_id(0)] = ${value};
-    for (int reach = GROUP / 2; reach > 0; reach /= 2) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (get_local_id(0) < reach)
-            partial[get_local_id(0)] += partial[get_local_id(0) + reach];
-    }
+${group.sum("partial", value)}
     if (get_local_id(0) == 0)
         tally(tallies, get_group_id(0), partial[0]);
 </%def>

@@ -22,6 +22,14 @@ _PARAMETERS = {
     "dropout": "dropout",
     "patience": "n_iter_no_change",
     "target_loss": "target_loss",
+    "swarm_size": "swarm_size",
+    "inertia": "inertia",
+    "cognitive": "cognitive",
+    "social": "social",
+    "velocity_limit": "velocity_limit",
+    "weight_bounds": "weight_bounds",
+    "neighborhood": "neighborhood",
+    "loss": "loss",
     "seed": "random_state",
     "dtype": "dtype",
     "variant": "variant",
@@ -73,7 +81,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("network and training").add_argument
     add("--hidden", type=shared.counts, metavar="256,128", help="layer sizes (default: 100)")
     add("--activation", help="relu (default), tanh, logistic, softsign or identity")
-    add("--solver", help="adam (default), sgd, rprop or lbfgs")
+    add("--solver", help="adam (default), sgd, rprop, lbfgs or pso")
+    add("--loss", help="log_loss (default for classes), squared_error, or poisson for counts")
     add("--epochs", type=shared.count, metavar="N", help="at most this many (default: 200)")
     add("--batch-size", type=shared.count, metavar="N", help="default: 200")
     add("--learning-rate", type=float, metavar="R", help="default: 0.001")
@@ -84,7 +93,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--balanced", action="store_true", help="weight the classes equally")
     add("--seed", type=shared.seed, default=0, metavar="N", help="default: %(default)s")
     add("--dtype", choices=["float32", "float64"], help="default: float32")
-    add("--variant", help="auto (default), fused, gemm, sample or neuron")
+    add(
+        "--variant",
+        help="auto (default), gemm, fused, sample, neuron; for pso, gemm, vector, private, local",
+    )
+
+    add = parser.add_argument_group("particle swarm (--solver pso)").add_argument
+    add("--swarm-size", type=shared.count, metavar="N", help="default: 64")
+    add("--inertia", type=float, metavar="W", help="default: 0.729")
+    add("--cognitive", type=float, metavar="C", help="pull to its own best (default: 1.494)")
+    add("--social", type=float, metavar="C", help="pull to its neighbours' best (default: 1.494)")
+    add("--velocity-limit", type=float, metavar="V", help="default: 0.5; inf for none")
+    add(
+        "--weight-bounds",
+        type=float,
+        metavar="B",
+        help="keep weights in -B..B (default: no bounds)",
+    )
+    add("--neighborhood", choices=["global", "ring"], help="default: global")
 
 
 def run(options: argparse.Namespace) -> int:

@@ -4,9 +4,8 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import pairwise
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,27 +13,19 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state, column_or_1d
-from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
-from clnn.models import scaling, validation
+from clnn.models import parameters, scaling, validation
 from clnn.models.scaling import Scaler
 from clnn.models.validation import input_errors
-from clnn.ops.backprop import VARIANTS, predict
-from clnn.ops.network import ACTIVATIONS, Parameters, Recipe, Samples
+from clnn.ops.backprop import predict
+from clnn.ops.network import Parameters, Recipe, Samples
 from clnn.runtime.device import Device, require_dtype, require_room
 from clnn.runtime.selection import get_device
-from clnn.training.backprop import Batching, train
-from clnn.training.optimizers import SLOTS, Optimizer
-from clnn.training.progress import Progress, Rules, Standing, Stop
-from clnn.training.run import Watchers
-
-_FROM_ZERO = Interval(Real, 0, None, closed="left")
-_POSITIVE = Interval(Real, 0, None, closed="neither")
-_FRACTION = Interval(Real, 0, 1, closed="left")
-_COUNT = Interval(Integral, 1, None, closed="left")
-_FULL_BATCH = ("lbfgs", "rprop")
+from clnn.training import backprop, swarm
+from clnn.training.progress import Progress, Standing, Stop
+from clnn.training.run import Training, Watchers
 
 
 def has_partial_fit(model: "BaseMLP") -> bool:
@@ -46,38 +37,7 @@ def has_partial_fit(model: "BaseMLP") -> bool:
 class BaseMLP(BaseEstimator, ABC):
     """A multilayer perceptron. A subclass says how its targets are coded and scored."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "hidden_layer_sizes": ["array-like", _COUNT],
-        "activation": [StrOptions(set(ACTIVATIONS))],
-        "solver": [StrOptions(set(SLOTS))],
-        "alpha": [_FROM_ZERO],
-        "batch_size": [StrOptions({"auto"}), _COUNT],
-        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
-        "learning_rate_init": [_POSITIVE],
-        "power_t": [_FROM_ZERO],
-        "max_iter": [_COUNT],
-        "shuffle": ["boolean"],
-        "random_state": ["random_state"],
-        "tol": [_FROM_ZERO],
-        "verbose": ["verbose"],
-        "warm_start": ["boolean"],
-        "momentum": [Interval(Real, 0, 1, closed="both")],
-        "nesterovs_momentum": ["boolean"],
-        "early_stopping": ["boolean"],
-        "validation_fraction": [_FRACTION],
-        "beta_1": [_FRACTION],
-        "beta_2": [_FRACTION],
-        "epsilon": [_POSITIVE],
-        "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
-        "max_fun": [_COUNT],
-        "dropout": [_FRACTION],
-        "target_loss": [_FROM_ZERO, None],
-        "callback": [callable, None],
-        "scaling": [StrOptions(set(scaling.METHODS)), None],
-        "device": [str, Integral, Device, None],
-        "dtype": [StrOptions({"float32", "float64"}), type, np.dtype],
-        "variant": [StrOptions({"auto", *VARIANTS})],
-    }
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = parameters.CONSTRAINTS
 
     _x_scaler: Scaler | None
     _standing: Standing
@@ -124,31 +84,22 @@ class BaseMLP(BaseEstimator, ABC):
         before = dict(self.__dict__)
         try:
             with input_errors():
-                self._check_parameters(incremental)
+                self._validate_params()
+                parameters.check_together(self, incremental)
                 device = self._device()
                 first = not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
-                random = check_random_state(self.random_state)
+                random = self._random()
                 samples = self._samples(X, y, sample_weight, first, classes, incremental)
                 start = self._start(device, samples, first, incremental, random)
                 samples, validating = self._split(samples, held_out, random)
             own_set = held_out[0] is not None
-            rules = self._rules(own_set, incremental)
+            rules = parameters.rules(self, own_set, incremental)
             if (start.solver, start.watch) != (self.solver, rules.watch):
                 progress = replace(start.progress, best=math.inf, stale=0)
                 start = replace(start, progress=progress, solver=self.solver, watch=rules.watch)
-            self._adopt(
-                train(
-                    device,
-                    self._recipe(samples),
-                    self.variant,
-                    start,
-                    samples,
-                    self._batching(len(samples), random),
-                    Optimizer(**{f.name: getattr(self, f.name) for f in fields(Optimizer)}),
-                    rules,
-                    self._watchers(validating),
-                )
-            )
+            recipe, watchers = self._recipe(samples), self._watchers(validating)
+            training = Training(device, recipe, self.variant, start, samples, rules, watchers)
+            self._adopt(self._train(training, random))
         except BaseException:  # a fit that fails leaves the model as it was
             self.__dict__.clear()
             self.__dict__.update(before)
@@ -164,21 +115,21 @@ class BaseMLP(BaseEstimator, ABC):
             )
         return self
 
-    def _check_parameters(self, incremental: bool) -> None:
-        self._validate_params()
-        if self.early_stopping and incremental:
-            raise InputError("partial_fit does not support early_stopping=True")
-        if self.dropout and self.solver == "lbfgs":
-            raise InputError(
-                "dropout makes the loss random, which solver='lbfgs' cannot follow. "
-                "Use adam or sgd, or dropout=0."
-            )
+    def _train(self, training: Training, random: np.random.RandomState) -> Standing:
+        if self.solver == "pso":
+            weights = sum(array.size for arrays in training.start.parameters for array in arrays)
+            return swarm.train(training, parameters.swarm_options(self, weights, random))
+        batching = parameters.batching(self, len(training.samples), random)
+        return backprop.train(training, batching, parameters.optimizer(self))
 
     @property
     def _dtype(self) -> np.dtype:
-        if not any(self.dtype == known for known in ("float32", "float64", np.float32, np.float64)):
-            raise InputError(f"dtype must be float32 or float64; got {self.dtype!r}.")
-        return np.dtype(self.dtype)
+        return validation.float_dtype(self.dtype)
+
+    def _random(self) -> np.random.RandomState:
+        if self.random_state is None and self.solver == "pso":
+            return np.random.RandomState()  # only scikit-learn's solvers draw on NumPy's own
+        return check_random_state(self.random_state)
 
     def _device(self) -> Device:
         device = get_device(self.device)
@@ -203,10 +154,7 @@ class BaseMLP(BaseEstimator, ABC):
 
     def _converted(self, X: Any, y: Any, weights: np.ndarray | None) -> Samples:
         targets, weights = self._encode(y, weights)
-        if weights is not None:
-            weights = validation.finite(weights, None, self._dtype, "sample_weight")
-            if not weights.any():
-                raise InputError("Sample weights must contain at least one non-zero number.")
+        weights = validation.usable_weights(weights, self._dtype)
         X = validation.finite(X, self._x_scaler, self._dtype)
         return Samples(X, validation.finite(targets, None, self._dtype, "y"), weights)
 
@@ -218,7 +166,7 @@ class BaseMLP(BaseEstimator, ABC):
         incremental: bool,
         random: np.random.RandomState,
     ) -> Standing:
-        """Fresh weights, or the present ones. Only partial_fit keeps the optimiser's state."""
+        """Fresh weights or the present ones. Only partial_fit and pso keep the solver's state."""
         hidden = validation.hidden_sizes(self.hidden_layer_sizes)
         sizes = (samples.x.shape[1], *hidden, self.n_outputs_)
         weights = sum(a * b for a, b in pairwise(sizes))
@@ -233,9 +181,11 @@ class BaseMLP(BaseEstimator, ABC):
                 f"go on with {sizes}. Set warm_start=False and call fit."
             )
         progress = replace(start.progress, epochs=0)
-        if incremental and start.solver == self.solver:
+        if start.solver == self.solver and (incremental or self.solver == "pso"):
             return replace(start, progress=progress)
-        return replace(start, slots=[], progress=replace(progress, steps=0, rate=fresh.rate))
+        return replace(
+            start, slots=[], swarm=None, progress=replace(progress, steps=0, rate=fresh.rate)
+        )
 
     def _split(
         self, samples: Samples, held_out: tuple[Any, Any], random: np.random.RandomState
@@ -247,7 +197,7 @@ class BaseMLP(BaseEstimator, ABC):
         if X_val is not None:
             with input_errors("In X_val and y_val: "):
                 return samples, self._converted(*self._checked(X_val, y_val, reset=False), None)
-        if not self._stops_early:
+        if not parameters.stops_early(self):
             return samples, None
         parts = train_test_split(
             np.arange(len(samples), dtype=np.int32),
@@ -263,44 +213,9 @@ class BaseMLP(BaseEstimator, ABC):
             )
         return kept, held
 
-    @property
-    def _stops_early(self) -> bool:
-        return self.early_stopping and self.solver != "lbfgs"  # as in scikit-learn
-
-    def _rules(self, own_set: bool, incremental: bool) -> Rules:
-        watch = (
-            "validation_loss" if own_set else "validation_score" if self._stops_early else "loss"
-        )
-        # On the training loss, lbfgs has its own test for convergence.
-        patient = self.solver == "lbfgs" and not own_set
-        return Rules(
-            max_iter=1 if incremental else self.max_iter,
-            tol=self.tol,
-            patience=math.inf if patient else self.n_iter_no_change,
-            target_loss=self.target_loss,
-            watch=watch,
-            restores_best=watch != "loss" and not incremental,
-        )
-
-    def _batching(self, count: int, random: np.random.RandomState) -> Batching:
-        if self.solver in _FULL_BATCH:
-            size = count
-        elif self.batch_size == "auto":
-            size = 200
-        else:
-            size = int(self.batch_size)
-            if size > count:
-                warnings.warn(
-                    f"Got `batch_size` {size}, larger than the sample size {count}. "
-                    "It is going to be clipped.",
-                    stacklevel=4,
-                )
-        seed = int(random.randint(2**31)) if self.dropout else 0
-        return Batching(size, random if self.shuffle else None, seed)
-
     def _watchers(self, validating: Samples | None) -> Watchers:
         score: Callable[[np.ndarray], float] | None = None
-        if validating is not None and validating.y is not None and self._stops_early:
+        if validating is not None and validating.y is not None and parameters.stops_early(self):
             rows = slice(None) if validating.rows is None else validating.rows
             targets = validating.y[rows]
             weights = None if validating.weights is None else validating.weights[rows]
@@ -321,7 +236,7 @@ class BaseMLP(BaseEstimator, ABC):
             output=self.out_activation_,
             loss=self.loss,
             labels=self._exclusive,
-            solver="gradient" if self.solver == "lbfgs" else self.solver,
+            solver="gradient" if self.solver in ("lbfgs", "pso") else self.solver,
             dropout=bool(self.dropout),
             sparse=samples.sparse,
         )
@@ -383,9 +298,9 @@ def _initial_parameters(
     sizes: tuple[int, ...], activation: str, random: np.random.RandomState
 ) -> Parameters:
     """Glorot's uniform start, drawn in the order that gives scikit-learn's very weights."""
-    parameters = Parameters([], [])
+    drawn = Parameters([], [])
     for fan_in, fan_out in pairwise(sizes):
         bound = np.sqrt((2.0 if activation == "logistic" else 6.0) / (fan_in + fan_out))
-        parameters.coefs.append(random.uniform(-bound, bound, (fan_in, fan_out)))
-        parameters.intercepts.append(random.uniform(-bound, bound, fan_out))
-    return parameters
+        drawn.coefs.append(random.uniform(-bound, bound, (fan_in, fan_out)))
+        drawn.intercepts.append(random.uniform(-bound, bound, fan_out))
+    return drawn

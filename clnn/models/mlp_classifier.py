@@ -27,7 +27,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     ----------
     activation : also ``"softsign"``.
     solver : also ``"rprop"``, which takes the whole set as one batch. Its first step has the
-        length `learning_rate_init`.
+        length `learning_rate_init`. And ``"pso"``, a particle swarm.
     loss : ``"log_loss"``, or ``"squared_error"`` through logistic outputs.
     class_weight : a dict from class to weight, a list of them for multilabel data, or
         ``"balanced"``. It multiplies `sample_weight`.
@@ -35,9 +35,16 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     target_loss : stop once an epoch's training loss is at most this.
     callback : called with the model after each epoch; a true result stops training.
     scaling : ``"standard"`` or ``"minmax"`` to scale each feature as measured in the first fit.
+    swarm_size : the number of particles.
+    inertia, cognitive, social : how much of its velocity a particle keeps, and how hard it is
+        pulled to its own best position and to that of its neighbourhood.
+    velocity_limit : the most that a weight moves in one iteration, or None.
+    weight_bounds : for a swarm, a number b for -b..b, or (low, high), each a number or an array.
+    neighborhood : ``"global"``, or ``"ring"`` for a particle and the two beside it.
     device : see `clnn.get_device`.
     dtype : ``"float32"`` or ``"float64"``, for the weights and all arithmetic.
-    variant : the training kernels: ``"auto"``, ``"fused"``, ``"gemm"``, ``"sample"``, ``"neuron"``.
+    variant : the training kernels. ``"auto"``; for backprop ``"fused"``, ``"gemm"``, ``"sample"``
+        or ``"neuron"``; for a swarm ``"vector"``, ``"gemm"``, ``"private"`` or ``"local"``.
 
     Attributes
     ----------
@@ -82,6 +89,13 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         target_loss: float | None = None,
         callback: Callable[[Any], Any] | None = None,
         scaling: str | None = None,
+        swarm_size: int = 64,
+        inertia: float = 0.729,
+        cognitive: float = 1.494,
+        social: float = 1.494,
+        velocity_limit: float | None = 0.5,
+        weight_bounds: Any = None,
+        neighborhood: str = "global",
         device: DeviceSpec = None,
         dtype: Any = "float32",
         variant: str = "auto",

@@ -43,6 +43,8 @@ def save(model: Any, path: FilePath) -> None:
     arrays |= _named("weights", model._parameters())
     for number, slot in enumerate(standing.slots):
         arrays |= _named(f"state{number}", slot)
+    if standing.swarm is not None:
+        arrays["swarm"] = standing.swarm
     for name in _SCALERS:
         if (scaler := fitted.get(name)) is not None:
             arrays |= {f"{name[1:]}.shift": scaler.shift, f"{name[1:]}.scale": scaler.scale}
@@ -106,6 +108,7 @@ def _build(description: dict[str, Any], arrays: Arrays) -> BaseMLP:
             },
             description["solver"],
             description["watch"],
+            arrays.get("swarm"),
         )
     )
     model._parameters()  # checks that the shapes fit together

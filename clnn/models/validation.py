@@ -27,8 +27,7 @@ def input_errors(prefix: str = "") -> Iterator[None]:
 
 def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) -> Any:
     """`validate_data`, leaving numbers in their type: `finite` converts them in one copy."""
-    if scipy.sparse.issparse(x):
-        _require_sound_indices(x)
+    require_sound_indices(x)
     result = validate_data(
         estimator, x, y, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, **options
     )
@@ -38,9 +37,9 @@ def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) ->
     return result
 
 
-def _require_sound_indices(x: Any) -> None:
+def require_sound_indices(x: Any) -> None:
     """SciPy trusts a matrix's indices once it is built, and so would the kernels."""
-    if x.format in ("csr", "csc") and x.ndim == 2:
+    if scipy.sparse.issparse(x) and x.format in ("csr", "csc") and x.ndim == 2:
         type(x)((x.data, x.indices, x.indptr), x.shape).check_format(full_check=True)
 
 
@@ -64,6 +63,22 @@ def sample_weights(weights: Any, count: int) -> np.ndarray | None:
     if (weights < 0).any():
         raise InputError(f"sample_weight is negative in row {np.argmax(weights < 0)}.")
     return weights
+
+
+def usable_weights(weights: np.ndarray | None, dtype: np.dtype) -> np.ndarray | None:
+    """The final weights in the kernels' type."""
+    if weights is None:
+        return None
+    converted: np.ndarray = finite(weights, None, dtype, "sample_weight")
+    if not converted.any():
+        raise InputError("Sample weights must contain at least one non-zero number.")
+    return converted
+
+
+def float_dtype(dtype: Any) -> np.dtype:
+    if not any(dtype == known for known in ("float32", "float64", np.float32, np.float64)):
+        raise InputError(f"dtype must be float32 or float64; got {dtype!r}.")
+    return np.dtype(dtype)
 
 
 def hidden_sizes(value: Any) -> list[int]:

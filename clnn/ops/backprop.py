@@ -25,8 +25,6 @@ VARIANTS: dict[str, dict[str, Planner]] = {
 }
 _IS_SMALL = {"cpu": backprop_cpu.is_small, "gpu": backprop_gpu.is_small}
 
-_NO_OUTPUTS = np.empty((0, 0))
-
 
 def choose_variant(device: Device, sweep: Sweep) -> str:
     return "fused" if sweep.learning and _IS_SMALL[device.family](device, sweep) else "gemm"
@@ -42,7 +40,7 @@ class Result(NamedTuple):
     """What a pass sends back. It is filled in once the queue has been waited for."""
 
     tallies: np.ndarray
-    outputs: np.ndarray
+    outputs: np.ndarray = np.empty((0, 0))
 
     @property
     def loss(self) -> float:
@@ -118,7 +116,7 @@ class Learning(_Pass):
         steps[:, 1] = self._scale
         steps[:, 2] = self._scale * self._sizes / len(order)
         self.queue.write(self._steps, steps)
-        return Result(self._run(key), _NO_OUTPUTS)
+        return Result(self._run(key))
 
 
 class Evaluation(_Pass):
@@ -150,7 +148,7 @@ class Evaluation(_Pass):
     def enqueue(self, into: np.ndarray | None = None) -> Result:
         tallies = self._run()
         if self._outputs is None:
-            return Result(tallies, _NO_OUTPUTS)
+            return Result(tallies)
         outputs = np.empty(self._shape, self._dtype) if into is None else into
         self.queue.read_later(self._outputs, outputs)
         return Result(tallies, outputs)

@@ -17,7 +17,7 @@ ACTIVATIONS = ("identity", "logistic", "tanh", "relu", "softsign")
 _CHOICES = {
     "dtype": ("float32", "float64"),
     "activation": ACTIVATIONS,
-    "output": ("identity", "exp", "logistic", "softmax"),
+    "output": (*ACTIVATIONS, "exp", "softmax"),
     "loss": ("squared_error", "poisson", "log_loss"),
     "solver": ("sgd", "adam", "rprop", "gradient"),
 }
@@ -25,7 +25,7 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that is compiled into the backprop kernels. Sizes, row counts and rates are not.
+    """All that is compiled into a network's kernels. Sizes, row counts and rates are not.
 
     With `labels`, the targets are one column of class numbers instead of a row of outputs.
     The solver ``"gradient"`` moves nothing and leaves the gradient as its first state array.
@@ -170,10 +170,15 @@ class Samples:
 
 
 class DeviceNetwork:
-    """A network's parameters in device memory, followed by `slots` arrays of optimiser state."""
+    """In device memory: a network's parameters, `slots` arrays of optimiser state, then `tail`."""
 
     def __init__(
-        self, queue: Queue, recipe: Recipe, arrays: Sequence[Parameters], slots: int = 0
+        self,
+        queue: Queue,
+        recipe: Recipe,
+        arrays: Sequence[Parameters],
+        slots: int = 0,
+        tail: np.ndarray | None = None,
     ) -> None:
         self.queue = queue
         self.recipe = recipe
@@ -182,7 +187,9 @@ class DeviceNetwork:
         require_room(
             queue.device, (1 + slots) * self.layout.size * self.dtype.itemsize, "The network"
         )
-        self.state = queue.upload(self.layout.pack(arrays, 1 + slots))
+        self.arrays = 1 + slots
+        flat = self.layout.pack(arrays, self.arrays).ravel()
+        self.state = queue.upload(flat if tail is None else np.concatenate([flat, tail.ravel()]))
         self.arguments = {
             "table": queue.upload(np.array(self.layout.layers, np.int64)),
             "depth": len(self.layout.layers),

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+import numpy as np
+
 from clnn.ops.network import Parameters
 
 
@@ -36,13 +38,15 @@ class Progress:
     """The counters after a finished epoch.
 
     `best` is the lowest value of the watched curve, with a score negated, and `stale` counts the
-    epochs since it last fell by more than the tolerance. `steps` and `rate` are the optimiser's.
+    epochs since it last fell by more than the tolerance. `steps`, `rate` and `seed` are the
+    solver's.
     """
 
     epochs: int = 0
     samples_seen: int = 0
     steps: int = 0
     rate: float = 0.0
+    seed: int = 0
     best: float = math.inf
     stale: int = 0
 
@@ -56,7 +60,8 @@ class Progress:
 class Standing:
     """All that training starts from and hands back.
 
-    `slots` is the state of `solver`, and `curves` has a value per epoch under each watchable name.
+    The state of `solver` is in `slots`, or in `swarm`: positions, velocities and best positions,
+    as (3, particles, weights). `curves` has a value per epoch under each watchable name.
     """
 
     parameters: Parameters
@@ -65,4 +70,5 @@ class Standing:
     curves: dict[str, list[float]] = field(default_factory=dict)
     solver: str = ""
     watch: str = ""
+    swarm: np.ndarray | None = None
     stop: Stop | None = None

@@ -10,8 +10,9 @@ import numpy as np
 
 from clnn.errors import DivergenceError
 from clnn.ops.backprop import Evaluation, Result
-from clnn.ops.network import DeviceNetwork, Samples
+from clnn.ops.network import DeviceNetwork, Recipe, Samples
 from clnn.runtime.buffer import Buffer
+from clnn.runtime.device import Device
 from clnn.training.progress import Progress, Rules, Standing, Stop
 
 
@@ -23,6 +24,19 @@ class Watchers:
     score: Callable[[np.ndarray], float] | None = None
     callback: Callable[[Standing], Any] | None = None
     verbose: bool = False
+
+
+@dataclass(frozen=True)
+class Training:
+    """What one call of fit asks for, whatever its solver."""
+
+    device: Device
+    recipe: Recipe
+    variant: str
+    start: Standing
+    samples: Samples
+    rules: Rules
+    watchers: Watchers
 
 
 class _Mark(NamedTuple):
@@ -55,12 +69,14 @@ class Run:
     def __init__(
         self,
         network: DeviceNetwork,
-        start: Standing,
-        rules: Rules,
-        watchers: Watchers,
-        samples: Samples,
+        training: Training,
         data: dict[str, Any],
+        unpack_swarm: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> None:
+        """`data` is the training samples on the device, if validation may use the same."""
+        start, samples = training.start, training.samples
+        rules, watchers = training.rules, training.watchers
+        self._unpack_swarm = unpack_swarm
         self.network, self.rules, self._watchers, self._start = network, rules, watchers, start
         self._queue = queue = network.queue
         self._curves = {name: list(curve) for name, curve in start.curves.items()}
@@ -110,10 +126,16 @@ class Run:
         """Take in a finished epoch, with the solver's counters already moved on. Say if it ends."""
         rules, watchers = self.rules, self._watchers
         values = {"loss": loss}
+        if not math.isfinite(loss):
+            raise self._diverged(progress.epochs + 1)
         if checks.validation:
             values["validation_loss"] = checks.validation.loss
-        if not all(map(math.isfinite, values.values())):
-            raise diverged(progress.epochs + 1, self.network.dtype)
+            if not math.isfinite(checks.validation.loss):
+                raise DivergenceError(
+                    f"The validation loss is not finite in epoch {progress.epochs + 1}: training "
+                    "diverged, or the validation data is far larger than the training data. "
+                    "Scale the inputs and targets, or lower learning_rate_init."
+                )
         if checks.validation and watchers.score:
             values["validation_score"] = watchers.score(checks.validation.outputs)
         for name, value in values.items():
@@ -147,15 +169,20 @@ class Run:
 
     def outcome(self, stop: Stop) -> Standing:
         """The best epoch's state if the rules restore it, else the last finished one's."""
-        arrays = self._queue.read(self._mark.best).reshape(-1, self.network.layout.size)
+        state, end = (
+            self._queue.read(self._mark.best),
+            self.network.arrays * self.network.layout.size,
+        )
+        arrays = state[:end].reshape(self.network.arrays, -1)
         if not np.isfinite(arrays).all():
-            raise diverged(self.progress.epochs, self.network.dtype)
+            raise self._diverged(self.progress.epochs)
+        swarm = self._unpack_swarm(state[end:]) if self._unpack_swarm else None
         if self._watchers.verbose:
             print(f"Training {'was ' if stop is Stop.INTERRUPT else ''}{stop.value}.")
         # An interrupted epoch may have reached some of the curves.
         for name, curve in self._curves.items():
             del curve[len(self._start.curves.get(name, ())) + self.progress.epochs :]
-        return replace(self._standing(arrays), stop=stop)
+        return replace(self._standing(arrays), swarm=swarm, stop=stop)
 
     def _standing(self, arrays: np.ndarray) -> Standing:
         parameters, *slots = map(self.network.layout.unpack, arrays)
@@ -167,9 +194,14 @@ class Run:
             curves=self._curves,
         )
 
-
-def diverged(epoch: int, dtype: np.dtype) -> DivergenceError:
-    return DivergenceError(
-        f"Training diverged in epoch {epoch}: the {dtype} loss or weights became non-finite. "
-        'Scale the inputs and targets (scaling="standard" does), or lower learning_rate_init.'
-    )
+    def _diverged(self, epoch: int) -> DivergenceError:
+        dtype, advice = self.network.dtype, 'Scale the inputs and targets (scaling="standard" does)'
+        if self._unpack_swarm:  # its loss is the best that any particle has had
+            return DivergenceError(
+                f"No particle of the swarm has a finite loss in {dtype}. "
+                f"{advice}, or narrow weight_bounds."
+            )
+        return DivergenceError(
+            f"Training diverged in epoch {epoch}: the {dtype} loss or weights became non-finite. "
+            f"{advice}, or lower learning_rate_init."
+        )

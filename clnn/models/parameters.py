@@ -1,0 +1,151 @@
+"""An estimator's parameters: what each may be, and the training options that follow from them."""
+
+import math
+import warnings
+from dataclasses import fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, Options, StrOptions
+
+from clnn.errors import InputError
+from clnn.models import scaling
+from clnn.ops import backprop, fitness_plans
+from clnn.ops.network import ACTIVATIONS
+from clnn.ops.swarm import Motion
+from clnn.runtime.device import Device
+from clnn.training.backprop import Batching
+from clnn.training.optimizers import SLOTS, Optimizer
+from clnn.training.progress import Rules
+from clnn.training.swarm import SwarmOptions
+
+_FROM_ZERO = Interval(Real, 0, None, closed="left")
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+_FRACTION = Interval(Real, 0, 1, closed="left")
+_COUNT = Interval(Integral, 1, None, closed="left")
+_FULL_BATCH = ("lbfgs", "rprop")
+
+CONSTRAINTS: dict[str, list[Any]] = {
+    "hidden_layer_sizes": ["array-like", _COUNT],
+    "activation": [StrOptions(set(ACTIVATIONS))],
+    "solver": [StrOptions({*SLOTS, "pso"})],
+    "alpha": [_FROM_ZERO],
+    "batch_size": [StrOptions({"auto"}), _COUNT],
+    "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
+    "learning_rate_init": [_POSITIVE],
+    "power_t": [_FROM_ZERO],
+    "max_iter": [_COUNT],
+    "shuffle": ["boolean"],
+    "random_state": ["random_state"],
+    "tol": [_FROM_ZERO],
+    "verbose": ["verbose"],
+    "warm_start": ["boolean"],
+    "momentum": [Interval(Real, 0, 1, closed="both")],
+    "nesterovs_momentum": ["boolean"],
+    "early_stopping": ["boolean"],
+    "validation_fraction": [_FRACTION],
+    "beta_1": [_FRACTION],
+    "beta_2": [_FRACTION],
+    "epsilon": [_POSITIVE],
+    "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
+    "max_fun": [_COUNT],
+    "dropout": [_FRACTION],
+    "target_loss": [_FROM_ZERO, None],
+    "callback": [callable, None],
+    "scaling": [StrOptions(set(scaling.METHODS)), None],
+    "device": [str, Integral, Device, None],
+    "dtype": [StrOptions({"float32", "float64"}), type, np.dtype],
+    "variant": [StrOptions({"auto", *backprop.VARIANTS, *fitness_plans.VARIANTS})],
+    "swarm_size": [_COUNT],
+    "inertia": [_FROM_ZERO],
+    "cognitive": [_FROM_ZERO],
+    "social": [_FROM_ZERO],
+    "velocity_limit": [_POSITIVE, Options(Real, {np.inf}), None],
+    "weight_bounds": [_POSITIVE, Options(Real, {np.inf}), "array-like", None],
+    "neighborhood": [StrOptions({"global", "ring"})],
+}
+
+
+def check_together(model: Any, incremental: bool) -> None:
+    """Refuse parameters that are each valid but do not go together."""
+    if model.early_stopping and incremental:
+        raise InputError("partial_fit does not support early_stopping=True")
+    if model.dropout and model.solver in ("lbfgs", "pso"):
+        raise InputError(
+            f"dropout makes the loss random, which solver={model.solver!r} cannot follow. "
+            "Use adam or sgd, or dropout=0."
+        )
+    variants = ["auto", *(fitness_plans if model.solver == "pso" else backprop).VARIANTS]
+    if model.variant not in variants:
+        raise InputError(
+            f"solver={model.solver!r} has variants {', '.join(variants)}; got {model.variant!r}."
+        )
+
+
+def stops_early(model: Any) -> bool:
+    return bool(model.early_stopping) and model.solver != "lbfgs"  # as in scikit-learn
+
+
+def rules(model: Any, own_set: bool, incremental: bool) -> Rules:
+    watch = "validation_loss" if own_set else "validation_score" if stops_early(model) else "loss"
+    # On the training loss, lbfgs has its own test for convergence.
+    patient = model.solver == "lbfgs" and not own_set
+    return Rules(
+        max_iter=1 if incremental else model.max_iter,
+        tol=model.tol,
+        patience=math.inf if patient else model.n_iter_no_change,
+        target_loss=model.target_loss,
+        watch=watch,
+        restores_best=watch != "loss" and not incremental,
+    )
+
+
+def optimizer(model: Any) -> Optimizer:
+    return Optimizer(**{field.name: getattr(model, field.name) for field in fields(Optimizer)})
+
+
+def batching(model: Any, count: int, random: np.random.RandomState) -> Batching:
+    if model.solver in _FULL_BATCH:
+        size = count
+    elif model.batch_size == "auto":
+        size = 200
+    else:
+        size = int(model.batch_size)
+        if size > count:
+            warnings.warn(
+                f"Got `batch_size` {size}, larger than the sample size {count}. "
+                "It is going to be clipped.",
+                stacklevel=5,
+            )
+    seed = int(random.randint(2**31)) if model.dropout else 0
+    return Batching(size, random if model.shuffle else None, seed)
+
+
+def swarm_options(model: Any, weights: int, random: np.random.RandomState) -> SwarmOptions:
+    limit = model.velocity_limit or math.inf
+    motion = Motion(
+        model.inertia, model.cognitive, model.social, limit, model.neighborhood == "ring"
+    )
+    bounds = _bounds(model.weight_bounds, weights)
+    return SwarmOptions(
+        int(model.swarm_size), motion, bounds, model.alpha, int(random.randint(2**31))
+    )
+
+
+def _bounds(given: Any, weights: int) -> np.ndarray:
+    """The least and the greatest value of each weight."""
+    if given is None or isinstance(given, Real):
+        reach = math.inf if given is None else float(given)
+        given = (-reach, reach)
+    try:
+        low, high = (np.broadcast_to(np.asarray(side, np.float64), weights) for side in given)
+    except (TypeError, ValueError):
+        raise InputError(
+            "weight_bounds must be a number b, for -b..b, or (low, high), each a number or one for "
+            f"each of the {weights} weights."
+        ) from None
+    if not (valid := (low <= high) & (low < np.inf) & (high > -np.inf)).all():
+        at = np.argmin(valid)
+        raise InputError(f"weight_bounds leaves weight {at} no value: {low[at]}..{high[at]}.")
+    return np.array([low, high])

@@ -1,0 +1,176 @@
+"""A network's error as the objective of any population-based optimiser."""
+
+from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import scipy.sparse
+from sklearn.utils import check_array
+
+from clnn.errors import InputError
+from clnn.models import validation
+from clnn.ops.fitness import Fitness, from_position
+from clnn.ops.fitness_plans import VARIANTS, Job, plan
+from clnn.ops.network import ACTIVATIONS, Recipe, Samples
+from clnn.runtime.device import require_dtype
+from clnn.runtime.queue import Queue
+from clnn.runtime.selection import DeviceSpec, get_device
+
+
+class SwarmFitness:
+    """Evaluates many weight vectors of one network on the same samples.
+
+    Call it with positions of shape (particles, n_weights) to get each particle's mean squared
+    error. A position holds, layer after layer, the (fan_in, fan_out) weights by row, then that
+    layer's biases. The samples are copied to the device once, here.
+
+    Parameters
+    ----------
+    layer_sizes : the units of every layer, from the inputs to the outputs.
+    X, Y : the inputs, dense or sparse, and the wanted outputs; a row for each sample.
+    activation : ``"logistic"``, ``"tanh"``, ``"relu"``, ``"softsign"`` or ``"identity"``.
+    output_activation : the same, or ``"softmax"``.
+    loss : ``"squared_error"``, averaged over samples and outputs; or ``"log_loss"``, averaged over
+        samples, for logistic or softmax outputs.
+    sample_weight : each sample's weight in that average.
+    device : see `clnn.get_device`.
+    dtype : ``"float32"`` or ``"float64"``, for the arithmetic.
+    variant : ``"auto"``, ``"vector"``, ``"gemm"``, ``"private"`` or ``"local"``.
+
+    Attributes
+    ----------
+    n_weights : the length of a position.
+    """
+
+    def __init__(
+        self,
+        layer_sizes: Sequence[int],
+        X: Any,
+        Y: Any,
+        *,
+        activation: str = "logistic",
+        output_activation: str = "logistic",
+        loss: str = "squared_error",
+        sample_weight: Any = None,
+        device: DeviceSpec = None,
+        dtype: Any = "float32",
+        variant: str = "auto",
+    ) -> None:
+        sizes = list(layer_sizes) if np.iterable(layer_sizes) else []
+        if len(sizes) < 2 or not all(isinstance(n, Integral) and int(n) > 0 for n in sizes):
+            raise InputError(
+                "layer_sizes must be two or more positive whole numbers, from the inputs to the "
+                f"outputs; got {layer_sizes!r}."
+            )
+        self._options = {
+            "activation": _choice("activation", activation, ACTIVATIONS),
+            "output_activation": _choice(
+                "output_activation", output_activation, (*ACTIVATIONS, "softmax")
+            ),
+            "loss": _choice("loss", loss, ("squared_error", "log_loss")),
+            "variant": _choice("variant", variant, ("auto", *VARIANTS)),
+            "dtype": validation.float_dtype(dtype),
+            "device": device,
+        }
+        self._sizes, self._variant = tuple(map(int, sizes)), variant
+        self._dtype = validation.float_dtype(dtype)
+        with validation.input_errors():
+            self._samples = samples = self._checked(X, Y, sample_weight)
+        if loss == "log_loss" and output_activation not in ("logistic", "softmax"):
+            raise InputError("loss='log_loss' needs output_activation='logistic' or 'softmax'.")
+        self._device = get_device(device)
+        require_dtype(self._device, self._dtype)
+        recipe = Recipe(
+            self._dtype.name,
+            activation,
+            output_activation,
+            loss,
+            False,
+            "gradient",
+            False,
+            samples.sparse,
+        )
+        self._job = partial(Job, recipe, self._sizes, rows=len(samples))
+        self.n_weights = self._job(1).weights
+        plan(self._device, self._job(1), variant)  # refuses now what the variant cannot hold
+        # The kernels' squared error is scikit-learn's, which is halved.
+        self._scale = (2 if loss == "squared_error" else 1) / samples.total_weight()
+        with Queue(self._device) as queue:
+            self._data = samples.share(queue) | {"order": None}
+
+    def _checked(self, X: Any, Y: Any, sample_weight: Any) -> Samples:
+        """Copies in the kernels' layout: the caller's later changes must not reach the device."""
+        validation.require_sound_indices(X)
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+        Y = check_array(Y, ensure_2d=False, ensure_all_finite=False, input_name="Y")
+        Y = Y.reshape(len(Y), -1)
+        if (X.shape[1], Y.shape[1]) != (self._sizes[0], self._sizes[-1]) or X.shape[0] != len(Y):
+            raise InputError(
+                f"X has shape {X.shape} and Y {Y.shape}; layers of {self._sizes} need "
+                f"(samples, {self._sizes[0]}) and (samples, {self._sizes[-1]})."
+            )
+        x, y = validation.finite(X, None, self._dtype), validation.finite(Y, None, self._dtype, "Y")
+        if self._options["loss"] == "log_loss" and (y.min() < 0 or y.max() > 1):
+            raise InputError(f"loss='log_loss' needs Y within 0..1, not {y.min()}..{y.max()}.")
+        weights = validation.usable_weights(
+            validation.sample_weights(sample_weight, len(y)), self._dtype
+        )
+        x = x.copy() if scipy.sparse.issparse(x) or x is X else x
+        return Samples(x, y.copy(), None if weights is None else weights.copy())
+
+    def __call__(self, positions: npt.ArrayLike) -> Any:
+        """Each particle's loss in float64, or infinity where that is not finite.
+
+        A single position gives a single number.
+        """
+        rows = self._positions(positions)
+        if not len(rows):
+            return np.empty(0)
+        with Queue(self._device) as queue:
+            job, result = self._job(len(rows)), queue.empty(len(rows), self._dtype)
+            Fitness(
+                queue,
+                job,
+                self._variant,
+                self._data,
+                queue.share(rows),
+                self.n_weights,
+                self._scale,
+            ).enqueue(result)
+            losses = queue.read(result).astype(np.float64)
+        return losses if np.ndim(positions) == 2 else float(losses[0])
+
+    def unpack(self, position: npt.ArrayLike) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """One position as scikit-learn's `coefs_` and `intercepts_`."""
+        if np.shape(position) != (self.n_weights,):
+            raise InputError(f"A position has shape {(self.n_weights,)}, not {np.shape(position)}.")
+        coefs, intercepts = from_position(np.array(position), self._sizes)
+        return coefs, intercepts
+
+    def _positions(self, positions: npt.ArrayLike) -> np.ndarray:
+        with validation.input_errors("positions: "):
+            array = np.asarray(positions)
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"positions must be real numbers, not {array.dtype}.")
+        if array.ndim not in (1, 2) or array.shape[-1] != self.n_weights:
+            turned = array.ndim == 2 and len(array) == self.n_weights
+            raise InputError(
+                f"positions has shape {array.shape}; this network needs (particles, "
+                f"{self.n_weights}).{' Pass its transpose.' * turned}"
+            )
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(array.reshape(-1, self.n_weights), self._dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the samples, not the device's buffers."""
+        x, y, weights = self._samples.x, self._samples.y, self._samples.weights
+        return partial(type(self), **self._options, sample_weight=weights), (self._sizes, x, y)
+
+
+def _choice(name: str, value: Any, known: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in known:
+        raise InputError(f"{name} must be one of {', '.join(known)}; got {value!r}.")
+    return value

@@ -1,0 +1,84 @@
+"""The loss of many networks of one shape on the same samples. See lib/fitness.mako."""
+
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from clnn.ops.fitness_plans import Job, Scratch, plan
+from clnn.ops.network import Parameters
+from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.queue import Queue
+
+
+def layer_table(sizes: tuple[int, ...]) -> list[tuple[int, int, int, int]]:
+    """For each layer: fan-in, fan-out, and where its weights and its biases begin in a position."""
+    starts = accumulate(((a + 1) * b for a, b in pairwise(sizes)), initial=0)
+    return [(a, b, at, at + a * b) for (a, b), at in zip(pairwise(sizes), starts, strict=False)]
+
+
+def to_position(parameters: Parameters) -> np.ndarray:
+    return np.concatenate(
+        [part.ravel() for layer in zip(*parameters, strict=True) for part in layer]
+    )
+
+
+def from_position(position: np.ndarray, sizes: tuple[int, ...]) -> Parameters:
+    layers = layer_table(sizes)
+    return Parameters(
+        [position[weights:biases].reshape(a, b) for a, b, weights, biases in layers],
+        [position[biases : biases + b] for _, b, _, biases in layers],
+    )
+
+
+class Fitness:
+    """A job bound to its buffers. A fitness is `scale` · (the summed losses + the L2 penalty).
+
+    `data` is what `Samples.share` gives, with the buffer of their rows, or None, as ``"order"``.
+    Positions are `stride` elements apart in `positions`.
+    """
+
+    def __init__(
+        self,
+        queue: Queue,
+        job: Job,
+        variant: str,
+        data: dict[str, Any],
+        positions: Buffer,
+        stride: int,
+        scale: float,
+        alpha: float = 0.0,
+    ) -> None:
+        self._queue, self._particles, dtype = queue, job.particles, positions.dtype
+        self._plan, program = queue.fitted(lambda limits: plan(limits, job, variant))
+        self._scratch = [queue.empty(size, dtype) for size in self._plan.scratch]
+        arguments = data | self._resolved(self._plan.arguments)
+        arguments |= {
+            "table": queue.upload(np.array(layer_table(job.sizes), np.int64)),
+            "depth": len(job.sizes) - 1,
+            "positions": positions,
+            "stride": stride,
+            "particles": job.particles,
+            "tallies": queue.upload(np.zeros(2 * job.particles * self._plan.parts, dtype)),
+            "parts": self._plan.parts,
+            "room": Local(self._plan.group_size),
+            "scale": scale,
+            "alpha": alpha,
+        }
+        self._calls = {
+            name: queue.bind(kernel, self._plan.group_size, **arguments)
+            for name, kernel in program.kernels.items()
+        }
+
+    def _resolved(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: self._scratch[value.number] if isinstance(value, Scratch) else value
+            for name, value in arguments.items()
+        }
+
+    def enqueue(self, fitness: Buffer, offset: int = 0) -> None:
+        """Fill `fitness` for the positions that begin at `offset`."""
+        for kernel, groups, seconds, own in self._plan.launches():
+            call = self._calls[kernel]
+            self._queue.launch(call, groups, seconds, offset=offset, **self._resolved(own))
+        self._queue.launch(self._calls["finish"], self._particles, offset=offset, fitness=fitness)

@@ -1,0 +1,248 @@
+"""The variants of swarm fitness: for a device and a job, the kernels, their sizes and launches."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import asdict, dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clnn.errors import InputError, format_bytes
+from clnn.ops import tiles
+from clnn.ops.network import Recipe
+from clnn.ops.sweep import SCRATCH_BYTES
+from clnn.ops.tiles import CpuTile, ceil_div, round_up
+from clnn.runtime.buffer import Local
+from clnn.runtime.device import Device, lanes
+from clnn.runtime.queue import SLICE_SECONDS
+
+_PRIVATE_BYTES = 16 * 1024  # for one work-item
+_STACK_BYTES = 256 * 1024  # for one work-group, whose private arrays a CPU keeps on one stack
+_MOST_TALLIES = 2**16
+_LOCAL_RESERVE = 64  # bytes of local memory that some drivers keep for themselves
+_PAPER_SLOWNESS = 30  # against the tuned kernels, roughly; it only paces the queue
+_GEMM_ROWS = 128  # samples that share one packing of a CPU's weights
+_WIDE_LAYER = 2**16  # weights in one layer, from which packing them pays on a CPU
+
+
+@dataclass(frozen=True)
+class Job:
+    """`particles` networks with layers of these `sizes`, each on `rows` samples."""
+
+    recipe: Recipe
+    sizes: tuple[int, ...]
+    particles: int
+    rows: int
+
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.recipe.dtype).itemsize
+
+    @property
+    def weights(self) -> int:
+        return sum((a + 1) * b for a, b in pairwise(self.sizes))
+
+    def seconds(self, device: Device, rows: int) -> float:
+        """Roughly how long this many rows take on the tuned kernels."""
+        flops = 2 * self.weights + 20 * sum(self.sizes[1:])
+        return tiles.rough_seconds(device, flops * rows * self.particles)
+
+
+class Launch(NamedTuple):
+    """A kernel's name, its work-groups, its rough time, and the arguments that are its own."""
+
+    kernel: str
+    groups: int
+    seconds: float
+    arguments: dict[str, Any]
+
+
+class Scratch(NamedTuple):
+    """An argument that stands for the `number`-th working buffer."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each particle has `parts` tallies. `scratch` lists the sizes of the working buffers."""
+
+    template: str
+    parameters: dict[str, Hashable]
+    group_size: int
+    parts: int
+    launches: Callable[[], Iterator[Launch]]
+    arguments: dict[str, Any] = field(default_factory=dict)
+    scratch: tuple[int, ...] = ()
+
+
+def _parameters(job: Job, **more: Hashable) -> dict[str, Hashable]:
+    return {"dtype": job.recipe.dtype, "recipe": job.recipe, **more}
+
+
+def _slice_rows(device: Device, job: Job, unit: int, slowness: float = 1) -> int:
+    """The rows, in whole `unit`s, that take about one slice of the queue's time."""
+    return unit * max(1, int(SLICE_SECONDS / (slowness * job.seconds(device, unit))))
+
+
+def _by_rows(
+    device: Device, job: Job, groups: int, span: int, slowness: float = 1
+) -> Callable[[], Iterator[Launch]]:
+    """The kernel `evaluate`, on `span` rows at a time."""
+
+    def launches() -> Iterator[Launch]:
+        for first in range(0, job.rows, span):
+            last = min(first + span, job.rows)
+            seconds = slowness * job.seconds(device, last - first)
+            yield Launch("evaluate", groups, seconds, {"first": first, "last": last})
+
+    return launches
+
+
+def _private_width(job: Job) -> int:
+    """Compiled in, so rounded up: similar networks share a build."""
+    return max(16, 1 << (max(job.sizes) - 1).bit_length())
+
+
+def plan_private(device: Device, job: Job) -> Plan:
+    width = _private_width(job)
+    needed = 2 * width * job.itemsize
+    if needed > _PRIVATE_BYTES:
+        raise InputError(
+            f'variant "private" needs {format_bytes(2 * max(job.sizes) * job.itemsize)} of private '
+            f"memory a work-item for this network; {format_bytes(_PRIVATE_BYTES)} is the most that "
+            'is safe. Use variant="auto".'
+        )
+    size = tiles.group_size(device, min(64, _STACK_BYTES // needed))
+    rows = min(job.rows, _slice_rows(device, job, size, _PAPER_SLOWNESS))
+    parts = max(1, min(ceil_div(rows, size), _MOST_TALLIES // job.particles))
+    launches = _by_rows(device, job, job.particles * parts, parts * size, _PAPER_SLOWNESS)
+    return Plan("fitness_private", _parameters(job, width=width), size, parts, launches)
+
+
+def _local_bytes(job: Job, group: int) -> int:
+    """The paper's 4 · (Nw + 2 · G · Wmax), for any size of element."""
+    return job.itemsize * (job.weights + 2 * group * max(job.sizes))
+
+
+def _local_group(device: Device, job: Job) -> int:
+    """The largest G that fits, or 0."""
+    size = tiles.group_size(device)
+    while size and _local_bytes(job, size) + _LOCAL_RESERVE > device.local_memory:
+        size //= 2
+    return size
+
+
+def plan_local(device: Device, job: Job) -> Plan:
+    size = _local_group(device, job)
+    if not size:
+        raise InputError(
+            f'variant "local" needs {format_bytes(_local_bytes(job, 1) + _LOCAL_RESERVE)} of local '
+            f"memory for this network; the device has {format_bytes(device.local_memory)}. "
+            'Use variant="auto".'
+        )
+    parts = min(ceil_div(8 * device.compute_units, job.particles), ceil_div(job.rows, size))
+    # An item sums its samples' losses plainly, so it takes only so many in one launch.
+    span = min(_slice_rows(device, job, parts * size, _PAPER_SLOWNESS), 512 * parts * size)
+    width = max(job.sizes)
+    memory = {"w": Local(job.weights), "size": job.weights, "acts": Local(2 * size * width)}
+    launches = _by_rows(device, job, job.particles * parts, span, _PAPER_SLOWNESS)
+    return Plan("fitness_local", _parameters(job), size, parts, launches, memory | {"width": width})
+
+
+INL = 0
+VT = (3, 4)
+ITEMS = 4
+
+
+def plan_vector(device: Device, job: Job) -> Plan:
+    # Networks for a swarm are narrow, so the tile is low and long.
+    tile = CpuTile(lanes(device, np.dtype(job.recipe.dtype)), rows=VT[0], vectors=VT[1])
+    return _plan_cpu(device, job, tile, tile.panel, packs=False)
+
+
+def plan_gemm_cpu(device: Device, job: Job) -> Plan:
+    tile = tiles.cpu_tile(device, np.dtype(job.recipe.dtype))
+    room = SCRATCH_BYTES // (device.compute_units * 4 * max(job.sizes) * job.itemsize)
+    capacity = round_up(max(1, min(_GEMM_ROWS, job.rows, room)), tile.panel)
+    return _plan_cpu(device, job, tile, capacity, packs=True)
+
+
+def _plan_cpu(device: Device, job: Job, tile: CpuTile, capacity: int, packs: bool) -> Plan:
+    width = max(job.sizes[1:])
+    area = capacity * (1 + job.sizes[0] + job.sizes[-1] + 2 * width)
+    area = round_up(area + tile.rows * max(job.sizes), 64)
+    # Several items a thread let one that starts late, or runs slowly, take fewer.
+    room = min(SCRATCH_BYTES, device.max_buffer) // (area * job.itemsize)
+    items = max(1, min(ITEMS * device.compute_units, room))
+    span = min(job.rows, _slice_rows(device, job, capacity))
+    # Cutting by samples gathers each only once, but needs enough chunks to come out even.
+    chunks = ceil_div(span, capacity)
+    parts = items if chunks >= 4 * items else max(1, min(items // job.particles, chunks))
+    groups = parts * min(items // parts, job.particles)
+    arguments = {"scratch": Scratch(0), "area": area, "width": width, "capacity": capacity}
+    parameters = _parameters(job, **asdict(tile), packs=packs, inl=INL)
+    launches = _by_rows(device, job, groups, span)
+    return Plan("fitness_cpu", parameters, 1, parts, launches, arguments, (groups * area,))
+
+
+def plan_gemm_gpu(device: Device, job: Job) -> Plan:
+    width = max(job.sizes[1:])
+    tile = tiles.gpu_tile(device, np.dtype(job.recipe.dtype), width, 2**16, max_block=4)
+    # The scratch holds two layers' activations for so many pairs of particle and sample.
+    pairs = max(1, min(SCRATCH_BYTES // 2, device.max_buffer) // (width * job.itemsize))
+    block = max(1, min(job.particles, pairs // min(job.rows, 4 * tile.size)))
+    capacity = min(job.rows, pairs // block, _slice_rows(device, job, 4 * tile.size))
+    if tile.size < capacity < job.rows:
+        capacity -= capacity % tile.size
+    parts = ceil_div(capacity, tile.group_size)
+
+    def launches() -> Iterator[Launch]:
+        for first_particle in range(0, job.particles, block):
+            particles = min(block, job.particles - first_particle)
+            for first in range(0, job.rows, capacity):
+                count = min(capacity, job.rows - first)
+                chunk = {"first_particle": first_particle, "first": first, "count": count}
+                for index, fan_out in enumerate(job.sizes[1:]):
+                    sides = {"in": Scratch(1 - index % 2), "out": Scratch(index % 2), "l": index}
+                    yield Launch(
+                        "forward", particles * tile.groups(fan_out, count), 0, chunk | sides
+                    )
+                seconds = job.seconds(device, count) * particles / job.particles
+                yield Launch("score", particles * parts, seconds, chunk | {"in": sides["out"]})
+
+    return Plan(
+        "fitness_gemm_gpu",
+        _parameters(job, tile=tile),
+        tile.group_size,
+        parts,
+        launches,
+        {"width": width, "capacity": capacity},
+        (block * width * capacity,) * 2,
+    )
+
+
+# Variant: its planner for each family of kernels.
+VARIANTS: dict[str, dict[str, Callable[[Device, Job], Plan]]] = {
+    "private": {"cpu": plan_private, "gpu": plan_private},
+    "local": {"cpu": plan_local, "gpu": plan_local},
+    "vector": {"cpu": plan_vector, "gpu": plan_vector},
+    "gemm": {"cpu": plan_gemm_cpu, "gpu": plan_gemm_gpu},
+}
+
+
+def choose_variant(device: Device, job: Job) -> str:
+    if device.family == "cpu":
+        wide = max(a * b for a, b in pairwise(job.sizes)) >= _WIDE_LAYER
+        return "gemm" if wide else "vector"
+    # From the paper, not yet from a GPU: local memory wins while whole warps fit in it. A layer
+    # that fills half a tile is better off as a product, which reuses what it loads.
+    if max(job.sizes) < 32:
+        return "local" if _local_group(device, job) >= min(64, device.max_group_size) else "private"
+    return "gemm"
+
+
+def plan(device: Device, job: Job, variant: str = "auto") -> Plan:
+    if variant == "auto":
+        variant = choose_variant(device, job)
+    return VARIANTS[variant][device.family](device, job)

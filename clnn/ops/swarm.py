@@ -1,0 +1,162 @@
+"""A particle swarm in device memory, and one iteration of it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clnn.errors import InputError
+from clnn.ops import tiles
+from clnn.ops.backprop import Result
+from clnn.ops.fitness import Fitness, from_position, to_position
+from clnn.ops.fitness_plans import Job
+from clnn.ops.network import DeviceNetwork, Parameters, Recipe, Samples
+from clnn.runtime.buffer import Local
+from clnn.runtime.device import Device, lanes, require_room
+from clnn.runtime.queue import Queue
+
+
+class Motion(NamedTuple):
+    """How particles move, under the kernel's names."""
+
+    inertia: float
+    cognitive: float
+    social: float
+    velocity_limit: float
+    ring: bool
+
+
+@dataclass(frozen=True)
+class _Plan:
+    parameters: dict[str, Hashable]
+    group_size: int
+    template = "swarm"
+
+
+def _lanes(device: Device, dtype: np.dtype) -> int:
+    return lanes(device, dtype) if device.family == "cpu" else 1
+
+
+def _plan(device: Device, dtype: np.dtype) -> _Plan:
+    size = 1 if device.family == "cpu" else tiles.group_size(device)
+    return _Plan({"dtype": dtype.name, "lanes": _lanes(device, dtype)}, size)
+
+
+class Swarm:
+    """The swarm lies behind its `network`'s parameters, so one snapshot holds both.
+
+    `earlier` is a swarm to go on from: its positions, velocities and bests, as
+    (3, particles, weights). Without it, particle 0 starts at `parameters` and the rest at random.
+    `bounds` is the least and the greatest value of each weight, as (2, weights).
+    """
+
+    def __init__(
+        self,
+        queue: Queue,
+        recipe: Recipe,
+        variant: str,
+        samples: Samples,
+        alpha: float,
+        parameters: Parameters,
+        earlier: np.ndarray | None,
+        particles: int,
+        bounds: np.ndarray,
+        motion: Motion,
+        seed: int,
+    ) -> None:
+        device, dtype = queue.device, np.dtype(recipe.dtype)
+        job = Job(recipe, parameters.sizes, particles, len(samples))
+        self.seconds = job.seconds(device, job.rows)
+        self._queue, self._particles, self._size = queue, particles, job.weights
+        stride = tiles.round_up(job.weights, _lanes(device, dtype))
+        require_room(device, 3 * particles * stride * dtype.itemsize, "The swarm")
+        if particles * stride >= 2**32:
+            raise InputError(
+                f"The swarm has {particles * job.weights} weights; the limit is 2**32."
+            )
+        arrays = np.zeros((3, particles, stride), dtype)
+        if earlier is None:
+            arrays[0, 0, : job.weights] = to_position(parameters)
+        else:
+            arrays[..., : job.weights] = earlier
+        self.network = network = DeviceNetwork(queue, recipe, [parameters], tail=arrays)
+        self._offset = network.layout.size
+
+        self.data = samples.share(queue)
+        order = None if samples.rows is None else queue.share(samples.rows)
+        data, scale = self.data | {"order": order}, 1 / samples.total_weight()
+        self._fitness = Fitness(queue, job, variant, data, network.state, stride, scale, alpha)
+        self._latest = queue.empty(particles, dtype)
+        self._loss = queue.empty(1, dtype)
+        best_fitness = queue.empty(particles, dtype)
+
+        limits = np.zeros((4, stride), dtype)
+        with np.errstate(over="ignore"):
+            limits[:, : job.weights] = [*bounds, *_starting_range(job, bounds)]
+        plan, program = queue.fitted(lambda limits: _plan(limits, dtype))
+        places = to_position(network.layout.views(np.arange(network.layout.size, dtype=np.int64)))
+        arguments: dict[str, Any] = motion._asdict() | {
+            "state": network.state,
+            "offset": self._offset,
+            "particles": particles,
+            "size": job.weights,
+            "stride": stride,
+            "limits": queue.upload(limits),
+            "seed": seed,
+            "fitness": self._latest,
+            "best_fitness": best_fitness,
+            "leader": queue.empty(1, np.int32),
+            "loss": self._loss,
+            "places": queue.upload(places),
+            "values": Local(plan.group_size),
+            "owners": Local(plan.group_size),
+        }
+        self._calls = {
+            name: queue.bind(kernel, plan.group_size, **arguments)
+            for name, kernel in program.kernels.items()
+        }
+        self._publishers = (
+            1 if device.family == "cpu" else min(tiles.ceil_div(job.weights, plan.group_size), 128)
+        )
+        self._bests = self._offset + 2 * particles * stride
+        self._best_fitness = best_fitness
+        queue.launch(self._calls["start"], particles, fresh=earlier is None)
+
+    def enqueue_start(self) -> None:
+        """Measure the bests afresh, since the samples may not be those that they were found on."""
+        self._fitness.enqueue(self._latest, self._bests)
+        self._queue.copy(self._best_fitness, self._latest)
+        self._lead()
+
+    def enqueue(self, step: int) -> Result:
+        """Queue one iteration. Its loss is the fitness of the best position so far."""
+        queue = self._queue
+        queue.launch(self._calls["move"], self._particles, step=step % 2**31)
+        self._fitness.enqueue(self._latest, self._offset)
+        queue.launch(self._calls["keep"], self._particles)
+        self._lead()
+        loss = np.empty(1, self._loss.dtype)
+        queue.read_later(self._loss, loss)
+        return Result(loss)
+
+    def _lead(self) -> None:
+        self._queue.launch(self._calls["lead"], 1)
+        self._queue.launch(self._calls["publish"], self._publishers)
+
+    def unpack(self, tail: np.ndarray) -> np.ndarray:
+        """What lies behind the parameters in a snapshot, as `earlier` takes it."""
+        return tail.reshape(3, self._particles, -1)[..., : self._size].copy()
+
+
+SPREAD = 1
+
+
+def _starting_range(job: Job, bounds: np.ndarray) -> np.ndarray:
+    """Glorot's range for each layer, moved and cut as far as the bounds demand."""
+    reach = np.empty(job.weights)
+    for coef, intercept in zip(*from_position(reach, job.sizes), strict=True):
+        coef[...] = intercept[...] = SPREAD * np.sqrt(6 / sum(coef.shape))
+    low, high = bounds
+    centre = np.clip(0, low, high)
+    return np.array([np.maximum(centre - reach, low), np.minimum(centre + reach, high)])

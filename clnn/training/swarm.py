@@ -1,0 +1,86 @@
+"""Training by particle swarm. An iteration counts as an epoch."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clnn.ops.backprop import Result
+from clnn.ops.fitness import to_position
+from clnn.ops.swarm import Motion, Swarm
+from clnn.runtime.queue import Queue
+from clnn.training.epochs import SHORT_EPOCH, run_epochs
+from clnn.training.merging import merge_equal_rows
+from clnn.training.progress import Progress, Standing, Stop
+from clnn.training.run import Run, Training
+
+
+@dataclass(frozen=True)
+class SwarmOptions:
+    """`bounds` is (2, weights). `seed` is for a new swarm; one that goes on keeps its own."""
+
+    size: int
+    motion: Motion
+    bounds: np.ndarray
+    alpha: float
+    seed: int
+
+
+def train(training: Training, options: SwarmOptions) -> Standing:
+    """Train until a rule or Ctrl-C ends it."""
+    start, samples = training.start, training.samples
+    earlier = start.swarm if _can_go_on(start, options.size) else None
+    if earlier is None:
+        start = replace(start, progress=replace(start.progress, steps=0, seed=options.seed))
+    merged = merge_equal_rows(samples)
+    with Queue(training.device) as queue:
+        swarm = Swarm(
+            queue,
+            training.recipe,
+            training.variant,
+            merged,
+            options.alpha,
+            start.parameters,
+            earlier,
+            options.size,
+            options.bounds,
+            options.motion,
+            start.progress.seed,
+        )
+        shared = swarm.data if merged is samples else {}
+        run = Run(swarm.network, replace(training, start=start), shared, swarm.unpack)
+        try:
+            swarm.enqueue_start()
+            stop = run_epochs(run, _Iterations(swarm, len(samples)))
+        except KeyboardInterrupt:
+            stop = Stop.INTERRUPT
+        return run.outcome(stop)
+
+
+def _can_go_on(start: Standing, size: int) -> bool:
+    """Whether there is a swarm of this size, and the weights are still one of its bests."""
+    if start.swarm is None or start.swarm.shape[1] != size:
+        return False
+    return bool((start.swarm[2] == to_position(start.parameters)).all(axis=1).any())
+
+
+@dataclass(frozen=True)
+class _Iterations:
+    swarm: Swarm
+    count: int
+
+    @property
+    def runs_ahead(self) -> bool:
+        return self.swarm.seconds < SHORT_EPOCH
+
+    def enqueue(self, progress: Progress) -> Result:
+        return self.swarm.enqueue(progress.steps)
+
+    def prepare_next(self) -> None:
+        """The host has no part in an iteration."""
+
+    def advanced(self, progress: Progress) -> Progress:
+        seen = progress.samples_seen + self.count
+        return replace(progress, samples_seen=seen, steps=progress.steps + 1)
+
+    def slowed(self, progress: Progress) -> Progress | None:
+        return None
