@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 
 import clnn
 
-_PACKAGES = ("numpy", "scipy", "scikit-learn", "torch", "pyopencl")
+_PACKAGES = ("numpy", "scipy", "scikit-learn", "torch", "pyswarms", "pyopencl")
 
 
 def describe() -> dict[str, Any]:

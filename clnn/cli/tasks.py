@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import train_test_split
 
 from clnn.errors import InputError
 from clnn.formats.dataset import Dataset
@@ -64,11 +63,10 @@ class Task:
 
 def read_task(options: argparse.Namespace) -> Task:
     target = options.target[0] if options.target and len(options.target) == 1 else options.target
-    dataset = read_dataset(options.data, target, header=options.header)
+    classes = options.task == "classification"
+    dataset = read_dataset(options.data, target, header=options.header, labels=classes)
     y = _target_of(dataset, options.data)
     kind = options.task or _infer_kind(y)
-    if kind == "classification" and y.dtype.kind == "f" and (y != np.round(y)).any():
-        y = y.astype(str)  # classes such as 0.5, which scikit-learn's rules take for quantities
     rows = {name: part for name, part in (dataset.split or {}).items() if len(part)}
     rows.setdefault("train", np.arange(0 if dataset.split else len(y)))
     shares = {"test": 0 if options.test else options.test_fraction}
@@ -79,11 +77,7 @@ def read_task(options: argparse.Namespace) -> Task:
     parts = {name: (as_input(dataset.data[part], names), y[part]) for name, part in rows.items()}
     if options.test:
         test = read_features(options.test, names, options.header, dataset)
-        y_test = _target_of(test, options.test)
-        parts["test"] = (
-            as_input(test.data, names),
-            y_test.astype(str) if y.dtype.kind == "U" else y_test,
-        )
+        parts["test"] = as_input(test.data, names), _comparable(test, y, kind, options.test)
     return Task(kind, dataset, parts)
 
 
@@ -93,7 +87,8 @@ def read_features(
     """Read a file for a model with these features, and with `like`'s targets if that is given."""
     dataset = read_dataset(path, header=header, features=names)
     if like is not None and dataset.target is None and like.data.dtype == np.float64:
-        dataset = read_dataset(path, like.target_names, header=header, features=names)
+        text = like.target is not None and like.target.dtype.kind == "U"
+        dataset = read_dataset(path, like.target_names, header=header, features=names, labels=text)
     if dataset.data.shape[1] != len(names):
         raise InputError(
             f"{path} has {dataset.data.shape[1]} features; the model takes {len(names)}."
@@ -114,6 +109,19 @@ def _target_of(dataset: Dataset, path: str) -> np.ndarray:
     return dataset.target
 
 
+def _comparable(test: Dataset, y: np.ndarray, kind: str, path: str) -> np.ndarray:
+    """The test file's target, if it is of the same sort as the training file's."""
+    found = _target_of(test, path)
+    found = found.astype(str) if y.dtype.kind == "U" else found
+    alike = found.shape[1:] == y.shape[1:] and (found.dtype.kind == "U") == (y.dtype.kind == "U")
+    if not alike or (kind == "classification" and not np.isin(found, y).any()):
+        raise InputError(
+            f"The targets in {path}, such as {found[0]}, are not like those trained on, "
+            f"such as {y[0]}."
+        )
+    return found
+
+
 def _infer_kind(y: np.ndarray) -> str:
     if y.ndim == 2:
         return "classification" if np.isin(y, (0, 1)).all() else "regression"
@@ -126,14 +134,22 @@ def _infer_kind(y: np.ndarray) -> str:
 def _hold_out(
     rows: np.ndarray, y: np.ndarray, kind: str, share: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Split at random, in proportion within each class where every class is large enough."""
-    held = int(np.ceil(share * len(rows)))
-    if held >= len(rows):
-        raise InputError(f"{len(rows)} rows are too few to hold out a share of {share}.")
-    strata = None
+    """Split at random, in proportion within each class. Every class stays in the first part."""
+    wanted = int(np.ceil(share * len(rows)))
+    shuffled = np.random.default_rng(seed).permutation(rows)
     if kind == "classification" and y.ndim == 1:
-        sizes = np.unique(y[rows], return_counts=True)[1]
-        if sizes.min() > 1 and len(sizes) <= min(held, len(rows) - held):
-            strata = y[rows]
-    kept, out = train_test_split(rows, test_size=held, stratify=strata, random_state=seed)
-    return np.sort(kept), np.sort(out)
+        # Rank each row by how far through its class it is; a class's last row is never taken.
+        _, classes, sizes = np.unique(y[shuffled], return_inverse=True, return_counts=True)
+        ranks = pd.Series(classes).groupby(classes).cumcount().to_numpy()
+        spare = ranks + 1 < sizes[classes]
+        candidates = shuffled[spare][
+            np.argsort(((ranks + 0.5) / sizes[classes])[spare], kind="stable")
+        ]
+    else:
+        candidates = shuffled[1:]
+    if not len(candidates):
+        raise InputError(
+            f"No rows can be held out of these {len(rows)}: each is the only one of its kind. "
+            "Use --test-fraction 0, or check --target."
+        )
+    return np.setdiff1d(rows, candidates[:wanted]), np.sort(candidates[:wanted])

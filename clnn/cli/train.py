@@ -103,7 +103,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--inertia", type=float, metavar="W", help="default: 0.729")
     add("--cognitive", type=float, metavar="C", help="pull to its own best (default: 1.494)")
     add("--social", type=float, metavar="C", help="pull to its neighbours' best (default: 1.494)")
-    add("--velocity-limit", type=float, metavar="V", help="default: 0.5; inf for none")
+    add("--velocity-limit", type=float, metavar="V", help="default: 0.2; inf for none")
     add(
         "--weight-bounds",
         type=float,

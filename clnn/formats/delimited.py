@@ -23,7 +23,12 @@ _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
 def read_delimited(
-    text: str, path: FilePath, target: Target, header: bool | None, features: Sequence[str] | None
+    text: str,
+    path: FilePath,
+    target: Target,
+    header: bool | None,
+    features: Sequence[str] | None,
+    labels: bool,
 ) -> Dataset:
     """Split a table into features and target: see `read_dataset`."""
     wanted = [] if target is None else [target] if isinstance(target, str | int) else list(target)
@@ -37,17 +42,21 @@ def read_delimited(
         inputs = [column for column in table.columns if column not in outputs]
     if not inputs:
         raise InputError(f"{path} has no column besides the target. Are its values separated?")
+    table.parse(as_text=outputs if len(outputs) == 1 else [])
     data = np.column_stack([table.numbers(column) for column in inputs]).astype(np.float64)
     values = None
-    if outputs:
-        values = (
-            table.labels(outputs[0])
-            if len(outputs) == 1
-            else np.column_stack([table.numbers(column) for column in outputs])
-        )
+    if len(outputs) == 1:
+        values = table.target(outputs[0], labels)
+    elif outputs:
+        values = _whole_if_exact(np.column_stack([table.numbers(column) for column in outputs]))
     return Dataset(
         data, values, [table.names[c] for c in inputs], [table.names[c] for c in outputs]
     )
+
+
+def _whole_if_exact(values: np.ndarray) -> np.ndarray:
+    whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
+    return values.astype(np.int64) if whole else values
 
 
 class _Table:
@@ -65,9 +74,8 @@ class _Table:
             raise InputError(f"{path} has two columns named {twice!r}. Rename one.")
         self._by_name = dict(zip(lowered, self.columns, strict=True))
         self._by_name |= {self.names[column]: column for column in self.columns}
-        self._frame = self._parse()
 
-    def _parse(self) -> pd.DataFrame:
+    def parse(self, as_text: list[int]) -> None:
         layout = self._layout
         body = self._text.split("\n", layout.skip)[layout.skip :]
         if not body or not body[0].strip():
@@ -81,6 +89,7 @@ class _Table:
                     decimal=layout.decimal,
                     header=None,
                     names=range(max(layout.width, len(next(self._rows())[1])) + 1),
+                    dtype=dict.fromkeys(as_text, str),
                     skipinitialspace=True,
                     keep_default_na=False,
                     na_values=[""],
@@ -91,7 +100,7 @@ class _Table:
             raise InputError(f"{self._path} cannot be read as a table: {error}".strip()) from error
         if frame.iloc[:, layout.width :].notna().any(axis=None):
             self._refuse_long_row()
-        return frame.dropna(how="all")
+        self._frame = frame.dropna(how="all")
 
     def _rows(self) -> Any:
         rows = dialect.records(self._text, self._layout.separator)
@@ -123,6 +132,8 @@ class _Table:
 
     def find_features(self, names: Sequence[str]) -> list[int]:
         """Columns by name. Where either side has no names, the same number of them will do."""
+        if self._layout.names is not None and all(name in self._by_name for name in names):
+            return [self._by_name[name] for name in names]
         unnamed = self._layout.names is None or all(name.isdecimal() for name in names)
         if unnamed and len(self.columns) == len(names):
             return self.columns
@@ -142,14 +153,17 @@ class _Table:
             raise self._bad_cell(column, ~np.isfinite(values), complaint)
         return values
 
-    def labels(self, column: int) -> np.ndarray:
-        """Numbers if most of the column is, else text."""
-        values, cells = self._as_numbers(column), self._frame[column]
-        if cells.dtype == bool:
-            return cells.to_numpy()
-        if 2 * np.isfinite(values).sum() > len(values):
-            return self.numbers(column)
-        words = cells.fillna("").astype(str).str.strip()
+    def target(self, column: int, labels: bool) -> np.ndarray:
+        """Numbers if most of the column is, else text. `labels` are text unless all integers."""
+        words = self._frame[column].fillna("").str.strip()
+        distinct = pd.Series(words.unique())
+        if labels:
+            numeric = distinct.str.fullmatch(r"0|-?[1-9]\d{0,14}").all()
+        else:
+            codes = distinct.str.fullmatch(r"\d+").all() and distinct.str.match(r"0\d").any()
+            numeric = not codes and 2 * np.isfinite(self._as_numbers(column)).sum() > len(words)
+        if numeric:
+            return _whole_if_exact(self.numbers(column))
         # "None" and "NA" may well be classes, so only these count as missing.
         if (missing := words.isin(["", "?"]).to_numpy()).any():
             raise self._bad_cell(column, missing, "")
@@ -158,19 +172,14 @@ class _Table:
     def _as_numbers(self, column: int) -> np.ndarray:
         """The column, with NaN for whatever is not a number."""
         cells = self._frame[column]
-        if cells.dtype.kind not in "biuf":
-            words = cells.astype(str).str.strip()
-            if self._layout.decimal == ",":
-                words = words.str.replace(".", "!").str.replace(",", ".")
-            cells = pd.to_numeric(words, errors="coerce")
-        values = cells.to_numpy()
-        if values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and self._is_whole(values):
-            return values.astype(np.int64)
-        return values
-
-    @staticmethod
-    def _is_whole(values: np.ndarray) -> bool:
-        return bool((values == np.round(values)).all())
+        if cells.dtype.kind in "biuf":
+            return cells.to_numpy(np.float64)
+        words = cells.astype(str).str.strip()
+        if self._layout.decimal == ",":
+            words = words.str.replace(".", "!").str.replace(",", ".")
+        # pandas says which are numbers; NumPy's conversion is the exact one.
+        numeric = pd.to_numeric(words, errors="coerce").notna()
+        return words.where(numeric, "nan").to_numpy(object).astype(np.float64)
 
     def _bad_cell(self, column: int, bad: np.ndarray, complaint: str) -> InputError:
         line, cells = next(islice(self._rows(), int(np.argmax(bad)), None), ("?", []))

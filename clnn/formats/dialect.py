@@ -60,9 +60,10 @@ def sniff(text: str, path: FilePath, header: bool | None, known: set[str]) -> Di
     separator = max(samples, key=lambda s: _regularity(samples[s]), default="")
     if not (rows := samples.get(separator)):
         raise InputError(f"{path} has no rows that can be read as a table.")
+    rows = _uncommented(rows)
     width = max(_filled(cells) for _, cells in rows)
     # Above the table there may be titles: one cell of text where the table has more.
-    while len(rows) > 1 and _filled(rows[0][1]) < width and _is_title(rows[0][1]):
+    while len(rows) > 1 and _is_title(rows[0][1], width):
         del rows[0]
     (line, first), body = rows[0], [cells for _, cells in rows[1:]]
     if header is None:
@@ -95,9 +96,25 @@ def _is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def _is_title(cells: list[str]) -> bool:
-    first = cells[0]
-    return first.startswith("#") or (_filled(cells) == 1 and not _is_number(first))
+def _uncommented(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """Drop leading ``#`` lines, but keep the last as the names if it has one for each column."""
+    count = next((i for i, (_, cells) in enumerate(rows) if not cells[0].startswith("#")), 0)
+    if not count:
+        return rows
+    line, (first, *others) = rows[count - 1]
+    names = [first.lstrip("#").strip(), *others]
+    if not names[0] and len(names) > len(rows[count][1]):  # "# a b", as NumPy writes
+        del names[0]
+    fits = any(names) and _filled(names) == _filled(rows[count][1])
+    return [(line, names)] * (fits and not all(map(_is_word, rows[count][1]))) + rows[count:]
+
+
+def _is_word(cell: str) -> bool:
+    return not _is_number(cell)
+
+
+def _is_title(cells: list[str], width: int) -> bool:
+    return _filled(cells) == 1 < width and _is_word(cells[0])
 
 
 def _is_header(first: list[str], body: list[list[str]], known: set[str], where: str) -> bool:

@@ -17,6 +17,7 @@ def read_dataset(
     *,
     header: bool | None = None,
     features: Sequence[str] | None = None,
+    labels: bool = False,
 ) -> Dataset:
     """Read a CSV, Proben1 or idx file, which may be compressed with gzip, bzip2 or xz.
 
@@ -26,6 +27,7 @@ def read_dataset(
         last column by default. For idx images, the labels file; by default the one beside them.
     header : whether a CSV file's first row has the names. By default its contents decide.
     features : the CSV columns to read, by name. With this, only a named `target` is read.
+    labels : the CSV target holds classes, so keep them as they are written, such as ``1.10``.
     """
     content = read_bytes(path)
     if is_idx(content):
@@ -42,4 +44,4 @@ def read_dataset(
         return read_proben1(text, path)
     from clnn.formats.delimited import read_delimited  # pandas is slow to import
 
-    return read_delimited(text, path, target, header, features)
+    return read_delimited(text, path, target, header, features, labels)

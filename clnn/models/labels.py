@@ -49,7 +49,12 @@ class Labels:
             expected = f"{self.outputs} columns of 0 or 1" if self.multilabel else "one column"
             raise InputError(f"`y` has shape {y.shape}, but the model has labels in {expected}.")
         if self.multilabel:
-            return (y.toarray() if found.sparse else y) == 1
+            flags = y.toarray() if found.sparse else y
+            if len(others := flags[(flags != 0) & (flags != 1)]):
+                raise InputError(
+                    f"A y with several columns must hold only 0 and 1, not {others[0]}."
+                )
+            return flags == 1
         if not set(found.classes.tolist()) <= set(self.classes.tolist()):
             raise InputError(
                 "`y` has classes not in `self.classes_`. "

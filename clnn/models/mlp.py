@@ -94,7 +94,8 @@ class BaseMLP(BaseEstimator, ABC):
                 samples, validating = self._split(samples, held_out, random)
             own_set = held_out[0] is not None
             rules = parameters.rules(self, own_set, incremental)
-            if (start.solver, start.watch) != (self.solver, rules.watch):
+            last = (start.solver, start.watch, before.get("_fitted_with"))
+            if last != (self.solver, rules.watch, self._fitted_with):  # its best is no measure
                 progress = replace(start.progress, best=math.inf, stale=0)
                 start = replace(start, progress=progress, solver=self.solver, watch=rules.watch)
             recipe, watchers = self._recipe(samples), self._watchers(validating)
@@ -149,6 +150,12 @@ class BaseMLP(BaseEstimator, ABC):
         X, y = self._checked(X, y, reset=first)
         if first:
             self._x_scaler = scaling.fit_scaler(self.scaling, X) if self.scaling else None
+        elif self.scaling != self._fitted_with["scaling"]:
+            raise InputError(
+                f"The model was trained with scaling={self._fitted_with['scaling']!r} and cannot "
+                f"go on with {self.scaling!r}. Set warm_start=False and call fit."
+            )
+        self._fitted_with = {"loss": self.loss, "scaling": self.scaling}
         self._learn_targets(y, first, classes, incremental)
         return self._converted(X, y, validation.sample_weights(weights, X.shape[0]))
 
@@ -234,7 +241,7 @@ class BaseMLP(BaseEstimator, ABC):
             dtype=self._dtype.name,
             activation=self.activation,
             output=self.out_activation_,
-            loss=self.loss,
+            loss=self._fitted_with["loss"],
             labels=self._exclusive,
             solver="gradient" if self.solver in ("lbfgs", "pso") else self.solver,
             dropout=bool(self.dropout),

@@ -93,7 +93,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         inertia: float = 0.729,
         cognitive: float = 1.494,
         social: float = 1.494,
-        velocity_limit: float | None = 0.5,
+        velocity_limit: float | None = 0.2,
         weight_bounds: Any = None,
         neighborhood: str = "global",
         device: DeviceSpec = None,

@@ -72,7 +72,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         inertia: float = 0.729,
         cognitive: float = 1.494,
         social: float = 1.494,
-        velocity_limit: float | None = 0.5,
+        velocity_limit: float | None = 0.2,
         weight_bounds: Any = None,
         neighborhood: str = "global",
         device: DeviceSpec = None,
@@ -92,7 +92,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         """The outputs for each row: a vector if there is one output, else a matrix."""
         outputs, dtype = self._outputs(X)
         if self._y_scaler is not None:
-            outputs = self._y_scaler.restore(outputs)
+            outputs, dtype = self._y_scaler.restore(outputs), np.float64  # the shift may be large
         return (outputs.ravel() if self.n_outputs_ == 1 else outputs).astype(dtype, copy=False)
 
     def _learn_targets(self, y: Any, first: bool, classes: Any, incremental: bool) -> None:
@@ -102,7 +102,13 @@ class MLPRegressor(RegressorMixin, BaseMLP):
                 "loss='poisson' has exponential outputs; use output_activation='auto'."
             )
         logistic = self.output_activation == "logistic"
-        self.out_activation_ = "exp" if poisson else "logistic" if logistic else "identity"
+        output = "exp" if poisson else "logistic" if logistic else "identity"
+        if not first and self.scaling and output != self.out_activation_:
+            raise InputError(
+                f"The targets are scaled for {self.out_activation_} outputs, so the model cannot "
+                f"go on with {output} ones. Set warm_start=False and call fit."
+            )
+        self.out_activation_ = output
         if first:
             targets = _matrix(y)
             self.n_outputs_ = targets.shape[1]

@@ -19,7 +19,7 @@ from clnn.training.progress import Progress, Standing
 
 _KINDS: dict[str, Any] = {"MLPClassifier": MLPClassifier, "MLPRegressor": MLPRegressor}
 _OF_THIS_PROCESS = ("device", "callback")  # parameters that a file does not carry
-_ATTRIBUTES = ("n_features_in_", "n_outputs_", "out_activation_", "_columns")
+_ATTRIBUTES = ("n_features_in_", "n_outputs_", "out_activation_", "_fitted_with", "_columns")
 _NAME_ARRAYS = ("classes_", "feature_names_in_")
 _SCALERS = ("_x_scaler", "_y_scaler")
 
@@ -139,6 +139,8 @@ def _plain(value: Any, name: str) -> Any:
         return {"dict": [_plain([key, item], name) for key, item in value.items()]}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufUO":
         return {"array": _plain(value.tolist(), name), "dtype": value.dtype.str}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "mM":
+        return {"array": value.astype(np.int64).tolist(), "dtype": value.dtype.str}
     if isinstance(value, np.random.RandomState):
         return {"random_state": _plain(value.get_state(), name)}
     if isinstance(value, np.dtype | type):

@@ -31,10 +31,12 @@ def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) ->
     result = validate_data(
         estimator, x, y, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, **options
     )
-    values = result[0] if isinstance(result, tuple) else result
+    values, *rest = result if isinstance(result, tuple) else (result,)
     if values.dtype.kind in "mMV":
         raise InputError(f"X must hold numbers, not {values.dtype}.")
-    return result
+    if values.dtype == object:  # a list with None in it, which is NaN
+        values = values.astype(np.float64)
+    return (values, *rest) if rest else values
 
 
 def require_sound_indices(x: Any) -> None:

@@ -149,14 +149,13 @@ class Swarm:
         return tail.reshape(3, self._particles, -1)[..., : self._size].copy()
 
 
-SPREAD = 1
 
 
 def _starting_range(job: Job, bounds: np.ndarray) -> np.ndarray:
     """Glorot's range for each layer, moved and cut as far as the bounds demand."""
     reach = np.empty(job.weights)
     for coef, intercept in zip(*from_position(reach, job.sizes), strict=True):
-        coef[...] = intercept[...] = SPREAD * np.sqrt(6 / sum(coef.shape))
+        coef[...] = intercept[...] = np.sqrt(6 / sum(coef.shape))
     low, high = bounds
     centre = np.clip(0, low, high)
     return np.array([np.maximum(centre - reach, low), np.minimum(centre + reach, high)])

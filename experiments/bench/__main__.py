@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 import clnn
 from clnn.formats.files import replacing
 from experiments import hardware
-from experiments.bench import footprint, matmul, training
+from experiments.bench import footprint, matmul, swarm, training
 from experiments.bench.row import Row
 from experiments.data import Unavailable
 
@@ -22,6 +22,10 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "thyroid": training.thyroid,
     "proben1": training.proben1,
     "variants": training.variants,
+    "fitness": swarm.fitness,
+    "shapes": swarm.shapes,
+    "pyswarms": swarm.whole_fit,
+    "cancer": swarm.cancer,
     "compiling": footprint.compiling,
     "memory": footprint.memory,
 }

@@ -14,18 +14,10 @@ from threadpoolctl import threadpool_limits
 import clnn
 from experiments import data
 from experiments.bench.row import Row, duration, speed_ratio
+from experiments.peers import import_torch
 from experiments.timing import in_turn
 
 _PROBEN1_CLASSES = "cancer card diabetes gene glass heart heartc horse soybean thyroid"
-
-
-def import_torch() -> Any:
-    try:
-        import torch
-    except ImportError as error:
-        raise data.Unavailable("install the `bench` extra, for PyTorch") from error
-    torch.set_flush_denormal(True)
-    return torch
 
 
 def _fit_torch(X: np.ndarray, y: np.ndarray, sizes: list[int], batch: int, epochs: int) -> Any:

@@ -132,3 +132,20 @@ def test_ctrl_c_saves_what_was_learned(run, monkeypatch):
 def test_mistakes_get_one_line(run, line, status, message):
     err = run(line, status).err
     assert message in err and err.count("\n") == 1
+
+
+def test_a_class_of_one_row_is_trained_on(run):
+    TABLE.assign(kind=["rare", *TABLE["kind"][1:]]).to_csv("rare.csv", index=False)
+    run(
+        "train rare.csv --target kind --test-fraction 0.9 --validation-fraction 0.9 --epochs 1 -o m"
+    )
+    assert clnn.load("m").classes_.tolist() == ["ant", "bee", "cat", "rare"]
+
+
+def test_a_test_file_must_have_the_same_sort_of_target(run):
+    halves = TABLE.assign(kind=Y / 2)
+    halves.to_csv("halves.csv", index=False)
+    halves[Y != 1].to_csv("wholes.csv", index=False)
+    line = "train halves.csv --target kind --json --test"
+    assert json.loads(run(f"{line} wholes.csv --task classification").out)["test_accuracy"] > 0.9
+    assert "such as ant, are not like" in run(f"{line} table.csv", 1).err

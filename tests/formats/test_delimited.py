@@ -21,6 +21,8 @@ FORMS = {
     "trailing separators": CLEAN.replace("\n", ",,\n").encode(),
     "blank rows": CLEAN.replace("\n", "\n\n,,\n").encode(),
     "title": ("Drinks\n\n" + CLEAN).encode(),
+    "comments": ("# made, in a hurry, by hand\n" + CLEAN).encode(),
+    "commented names": ("# drinks\n# " + CLEAN).encode(),
     "excel hint": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
     "row index": "".join(f"{i or ''},{r}\n" for i, r in enumerate(CLEAN.splitlines())).encode(),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
@@ -134,3 +136,26 @@ def test_any_text_is_read_or_refused_clearly(read, text):
         assert "table.csv" in str(error)
     else:
         assert np.isfinite(dataset.data).all() and len(dataset.data) == len(dataset.target) > 0
+
+
+def test_numpys_own_header(read):
+    assert read("# a b y\n1 2 3\n").feature_names == ["a", "b"]
+
+
+def test_numbers_as_column_names_are_still_names(read):
+    assert read("2,1,0\n0.2,0.1,0\n", header=True, features=["0", "1", "2"]).data.tolist() == [
+        [0, 0.1, 0.2]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels", "expected"),
+    [
+        ("01 02", False, ["01", "02"]),
+        ("1.1 1.10 3+", True, ["1.1", "1.10", "3+"]),
+        ("-1 7", True, [-1, 7]),
+    ],
+)
+def test_labels_stay_as_they_are_written(read, cells, labels, expected):
+    text = "x,y\n" + "".join(f"0.5,{cell}\n" for cell in cells.split())
+    assert read(text, labels=labels).target.tolist() == expected

@@ -136,6 +136,7 @@ def test_scaling_keeps_sparse_data_sparse_and_targets_in_their_units():
     model = clnn.MLPRegressor(scaling="standard", learning_rate_init=0.01, random_state=0)
     assert model.fit(x, y).score(x, y) > 0.99
     assert not model._x_scaler.shift.any()
+    assert model.fit(x.astype("f"), y + 1e14).score(x.astype("f"), y + 1e14) > 0.99
 
 
 @pytest.mark.parametrize("variant", ["fused", "gemm"])

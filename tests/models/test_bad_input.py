@@ -34,6 +34,8 @@ def refuses(message):
         ({"y": with_value(np.nan, Y)}, "y contains NaN"),
         ({"y": X[:, 0]}, "use MLPRegressor"),
         ({"y": np.column_stack([Y, Y])}, "only 0 and 1"),
+        ({"y": 2 * (X[:, :2] > 0)}, "only 0 and 1, not 2"),
+        ({"X": [[None, 1]] * len(Y)}, "X contains NaN"),
         ({"sample_weight": np.ones(3)}, r"shape \(3,\)"),
         ({"sample_weight": with_value(-1, Y)}, "negative in row 5"),
         ({"sample_weight": 0 * Y}, "at least one non-zero"),
@@ -144,3 +146,24 @@ def test_an_overflowing_prediction_is_no_answer():
     model.coefs_[0] *= 1e10
     with refuses("row 1 of X overflow"):
         model.predict([X[0], np.full(7, 1e38)])
+
+
+def test_parameters_changed_after_a_fit():
+    model = clnn.MLPClassifier(loss="squared_error", warm_start=True, learning_rate_init=0.02).fit(
+        X, Y
+    )
+    before = model.predict_proba(X)
+    np.testing.assert_array_equal(model.set_params(loss="log_loss").predict_proba(X), before)
+    assert model.fit(X, Y).n_iter_ > 10  # the best squared error is no mark for the log loss
+    with refuses("trained with scaling=None"):
+        model.set_params(scaling="minmax").fit(X, Y)
+    scaled = clnn.MLPRegressor(scaling="standard", warm_start=True, max_iter=1).fit(X, Y)
+    with refuses("scaled for identity outputs"):
+        scaled.set_params(loss="poisson").fit(X, Y)
+    with refuses("X contains NaN"):
+        scaled.predict([[None] * 7])
+
+
+def test_an_overflowing_validation_loss_is_named():
+    with refuses("validation loss is not finite"):
+        clnn.MLPRegressor().fit(X, Y, X_val=X, y_val=1e30 * Y)
