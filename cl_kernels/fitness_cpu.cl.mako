@@ -55,38 +55,29 @@ INLINE void forward(const Layer layer, const int hidden, __global const real *w,
             ${"if" if count == rows else "else if"} (height == ${count}) {
 ${tile.declare(count, vectors, lambda r, v: f"(vec)(bias[{r}])")}
 ${tile.accumulate(count, vectors, lambda r, k: f"strip[{k} * ROWS + {r}]" if packs else f"a[{k} * layer.fan_out + {r}]", "b", "layer.fan_in", unroll=4 if packs else 1)}
-% if inl:
                 if (hidden) {
 % for r in range(count):
 % for v in range(vectors):
-                out[${r * vectors + v}] = activate(c${r}_${v});
+                    c${r}_${v} = activate(c${r}_${v});
 % endfor
 % endfor
-                } else
-% endif
-                {
+                }
 % for r in range(count):
 % for v in range(vectors):
                 out[${r * vectors + v}] = c${r}_${v};
 % endfor
 % endfor
-                }
             }
 % endfor
         }
     }
-% if not inl:
-    if (hidden)
-        #pragma unroll 1
-        for (long i = 0; i < panels * layer.fan_out * VECTORS; i += VECTORS)
-            for (int v = 0; v < VECTORS; v++)
-                outputs[i + v] = activate(outputs[i + v]);
-% endif
 }
 
 // `scratch` has `area` reals for each item. `width` is that of the widest layer after the inputs.
+// Losses only add up, so a particle is given up once its fitness is sure to pass its `ceilings` entry.
 __kernel void evaluate(${fitness.arguments()}, const long first, const long last,
-                       __global real *scratch, const long area, const long width, const long capacity)
+                       __global real *scratch, const long area, const long width, const long capacity,
+                       __global const real *ceilings, const real scale)
 {
     const Net net = NET;
     const long part = get_group_id(0) % parts, team = get_group_id(0) / parts, teams = get_num_groups(0) / parts;
@@ -100,6 +91,8 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
         const long count = MIN(capacity, stop - start), panels = ${"CEIL_DIV(count, PANEL)" if packs else 1};
         gather(&net, inputs, targets, weights, start, count);
         for (long p = particles * team / teams; p < particles * (team + 1) / teams; p++) {
+            if (ceilings && tallies[2 * (p * parts + part)] * scale > ceilings[p] * R(1.0001))
+                continue;
             __global const real *in = inputs;
             for (int l = 0; l < depth; l++) {
                 __global real *out = acts + l % 2 * width * capacity;

@@ -27,15 +27,17 @@ INLINE vec fast_tanh(const vec x)
     const vec rest = split_exp(x + x, &power), grown = power * rest + (power - 1.0f);
     return grown / (grown + 2.0f);
 }
-// The logistic function to 2e-6, for where it is most of the work. 2^f on |f| <= 1/2 is taken as the
-// minimax ratio (f² + bf + a) / (f² - bf + a), whose division merges with the function's own.
+// The logistic function to 2e-6 of its value, for where it is most of the work. 2^f on |f| <= 1/2
+// is the minimax ratio (f² + bf + a) / (f² - bf + a), whose division merges with the function's own.
 INLINE vec quick_logistic(vec z)
 {
     z = z < -80.0f ? (vec)(-80.0f) : z;
     z = z > 80.0f ? (vec)(80.0f) : z;
     const float shift = 0x1.8p23f + 127;
     const vec shifted = z * -M_LOG2E_F + shift, f = z * -M_LOG2E_F + (shift - shifted);
-    const vec even = f * f + 25.0391067f, above = f * 8.67783884f + even, below = f * -8.67783884f + even;
+    // Sums rather than two more multiply-adds: the adders are idle here and the multipliers are not.
+    const vec even = f * f + 25.0391067f, odd = f * 8.67783884f;
+    const vec above = even + odd, below = even - odd;
     return below / (as_float${lanes}(as_uint${lanes}(shifted) << 23) * above + below);
 }
 % else:

@@ -41,6 +41,8 @@ class BaseMLP(BaseEstimator, ABC):
 
     _x_scaler: Scaler | None
     _standing: Standing
+    _fitted_with: dict[str, Any]
+    out_activation_: str
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn requires."""

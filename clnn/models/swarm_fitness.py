@@ -65,7 +65,7 @@ class SwarmFitness:
                 "layer_sizes must be two or more positive whole numbers, from the inputs to the "
                 f"outputs; got {layer_sizes!r}."
             )
-        self._options = {
+        self._options: dict[str, Any] = {
             "activation": _choice("activation", activation, ACTIVATIONS),
             "output_activation": _choice(
                 "output_activation", output_activation, (*ACTIVATIONS, "softmax")

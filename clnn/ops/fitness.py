@@ -76,9 +76,14 @@ class Fitness:
             for name, value in arguments.items()
         }
 
-    def enqueue(self, fitness: Buffer, offset: int = 0) -> None:
-        """Fill `fitness` for the positions that begin at `offset`."""
+    def enqueue(self, fitness: Buffer, offset: int = 0, ceilings: Buffer | None = None) -> None:
+        """Fill `fitness` for the positions that begin at `offset`.
+
+        A fitness above its entry in `ceilings` may come out as any value that is also above it.
+        """
+        shared = {"offset": offset, "ceilings": ceilings}
         for kernel, groups, seconds, own in self._plan.launches():
-            call = self._calls[kernel]
-            self._queue.launch(call, groups, seconds, offset=offset, **self._resolved(own))
-        self._queue.launch(self._calls["finish"], self._particles, offset=offset, fitness=fitness)
+            self._queue.launch(
+                self._calls[kernel], groups, seconds, **shared, **self._resolved(own)
+            )
+        self._queue.launch(self._calls["finish"], self._particles, **shared, fitness=fitness)

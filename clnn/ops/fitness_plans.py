@@ -22,17 +22,23 @@ _MOST_TALLIES = 2**16
 _LOCAL_RESERVE = 64  # bytes of local memory that some drivers keep for themselves
 _PAPER_SLOWNESS = 30  # against the tuned kernels, roughly; it only paces the queue
 _GEMM_ROWS = 128  # samples that share one packing of a CPU's weights
-_WIDE_LAYER = 2**16  # weights in one layer, from which packing them pays on a CPU
+# Packing a layer's weights pays on a CPU once they are many, and a row of them spans cache lines.
+_WIDE_LAYER = 2**16
+_WIDE_ROW = 32
 
 
 @dataclass(frozen=True)
 class Job:
-    """`particles` networks with layers of these `sizes`, each on `rows` samples."""
+    """`particles` networks with layers of these `sizes`, each on `rows` samples.
+
+    With `has_ceilings`, a fitness matters only if it is below a known value.
+    """
 
     recipe: Recipe
     sizes: tuple[int, ...]
     particles: int
     rows: int
+    has_ceilings: bool = False
 
     @property
     def itemsize(self) -> int:
@@ -150,14 +156,9 @@ def plan_local(device: Device, job: Job) -> Plan:
     return Plan("fitness_local", _parameters(job), size, parts, launches, memory | {"width": width})
 
 
-INL = 0
-VT = (3, 4)
-ITEMS = 4
-
-
 def plan_vector(device: Device, job: Job) -> Plan:
-    # Networks for a swarm are narrow, so the tile is low and long.
-    tile = CpuTile(lanes(device, np.dtype(job.recipe.dtype)), rows=VT[0], vectors=VT[1])
+    # A swarm's layers are narrow, and the activation needs registers too: the tile is low and long.
+    tile = CpuTile(lanes(device, np.dtype(job.recipe.dtype)), rows=2, vectors=4)
     return _plan_cpu(device, job, tile, tile.panel, packs=False)
 
 
@@ -174,14 +175,16 @@ def _plan_cpu(device: Device, job: Job, tile: CpuTile, capacity: int, packs: boo
     area = round_up(area + tile.rows * max(job.sizes), 64)
     # Several items a thread let one that starts late, or runs slowly, take fewer.
     room = min(SCRATCH_BYTES, device.max_buffer) // (area * job.itemsize)
-    items = max(1, min(ITEMS * device.compute_units, room))
+    items = max(1, min(4 * device.compute_units, room))
     span = min(job.rows, _slice_rows(device, job, capacity))
-    # Cutting by samples gathers each only once, but needs enough chunks to come out even.
+    # Cutting by samples gathers each only once, but needs enough chunks to come out even, and an
+    # item then sees too little of a particle's loss to give it up early.
     chunks = ceil_div(span, capacity)
-    parts = items if chunks >= 4 * items else max(1, min(items // job.particles, chunks))
+    by_samples = chunks >= 4 * items and not job.has_ceilings
+    parts = items if by_samples else max(1, min(items // job.particles, chunks))
     groups = parts * min(items // parts, job.particles)
     arguments = {"scratch": Scratch(0), "area": area, "width": width, "capacity": capacity}
-    parameters = _parameters(job, **asdict(tile), packs=packs, inl=INL)
+    parameters = _parameters(job, **asdict(tile), packs=packs)
     launches = _by_rows(device, job, groups, span)
     return Plan("fitness_cpu", parameters, 1, parts, launches, arguments, (groups * area,))
 
@@ -233,7 +236,7 @@ VARIANTS: dict[str, dict[str, Callable[[Device, Job], Plan]]] = {
 
 def choose_variant(device: Device, job: Job) -> str:
     if device.family == "cpu":
-        wide = max(a * b for a, b in pairwise(job.sizes)) >= _WIDE_LAYER
+        wide = any(a * b >= _WIDE_LAYER and b >= _WIDE_ROW for a, b in pairwise(job.sizes))
         return "gemm" if wide else "vector"
     # From the paper, not yet from a GPU: local memory wins while whole warps fit in it. A layer
     # that fills half a tile is better off as a product, which reuses what it loads.

@@ -66,7 +66,7 @@ class Swarm:
         seed: int,
     ) -> None:
         device, dtype = queue.device, np.dtype(recipe.dtype)
-        job = Job(recipe, parameters.sizes, particles, len(samples))
+        job = Job(recipe, parameters.sizes, particles, len(samples), has_ceilings=True)
         self.seconds = job.seconds(device, job.rows)
         self._queue, self._particles, self._size = queue, particles, job.weights
         stride = tiles.round_up(job.weights, _lanes(device, dtype))
@@ -133,7 +133,7 @@ class Swarm:
         """Queue one iteration. Its loss is the fitness of the best position so far."""
         queue = self._queue
         queue.launch(self._calls["move"], self._particles, step=step % 2**31)
-        self._fitness.enqueue(self._latest, self._offset)
+        self._fitness.enqueue(self._latest, self._offset, ceilings=self._best_fitness)
         queue.launch(self._calls["keep"], self._particles)
         self._lead()
         loss = np.empty(1, self._loss.dtype)
@@ -147,8 +147,6 @@ class Swarm:
     def unpack(self, tail: np.ndarray) -> np.ndarray:
         """What lies behind the parameters in a snapshot, as `earlier` takes it."""
         return tail.reshape(3, self._particles, -1)[..., : self._size].copy()
-
-
 
 
 def _starting_range(job: Job, bounds: np.ndarray) -> np.ndarray:

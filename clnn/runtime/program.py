@@ -155,6 +155,7 @@ class Call:
             raise TypeError(f"{kernel.name}: no value for {sorted(self._missing - rest.keys())}")
         values = self._values.copy()
         for name, value in rest.items():
-            values[kernel.parameters[name].place] = kernel.convert(name, value)
+            if name in kernel.parameters:
+                values[kernel.parameters[name].place] = kernel.convert(name, value)
         with kernel.lock:
             return kernel.handle(queue, (groups * self.group_size,), (self.group_size,), *values)

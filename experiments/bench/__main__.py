@@ -59,6 +59,7 @@ def main() -> None:
     partial = "-partial" if options.names or skipped else ""
     path = options.out or Path(__file__).parents[2] / "plots" / f"bench-{slug}{partial}.json"
     results = {"hardware": hardware.describe(), "rows": rows, "skipped": skipped}
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as stream:
         stream.write((json.dumps(results, indent=1, ensure_ascii=False) + "\n").encode())
     print(f"\nSaved {path}")

@@ -1,0 +1,141 @@
+"""Swarm fitness beside PyTorch and sequential C, and a whole fit beside pyswarms."""
+
+import timeit
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from statistics import mean
+
+import numpy as np
+
+import clnn
+from experiments import data, swarm_baselines
+from experiments.bench.row import Row, duration, speed_ratio
+from experiments.peers import using_pyswarms
+from experiments.timing import in_turn
+
+_PAPER = (9, 15, 6, 1)
+_PARTICLES = 64
+_VARIANTS = ("vector", "gemm", "private", "local")
+
+
+def _problem(sizes: tuple[int, ...], rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Inputs, targets that depend on them, and positions."""
+    random = np.random.default_rng(0)
+    X = random.random((rows, sizes[0]), np.float32)
+    Y = (X[:, :1] * X[:, 1:2] > X[:, 2:3] ** 2).astype(np.float32)
+    weights = sum((a + 1) * b for a, b in pairwise(sizes))
+    return X, Y, random.uniform(-1, 1, (_PARTICLES, weights))
+
+
+def _agreeing(
+    objectives: dict[str, swarm_baselines.Objective], positions: np.ndarray
+) -> dict[str, Callable[[], object]]:
+    first, *others = (objective(positions) for objective in objectives.values())
+    for other in others:
+        np.testing.assert_allclose(first, other, rtol=1e-4)
+    return {name: partial(objective, positions) for name, objective in objectives.items()}
+
+
+def fitness() -> Iterator[Row]:
+    X, Y, positions = _problem(_PAPER, 30720)
+    objectives: dict[str, swarm_baselines.Objective] = {
+        "clnn": clnn.SwarmFitness(_PAPER, X, Y),
+        "PyTorch": swarm_baselines.best_torch(_PAPER, X, Y, positions),
+        "C": swarm_baselines.sequential(_PAPER, X, Y),
+    }
+    timings = in_turn(_agreeing(objectives, positions), rounds=7)
+    work = "Swarm fitness, 9-15-6-1, 64 particles, 30720 samples"
+    yield speed_ratio(work, {name: timings[name] for name in ("clnn", "PyTorch")}, 2.8, 5)
+    yield speed_ratio(
+        "The same beside sequential C", {n: timings[n] for n in ("clnn", "C")}, 30, None
+    )
+
+
+def shapes() -> Iterator[Row]:
+    hidden = [(width,) for width in (10, 50, 150, 500)] + [(10,) * depth for depth in (3, 10, 30)]
+    lags = {}
+    for layers in hidden:
+        sizes = (9, *layers, 1)
+        X, Y, positions = _problem(sizes, 10000)
+        objectives: dict[str, swarm_baselines.Objective] = {
+            "clnn": clnn.SwarmFitness(sizes, X, Y),
+            "PyTorch": swarm_baselines.best_torch(sizes, X, Y, positions),
+        }
+        for variant in _VARIANTS:
+            try:
+                objectives[variant] = clnn.SwarmFitness(sizes, X, Y, variant=variant)
+            except ValueError:  # the network does not fit this variant here
+                continue
+        calls = _agreeing(objectives, positions)
+        # A variant that is five times slower is no candidate for the best, and is timed only once.
+        once = {name: timeit.timeit(call, number=1) for name, call in calls.items()}
+        close = {
+            n: call for n, call in calls.items() if n == "PyTorch" or once[n] < 5 * once["clnn"]
+        }
+        timings = in_turn(close, rounds=5)
+        seconds = once | {name: timing.median for name, timing in timings.items()}
+        variants = {name: seconds[name] for name in _VARIANTS if name in seconds}
+        name = f"{len(layers)} × {layers[0]} hidden units"
+        lags[name] = seconds["clnn"] / min(variants.values()) - 1
+        note = ", ".join(f"{variant} {duration(time)}" for variant, time in variants.items())
+        pair = {name: timings[name] for name in ("clnn", "PyTorch")}
+        yield speed_ratio(f"Swarm fitness, 10000 samples, {name}", pair, 1, 2, note)
+    worst = max(lags, key=lambda name: lags[name])
+    yield Row(
+        "`auto` behind the best variant, at worst", lags[worst], "{:.0%}", 0.15, None, True, worst
+    )
+
+
+def whole_fit() -> Iterator[Row]:
+    X, Y, positions = _problem(_PAPER, 10000)
+    objective = swarm_baselines.best_numpy(_PAPER, X, Y, positions)
+    _agreeing({"clnn": clnn.SwarmFitness(_PAPER, X, Y), "NumPy": objective}, positions)
+    model = clnn.MLPRegressor(
+        hidden_layer_sizes=_PAPER[1:-1],
+        activation="logistic",
+        output_activation="logistic",
+        solver="pso",
+        alpha=0,
+        n_iter_no_change=np.inf,
+        random_state=0,
+    )
+    errors = {}
+
+    def ours(iterations: int) -> None:
+        errors["clnn"] = 2 * model.set_params(max_iter=iterations).fit(X, Y.ravel()).loss_
+
+    def theirs(iterations: int) -> None:
+        np.random.seed(0)
+        options = {"w": model.inertia, "c1": model.cognitive, "c2": model.social}
+        clamp = (-model.velocity_limit, model.velocity_limit)
+        swarm = pyswarms.single.GlobalBestPSO(
+            *positions.shape, options, velocity_clamp=clamp, init_pos=positions.copy()
+        )
+        errors["pyswarms"] = swarm.optimize(objective, iterations, verbose=False)[0]
+
+    fits = {"clnn": ours, "pyswarms": theirs}
+    with using_pyswarms() as pyswarms:
+        timings = in_turn(
+            {name: partial(fit, 100) for name, fit in fits.items()},
+            rounds=5,
+            warm_ups={name: partial(fit, 3) for name, fit in fits.items()},
+        )
+    note = f"mean squared error {errors['clnn']:.3f} against {errors['pyswarms']:.3f}"
+    yield speed_ratio(
+        "A whole swarm fit, 9-15-6-1, 10000 samples, 100 iterations", timings, 10, 25, note
+    )
+
+
+def cancer() -> Iterator[Row]:
+    dataset = data.proben1("cancer1")
+    train, test = data.part(dataset, "train"), data.part(dataset, "test")
+    errors = [
+        1
+        - clnn.MLPClassifier(8, "logistic", solver="pso", random_state=seed)
+        .fit(*train)
+        .score(*test)
+        for seed in range(10)
+    ]
+    work = "cancer1 by swarm, 8 logistic units: worst test error of 10 seeds"
+    yield Row(work, max(errors), "{:.1%}", 0.04, None, True, f"mean {mean(errors):.1%}")

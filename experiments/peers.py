@@ -1,0 +1,35 @@
+"""Import the libraries that the toolkit is measured against."""
+
+import contextlib
+import logging
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from experiments.data import Unavailable
+
+
+def import_torch() -> Any:
+    try:
+        import torch
+    except ImportError as error:
+        raise Unavailable("install the `bench` extra, for PyTorch") from error
+    torch.set_flush_denormal(True)
+    return torch
+
+
+@contextlib.contextmanager
+def using_pyswarms() -> Iterator[Any]:
+    """pyswarms takes over logging and writes report.log wherever it runs; this undoes both."""
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        try:
+            import pyswarms
+        except ImportError as error:
+            raise Unavailable("install the `bench` extra, for pyswarms") from error
+        try:
+            yield pyswarms
+        finally:
+            root.handlers[:] = handlers
+            root.setLevel(level)

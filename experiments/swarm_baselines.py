@@ -1,0 +1,125 @@
+"""Swarm fitness of a logistic network in sequential C, in NumPy and in PyTorch."""
+
+import ctypes
+import shutil
+import subprocess
+import tempfile
+import timeit
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experiments.data import Unavailable
+from experiments.peers import import_torch
+
+Objective = Callable[[np.ndarray], np.ndarray]
+
+_CHUNKS = (32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
+
+
+def sequential(sizes: tuple[int, ...], X: np.ndarray, Y: np.ndarray) -> Objective:
+    if not shutil.which("cc"):
+        raise Unavailable("install a C compiler")
+    with tempfile.TemporaryDirectory() as folder:
+        source, built = Path(__file__).with_name("sequential_fitness.c"), f"{folder}/fitness.so"
+        flags = ["-O3", "-march=native", "-shared", "-fPIC"]
+        subprocess.run(["cc", *flags, source, "-o", built, "-lm"], check=True)
+        library = ctypes.CDLL(built)
+
+    def objective(positions: np.ndarray) -> np.ndarray:
+        errors, single = np.empty(len(positions)), positions.astype(np.float32)
+        network = (np.array(sizes, np.intc).ctypes, len(sizes) - 1, max(sizes))
+        library.fitness(
+            *network, single.ctypes, *single.shape, X.ctypes, Y.ctypes, len(X), errors.ctypes
+        )
+        return errors
+
+    return objective
+
+
+def _layers(sizes: tuple[int, ...], positions: Any) -> Iterator[tuple[Any, Any]]:
+    """Every particle's (fan_in, fan_out) weights and (1, fan_out) biases, layer by layer."""
+    start = 0
+    for fan_in, fan_out in pairwise(sizes):
+        block = positions[:, start : start + (fan_in + 1) * fan_out].reshape(
+            -1, fan_in + 1, fan_out
+        )
+        yield block[:, :-1], block[:, -1:]
+        start += (fan_in + 1) * fan_out
+
+
+def _numpy(
+    sizes: tuple[int, ...], x: np.ndarray, y: np.ndarray, chunk: int, positions: np.ndarray
+) -> np.ndarray:
+    """float32, batched over particles, samples along the rows, and in place where it can be."""
+    layers = [
+        (-w.swapaxes(1, 2), -b.swapaxes(1, 2))
+        for w, b in _layers(sizes, positions.astype(np.float32))
+    ]
+    total = np.zeros(len(positions))
+    with np.errstate(over="ignore"):
+        for start in range(0, x.shape[1], chunk):
+            a = x[:, start : start + chunk]
+            for w, b in layers:
+                a = w @ a
+                a += b
+                np.exp(a, out=a)
+                a += 1
+                np.reciprocal(a, out=a)
+            a -= y[:, start : start + chunk]
+            total += np.einsum("pos,pos->p", a, a)
+    return total / y.size
+
+
+def _torch(
+    sizes: tuple[int, ...], x: Any, y: Any, chunk: int, axis: int, positions: np.ndarray
+) -> np.ndarray:
+    """`baddbmm` on chunks of samples, which lie along `axis` of `x` and `y`."""
+    torch = import_torch()
+    with torch.inference_mode():
+        layers = [
+            [(part.mT if axis else part).contiguous() for part in layer]
+            for layer in _layers(sizes, torch.from_numpy(positions).float())
+        ]
+        total = torch.zeros(len(positions))
+        for inputs, wanted in zip(x.split(chunk, axis), y.split(chunk, axis), strict=True):
+            a = inputs.expand(len(positions), -1, -1)
+            for w, b in layers:
+                a = (torch.baddbmm(b, w, a) if axis else torch.baddbmm(b, a, w)).sigmoid_()
+            total += a.sub_(wanted).square_().sum((1, 2))
+        return (total / y.numel()).numpy()
+
+
+def best_numpy(
+    sizes: tuple[int, ...], X: np.ndarray, Y: np.ndarray, positions: np.ndarray
+) -> Objective:
+    x, y = X.T.copy(), Y.T.copy()
+    return _quickest([partial(_numpy, sizes, x, y, chunk) for chunk in _CHUNKS], positions)[1]
+
+
+def best_torch(
+    sizes: tuple[int, ...], X: np.ndarray, Y: np.ndarray, positions: np.ndarray
+) -> Objective:
+    """At the best of every chunk size, with the samples along either axis."""
+    torch = import_torch()
+    best = []
+    for axis in (0, 1):
+        x, y = (torch.from_numpy((a.T if axis else a).copy()) for a in (X, Y))
+        best.append(_quickest([partial(_torch, sizes, x, y, c, axis) for c in _CHUNKS], positions))
+    return min(best, key=lambda found: found[0])[1]
+
+
+def _quickest(candidates: list[Objective], positions: np.ndarray) -> tuple[float, Objective]:
+    """Go up the chunk sizes until they have become clearly worse."""
+    timed: list[tuple[float, Objective]] = []
+    for candidate in candidates:
+        timed.append(
+            (min(timeit.repeat(partial(candidate, positions), number=1, repeat=2)), candidate)
+        )
+        if timed[-1][0] > 1.6 * min(seconds for seconds, _ in timed):
+            break
+    return min(timed, key=lambda found: found[0])
