@@ -20,8 +20,18 @@
 typedef ${real} real;
 typedef ${real}${width} vec;
 typedef uint${width} uvec;
-#define INLINE static inline __attribute__((always_inline))
-#define OUTLINE static __attribute__((noinline))
+% if lanes * (8 if real == "double" else 4) == 64:
+## Unless a function asks for 512-bit registers, Clang splits each vec in two, and a tile spills.
+#if defined(__clang__) && defined(__x86_64__)
+#define WIDE __attribute__((min_vector_width(512)))
+#define __kernel __kernel WIDE
+#endif
+% endif
+#ifndef WIDE
+#define WIDE
+#endif
+#define INLINE static inline __attribute__((always_inline)) WIDE
+#define OUTLINE static __attribute__((noinline)) WIDE
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
