@@ -6,8 +6,13 @@
 ## that. `vector` has chunks of one panel, which stay in L1, and reads the weights where they lie.
 ## `gemm` has several panels, and `packs` each strip of weights first: a wide layer's lie far apart.
 ##
-## Parameters: recipe, packs, and the tile's lanes, rows and vectors.
+## With `ranks`, the chunks are laid out once, in `packed`, and from time to time again with the
+## samples that cost the leading particle most in front. A particle that will not beat its own best
+## then shows it early. Sums are made in float64, so that the order leaves no trace in a fitness.
+##
+## Parameters: recipe, packs, ranks, and the tile's lanes, rows and vectors.
 <%namespace name="fitness" file="lib/fitness.mako"/>
+<%namespace name="types" file="lib/types.mako"/>
 <%namespace name="tile" file="lib/tile_cpu.mako"/>
 ${fitness.declare(recipe, lanes)}
 #define ROWS ${rows}
@@ -73,24 +78,81 @@ ${tile.accumulate(count, vectors, lambda r, k: f"strip[{k} * ROWS + {r}]" if pac
     }
 }
 
-// `scratch` has `area` reals for each item. `width` is that of the widest layer after the inputs.
-// Losses only add up, so a particle is given up once its fitness is sure to pass its `ceilings` entry.
-__kernel void evaluate(${fitness.arguments()}, const long first, const long last,
-                       __global real *scratch, const long area, const long width, const long capacity,
-                       __global const real *ceilings, const real scale)
+#define FAN_IN (net.layers[0].fan_in)
+#define FAN_OUT (net.layers[depth - 1].fan_out)
+// A chunk is `capacity` samples: their weights, then their targets, then their inputs.
+#define CHUNK_SIZE (capacity * (1 + FAN_OUT + FAN_IN))
+#define GATHER(chunk, first, count) \
+    gather(&net, (chunk) + capacity * (1 + FAN_OUT), (chunk) + capacity, chunk, first, count)
+
+% if ranks:
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double${lanes} sums;
+#define WIDEN(x) (sums)(${", ".join(f"x.s{i:x}" for i in range(lanes))})
+
+INLINE void add_up(__global real *tallies, const long slot, const sums x${lanes})
+{
+${types.halve("double", lanes)}
+    const double total = (double)tallies[2 * slot] + tallies[2 * slot + 1] + (x2.s0 + x2.s1);
+    tallies[2 * slot] = total;
+    tallies[2 * slot + 1] = total - (real)total;
+}
+
+__kernel void pack(${fitness.arguments()}, const long rows, const long capacity, __global real *packed)
 {
     const Net net = NET;
-    const long part = get_group_id(0) % parts, team = get_group_id(0) / parts, teams = get_num_groups(0) / parts;
-    const long fan_out = net.layers[depth - 1].fan_out, all_panels = CEIL_DIV(last - first, PANEL);
-    __global real *weights = scratch + get_group_id(0) * area, *targets = weights + capacity;
-    __global real *inputs = targets + fan_out * capacity, *acts = inputs + net.layers[0].fan_in * capacity;
-    __global real *strip = acts + 2 * width * capacity;
-    const long stop = MIN(first + all_panels * (part + 1) / parts * PANEL, last);
+    const long chunks = CEIL_DIV(rows, capacity), item = get_group_id(0), items = get_num_groups(0);
+    for (long c = chunks * item / items; c < chunks * (item + 1) / items; c++)
+        GATHER(packed + c * CHUNK_SIZE, c * capacity, MIN(capacity, rows - c * capacity));
+}
 
-    for (long start = first + all_panels * part / parts * PANEL; start < stop; start += capacity) {
+// Sorts the samples by falling loss, to the nearest half octave.
+#define GRADE(loss) (511 - (as_uint((float)(loss)) >> 22 & 511))
+__kernel void rank(const long rows, __global const real *losses, __global const int *order,
+                   __global int *ranked)
+{
+    int starts[513] = {0};
+    for (long i = 0; i < rows; i++)
+        starts[GRADE(losses[i]) + 1]++;
+    for (int grade = 1; grade < 512; grade++)
+        starts[grade] += starts[grade - 1];
+    for (long i = 0; i < rows; i++)
+        ranked[starts[GRADE(losses[i])]++] = order ? order[i] : i;
+}
+% else:
+typedef vec sums;
+#define WIDEN(x) x
+#define add_up(tallies, slot, x) tally(tallies, slot, sum_lanes(x))
+% endif
+
+// `scratch` has `area` reals for each item. `width` is that of the widest layer after the inputs.
+// Losses only add up, so a particle is given up once its fitness is sure to pass its `ceilings` entry.
+// Given a `leader`, it takes that particle alone, and writes each sample's loss to `losses`.
+__kernel void evaluate(${fitness.arguments()}, const long first, const long last,
+                       __global real *scratch, const long area, const long width, const long capacity,
+                       __global const real *ceilings, const real scale, __global real *packed,
+                       __global const int *leader, __global real *losses)
+{
+    const Net net = NET;
+    const long shares = leader ? get_num_groups(0) : parts, part = get_group_id(0) % shares;
+    const long team = get_group_id(0) / shares, teams = get_num_groups(0) / shares;
+    const long first_particle = leader ? *leader : particles * team / teams;
+    const long last_particle = leader ? *leader + 1 : particles * (team + 1) / teams;
+    const long fan_out = FAN_OUT, step = ${"capacity" if ranks else "PANEL"}, steps = CEIL_DIV(last - first, step);
+    __global real *own = scratch + get_group_id(0) * area, *acts = own + CHUNK_SIZE;
+    __global real *strip = acts + 2 * width * capacity;
+    const long stop = MIN(first + steps * (part + 1) / shares * step, last);
+
+    for (long start = first + steps * part / shares * step; start < stop; start += capacity) {
         const long count = MIN(capacity, stop - start), panels = ${"CEIL_DIV(count, PANEL)" if packs else 1};
-        gather(&net, inputs, targets, weights, start, count);
-        for (long p = particles * team / teams; p < particles * (team + 1) / teams; p++) {
+% if ranks:
+        __global const real *weights = packed + start / capacity * CHUNK_SIZE;
+% else:
+        GATHER(own, start, count);
+        __global const real *weights = own;
+% endif
+        __global const real *targets = weights + capacity, *inputs = targets + fan_out * capacity;
+        for (long p = first_particle; p < last_particle; p++) {
             if (ceilings && tallies[2 * (p * parts + part)] * scale > ceilings[p] * R(1.0001))
                 continue;
             __global const real *in = inputs;
@@ -100,7 +162,7 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
                         panels, strip);
                 in = out;
             }
-            vec sum = (vec)(0);
+            sums sum = (sums)(0);
             #pragma unroll 1
             for (long v = 0; v < panels * VECTORS; v++) {
                 const long place = v / VECTORS * fan_out * VECTORS + v % VECTORS;
@@ -111,9 +173,13 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
                 #pragma unroll 1
                 for (long j = 0; j < fan_out; j++)
                     loss += loss_of(z[j * VECTORS], shared, wanted[j * VECTORS], fan_out);
-                sum += loss * LOAD(weights + v * LANES);
+                loss *= LOAD(weights + v * LANES);
+                sum += WIDEN(loss);
+                if (leader)
+                    STORE(loss, losses + start + v * LANES);
             }
-            tally(tallies, p * parts + part, sum_lanes(sum));
+            if (!leader)
+                add_up(tallies, p * parts + part, sum);
         }
     }
 }

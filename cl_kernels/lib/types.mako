@@ -63,14 +63,19 @@ INLINE vec SQRT(const vec x)
 
 INLINE real sum_lanes(const vec x${lanes})
 {
-% for half in (8, 4, 2):
-% if half < lanes:
-    const ${real}${half} x${half} = x${2 * half}.lo + x${2 * half}.hi;
-% endif
-% endfor
+${halve(real, lanes)}
     return x2.s0 + x2.s1;
 }
 % endif
+</%def>
+
+## Adds the halves of the vector x<lanes> until the two lanes of x2 are left.
+<%def name="halve(scalar, lanes)">\
+% for half in (8, 4, 2):
+% if half < lanes:
+    const ${scalar}${half} x${half} = x${2 * half}.lo + x${2 * half}.hi;
+% endif
+% endfor
 </%def>
 
 ## Transposes the square block held in the vecs `name`0, `name`1, ... in place. Each round swaps

@@ -69,6 +69,10 @@ class Fitness:
             name: queue.bind(kernel, self._plan.group_size, **arguments)
             for name, kernel in program.kernels.items()
         }
+        self._rows, self._order = job.rows, data["order"]
+        if self._plan.rankers:
+            self._ranked = [queue.empty(job.rows, np.int32) for _ in range(2)]
+            queue.launch(self._calls["pack"], self._plan.rankers, offset=0)
 
     def _resolved(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -87,3 +91,18 @@ class Fitness:
                 self._calls[kernel], groups, seconds, **shared, **self._resolved(own)
             )
         self._queue.launch(self._calls["finish"], self._particles, **shared, fitness=fitness)
+
+    def put_hardest_first(self, offset: int, leader: Buffer) -> None:
+        """Where the plan gains by it, order the samples by their loss at one position.
+
+        `leader` holds its number among those that begin at `offset`. No fitness changes.
+        """
+        queue, calls, groups = self._queue, self._calls, self._plan.rankers
+        if not groups:
+            return
+        whole = {"first": 0, "last": self._rows, "ceilings": None}
+        queue.launch(calls["evaluate"], groups, offset=offset, leader=leader, **whole)
+        self._ranked.reverse()
+        queue.launch(calls["rank"], 1, order=self._order, ranked=self._ranked[0])
+        self._order = self._ranked[0]
+        queue.launch(calls["pack"], groups, offset=0, order=self._order)

@@ -25,6 +25,7 @@ _GEMM_ROWS = 128  # samples that share one packing of a CPU's weights
 # Packing a layer's weights pays on a CPU once they are many, and a row of them spans cache lines.
 _WIDE_LAYER = 2**16
 _WIDE_ROW = 32
+_RANKED_CHUNKS = 8  # with fewer, a particle cannot be given up much before its end
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,10 @@ class Scratch(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """Each particle has `parts` tallies. `scratch` lists the sizes of the working buffers."""
+    """Each particle has `parts` tallies. `scratch` lists the sizes of the working buffers.
+
+    A plan with `rankers` keeps the samples packed and hardest first, with that many work-groups.
+    """
 
     template: str
     parameters: dict[str, Hashable]
@@ -80,6 +84,7 @@ class Plan:
     launches: Callable[[], Iterator[Launch]]
     arguments: dict[str, Any] = field(default_factory=dict)
     scratch: tuple[int, ...] = ()
+    rankers: int = 0
 
 
 def _parameters(job: Job, **more: Hashable) -> dict[str, Hashable]:
@@ -177,16 +182,24 @@ def _plan_cpu(device: Device, job: Job, tile: CpuTile, capacity: int, packs: boo
     room = min(SCRATCH_BYTES, device.max_buffer) // (area * job.itemsize)
     items = max(1, min(4 * device.compute_units, room))
     span = min(job.rows, _slice_rows(device, job, capacity))
+    chunks, padded = ceil_div(span, capacity), round_up(job.rows, capacity)
+    packed = padded * (1 + job.sizes[0] + job.sizes[-1])
+    fits = packed * job.itemsize <= min(SCRATCH_BYTES, device.max_buffer)
+    ranks = job.has_ceilings and device.fp64 and fits and chunks >= _RANKED_CHUNKS
     # Cutting by samples gathers each only once, but needs enough chunks to come out even, and an
     # item then sees too little of a particle's loss to give it up early.
-    chunks = ceil_div(span, capacity)
-    by_samples = chunks >= 4 * items and not job.has_ceilings
+    by_samples = chunks >= 4 * items and not ranks
     parts = items if by_samples else max(1, min(items // job.particles, chunks))
     groups = parts * min(items // parts, job.particles)
     arguments = {"scratch": Scratch(0), "area": area, "width": width, "capacity": capacity}
-    parameters = _parameters(job, **asdict(tile), packs=packs)
+    arguments |= {"leader": None, "packed": None, "losses": None}
+    scratch: tuple[int, ...] = (groups * area,)
+    if ranks:
+        arguments |= {"packed": Scratch(1), "losses": Scratch(2), "rows": job.rows}
+        scratch += (packed, padded)
+    parameters = _parameters(job, **asdict(tile), packs=packs, ranks=ranks)
     launches = _by_rows(device, job, groups, span)
-    return Plan("fitness_cpu", parameters, 1, parts, launches, arguments, (groups * area,))
+    return Plan("fitness_cpu", parameters, 1, parts, launches, arguments, scratch, groups * ranks)
 
 
 def plan_gemm_gpu(device: Device, job: Job) -> Plan:

@@ -16,6 +16,8 @@ from clnn.runtime.buffer import Local
 from clnn.runtime.device import Device, lanes, require_room
 from clnn.runtime.queue import Queue
 
+_RANK_EVERY = 8  # iterations; the hard samples change slowly
+
 
 class Motion(NamedTuple):
     """How particles move, under the kernel's names."""
@@ -89,6 +91,7 @@ class Swarm:
         self._fitness = Fitness(queue, job, variant, data, network.state, stride, scale, alpha)
         self._latest = queue.empty(particles, dtype)
         self._loss = queue.empty(1, dtype)
+        self._leader = queue.empty(1, np.int32)
         best_fitness = queue.empty(particles, dtype)
 
         limits = np.zeros((4, stride), dtype)
@@ -106,7 +109,7 @@ class Swarm:
             "seed": seed,
             "fitness": self._latest,
             "best_fitness": best_fitness,
-            "leader": queue.empty(1, np.int32),
+            "leader": self._leader,
             "loss": self._loss,
             "places": queue.upload(places),
             "values": Local(plan.group_size),
@@ -132,6 +135,8 @@ class Swarm:
     def enqueue(self, step: int) -> Result:
         """Queue one iteration. Its loss is the fitness of the best position so far."""
         queue = self._queue
+        if step % _RANK_EVERY == 0:
+            self._fitness.put_hardest_first(self._bests, self._leader)
         queue.launch(self._calls["move"], self._particles, step=step % 2**31)
         self._fitness.enqueue(self._latest, self._offset, ceilings=self._best_fitness)
         queue.launch(self._calls["keep"], self._particles)

@@ -8,10 +8,13 @@ from clnn.ops.backprop import Result
 from clnn.ops.fitness import to_position
 from clnn.ops.swarm import Motion, Swarm
 from clnn.runtime.queue import Queue
-from clnn.training.epochs import SHORT_EPOCH, run_epochs
+from clnn.training.epochs import run_epochs
 from clnn.training.merging import merge_equal_rows
 from clnn.training.progress import Progress, Standing, Stop
 from clnn.training.run import Run, Training
+
+# Below these seconds, the device's wait for the host costs a run more than one wasted iteration.
+_SHORT_ITERATION = 0.05
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class _Iterations:
 
     @property
     def runs_ahead(self) -> bool:
-        return self.swarm.seconds < SHORT_EPOCH
+        return self.swarm.seconds < _SHORT_ITERATION
 
     def enqueue(self, progress: Progress) -> Result:
         return self.swarm.enqueue(progress.steps)

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import clnn
@@ -9,6 +10,7 @@ from clnn import MLPClassifier, MLPRegressor
 from clnn.cli import main
 from clnn.ops.fitness import Fitness, to_position
 from clnn.ops.fitness_plans import VARIANTS
+from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
 from tests.helpers import blobs, flat, needs
 from tests.reference import swarm as reference
@@ -70,12 +72,23 @@ def test_it_learns(device, loss):
     assert model.score(X, y) > 0.8
 
 
-def test_giving_up_on_a_particle_early_changes_nothing(monkeypatch):
-    data = blobs(rows=3000, features=4)
-    early, enqueue = swarm(max_iter=30).fit(*data), Fitness.enqueue
+@pytest.mark.parametrize("variant", ["vector", "gemm"])
+@pytest.mark.parametrize("early_stopping", [False, True])
+def test_hardest_first_and_giving_up_change_nothing(monkeypatch, launches, variant, early_stopping):
+    needs("float64")
+    data = *blobs(rows=3001, features=4), np.arange(3001) % 3
+    device = with_family(clnn.get_device(), "cpu")
+    model = swarm(max_iter=30, variant=variant, device=device, early_stopping=early_stopping)
+    early, enqueue = clone(model).fit(*data), Fitness.enqueue
+    assert "rank" in launches
     monkeypatch.setattr(Fitness, "enqueue", lambda *arguments, **_: enqueue(*arguments))
-    whole = swarm(max_iter=30).fit(*data)
+    monkeypatch.setattr(Fitness, "put_hardest_first", lambda *arguments: None)
+    whole = model.fit(*data)
     np.testing.assert_array_equal(early._standing.swarm, whole._standing.swarm)
+    assert early.loss_curve_ == whole.loss_curve_
+    if not early_stopping:
+        expected = log_loss(data[1], early.predict_proba(data[0]), sample_weight=data[2])
+        assert early.loss_ == pytest.approx(expected, rel=1e-4)
 
 
 def test_it_is_seeded_and_leaves_numpys_state_alone():
