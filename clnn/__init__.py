@@ -1,6 +1,6 @@
-"""Neural networks on any OpenCL device.
+"""Neural networks and sparse linear algebra on any OpenCL device.
 
-The names in ``__all__`` are the public interface; every submodule is private. Importing the
+The names in ``__all__`` are the public interface; every other submodule is private. Importing the
 package opens no device, and each name loads its dependencies when it is first used.
 """
 
@@ -18,6 +18,8 @@ _HOMES = {
     "MLPClassifier": "clnn.models.mlp_classifier",
     "MLPRegressor": "clnn.models.mlp_regressor",
     "SwarmFitness": "clnn.models.swarm_fitness",
+    "sparse": "clnn.sparse",
+    "read_matrix": "clnn.formats.matrices",
     "read_dataset": "clnn.formats.reading",
     "save": "clnn.models.persistence",
     "load": "clnn.models.persistence",
@@ -29,7 +31,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'clnn' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    home = import_module(_HOMES[name])
+    value = globals()[name] = home if home.__name__ == f"clnn.{name}" else getattr(home, name)
     return value
 
 

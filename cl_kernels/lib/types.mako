@@ -5,6 +5,30 @@
 ##            families. Conditions on it are written with ?:, which works lane by lane.
 ##   uvec     as many uints
 
+## What needs no element type.
+<%def name="basics(vector_bytes=0)">
+## PoCL 3.0 does not inline built-in functions, and a call spills every vector register. So where
+## the compiler is Clang aiming at the CPU itself, hot loops use its own operations instead.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) && !defined(__SPIR__)
+#define NATIVE
+#define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
+#else
+#define PREFETCH(p)
+#endif
+## Unless a function asks for 512-bit registers, Clang splits each vec in two, and a tile spills.
+#if ${int(vector_bytes == 64)} && defined(NATIVE) && defined(__x86_64__)
+#define WIDE __attribute__((min_vector_width(512)))
+#define __kernel __kernel WIDE
+#else
+#define WIDE
+#endif
+#define INLINE static inline __attribute__((always_inline)) WIDE
+#define OUTLINE static __attribute__((noinline)) WIDE
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+</%def>
+
 <%def name="declare(dtype, lanes=1)">
 <%
     real = "double" if dtype == "float64" else "float"
@@ -20,32 +44,16 @@
 typedef ${real} real;
 typedef ${real}${width} vec;
 typedef uint${width} uvec;
-% if lanes * (8 if real == "double" else 4) == 64:
-## Unless a function asks for 512-bit registers, Clang splits each vec in two, and a tile spills.
-#if defined(__clang__) && defined(__x86_64__)
-#define WIDE __attribute__((min_vector_width(512)))
-#define __kernel __kernel WIDE
-#endif
-% endif
-#ifndef WIDE
-#define WIDE
-#endif
-#define INLINE static inline __attribute__((always_inline)) WIDE
-#define OUTLINE static __attribute__((noinline)) WIDE
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+${basics(lanes * (8 if real == "double" else 4))}
 
 % if lanes == 1:
 #define SQRT sqrt
 #define TO_VEC(integers) ((real)(integers))
 % else:
-## PoCL 3.0 does not inline built-in functions, and a call spills every vector register. So where
-## the compiler is Clang aiming at the CPU itself, these use its own operations instead.
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) && !defined(__SPIR__)
+#ifdef NATIVE
 typedef vec __attribute__((aligned(sizeof(real)))) loose_vec;
 #define LOAD(p) (*(__global const loose_vec *)(p))
 #define STORE(value, p) (*(__global loose_vec *)(p) = (value))
-#define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
 #define TO_VEC(integers) __builtin_convertvector(integers, vec)
 INLINE vec SQRT(const vec x)
 {
@@ -54,7 +62,6 @@ INLINE vec SQRT(const vec x)
 #else
 #define LOAD(p) vload${lanes}(0, p)
 #define STORE(value, p) vstore${lanes}(value, 0, p)
-#define PREFETCH(p)
 #define TO_VEC(integers) convert_${real}${lanes}(integers)
 #define SQRT sqrt
 #endif

@@ -14,6 +14,10 @@ class Buffer:
     dtype: np.dtype
     size: int
 
+    def view(self, dtype: np.dtype) -> "Buffer":
+        """The same memory as another type."""
+        return Buffer(self.handle, dtype, self.size * self.dtype.itemsize // dtype.itemsize)
+
 
 @dataclass(frozen=True)
 class Local:

@@ -16,6 +16,8 @@ from clnn.runtime.device import Device
 from clnn.runtime.templates import render
 
 _C_TYPES = {
+    "uchar": np.uint8,
+    "ushort": np.uint16,
     "int": np.int32,
     "uint": np.uint32,
     "long": np.int64,
@@ -63,9 +65,9 @@ class Kernel:
             words = text.replace("*", " * ").split()
             c_type, label = (word for word in words if word not in _QUALIFIERS)
             space = "local" if "__local" in words else "global" if "*" in words else "value"
-            dtype: Any = np.dtype(real if c_type == "real" else _C_TYPES[c_type])
+            dtype: Any = np.dtype(real if c_type in ("real", "element") else _C_TYPES[c_type])
             values = (
-                range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind != "f" else None
+                range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind in "iu" else None
             )
             self.parameters[label] = Parameter(place, space, dtype, values)
         self.local_parameters = [n for n, p in self.parameters.items() if p.space == "local"]
@@ -95,7 +97,10 @@ class Kernel:
 
 
 class Program:
-    """One template, rendered and built. The parameter `dtype` is the kernels' type ``real``."""
+    """One template, rendered and built.
+
+    The parameter `dtype` is the kernels' type ``real``, or ``element`` where it may be any type.
+    """
 
     def __init__(self, context: cl.Context, name: str, parameters: Mapping[str, Hashable]) -> None:
         source = render(name, **parameters)

@@ -1,5 +1,6 @@
 """The one way to a device: allocate, copy, launch and wait, in order."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping
@@ -145,6 +146,21 @@ class Queue:
         handle = self._allocate(array.nbytes, _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR, array)
         return Buffer(handle, array.dtype, array.size)
 
+    def result(self, size: int, dtype: npt.DTypeLike) -> Buffer:
+        """A buffer for kernels to fill, which `take` can hand to the host without a copy.
+
+        Large working memory is better had this way too: NumPy asks the system for huge pages.
+        """
+        if not self.device.shares_memory:
+            return self.empty(size, dtype)
+        require_room(self.device, size * np.dtype(dtype).itemsize, "An array")
+        return self.output(np.empty(size, dtype))
+
+    def take(self, buffer: Buffer) -> np.ndarray:
+        """Wait, and return the contents of a `result` that no kernel will use again."""
+        array = buffer.handle.hostbuf
+        return self.read(buffer, None if array is None else array.view(buffer.dtype)[: buffer.size])
+
     def _allocate(self, nbytes: int, flags: int, array: np.ndarray | None = None) -> cl.Buffer:
         require_room(self.device, nbytes, "An array")
         if nbytes == 0:  # OpenCL has no empty buffer
@@ -158,7 +174,8 @@ class Queue:
         if buffer.size:
             with driver_errors("clearing a buffer"):
                 nbytes = buffer.size * buffer.dtype.itemsize
-                cl.enqueue_fill_buffer(self._queue, buffer.handle, buffer.dtype.type(0), 0, nbytes)
+                zero = np.zeros(1, f"u{math.gcd(nbytes, 8)}")
+                cl.enqueue_fill_buffer(self._queue, buffer.handle, zero, 0, nbytes)
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         """Fill `target` from the start of `source`."""

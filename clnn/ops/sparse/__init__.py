@@ -1,0 +1,1 @@
+"""Operations on compressed sparse matrices in device memory."""

@@ -1,0 +1,67 @@
+"""Sparse × sparse, by Mofrad's method: count, allocate exactly, fill, and drop the zeros."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clnn.ops.sparse.accumulators import FAMILIES
+from clnn.ops.sparse.matrix import Compressed, allocate, blank, checked
+from clnn.ops.sparse.scan import scan
+from clnn.ops.sparse.transpose import stored
+from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.queue import Queue
+
+VARIANTS = ("dense", "hash")
+
+
+class Clip(NamedTuple):
+    """Make each entry of a product ``clip(entry + bias[column], 0, cap)``.
+
+    No bias may be positive, since the places that have no entry stay without one.
+    """
+
+    bias: Buffer
+    cap: float
+
+
+def multiply(
+    queue: Queue,
+    left: Compressed,
+    right: Compressed,
+    variant: str = "auto",
+    clip: Clip | None = None,
+) -> Compressed:
+    """The product of two matrices of one dtype, stored as `left` is, in order and without zeros."""
+    shape, by_rows, dtype = (left.shape[0], right.shape[1]), left.by_rows, left.dtype
+    same, left = right is left, checked(queue, left)
+    right = left if same else checked(queue, stored(queue, right, by_rows))
+    if not (left.entries and right.entries):
+        return blank(queue, shape, by_rows, dtype)
+    a, b = (left, right) if by_rows else (right, left)
+    passes = FAMILIES[queue.device.family](queue, a, b, variant, clips=clip is not None)
+    counts = passes.symbolic()
+    pointers, total = scan(queue, counts)
+    product = allocate(queue, shape, by_rows, int(queue.read(total)[0]), dtype, pointers)
+    if not product.entries:
+        return product
+    finishing: dict[str, Any] = {
+        "bias": clip and clip.bias,
+        "bias_along": by_rows,
+        "cap": clip and queue.upload(np.array([clip.cap], dtype)),
+    }
+    kept = passes.numeric(counts, product.arguments("c_") | finishing)
+    pointers, total = scan(queue, kept)
+    nonzeros = int(queue.read(total)[0])
+    if nonzeros == product.entries:
+        return product
+    compact, kernels = allocate(queue, shape, by_rows, nonzeros, dtype, pointers), passes.kernels
+    kernels.run(
+        "compact",
+        kernels.groups(product.entries),
+        **product.arguments("c_"),
+        **compact.arguments("d_"),
+        lines=a.lines,
+        entries=product.entries,
+        room=Local(kernels.group_size),
+    )
+    return compact

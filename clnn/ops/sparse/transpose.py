@@ -1,0 +1,178 @@
+"""Store a matrix the other way: CSR as CSC, or CSC as CSR. Read back, that is its transpose."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clnn.ops.sparse.kernels import Kernels, threads
+from clnn.ops.sparse.matrix import (
+    Compressed,
+    allocate,
+    blank,
+    checked,
+    narrowed,
+    new_flag,
+    refuse_indices,
+)
+from clnn.ops.sparse.scan import scan
+from clnn.ops.tiles import ceil_div
+from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.device import Device
+from clnn.runtime.queue import Queue
+
+_BIN_BYTES = 256 * 1024  # a bin and its copy then stay in L2
+_MOST_BINS = 1024  # each is a stream of writes, with its own cache lines and page
+_CACHED_BYTES = 2**20  # a result this small is written in cache, in whatever order
+_WINDOW = 2**13  # entries in one sample of the pattern
+_OPEN_LINES = 2**11  # of the result, that can be written in turn and stay in cache
+_RADIX_BITS = 8
+
+
+def _raw(matrix: Compressed) -> np.dtype:
+    """Values are moved as bytes, so types of one size share their kernels."""
+    return np.dtype((np.void, matrix.dtype.itemsize))
+
+
+def _arguments(matrix: Compressed, result: Compressed) -> dict[str, Any]:
+    sizes = {"lines": matrix.lines, "length": matrix.length, "entries": matrix.entries}
+    return matrix.arguments("", _raw(matrix)) | result.arguments("t_", _raw(matrix)) | sizes
+
+
+def _cpu_kernels(queue: Queue, matrix: Compressed, packs: bool = True) -> Kernels:
+    return Kernels(queue, "transpose_cpu", "cpu", dtype=_raw(matrix).str, packs=packs)
+
+
+def count_parts(device: Device, entries: int, bins: int) -> int:
+    """A part for each thread, while their histograms are no larger than the indices."""
+    return max(1, min(threads(device, entries), entries // bins))
+
+
+def _find_slots(
+    queue: Queue, kernels: Kernels, matrix: Compressed, shift: int, bin_starts: Buffer
+) -> tuple[int, dict[str, Any]]:
+    """Count and scan. Returns the number of parts, and the arguments that give their slots."""
+    bins = bin_starts.size - 1
+    parts = count_parts(queue.device, matrix.entries, bins)
+    slots = {"shift": shift, "bins": bins, "slots": queue.result(parts * (bins + 1), np.int32)}
+    found, spans = new_flag(queue), queue.empty(parts, np.int32)
+    sizes = {"entries": matrix.entries, "length": matrix.length}
+    kernels.run("count", parts, indices=matrix.indices, **sizes, **slots, found=found)
+    kernels.run("add_up", parts, **slots, spans=spans)
+    kernels.run("scan", parts, **slots, spans=spans, bin_starts=bin_starts)
+    if not matrix.checked and queue.read(found)[0]:
+        refuse_indices(queue, matrix)
+    return parts, slots
+
+
+def _scatter(queue: Queue, matrix: Compressed, result: Compressed) -> None:
+    kernels = _cpu_kernels(queue, matrix)
+    parts, slots = _find_slots(queue, kernels, matrix, 0, result.pointers)
+    kernels.run("scatter", parts, **_arguments(matrix, result), **slots)
+
+
+def _gather(queue: Queue, matrix: Compressed, result: Compressed) -> None:
+    kernels = _cpu_kernels(queue, matrix)
+    parts, slots = _find_slots(queue, kernels, matrix, 0, result.pointers)
+    line_of = queue.result(matrix.entries, np.int32)
+    for name in ("invert", "gather"):
+        kernels.run(name, parts, **_arguments(matrix, result), **slots, line_of=line_of)
+
+
+def bin_shift(length: int, entries: int, itemsize: int) -> int:
+    """Bins of 2^shift indices. The index within one must fit 16 bits."""
+    bins = min(_MOST_BINS, ceil_div(entries * (4 + itemsize), _BIN_BYTES))
+    return min(16, (ceil_div(length, bins) - 1).bit_length())
+
+
+def _blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
+    shift = bin_shift(matrix.length, matrix.entries, matrix.dtype.itemsize)
+    packs = (matrix.lines - 1).bit_length() + shift <= 32
+    kernels = _cpu_kernels(queue, matrix, packs)
+    bin_starts = queue.empty(ceil_div(matrix.length, 1 << shift) + 1, np.int32)
+    parts, slots = _find_slots(queue, kernels, matrix, shift, bin_starts)
+    starts = queue.read(bin_starts)
+    arguments = _arguments(matrix, result) | slots
+    arguments["within"] = None if packs else queue.result(matrix.entries, np.uint16)
+    kernels.run("spread", parts, **arguments)
+
+    # Runs of bins with equal shares of the entries, and room in each for its largest.
+    first_bins = np.unique(np.searchsorted(starts, np.arange(parts) * matrix.entries // parts))
+    first_bins = first_bins[first_bins < len(starts) - 1].astype(np.int64)
+    rooms = np.append(0, np.maximum.reduceat(np.diff(starts), first_bins)).cumsum(dtype=np.int64)
+    kernels.run(
+        "settle",
+        len(first_bins),
+        **arguments,
+        bin_starts=bin_starts,
+        first_bins=queue.upload(np.append(first_bins, len(starts) - 1)),
+        rooms=queue.upload(rooms),
+        all_keys=queue.result(int(rooms[-1]), np.uint32),
+        all_values=queue.result(int(rooms[-1]), _raw(matrix)),
+        cursors=queue.empty(len(first_bins) << shift, np.int32),
+    )
+
+
+def _radix(queue: Queue, matrix: Compressed, result: Compressed) -> None:
+    matrix, entries = checked(queue, matrix), matrix.entries
+    kernels = Kernels(queue, "transpose_gpu", "gpu", dtype=_raw(matrix).str, bits=_RADIX_BITS)
+    groups = kernels.groups(entries // 8)
+    passes = max(1, ceil_div((matrix.length - 1).bit_length(), _RADIX_BITS))
+    counts = queue.empty(groups << _RADIX_BITS, np.int32)
+    voters = Local(ceil_div(kernels.group_size, 32) << _RADIX_BITS)
+    # The passes take turns between two pairs of buffers, and the last ends in the result.
+    sides = [(queue.empty(entries, np.int32), result.indices)]
+    if passes > 1:
+        sides.append((queue.empty(entries, np.int32), queue.empty(entries, np.int32)))
+    keys, numbers = matrix.indices, None
+    for done in range(passes):
+        new_keys, new_numbers = sides[(passes - 1 - done) % 2]
+        shared = {"keys": keys, "entries": entries, "shift": done * _RADIX_BITS}
+        kernels.run("count", groups, **shared, counts=counts)
+        kernels.run(
+            "place",
+            groups,
+            **shared,
+            numbers=numbers,
+            slots=scan(queue, counts).starts,
+            new_keys=new_keys,
+            new_numbers=new_numbers,
+            voters=voters,
+        )
+        keys, numbers = new_keys, new_numbers
+    groups = kernels.groups(max(entries, matrix.length))
+    kernels.run("finish", groups, **_arguments(matrix, result), keys=keys)
+
+
+VARIANTS: dict[str, Callable[[Queue, Compressed, Compressed], None]] = {
+    "scatter": _scatter,
+    "gather": _gather,
+    "blocked": _blocked,
+    "radix": _radix,
+}
+
+
+def choose_variant(queue: Queue, matrix: Compressed) -> str:
+    """On a CPU, `scatter` wins while the lines that it is writing to stay in cache."""
+    if queue.device.family == "gpu":
+        return "radix"
+    if matrix.length <= _OPEN_LINES or matrix.nbytes <= _CACHED_BYTES or matrix.entries < _WINDOW:
+        return "scatter"
+    different = queue.empty(min(16, matrix.entries // _WINDOW), np.int32)
+    sample = {"indices": matrix.indices, "entries": matrix.entries, "window": _WINDOW}
+    _cpu_kernels(queue, matrix).run("survey", different.size, **sample, different=different)
+    return "blocked" if queue.read(different).mean() > _OPEN_LINES else "scatter"
+
+
+def flipped(queue: Queue, matrix: Compressed, variant: str = "auto") -> Compressed:
+    """The same matrix stored the other way, in order. Equal indices keep their order too."""
+    if not matrix.entries:
+        return blank(queue, matrix.shape, not matrix.by_rows, matrix.dtype)
+    matrix = narrowed(queue, matrix)
+    result = allocate(queue, matrix.shape, not matrix.by_rows, matrix.entries, matrix.dtype)
+    VARIANTS[choose_variant(queue, matrix) if variant == "auto" else variant](queue, matrix, result)
+    return result
+
+
+def stored(queue: Queue, matrix: Compressed, by_rows: bool) -> Compressed:
+    return matrix if matrix.by_rows == by_rows else flipped(queue, matrix)

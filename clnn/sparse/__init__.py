@@ -1,0 +1,5 @@
+"""Sparse transpose and products on an OpenCL device, with SciPy's matrices in and out."""
+
+from clnn.sparse.functions import matmul, to_device, transpose
+
+__all__ = ["matmul", "to_device", "transpose"]

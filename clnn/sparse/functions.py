@@ -1,0 +1,245 @@
+"""The public functions, and the matrix that stays on the device."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.linalg import LinearOperator
+
+from clnn.errors import InputError
+from clnn.ops.sparse import product
+from clnn.ops.sparse.matrix import Compressed, checked
+from clnn.ops.sparse.transpose import VARIANTS, flipped
+from clnn.runtime.device import Device
+from clnn.runtime.queue import Queue
+from clnn.runtime.selection import DeviceSpec, get_device
+from clnn.sparse import host, layers
+from clnn.sparse.operand import (
+    OnDevice,
+    OnHost,
+    Operand,
+    require_variant,
+    times_dense,
+    times_sparse,
+)
+
+
+def transpose(A: Any, *, device: DeviceSpec = None, variant: str = "auto") -> Any:
+    """Return the transpose of a sparse matrix, stored as `A` is, with sorted indices.
+
+    CSR gives CSR and CSC gives CSC; other formats give CSR. Values of any dtype move bit for bit,
+    and stored zeros and duplicates stay. ``transpose(A).T`` is `A` in the other of the two formats.
+
+    Parameters
+    ----------
+    A : a SciPy sparse matrix, or one from `to_device`, whose transpose then stays there too.
+    device : see `clnn.get_device`.
+    variant : ``"auto"``, ``"scatter"``, ``"gather"``, ``"blocked"`` or ``"radix"``.
+    """
+    require_variant(variant, VARIANTS, "a transpose")
+    operand = _sparse(A, "A")
+    if A.ndim == 1:
+        raise InputError(f"A must be a matrix; its shape is {A.shape}.")
+    with Queue(_device_for(device, A)) as queue:
+        source = operand.on_device(queue, operand.dtype)
+        return _result(queue, flipped(queue, source, variant).T, operand, A)
+
+
+def matmul(
+    A: Any,
+    B: Any,
+    *,
+    device: DeviceSpec = None,
+    variant: str = "auto",
+    bias: Any = None,
+    relu: bool = False,
+) -> Any:
+    """Return ``A @ B``, where at least one of them is sparse.
+
+    Two sparse operands give a sparse result with sorted indices and no stored zeros: CSC if `A` is,
+    else CSR, and on the device if either operand is. A dense operand gives a NumPy array.
+    The dtype is the one that SciPy would give.
+
+    Parameters
+    ----------
+    A, B : SciPy sparse matrices, matrices from `to_device`, or a dense matrix or vector.
+    device : see `clnn.get_device`.
+    variant : ``"auto"``; for two sparse operands, ``"dense"`` or ``"hash"``; with a dense one,
+        ``"gather"`` or ``"scatter"``.
+    bias, relu : for two sparse operands, give ``max(A @ B + bias, 0)`` in the same pass. `bias` is
+        a number or one for each column, and needs ``relu=True``.
+    """
+    left = _sparse_or_dense(A, "A")
+    right = left if B is A else _sparse_or_dense(B, "B")
+    shapes = [x.shape if isinstance(x, np.ndarray) else y.shape for x, y in ((left, A), (right, B))]
+    if shapes[0][-1] != shapes[1][0]:
+        raise InputError(
+            f"Shapes {shapes[0]} and {shapes[1]} do not multiply: A has {shapes[0][-1]} columns "
+            f"and B has {shapes[1][0]} rows."
+        )
+    if isinstance(right, OnHost) and B.ndim == 1:
+        right = replace(right, matrix=right.matrix.T)
+    if bias is not None and not relu:
+        raise InputError("bias needs relu=True: without it, the result would not be sparse.")
+    if relu and (isinstance(left, np.ndarray) or isinstance(right, np.ndarray)):
+        raise InputError("bias and relu are for two sparse operands.")
+
+    shape = shapes[0][:-1] + shapes[1][1:]
+    with Queue(_device_for(device, A, B)) as queue:
+        if isinstance(left, np.ndarray):
+            if isinstance(right, np.ndarray):
+                raise InputError("A and B are both dense. Use clnn.matmul.")
+            return times_dense(queue, right, left, variant, False).reshape(shape)[()]
+        if isinstance(right, np.ndarray):
+            return times_dense(queue, left, right, variant, True).reshape(shape)[()]
+        if relu:
+            require_variant(variant, product.VARIANTS, "a sparse × sparse product")
+            matrix = layers.rectified_product(queue, left, right, bias, variant)
+        else:
+            matrix = times_sparse(queue, left, right, variant)
+        if len(shape) == 2:
+            return _result(queue, matrix, left, A, B)
+        vector = host.fetch(queue, matrix, as_array=True)
+        return vector.reshape(shape) if shape else vector.toarray()[0, 0]
+
+
+def to_device(A: Any, *, device: DeviceSpec = None) -> "DeviceMatrix":
+    """Copy a SciPy sparse matrix to a device, where it stays through ``.T`` and ``@``."""
+    if isinstance(A, DeviceMatrix):
+        if device is None or get_device(device) == A.device:
+            return A
+        A = A.get()
+    matrix = host.compressed(A, "A")
+    if A.ndim == 1:
+        raise InputError(f"A must be a matrix; its shape is {A.shape}.")
+    with Queue(get_device(device)) as queue:
+        sent = checked(queue, host.send(queue, matrix, "A", copy=True))
+        return DeviceMatrix(OnDevice(sent, queue.device, host.is_array(A)))
+
+
+class DeviceMatrix(LinearOperator):  # type: ignore[misc]
+    """A sparse matrix in device memory, made by `to_device`. It never changes.
+
+    ``@`` with a sparse matrix gives another of these, and with a dense one a NumPy array.
+    It is a SciPy LinearOperator, so iterative solvers take it.
+
+    Attributes
+    ----------
+    shape, dtype, nnz, format : as SciPy's.
+    device : where it is.
+    """
+
+    def __init__(self, operand: OnDevice) -> None:
+        super().__init__(operand.dtype, operand.shape)
+        self._operand = operand
+
+    @property
+    def device(self) -> Device:
+        return self._operand.device
+
+    @property
+    def nnz(self) -> int:
+        return self._operand.matrix.entries
+
+    @property
+    def format(self) -> str:
+        return "csr" if self._operand.by_rows else "csc"
+
+    def get(self) -> Any:
+        """Return a copy as a SciPy matrix."""
+        with Queue(self.device) as queue:
+            matrix = self._operand.on_device(queue, self._operand.dtype)
+            return host.fetch(queue, matrix, self._operand.as_array)
+
+    def tocsr(self) -> "DeviceMatrix":
+        """The same matrix, stored by rows on the device."""
+        return self if self.format == "csr" else transpose(self).T
+
+    def tocsc(self) -> "DeviceMatrix":
+        """The same matrix, stored by columns on the device."""
+        return self if self.format == "csc" else transpose(self).T
+
+    def dot(self, x: Any) -> Any:
+        return matmul(self, x) if _is_sparse(x) else super().dot(x)
+
+    def __matmul__(self, other: Any) -> Any:
+        return super().__matmul__(other) if _is_lazy(other) else matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return super().__rmatmul__(other) if _is_lazy(other) else matmul(other, self)
+
+    def _matmat(self, x: Any) -> Any:
+        return matmul(self, x)
+
+    def _rmatmat(self, x: Any) -> Any:
+        if self.dtype.kind == "c":
+            return matmul(self.T, np.conj(x)).conj()
+        return matmul(self.T, x)
+
+    _matvec, _rmatvec = _matmat, _rmatmat
+
+    def _transpose(self) -> "DeviceMatrix":
+        return DeviceMatrix(replace(self._operand, turned=not self._operand.turned))
+
+    def _adjoint(self) -> Any:
+        return super()._adjoint() if self.dtype.kind == "c" else self._transpose()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return to_device, (self.get(),)
+
+    def __repr__(self) -> str:
+        return (
+            f"<{self.shape[0]} × {self.shape[1]} {self.format.upper()} matrix of {self.dtype} "
+            f"with {self.nnz} entries on {self.device.name}>"
+        )
+
+
+def _is_sparse(value: Any) -> bool:
+    return isinstance(value, DeviceMatrix) or scipy.sparse.issparse(value)
+
+
+def _is_lazy(value: Any) -> bool:
+    """Whether it is an operator that has no entries to multiply."""
+    return isinstance(value, LinearOperator) and not isinstance(value, DeviceMatrix)
+
+
+def _sparse(value: Any, name: str) -> Operand:
+    if isinstance(value, DeviceMatrix):
+        return value._operand
+    return OnHost(host.compressed(value, name), name, host.is_array(value))
+
+
+def _sparse_or_dense(value: Any, name: str) -> Operand | np.ndarray:
+    if _is_sparse(value):
+        return _sparse(value, name)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} is not an array: {error}") from error
+    if array.dtype.kind not in "biufc":
+        found = type(value).__name__ if array.dtype == object else array.dtype
+        raise InputError(f"{name} must be a sparse matrix or an array of numbers, not {found}.")
+    if array.ndim not in (1, 2):
+        raise InputError(f"{name} must be a matrix or a vector; its shape is {array.shape}.")
+    return array
+
+
+def _device_for(spec: DeviceSpec, *operands: Any) -> Device:
+    """Where the operands already are, if any is on a device."""
+    homes = [operand.device for operand in operands if isinstance(operand, DeviceMatrix)]
+    device = homes[0] if homes and spec is None else get_device(spec)
+    for home in homes:
+        if home.index != device.index:
+            raise InputError(
+                f"An operand is on {home}, and the work on {device}. "
+                "Move it with to_device(matrix, device=...)."
+            )
+    return device
+
+
+def _result(queue: Queue, matrix: Compressed, like: Operand, *operands: Any) -> Any:
+    queue.wait()
+    if any(isinstance(operand, DeviceMatrix) for operand in operands):
+        return DeviceMatrix(OnDevice(matrix, queue.device, like.as_array))
+    return host.fetch(queue, matrix, like.as_array, take=True)

@@ -1,0 +1,136 @@
+"""A sparse operand, wherever it lives, and the products between operands."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from clnn.errors import InputError
+from clnn.ops.sparse import dense, product, transpose
+from clnn.ops.sparse.matrix import Compressed
+from clnn.runtime.device import Device, require_dtype
+from clnn.runtime.queue import Queue
+from clnn.sparse import host
+
+
+class Operand(Protocol):
+    """`as_array` says whether its results are SciPy's arrays or its matrices."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def dtype(self) -> np.dtype: ...
+    @property
+    def as_array(self) -> bool: ...
+    @property
+    def by_rows(self) -> bool: ...
+
+    def on_device(self, queue: Queue, dtype: np.dtype, flip: bool = False) -> Compressed:
+        """In this dtype and, with `flip`, stored the other way."""
+
+
+@dataclass(frozen=True)
+class OnHost:
+    """What `host.compressed` gave."""
+
+    matrix: Any
+    name: str
+    as_array: bool
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return int(self.matrix.shape[0]), int(self.matrix.shape[1])
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.matrix.dtype).newbyteorder("=")
+
+    @property
+    def by_rows(self) -> bool:
+        return bool(self.matrix.format == "csr")
+
+    def on_device(self, queue: Queue, dtype: np.dtype, flip: bool = False) -> Compressed:
+        matrix = host.send(queue, self.matrix, self.name, dtype)
+        return transpose.flipped(queue, matrix) if flip else matrix
+
+
+@dataclass(frozen=True)
+class OnDevice:
+    """`forms` has the matrix in the other dtypes and layouts that dense products have needed.
+
+    Without them, a solver would convert it again in every iteration. A transpose shares them.
+    """
+
+    matrix: Compressed
+    device: Device
+    as_array: bool
+    turned: bool = False
+    forms: dict[tuple[np.dtype, bool], Compressed] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape[::-1] if self.turned else self.matrix.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.matrix.dtype
+
+    @property
+    def by_rows(self) -> bool:
+        return self.matrix.by_rows != self.turned
+
+    def on_device(self, queue: Queue, dtype: np.dtype, flip: bool = False) -> Compressed:
+        matrix = self.forms.get((dtype, flip), self.matrix)
+        if matrix is self.matrix and (flip or dtype != self.dtype):
+            if dtype != self.dtype:
+                matrix = replace(
+                    matrix, values=queue.share(queue.read(matrix.values).astype(dtype))
+                )
+            if flip:
+                matrix = transpose.flipped(queue, matrix)
+            queue.wait()  # another thread's queue may be the next to use it
+            self.forms[dtype, flip] = matrix
+        return matrix.T if self.turned else matrix
+
+
+def require_variant(variant: Any, known: Any, operation: str) -> None:
+    if not isinstance(variant, str) or variant not in ("auto", *known):
+        raise InputError(
+            f"For {operation}, variant must be one of auto, {', '.join(known)}; got {variant!r}."
+        )
+
+
+def product_dtype(device: Device, left: np.dtype, right: np.dtype) -> np.dtype:
+    """SciPy's choice: NumPy's, except that it has no float16."""
+    dtype = np.result_type(left, right)
+    if dtype.kind not in "biufc" or dtype.itemsize > (16 if dtype.kind == "c" else 8):
+        raise InputError(f"No device multiplies in {dtype}. Convert to float64 or complex128.")
+    if dtype.kind in "fc":
+        dtype = np.result_type(dtype, np.float32)
+        require_dtype(device, np.finfo(dtype).dtype)
+    return dtype
+
+
+def times_sparse(queue: Queue, left: Operand, right: Operand, variant: str) -> Compressed:
+    require_variant(variant, product.VARIANTS, "a sparse × sparse product")
+    dtype = product_dtype(queue.device, left.dtype, right.dtype)
+    first = left.on_device(queue, dtype)
+    second = first if right is left else right.on_device(queue, dtype)
+    return product.multiply(queue, first, second, variant)
+
+
+def times_dense(
+    queue: Queue, sparse: Operand, array: np.ndarray, variant: str, sparse_first: bool
+) -> Any:
+    """A dense matrix on the left is multiplied as the transpose of the transposes."""
+    require_variant(variant, dense.VARIANTS, "a product with a dense operand")
+    dtype = product_dtype(queue.device, sparse.dtype, array.dtype)
+    columns = array[:, None] if array.ndim == 1 else array if sparse_first else array.T
+    by_rows = sparse.by_rows == sparse_first
+    if variant == "auto":
+        variant = dense.choose_variant(queue.device, by_rows, columns.shape[1])
+    matrix = sparse.on_device(queue, dtype, flip=by_rows != (variant == "gather"))
+    result = dense.multiply(
+        queue, matrix if sparse_first else matrix.T, columns.astype(dtype, copy=False)
+    )
+    return result[:, 0] if array.ndim == 1 else result if sparse_first else result.T
