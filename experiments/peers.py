@@ -2,8 +2,11 @@
 
 import contextlib
 import logging
+import os
+import sys
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from experiments.data import Unavailable
@@ -33,3 +36,22 @@ def using_pyswarms() -> Iterator[Any]:
         finally:
             root.handlers[:] = handlers
             root.setLevel(level)
+
+
+def import_graphblas() -> Any:
+    try:
+        import graphblas
+    except ImportError as error:
+        raise Unavailable("install the `bench` extra, for python-graphblas") from error
+    return graphblas
+
+
+def import_mkl() -> Any:
+    """sparse-dot-mkl does not look for MKL where pip puts it."""
+    for library in Path(sys.prefix, "lib").glob("libmkl_rt.so*"):
+        os.environ.setdefault("MKL_RT", str(library))
+    try:
+        import sparse_dot_mkl
+    except ImportError as error:
+        raise Unavailable("install the `bench` extra, for MKL on x86-64") from error
+    return sparse_dot_mkl

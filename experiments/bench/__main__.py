@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 import clnn
 from clnn.formats.files import replacing
 from experiments import hardware
-from experiments.bench import footprint, matmul, swarm, training
+from experiments.bench import footprint, matmul, sparse, swarm, training
 from experiments.bench.row import Row
 from experiments.data import Unavailable
 
@@ -26,6 +26,10 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "shapes": swarm.shapes,
     "pyswarms": swarm.whole_fit,
     "cancer": swarm.cancer,
+    "transpose": sparse.transposes,
+    "products": sparse.products,
+    "dense": sparse.dense,
+    "growth": sparse.growth,
     "compiling": footprint.compiling,
     "memory": footprint.memory,
 }

@@ -1,0 +1,85 @@
+"""The sparse operations in SciPy, GraphBLAS and MKL, each with SciPy in and sorted SciPy out."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from experiments.data import Unavailable
+from experiments.peers import import_graphblas, import_mkl
+
+
+class _SciPy:
+    def transpose(self, a: Any) -> Any:
+        return a.T.tocsr()
+
+    def square(self, a: Any) -> Any:
+        product = a @ a
+        product.sort_indices()
+        return product
+
+    def times_dense(self, a: Any, b: np.ndarray) -> Any:
+        return a @ b
+
+
+class GraphBLAS:
+    """Results are unpacked, which hands over their memory without a copy."""
+
+    def __init__(self) -> None:
+        self.library = import_graphblas()
+
+    def send(self, a: Any) -> Any:
+        return self.library.io.from_scipy_sparse(a)
+
+    def _fetch(self, matrix: Any) -> Any:
+        parts = matrix.ss.unpack("csr", sort=True)
+        places = (parts[name].view(np.int64) for name in ("col_indices", "indptr"))
+        return scipy.sparse.csr_array((parts["values"], *places), shape=matrix.shape)
+
+    def transpose(self, a: Any) -> Any:
+        return self._fetch(self.send(a).T.new())
+
+    def square(self, a: Any) -> Any:
+        sent = self.send(a)
+        return self._fetch((sent @ sent).new())
+
+    def times_dense(self, a: Any, b: np.ndarray) -> Any:
+        matrices = self.library.Matrix.ss
+        # Adding into a full matrix is its quickest way: it then keeps no pattern.
+        zeros = np.zeros((a.shape[0], b.shape[1]), b.dtype)
+        result = matrices.import_fullr(zeros, take_ownership=True)
+        result(self.library.binary.plus) << self.send(a) @ matrices.import_fullr(b)
+        return result.ss.unpack("fullr")["values"]
+
+
+class _MKL:
+    def __init__(self) -> None:
+        self._library = import_mkl()
+
+    def transpose(self, a: Any) -> Any:
+        """The wrapper has no public transpose; MKL's conversion from CSC to CSR is one."""
+        calls = self._library._mkl_interface
+        handle, double, _ = calls._create_mkl_sparse(a.T)
+        converted = calls._convert_to_csr(handle, destroy_original=True)
+        result = calls._export_mkl(converted, double, output_type="csr_array")
+        calls._destroy_mkl_handle(converted)
+        return result
+
+    def square(self, a: Any) -> Any:
+        return self._library.dot_product_mkl(a, a, reorder_output=True)
+
+    def times_dense(self, a: Any, b: np.ndarray) -> Any:
+        return self._library.dot_product_mkl(a, b)
+
+
+def contenders(operation: str, *operands: Any) -> dict[str, Callable[[], Any]]:
+    """The operation in each library that is installed."""
+    found = {}
+    for name, library in (("SciPy", _SciPy), ("GraphBLAS", GraphBLAS), ("MKL", _MKL)):
+        try:
+            found[name] = partial(getattr(library(), operation), *operands)
+        except Unavailable:
+            continue
+    return dict(found)
