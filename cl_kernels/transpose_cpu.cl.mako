@@ -6,20 +6,24 @@
 ## the entries, or `invert` and `gather` do. With wider bins, `spread` places them by bin, and `settle`
 ## sorts each bin while it is in cache. Every step keeps the entries' order, so lines come out sorted.
 ##
-## `slots` is [part][bins + 1]; a part's last bin counts its indices that are out of range.
+## `slots` is [part][bin]. `count` sets `found` for an index out of range, and nothing may then be placed.
 ## Parameters: dtype; `packs`, whether a line's number and an index within a bin fit one int together.
 <%namespace name="sparse" file="lib/sparse.mako"/>
 ${sparse.declare("cpu")}
 ${sparse.opaque(dtype)}
-#define OWN_SLOTS (slots + get_group_id(0) * (bins + 1))
+#define OWN_SLOTS (slots + get_group_id(0) * bins)
 
 ## Runs its body for each of the part's entries `i`, with its `line`.
 <%def name="each_entry()">\
     const long end = GROUP_END(entries);
-    for (long i = GROUP_FIRST(entries), line = LINE_OF(pointers, lines, i); i < end; line++)
+    for (long i = GROUP_FIRST(entries), line = LINE_OF(pointers, lines, i); i < end; line++) {
+        PREFETCH(indices + i + 512);
+        PREFETCH(values + i + 512);
+        #pragma unroll 4
         for (const long stop = MIN(pointers[line + 1], end); i < stop; i++) {
 ${caller.body()}
         }
+    }
 </%def>
 
 // Counts the different indices among `window` entries in a row, by their hashes.
@@ -40,14 +44,29 @@ __kernel void count(__global const int *restrict indices, const long entries, co
                     const int shift, const long bins, __global int *restrict slots, __global int *found)
 {
     __global int *own = OWN_SLOTS;
-    for (long bin = 0; bin <= bins; bin++)
+    for (long bin = 0; bin < bins; bin++)
         own[bin] = 0;
-    EACH(i, entries) {
-        PREFETCH(indices + i + 512);
-        own[(uint)indices[i] < length ? indices[i] >> shift : bins]++;
+    const long end = GROUP_END(entries);
+    for (long first = GROUP_FIRST(entries); first < end; first += 256) {
+        const long count = MIN(256, end - first);
+        __global const uint *block = (__global const uint *)indices + first;
+        uint highest = 0;
+        for (long i = 0; i < count; i++)
+            highest = MAX(highest, block[i]);
+        if (highest >= length) {
+            atomic_or(found, 1);
+            return;
+        }
+        long i = 0;
+        for (; i + 16 <= count; i += 16) {
+            PREFETCH(block + i + 1024);
+% for j in range(16):
+            own[block[i + ${j}] >> shift]++;
+% endfor
+        }
+        for (; i < count; i++)
+            own[block[i] >> shift]++;
     }
-    if (own[bins])
-        atomic_or(found, 1);
 }
 
 // Here and in `scan`, a work-item owns a span of the bins. There are as many spans as parts.
@@ -56,7 +75,7 @@ __kernel void add_up(const long bins, __global const int *slots, __global int *s
     int sum = 0;
     for (long part = 0; part < get_num_groups(0); part++)
         EACH(bin, bins)
-            sum += slots[part * (bins + 1) + bin];
+            sum += slots[part * bins + bin];
     spans[get_group_id(0)] = sum;
 }
 
@@ -71,8 +90,8 @@ __kernel void scan(const long bins, __global int *restrict slots, __global const
         bin_starts[bin] = sum;
         #pragma unroll 1
         for (long part = 0; part < parts; part++) {
-            const int count = slots[part * (bins + 1) + bin];
-            slots[part * (bins + 1) + bin] = sum;
+            const int count = slots[part * bins + bin];
+            slots[part * bins + bin] = sum;
             sum += count;
         }
     }

@@ -74,3 +74,20 @@ __kernel void finish(${sparse.matrix()}, const long lines, const long length, co
     EACH(index, length + 1)
         t_pointers[index] = count_below(keys, entries, index);
 }
+
+// Two steps of sorting each line: by index, then by the lines that `find_lines` gives, then `fetch`.
+__kernel void find_lines(__global const int *pointers, const long lines, const long entries,
+                         __global const int *numbers, __global int *keys)
+{
+    EACH(slot, entries)
+        keys[slot] = LINE_OF(pointers, lines, numbers[slot]);
+}
+
+__kernel void fetch(${sparse.matrix()}, const long entries, __global const int *numbers,
+                    __global int *t_indices, __global element *t_values)
+{
+    EACH(slot, entries) {
+        t_indices[slot] = indices[numbers[slot]];
+        t_values[slot] = values[numbers[slot]];
+    }
+}

@@ -62,3 +62,11 @@ def fraction(text: str) -> float:
 
 def is_same_file(first: str | None, second: str | None) -> bool:
     return bool(first and second and Path(first).resolve() == Path(second).resolve())
+
+
+def shape(text: str) -> tuple[int, ...]:
+    """``1024,60000`` or ``1024x60000``"""
+    sides = text.lower().replace("x", ",").split(",")
+    if len(sides) != 2 or not all(side.strip().isdecimal() for side in sides):
+        raise argparse.ArgumentTypeError(f"expected rows and columns such as 30,20, got {text!r}")
+    return tuple(map(int, sides))

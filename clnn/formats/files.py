@@ -18,7 +18,9 @@ from clnn.errors import InputError
 FilePath = str | os.PathLike[str]
 
 _UNPACKERS = {b"\x1f\x8b": gzip.decompress, b"\xfd7zXZ\x00": lzma.decompress} | {
-    b"BZh%d1AY" % level: bz2.decompress for level in range(1, 10)
+    b"BZh%d%s" % (level, block): bz2.decompress
+    for level in range(1, 10)
+    for block in (b"1AY", b"\x17rE")  # the second begins an empty archive
 }
 
 
@@ -34,7 +36,7 @@ def read_bytes(path: FilePath) -> bytes:
     return content
 
 
-def decode(content: bytes, path: FilePath) -> str:
+def decode(content: bytes, path: FilePath, formats: str = "CSV, Proben1 and idx") -> str:
     """Text with ``\\n`` line ends, from UTF-8, UTF-16 with its mark, or Windows-1252."""
     marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in ["utf-16"] if marked else ["utf-8-sig", "cp1252"]:
@@ -44,7 +46,7 @@ def decode(content: bytes, path: FilePath) -> str:
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-    raise InputError(f"{path} is neither text nor an idx file. clnn reads CSV, Proben1 and idx.")
+    raise InputError(f"{path} is neither text nor a known binary file. clnn reads {formats}.")
 
 
 @contextmanager

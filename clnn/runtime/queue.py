@@ -158,7 +158,7 @@ class Queue:
 
     def take(self, buffer: Buffer) -> np.ndarray:
         """Wait, and return the contents of a `result` that no kernel will use again."""
-        array = buffer.handle.hostbuf
+        array: Any = buffer.handle.hostbuf
         return self.read(buffer, None if array is None else array.view(buffer.dtype)[: buffer.size])
 
     def _allocate(self, nbytes: int, flags: int, array: np.ndarray | None = None) -> cl.Buffer:

@@ -118,7 +118,7 @@ def to_device(A: Any, *, device: DeviceSpec = None) -> "DeviceMatrix":
         return DeviceMatrix(OnDevice(sent, queue.device, host.is_array(A)))
 
 
-class DeviceMatrix(LinearOperator):  # type: ignore[misc]
+class DeviceMatrix(LinearOperator):
     """A sparse matrix in device memory, made by `to_device`. It never changes.
 
     ``@`` with a sparse matrix gives another of these, and with a dense one a NumPy array.

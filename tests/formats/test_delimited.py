@@ -103,7 +103,7 @@ def test_whether_the_first_row_is_data(read, text, header, rows):
         ("0,1,2\n0,0,1\n", "line 1 counts up from 0.*--no-header"),
         ("1,two,3\n1,2,3\n1,2,3\n", "line 1 mixes numbers.*--no-header"),
         ('a,b\n1,2\n3,"4\n5,6\n', "cannot be read as a table"),
-        (b"\x89PNG\0\0\1", "neither text nor an idx"),
+        (b"\x89PNG\0\0\1", "neither text nor a known"),
         (gzip.compress(CLEAN.encode())[:-9], "cut-off archive"),
     ],
 )

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clnn.ops.sparse import accumulators, dense, product
+from clnn.ops.sparse import dense, product, product_cpu
 from clnn.runtime.device import with_family
 from clnn.runtime.selection import get_device
 from clnn.sparse import matmul
@@ -93,9 +93,22 @@ def test_more_lines_than_stamps_and_several_launches(monkeypatch, launches):
     device = replace(with_family(get_device(), "cpu"), compute_units=1)
     a, b = messy(140000, 50, 200000), messy(50, 90, 100)
     assert_product(matmul(a, b, device=device), a, b)
-    monkeypatch.setattr(accumulators, "_TERM_SECONDS", 1e-5)
+    monkeypatch.setattr(product_cpu, "_TERM_SECONDS", 1e-5)
     assert_product(matmul(a, b, device=device), a, b)
     assert launches.count("numeric") > 5
+
+
+@pytest.mark.parametrize("columns", [2000, 3 * 10**5, 3 * 10**7])
+@pytest.mark.parametrize("close", [False, True])
+def test_each_form_of_the_dense_accumulator(launches, columns, close):
+    device = replace(with_family(get_device(), "cpu"), compute_units=2)
+    a, b = messy(500, 30, 6000), messy(30, columns, 900)
+    if close:
+        b.indices[:] = (np.arange(900) // 10 * 7919 + b.indices % 9) % columns
+    result = matmul(a, b, device=device, variant="dense")
+    assert launches.count("make_masks") == 1 + close
+    assert_identical(result, matmul(a, b, device=device, variant="hash"))
+    assert_product(result, a, b)
 
 
 def test_a_very_wide_product_needs_no_wide_accumulator(device):
@@ -107,17 +120,17 @@ def test_a_very_wide_product_needs_no_wide_accumulator(device):
     result = matmul(a, b, device=device)
     np.testing.assert_array_equal(result.indices, columns[expected.indices])
     np.testing.assert_allclose(result.data, expected.data, rtol=1e-5)
-    with pytest.raises(ValueError, match=r'"dense" needs 14 GiB.*"auto"'):
+    with pytest.raises(ValueError, match=r'"dense" needs 1 GiB.*"auto"'):
         matmul(a, b, device=with_family(device, "cpu"), variant="dense")
 
 
 def test_the_accumulator_is_chosen_by_size():
     def choice(lines, length, terms):
         cpu = described(kind="cpu", compute_units=4)
-        return accumulators.choose_accumulator(cpu, lines, length, terms, 4, 2**27)
+        return product_cpu.choose_accumulator(cpu, lines, length, terms, 2**27)
 
     assert choice(10**5, 10**5, 10**7) == "dense"
-    assert choice(10**5, 10**8, 10**10) == "hash"
+    assert choice(10**5, 10**9, 10**10) == "hash"
     assert choice(10, 10**6, 1000) == "hash"
 
 

@@ -25,7 +25,7 @@ def choose_variant(device: Device, by_rows: bool, width: int) -> str:
 
 
 def multiply(queue: Queue, matrix: Compressed, dense: np.ndarray) -> np.ndarray:
-    """``matrix @ dense``, for operands of one dtype. How the matrix is stored decides the variant."""
+    """``matrix @ dense``, for operands of one dtype. Its storage decides the variant."""
     rows, width = matrix.shape[0], dense.shape[1]
     require_room(queue.device, rows * width * dense.itemsize, f"The {rows} × {width} product")
     if 0 in (matrix.entries, rows, *dense.shape):

@@ -48,6 +48,11 @@ class Compressed:
         return self.values.dtype
 
     @property
+    def raw(self) -> np.dtype:
+        """The values as bytes to be moved, so that types of one size share their kernels."""
+        return np.dtype((np.void, self.dtype.itemsize))
+
+    @property
     def nbytes(self) -> int:
         return stored_bytes(self.lines, self.entries, self.dtype)
 

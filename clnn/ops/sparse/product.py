@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clnn.ops.sparse.accumulators import FAMILIES
+from clnn.ops.sparse import product_cpu, product_gpu, product_steps
 from clnn.ops.sparse.matrix import Compressed, allocate, blank, checked
 from clnn.ops.sparse.scan import scan
 from clnn.ops.sparse.transpose import stored
-from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.buffer import Buffer
 from clnn.runtime.queue import Queue
 
 VARIANTS = ("dense", "hash")
@@ -38,9 +38,9 @@ def multiply(
     if not (left.entries and right.entries):
         return blank(queue, shape, by_rows, dtype)
     a, b = (left, right) if by_rows else (right, left)
-    passes = FAMILIES[queue.device.family](queue, a, b, variant, clips=clip is not None)
-    counts = passes.symbolic()
-    pointers, total = scan(queue, counts)
+    family = product_cpu if queue.device.family == "cpu" else product_gpu
+    passes = family.Passes(queue, a, b, product_steps.weigh(queue, a, b), variant, bool(clip))
+    pointers, total = scan(queue, passes.symbolic())
     product = allocate(queue, shape, by_rows, int(queue.read(total)[0]), dtype, pointers)
     if not product.entries:
         return product
@@ -49,19 +49,5 @@ def multiply(
         "bias_along": by_rows,
         "cap": clip and queue.upload(np.array([clip.cap], dtype)),
     }
-    kept = passes.numeric(counts, product.arguments("c_") | finishing)
-    pointers, total = scan(queue, kept)
-    nonzeros = int(queue.read(total)[0])
-    if nonzeros == product.entries:
-        return product
-    compact, kernels = allocate(queue, shape, by_rows, nonzeros, dtype, pointers), passes.kernels
-    kernels.run(
-        "compact",
-        kernels.groups(product.entries),
-        **product.arguments("c_"),
-        **compact.arguments("d_"),
-        lines=a.lines,
-        entries=product.entries,
-        room=Local(kernels.group_size),
-    )
-    return compact
+    kept = passes.numeric(product.arguments("c_") | finishing)
+    return product_steps.without_zeros(queue, product, kept)

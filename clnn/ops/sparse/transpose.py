@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from clnn.ops.sparse import radix
 from clnn.ops.sparse.kernels import Kernels, threads
 from clnn.ops.sparse.matrix import (
     Compressed,
     allocate,
     blank,
-    checked,
     narrowed,
     new_flag,
     refuse_indices,
 )
-from clnn.ops.sparse.scan import scan
 from clnn.ops.tiles import ceil_div
-from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 
@@ -26,21 +25,15 @@ _MOST_BINS = 1024  # each is a stream of writes, with its own cache lines and pa
 _CACHED_BYTES = 2**20  # a result this small is written in cache, in whatever order
 _WINDOW = 2**13  # entries in one sample of the pattern
 _OPEN_LINES = 2**11  # of the result, that can be written in turn and stay in cache
-_RADIX_BITS = 8
-
-
-def _raw(matrix: Compressed) -> np.dtype:
-    """Values are moved as bytes, so types of one size share their kernels."""
-    return np.dtype((np.void, matrix.dtype.itemsize))
 
 
 def _arguments(matrix: Compressed, result: Compressed) -> dict[str, Any]:
     sizes = {"lines": matrix.lines, "length": matrix.length, "entries": matrix.entries}
-    return matrix.arguments("", _raw(matrix)) | result.arguments("t_", _raw(matrix)) | sizes
+    return matrix.arguments("", matrix.raw) | result.arguments("t_", matrix.raw) | sizes
 
 
 def _cpu_kernels(queue: Queue, matrix: Compressed, packs: bool = True) -> Kernels:
-    return Kernels(queue, "transpose_cpu", "cpu", dtype=_raw(matrix).str, packs=packs)
+    return Kernels(queue, "transpose_cpu", "cpu", dtype=matrix.raw.str, packs=packs)
 
 
 def count_parts(device: Device, entries: int, bins: int) -> int:
@@ -54,7 +47,7 @@ def _find_slots(
     """Count and scan. Returns the number of parts, and the arguments that give their slots."""
     bins = bin_starts.size - 1
     parts = count_parts(queue.device, matrix.entries, bins)
-    slots = {"shift": shift, "bins": bins, "slots": queue.result(parts * (bins + 1), np.int32)}
+    slots = {"shift": shift, "bins": bins, "slots": queue.result(parts * bins, np.int32)}
     found, spans = new_flag(queue), queue.empty(parts, np.int32)
     sizes = {"entries": matrix.entries, "length": matrix.length}
     kernels.run("count", parts, indices=matrix.indices, **sizes, **slots, found=found)
@@ -108,47 +101,16 @@ def _blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
         first_bins=queue.upload(np.append(first_bins, len(starts) - 1)),
         rooms=queue.upload(rooms),
         all_keys=queue.result(int(rooms[-1]), np.uint32),
-        all_values=queue.result(int(rooms[-1]), _raw(matrix)),
+        all_values=queue.result(int(rooms[-1]), matrix.raw),
         cursors=queue.empty(len(first_bins) << shift, np.int32),
     )
-
-
-def _radix(queue: Queue, matrix: Compressed, result: Compressed) -> None:
-    matrix, entries = checked(queue, matrix), matrix.entries
-    kernels = Kernels(queue, "transpose_gpu", "gpu", dtype=_raw(matrix).str, bits=_RADIX_BITS)
-    groups = kernels.groups(entries // 8)
-    passes = max(1, ceil_div((matrix.length - 1).bit_length(), _RADIX_BITS))
-    counts = queue.empty(groups << _RADIX_BITS, np.int32)
-    voters = Local(ceil_div(kernels.group_size, 32) << _RADIX_BITS)
-    # The passes take turns between two pairs of buffers, and the last ends in the result.
-    sides = [(queue.empty(entries, np.int32), result.indices)]
-    if passes > 1:
-        sides.append((queue.empty(entries, np.int32), queue.empty(entries, np.int32)))
-    keys, numbers = matrix.indices, None
-    for done in range(passes):
-        new_keys, new_numbers = sides[(passes - 1 - done) % 2]
-        shared = {"keys": keys, "entries": entries, "shift": done * _RADIX_BITS}
-        kernels.run("count", groups, **shared, counts=counts)
-        kernels.run(
-            "place",
-            groups,
-            **shared,
-            numbers=numbers,
-            slots=scan(queue, counts).starts,
-            new_keys=new_keys,
-            new_numbers=new_numbers,
-            voters=voters,
-        )
-        keys, numbers = new_keys, new_numbers
-    groups = kernels.groups(max(entries, matrix.length))
-    kernels.run("finish", groups, **_arguments(matrix, result), keys=keys)
 
 
 VARIANTS: dict[str, Callable[[Queue, Compressed, Compressed], None]] = {
     "scatter": _scatter,
     "gather": _gather,
     "blocked": _blocked,
-    "radix": _radix,
+    "radix": radix.transpose,
 }
 
 

@@ -1,0 +1,112 @@
+"""Read and write a sparse matrix in any of the formats."""
+
+import bz2
+import gzip
+import io
+import lzma
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import scipy.sparse
+
+from clnn.errors import InputError
+from clnn.formats import matrix_market, triplets
+from clnn.formats.entries import Lines, require_shape
+from clnn.formats.files import FilePath, decode, read_bytes, replacing
+
+_WRITERS: dict[str, Callable[[IO[bytes], Any], None]] = {
+    ".mtx": matrix_market.write,
+    ".npz": scipy.sparse.save_npz,
+    ".tsv": triplets.write,
+}
+_PACKERS: dict[str, Callable[..., Any]] = {
+    ".gz": partial(gzip.open, compresslevel=4),
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+
+
+def read_matrix(path: FilePath, shape: tuple[int, int] | None = None) -> Any:
+    """Read Matrix Market, SciPy's .npz or triplets that count from 1, compressed or not.
+
+    The contents tell the format. The result is a SciPy `csr_array`, with duplicates added.
+
+    Parameters
+    ----------
+    path : the file.
+    shape : (rows, columns). Triplets have none of their own, and by default end at their highest
+        indices. Any other file must have this shape.
+    """
+    if shape is not None:
+        sides = list(shape) if np.iterable(shape) else []
+        if len(sides) != 2 or not all(isinstance(n, Integral) and int(n) >= 0 for n in sides):
+            raise InputError(f"shape must be (rows, columns); got {shape!r}.")
+        shape = int(sides[0]), int(sides[1])
+    matrix = read_entries(path, shape)
+    if shape not in (None, matrix.shape):
+        raise InputError(f"{path} has shape {matrix.shape}, not {shape}.")
+    matrix = scipy.sparse.csr_array(matrix)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def read_entries(path: FilePath, triplet_shape: tuple[int, int] | None = None) -> Any:
+    """The matrix in whichever SciPy format is at hand, with its indices checked."""
+    content = read_bytes(path)
+    if content.startswith(b"PK"):
+        return _read_npz(content, path)
+    lines = text_lines(content, path)
+    if matrix_market.recognises(lines.content):
+        return matrix_market.read(lines)
+    if ".mtx" in Path(path).name.lower():  # its line of counts would pass for an entry
+        raise InputError(f"{path} does not begin with a %%MatrixMarket banner.")
+    return triplets.read(lines, triplet_shape)
+
+
+def text_lines(content: bytes, path: FilePath) -> Lines:
+    if not content.isascii() or b"\r" in content or b"\0" in content:
+        content = decode(content, path, "Matrix Market, .npz and triplets").encode()
+    return Lines(path, content)
+
+
+def _read_npz(content: bytes, path: FilePath) -> Any:
+    try:
+        matrix = scipy.sparse.load_npz(io.BytesIO(content))
+        if matrix.ndim != 2:
+            raise ValueError(f"its shape is {matrix.shape}")
+        if hasattr(matrix, "indptr"):
+            if (np.diff(matrix.indptr) < 0).any():
+                raise ValueError("its pointer array falls")
+            matrix.check_format(full_check=True)
+    except Exception as error:  # zipfile, zlib, NumPy and SciPy each have errors of their own
+        raise InputError(f"{path} is not a sound matrix from save_npz: {error}") from error
+    require_shape(path, matrix.shape)
+    return matrix
+
+
+def written_format(path: FilePath) -> tuple[str, str]:
+    """The suffixes that name a file's format and its compression, if it has any."""
+    name = Path(Path(path).name.lower())
+    packing = name.suffix if name.suffix in _PACKERS else ""
+    suffix = Path(name.stem).suffix if packing else name.suffix
+    if suffix not in _WRITERS:
+        raise InputError(
+            f"{path} must end in {', '.join(_WRITERS)}, and then may add {', '.join(_PACKERS)}."
+        )
+    return suffix, packing
+
+
+def write_matrix(path: FilePath, matrix: Any) -> None:
+    suffix, packing = written_format(path)
+    with replacing(path) as file:
+        if not packing:
+            _WRITERS[suffix](file, matrix)
+            return
+        whole = io.BytesIO()  # the writers seek, which a packer cannot
+        _WRITERS[suffix](whole, matrix)
+        with _PACKERS[packing](file, "wb") as stream:
+            stream.write(whole.getbuffer())

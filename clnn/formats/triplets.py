@@ -1,0 +1,48 @@
+"""A line for each entry: its row and its column, from 1, and its value. No shape is stored."""
+
+import io
+from typing import IO, Any
+
+import numpy as np
+
+from clnn.errors import InputError
+from clnn.formats import matrix_market
+from clnn.formats.entries import Lines
+
+
+def read(lines: Lines, shape: tuple[int, int] | None) -> Any:
+    """Tabs, blanks, commas or semicolons separate. Without values, each entry is 1."""
+    number, words = next(lines.numbered(), (0, []))
+    if words and not any(word.lstrip("+-.\"'")[:1].isdigit() for word in words):  # column names
+        lines = lines.after(number)
+        _, words = next(lines.numbered(), (0, []))
+    if words and (mark := next((m for m in ";," if m in words[0]), None)):
+        if words[-1].endswith(mark):
+            raise lines.error(0, "the last field is empty")
+        lines = Lines(lines.path, lines.content.replace(mark.encode(), b" "), lines.first)
+        _, words = next(lines.numbered(), (0, []))
+    if not words and shape is None:
+        raise InputError(f"{lines.path} has no entries, so its shape must be given.")
+    fields: dict[str, Any] = {"row": np.int64, "column": np.int64}
+    has_values = len(words) != 2
+    records = lines.parse(fields | ({"value": np.float64} if has_values else {}))
+    values = records["value"] if has_values else np.ones(len(records))
+    return lines.matrix(
+        records, values, shape or (int(records["row"].max()), int(records["column"].max()))
+    )
+
+
+def write(stream: IO[bytes], matrix: Any) -> None:
+    """The lines are those of SciPy's Matrix Market writer, which is quick and loses no digit."""
+    if matrix.dtype.kind == "c":
+        raise InputError("A triplet file cannot hold complex values. Write .mtx or .npz.")
+    if not matrix.nnz:
+        return
+    text, alike = io.BytesIO(), bool((matrix.data == matrix.data[0]).all())
+    matrix_market.write(text, matrix, "pattern" if alike else None)
+    lines = Lines("", text.getvalue())
+    body = lines.after(next(lines.numbered())[0]).content.replace(b" ", b"\t")
+    if alike:
+        value = str(matrix.data[0] + 0).removesuffix(".0")
+        body = body.replace(b"\n", f"\t{value}\n".encode())
+    stream.write(body)
