@@ -206,7 +206,7 @@ typedef struct { Step step; __global real *gradients; } Sink;
 // Takes `rows` × `count` vecs of summed gradients for the parameters at `place`, while they are
 // still in L1. Returns the penalty.
 INLINE vec settle(const Net *net, const Sink *sink, const long place, const long stride,
-                   __global const vec *sums, const long rows, const int count, const real decay)
+                   __global const vec *sums, const long rows, const int count, const int is_weight)
 {
     const Settings settings = net->settings;
     const Step step = sink->step;
@@ -220,7 +220,7 @@ INLINE vec settle(const Net *net, const Sink *sink, const long place, const long
             if (gathering)
                 to[v] += sums[v];
             else
-                penalty += descend(to + v, apart, settings, step, sums[v], decay);
+                penalty += descend(to + v, apart, settings, step, sums[v], is_weight);
     return penalty;
 }
 
@@ -256,7 +256,7 @@ OUTLINE vec dense_gradient(const Net *net, const Chunk *chunk, const Layer *laye
                 multiply(sums, height, deltas + j * PANEL, PANEL, 1, TURNED(layer->inputs + k),
                          chunk->count, PANEL, PADDED(layer->fan_out) * PANEL);
                 penalty += settle(net, sink, place, layer->stride, sums, MIN(height, block.bottom - j),
-                                  VECTORS, net->settings.alpha);
+                                  VECTORS, 1);
             }
         }
     return penalty;
@@ -318,7 +318,7 @@ ${tile.declare(strip, vectors)}
             sums[${r * vectors + v}] = c${r}_${v};
 % endfor
 % endfor
-            penalty += settle(net, sink, place, 0, sums, 1, panels * VECTORS, net->settings.alpha);
+            penalty += settle(net, sink, place, 0, sums, 1, panels * VECTORS, 1);
         }
     }
     return penalty;

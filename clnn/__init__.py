@@ -18,11 +18,12 @@ _HOMES = {
     "MLPClassifier": "clnn.models.mlp_classifier",
     "MLPRegressor": "clnn.models.mlp_regressor",
     "SwarmFitness": "clnn.models.swarm_fitness",
+    "SparseNetwork": "clnn.models.sparse_network",
     "sparse": "clnn.sparse",
     "read_matrix": "clnn.formats.matrices",
     "read_dataset": "clnn.formats.reading",
-    "save": "clnn.models.persistence",
-    "load": "clnn.models.persistence",
+    "save": "clnn.models.saving",
+    "load": "clnn.models.saving",
 }
 
 __all__ = list(_HOMES)

@@ -78,12 +78,17 @@ INLINE vec slope(const Net *net, const int layer, const long unit, const uvec po
 % endif
 }
 
-// Moves the parameters at `w` by the batch's summed gradient, with `decay` as their L2 factor.
+// Moves the weights or biases at `w` by the batch's summed gradient.
 // Returns their penalty before the move. `apart` is the distance between the three arrays, in vecs.
 INLINE vec descend(__global vec *w, const long apart, const Settings settings, const Step step,
-                   const vec sum, const real decay)
+                   vec sum, const int is_weight)
 {
-    const vec old = *w, g = (old * decay + sum) * step.scale;
+    const real decay = is_weight ? settings.alpha : 0;
+    const vec old = *w;
+% if recipe.masked:
+    sum = is_weight ? (old == R(0.0) ? old : sum) : sum;
+% endif
+    const vec g = (old * decay + sum) * step.scale;
     __global vec *first = w + apart, *second = first + apart;
 % if recipe.solver == "adam":
     const vec m = *first + settings.decay_1 * (g - *first);
@@ -109,6 +114,10 @@ INLINE vec descend(__global vec *w, const long apart, const Settings settings, c
 % else:
     *first = g;  // for an optimiser on the host
 % endif
+% if recipe.masked:
+    if (is_weight)  // the optimiser may have momentum from before the pruning
+        *w = old == R(0.0) ? old : *w;
+% endif
     return old * old * (decay * R(0.5));
 }
 
@@ -123,6 +132,6 @@ INLINE vec descend_parts(const Net *net, const Step step, __global real *gradien
         *gradient = (vec)(0);
     }
     return descend((__global vec *)(net->state + place), net->size / LANES, net->settings, step, sum,
-                   place < net->layers[0].biases ? net->settings.alpha : 0);
+                   place < net->layers[0].biases);
 }
 </%def>

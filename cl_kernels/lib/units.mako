@@ -60,8 +60,7 @@ INLINE long place_of(const Layer layer, const long j, const long k)
 // Moves one parameter by its summed gradient and returns its penalty.
 INLINE real descend_at(const Net *net, const Step step, const long place, const real sum)
 {
-    return descend(net->state + place, net->size, net->settings, step, sum,
-                   place < net->layers[0].biases ? net->settings.alpha : 0);
+    return descend(net->state + place, net->size, net->settings, step, sum, place < net->layers[0].biases);
 }
 </%def>
 

@@ -24,11 +24,14 @@ def run(options: argparse.Namespace) -> int:
     from clnn.cli import tasks
     from clnn.formats.dataset import numbered
     from clnn.formats.files import replacing
-    from clnn.models.persistence import load
+    from clnn.models.saving import load
 
     if any(shared.is_same_file(options.output, source) for source in (options.data, options.model)):
         raise InputError(f"-o {options.output} would overwrite an input.")
-    model = load(options.model).set_params(device=options.device)
+    model = load(options.model)
+    if not hasattr(model, "predict"):
+        raise InputError(f"{options.model} is a {type(model).__name__}, which does not predict.")
+    model.device = options.device
     if options.proba and not hasattr(model, "predict_proba"):
         raise InputError(f"--proba needs a classifier, and {options.model} is a regressor.")
     columns = getattr(model, "_columns", {})

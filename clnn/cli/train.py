@@ -116,7 +116,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from clnn.cli import INTERRUPTED, tasks
     from clnn.cli.display import plot_losses, progress_bar
-    from clnn.models.persistence import save
+    from clnn.models.saving import save
     from clnn.runtime.selection import get_device
     from clnn.training.progress import Stop
 

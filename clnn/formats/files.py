@@ -8,32 +8,42 @@ import os
 import secrets
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from clnn.errors import InputError
 
 FilePath = str | os.PathLike[str]
 
-_UNPACKERS = {b"\x1f\x8b": gzip.decompress, b"\xfd7zXZ\x00": lzma.decompress} | {
-    b"BZh%d%s" % (level, block): bz2.decompress
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\x00": lzma.open}
+_UNPACKERS |= {
+    b"BZh%d%s" % (level, block): bz2.open
     for level in range(1, 10)
     for block in (b"1AY", b"\x17rE")  # the second begins an empty archive
 }
 
 
+@contextmanager
+def unpacked(path: FilePath) -> Iterator[IO[bytes]]:
+    """A stream of the file's contents, unpacked if they are gzip, bzip2 or xz."""
+    with open(path, "rb") as file:
+        start = file.peek(8)
+        unpack = next((_UNPACKERS[m] for m in _UNPACKERS if start.startswith(m)), None)
+        if unpack is None:
+            yield file
+            return
+        try:
+            with unpack(file) as stream:
+                yield stream
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise InputError(f"{path} is a damaged or cut-off archive: {error}.") from error
+
+
 def read_bytes(path: FilePath) -> bytes:
-    """The file's contents, unpacked if they are gzip, bzip2 or xz."""
-    content = Path(path).read_bytes()
-    for magic, unpack in _UNPACKERS.items():
-        if content.startswith(magic):
-            try:
-                return unpack(content)
-            except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError) as error:
-                raise InputError(f"{path} is a damaged or cut-off archive: {error}.") from error
-    return content
+    with unpacked(path) as stream:
+        return stream.read()
 
 
 def decode(content: bytes, path: FilePath, formats: str = "CSV, Proben1 and idx") -> str:

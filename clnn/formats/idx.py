@@ -19,12 +19,12 @@ def is_idx(content: bytes) -> bool:
 
 def read_idx(content: bytes, path: FilePath, labels: FilePath | None) -> Dataset:
     """Images as rows. Without `labels`, they come from the file that MNIST's naming points to."""
-    images = _array(content, path)
+    images = read_array(content, path)
     if images.ndim == 1:
         raise InputError(f"{path} holds one number a sample, like labels. Name the images file.")
     data = images.reshape(len(images), -1)
     labels = labels or _labels_beside(Path(path))
-    target = None if labels is None else _array(read_bytes(labels), labels)
+    target = None if labels is None else read_array(read_bytes(labels), labels)
     if target is not None and (len(target) != len(data) or target.ndim > 2):
         raise InputError(
             f"{path} has {len(data)} images, but the labels in {labels} have shape {target.shape}."
@@ -34,7 +34,7 @@ def read_idx(content: bytes, path: FilePath, labels: FilePath | None) -> Dataset
     return Dataset(data, target, numbered(data.shape[1]), names)
 
 
-def _array(content: bytes, path: FilePath) -> np.ndarray:
+def read_array(content: bytes, path: FilePath) -> np.ndarray:
     if not is_idx(content) or len(content) < (start := 4 + 4 * content[3]):
         raise InputError(f"{path} does not start with a whole idx header.")
     dtype = np.dtype(_TYPES[content[2]])
@@ -47,7 +47,7 @@ def _array(content: bytes, path: FilePath) -> np.ndarray:
     if not found:
         raise InputError(f"{path} has no values: its shape is {shape}.")
     values = np.frombuffer(content, dtype, offset=start).astype(dtype.newbyteorder("="))
-    return values.reshape(shape if len(shape) <= 2 else (shape[0], -1))
+    return values.reshape(shape if len(shape) <= 3 else (shape[0], -1))
 
 
 def _labels_beside(path: Path) -> Path | None:

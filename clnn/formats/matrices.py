@@ -15,9 +15,10 @@ import scipy.sparse
 
 from clnn.errors import InputError
 from clnn.formats import matrix_market, triplets
-from clnn.formats.entries import Lines, require_shape
-from clnn.formats.files import FilePath, decode, read_bytes, replacing
+from clnn.formats.entries import MOST, Lines, require_shape
+from clnn.formats.files import FilePath, decode, read_bytes, replacing, unpacked
 
+_PART_BYTES = 2**25
 _WRITERS: dict[str, Callable[[IO[bytes], Any], None]] = {
     ".mtx": matrix_market.write,
     ".npz": scipy.sparse.save_npz,
@@ -56,7 +57,10 @@ def read_matrix(path: FilePath, shape: tuple[int, int] | None = None) -> Any:
 
 def read_entries(path: FilePath, triplet_shape: tuple[int, int] | None = None) -> Any:
     """The matrix in whichever SciPy format is at hand, with its indices checked."""
-    content = read_bytes(path)
+    return _parse(read_bytes(path), path, triplet_shape)
+
+
+def _parse(content: bytes, path: FilePath, triplet_shape: tuple[int, int] | None) -> Any:
     if content.startswith(b"PK"):
         return _read_npz(content, path)
     lines = text_lines(content, path)
@@ -65,6 +69,38 @@ def read_entries(path: FilePath, triplet_shape: tuple[int, int] | None = None) -
     if ".mtx" in Path(path).name.lower():  # its line of counts would pass for an entry
         raise InputError(f"{path} does not begin with a %%MatrixMarket banner.")
     return triplets.read(lines, triplet_shape)
+
+
+def read_rows(path: FilePath, columns: int, dtype: np.dtype) -> Any:
+    """A CSR matrix of `dtype`. Triplets have `columns` columns and end at their highest row.
+
+    Large files of them are read in parts, so that their text is never in memory at once.
+    """
+    parts: dict[str, list[np.ndarray]] = {"row": [], "col": [], "data": []}
+    with unpacked(path) as stream, np.errstate(over="ignore"):
+        content, line = stream.read(_PART_BYTES) + stream.readline(), 1
+        if not (content.isascii() and content[:1].isdigit()):
+            content += stream.read()
+        while content or line == 1:
+            if line == 1:
+                part = scipy.sparse.coo_array(_parse(content, path, (MOST, columns)))
+            else:
+                lines = Lines(path, text_lines(content, path).content, line)
+                part = triplets.read(lines, (MOST, columns), at_top=False)
+            part.data = _real(part.data, dtype, path)
+            for name, arrays in parts.items():
+                arrays.append(getattr(part, name))
+            line += max(1, content.count(b"\n"))
+            content = stream.read(_PART_BYTES) + stream.readline()
+    row, col, data = (np.concatenate(parts.pop(name)) for name in list(parts))
+    rows = int(row.max(initial=-1)) + 1 if part.shape[0] == MOST else part.shape[0]
+    return scipy.sparse.csr_array((data, (row, col)), (rows, part.shape[1]))
+
+
+def _real(values: np.ndarray, dtype: np.dtype, path: FilePath) -> np.ndarray:
+    if values.dtype.kind == "c":
+        raise InputError(f"{path} has complex values, and real ones are needed.")
+    return values.astype(dtype)
 
 
 def text_lines(content: bytes, path: FilePath) -> Lines:

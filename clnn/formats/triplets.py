@@ -10,10 +10,11 @@ from clnn.formats import matrix_market
 from clnn.formats.entries import Lines
 
 
-def read(lines: Lines, shape: tuple[int, int] | None) -> Any:
+def read(lines: Lines, shape: tuple[int, int] | None, at_top: bool = True) -> Any:
     """Tabs, blanks, commas or semicolons separate. Without values, each entry is 1."""
     number, words = next(lines.numbered(), (0, []))
-    if words and not any(word.lstrip("+-.\"'")[:1].isdigit() for word in words):  # column names
+    names = words and not any(word.lstrip("+-.\"'")[:1].isdigit() for word in words)
+    if names and at_top:
         lines = lines.after(number)
         _, words = next(lines.numbered(), (0, []))
     if words and (mark := next((m for m in ";," if m in words[0]), None)):

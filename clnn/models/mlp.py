@@ -4,6 +4,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -16,7 +17,7 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
-from clnn.models import parameters, scaling, validation
+from clnn.models import parameters, pruning, scaling, validation
 from clnn.models.scaling import Scaler
 from clnn.models.validation import input_errors
 from clnn.ops.backprop import predict
@@ -26,6 +27,12 @@ from clnn.runtime.selection import get_device
 from clnn.training import backprop, swarm
 from clnn.training.progress import Progress, Standing, Stop
 from clnn.training.run import Training, Watchers
+
+# What a fit learns about the data's columns and labels, as against the weights.
+CODING = (
+    *("n_features_in_", "n_outputs_", "out_activation_", "_fitted_with", "_columns"),
+    *("classes_", "feature_names_in_", "_labels", "_x_scaler", "_y_scaler"),
+)
 
 
 def has_partial_fit(model: "BaseMLP") -> bool:
@@ -60,6 +67,10 @@ class BaseMLP(BaseEstimator, ABC):
     def _rate(self, targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None) -> float:
         """What `score` would give, from encoded targets and the network's outputs."""
 
+    @abstractmethod
+    def _decode(self, outputs: np.ndarray, dtype: type) -> Any:
+        """What `predict` gives for the network's outputs."""
+
     @property
     def _exclusive(self) -> bool:
         return False
@@ -93,6 +104,9 @@ class BaseMLP(BaseEstimator, ABC):
                 random = self._random()
                 samples = self._samples(X, y, sample_weight, first, classes, incremental)
                 start = self._start(device, samples, first, incremental, random)
+                if self.density is not None:
+                    kept = pruning.pruned(start.parameters, self.density)
+                    start = replace(start, parameters=kept)
                 samples, validating = self._split(samples, held_out, random)
             own_set = held_out[0] is not None
             rules = parameters.rules(self, own_set, incremental)
@@ -120,8 +134,8 @@ class BaseMLP(BaseEstimator, ABC):
 
     def _train(self, training: Training, random: np.random.RandomState) -> Standing:
         if self.solver == "pso":
-            weights = sum(array.size for arrays in training.start.parameters for array in arrays)
-            return swarm.train(training, parameters.swarm_options(self, weights, random))
+            options = parameters.swarm_options(self, training.start.parameters, random)
+            return swarm.train(training, options)
         batching = parameters.batching(self, len(training.samples), random)
         return backprop.train(training, batching, parameters.optimizer(self))
 
@@ -157,7 +171,7 @@ class BaseMLP(BaseEstimator, ABC):
                 f"The model was trained with scaling={self._fitted_with['scaling']!r} and cannot "
                 f"go on with {self.scaling!r}. Set warm_start=False and call fit."
             )
-        self._fitted_with = {"loss": self.loss, "scaling": self.scaling}
+        self._fitted_with = {"loss": self.loss, "scaling": self.scaling, "density": self.density}
         self._learn_targets(y, first, classes, incremental)
         return self._converted(X, y, validation.sample_weights(weights, X.shape[0]))
 
@@ -248,6 +262,7 @@ class BaseMLP(BaseEstimator, ABC):
             solver="gradient" if self.solver in ("lbfgs", "pso") else self.solver,
             dropout=bool(self.dropout),
             sparse=samples.sparse,
+            masked=self.density is not None,
         )
 
     def _adopt(self, standing: Standing) -> None:
@@ -279,20 +294,25 @@ class BaseMLP(BaseEstimator, ABC):
             )
         return Parameters(coefs, intercepts)
 
-    def _outputs(self, X: Any) -> tuple[np.ndarray, type]:
-        """The network's outputs, and the float type that scikit-learn would answer `X` in."""
-        check_is_fitted(self)
+    def _inputs(self, X: Any) -> tuple[Any, type]:
+        """`X` as the network takes it, and the float type that scikit-learn would answer it in."""
         with input_errors():
             X = validation.checked(self, X, reset=False)
-            samples = Samples(validation.finite(X, self._x_scaler, self._dtype))
+            scaled = validation.finite(X, self._x_scaler, self._dtype)
+        return scaled, np.float32 if X.dtype == np.float32 else np.float64
+
+    def _outputs(self, X: Any) -> tuple[np.ndarray, type]:
+        check_is_fitted(self)
+        X, dtype = self._inputs(X)
+        samples = Samples(X)
         outputs = predict(self._device(), self._recipe(samples), self._parameters(), samples)
-        if not np.isfinite(outputs).all():
-            row = np.argmin(np.isfinite(outputs).all(axis=1))
-            raise InputError(
-                f"The outputs for row {row} of X overflow {self._dtype}. "
-                "Its values are far larger than those the model was trained on."
-            )
-        return outputs, np.float32 if X.dtype == np.float32 else np.float64
+        return validation.finite_outputs(outputs), dtype
+
+    def _without_weights(self) -> Self:
+        """A copy that can only bring inputs to the network and its outputs back."""
+        bare = type(self)(**self.get_params() | {"callback": None, "device": None})
+        bare.__dict__.update({name: vars(self)[name] for name in CODING if name in vars(self)})
+        return deepcopy(bare)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")

@@ -32,6 +32,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     class_weight : a dict from class to weight, a list of them for multilabel data, or
         ``"balanced"``. It multiplies `sample_weight`.
     dropout : the share of hidden units left out for each sample in training.
+    density : before a fit, prune each hidden layer to this share of its weights, by magnitude.
+        Weights that are zero then stay zero. See `clnn.SparseNetwork.from_mlp`.
     target_loss : stop once an epoch's training loss is at most this.
     callback : called with the model after each epoch; a true result stops training.
     scaling : ``"standard"`` or ``"minmax"`` to scale each feature as measured in the first fit.
@@ -86,6 +88,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         loss: str = "log_loss",
         class_weight: Any = None,
         dropout: float = 0.0,
+        density: float | None = None,
         target_loss: float | None = None,
         callback: Callable[[Any], Any] | None = None,
         scaling: str | None = None,
@@ -118,12 +121,20 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row; for multilabel data, a 0 or 1 for each label."""
-        outputs, _ = self._outputs(X)
-        return self._labels.decode(outputs)
+        return self._decode(*self._outputs(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`, a row for each sample."""
-        outputs, dtype = self._outputs(X)
+        return self._probabilities(*self._outputs(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+    def _decode(self, outputs: np.ndarray, dtype: type) -> Any:
+        return self._labels.decode(outputs)
+
+    def _probabilities(self, outputs: np.ndarray, dtype: type) -> np.ndarray:
         probabilities: np.ndarray = outputs.astype(dtype, copy=False)
         if self.n_outputs_ == 1:
             return np.hstack([1 - probabilities, probabilities])
@@ -131,10 +142,6 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             # Metrics check that float64 rows sum to 1 more exactly than float32 can.
             probabilities /= probabilities.sum(axis=1, keepdims=True)
         return probabilities
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`."""
-        return np.log(self.predict_proba(X))
 
     @property
     def _exclusive(self) -> bool:

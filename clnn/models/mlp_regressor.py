@@ -65,6 +65,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         max_fun: int = 15000,
         output_activation: str = "auto",
         dropout: float = 0.0,
+        density: float | None = None,
         target_loss: float | None = None,
         callback: Callable[[Any], Any] | None = None,
         scaling: str | None = None,
@@ -90,7 +91,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def predict(self, X: Any) -> np.ndarray:
         """The outputs for each row: a vector if there is one output, else a matrix."""
-        outputs, dtype = self._outputs(X)
+        return self._decode(*self._outputs(X))
+
+    def _decode(self, outputs: np.ndarray, dtype: type) -> np.ndarray:
         if self._y_scaler is not None:
             outputs, dtype = self._y_scaler.restore(outputs), np.float64  # the shift may be large
         return (outputs.ravel() if self.n_outputs_ == 1 else outputs).astype(dtype, copy=False)

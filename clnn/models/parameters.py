@@ -12,7 +12,8 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 from clnn.errors import InputError
 from clnn.models import scaling
 from clnn.ops import backprop, fitness_plans
-from clnn.ops.network import ACTIVATIONS
+from clnn.ops.fitness import to_position
+from clnn.ops.network import ACTIVATIONS, Parameters
 from clnn.ops.swarm import Motion
 from clnn.runtime.device import Device
 from clnn.training.backprop import Batching
@@ -51,6 +52,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
     "max_fun": [_COUNT],
     "dropout": [_FRACTION],
+    "density": [Interval(Real, 0, 1, closed="right"), None],
     "target_loss": [_FROM_ZERO, None],
     "callback": [callable, None],
     "scaling": [StrOptions(set(scaling.METHODS)), None],
@@ -122,12 +124,16 @@ def batching(model: Any, count: int, random: np.random.RandomState) -> Batching:
     return Batching(size, random if model.shuffle else None, seed)
 
 
-def swarm_options(model: Any, weights: int, random: np.random.RandomState) -> SwarmOptions:
+def swarm_options(model: Any, start: Parameters, random: np.random.RandomState) -> SwarmOptions:
     limit = model.velocity_limit or math.inf
     motion = Motion(
         model.inertia, model.cognitive, model.social, limit, model.neighborhood == "ring"
     )
-    bounds = _bounds(model.weight_bounds, weights)
+    biases = [np.ones_like(intercept) for intercept in start.intercepts]
+    free = to_position(Parameters(start.coefs, biases)) != 0
+    bounds = _bounds(model.weight_bounds, len(free))
+    if model.density is not None:
+        bounds[:, ~free] = 0
     return SwarmOptions(
         int(model.swarm_size), motion, bounds, model.alpha, int(random.randint(2**31))
     )

@@ -53,6 +53,16 @@ def finite(x: Any, scaler: Scaler | None, dtype: np.dtype, name: str = "X") -> A
     return x
 
 
+def finite_outputs(outputs: np.ndarray) -> np.ndarray:
+    if not np.isfinite(outputs).all():
+        row = np.argmin(np.isfinite(outputs).all(axis=1))
+        raise InputError(
+            f"The outputs for row {row} of X overflow {outputs.dtype}. "
+            "Its values are far larger than those the model was trained on."
+        )
+    return outputs
+
+
 def sample_weights(weights: Any, count: int) -> np.ndarray | None:
     """One non-negative float64 for each of `count` samples, or None."""
     if weights is None:

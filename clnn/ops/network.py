@@ -29,6 +29,7 @@ class Recipe:
 
     With `labels`, the targets are one column of class numbers instead of a row of outputs.
     The solver ``"gradient"`` moves nothing and leaves the gradient as its first state array.
+    With `masked`, weights that are zero stay zero.
     """
 
     dtype: str
@@ -39,6 +40,7 @@ class Recipe:
     solver: str
     dropout: bool
     sparse: bool
+    masked: bool = False
 
     def __post_init__(self) -> None:
         # These strings become kernel source, so only known ones may pass.

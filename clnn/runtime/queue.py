@@ -24,6 +24,7 @@ SLICE_SECONDS = 0.25
 _SLICE_LAUNCHES = 2048
 _SLICES_AHEAD = 2
 
+_HUGE_PAGE = 2**21
 _FLAGS = cl.mem_flags
 
 Ticket = cl.Event
@@ -155,6 +156,15 @@ class Queue:
             return self.empty(size, dtype)
         require_room(self.device, size * np.dtype(dtype).itemsize, "An array")
         return self.output(np.empty(size, dtype))
+
+    def workspace(self, size: int, dtype: npt.DTypeLike) -> Buffer:
+        """Like `empty`, but in huge pages where it can be, which fill a cache's sets evenly."""
+        nbytes = size * np.dtype(dtype).itemsize
+        if not self.device.shares_memory or nbytes < _HUGE_PAGE // 8:
+            return self.empty(size, dtype)
+        require_room(self.device, nbytes, "An array")
+        room = np.empty(nbytes + 2 * _HUGE_PAGE, np.uint8)
+        return self.output(room[-room.ctypes.data % _HUGE_PAGE :][:nbytes].view(dtype))
 
     def take(self, buffer: Buffer) -> np.ndarray:
         """Wait, and return the contents of a `result` that no kernel will use again."""

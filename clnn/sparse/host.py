@@ -47,6 +47,14 @@ def compressed(matrix: Any, name: str) -> Any:
     return matrix
 
 
+def checked_here(matrix: Any, name: str) -> Any:
+    """`compressed`, with its indices checked too, for SciPy to work on."""
+    matrix = compressed(matrix, name)
+    used, side = matrix.indices[: matrix.indptr[-1]], matrix.shape[matrix.format == "csr"]
+    _require_in_range(used, side, f"{name} has an index out of range")
+    return matrix
+
+
 def _require_convertible(matrix: Any, name: str) -> None:
     """SciPy's own conversions trust these arrays, and write through them."""
     if matrix.format == "coo":

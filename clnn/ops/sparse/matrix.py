@@ -152,6 +152,13 @@ def refuse_indices(queue: Queue, matrix: Compressed) -> NoReturn:
     )
 
 
+def is_finite(queue: Queue, matrix: Compressed) -> bool:
+    kernels = Kernels(queue, "sparse_finite", queue.device.family, dtype=matrix.dtype.name)
+    groups, found = kernels.groups(matrix.entries // 8), new_flag(queue)
+    kernels.run("find_infinite", groups, values=matrix.values, entries=matrix.entries, found=found)
+    return not queue.read(found)[0]
+
+
 def is_in_order(queue: Queue, matrix: Compressed) -> bool:
     if matrix.in_order:
         return True

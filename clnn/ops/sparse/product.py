@@ -24,14 +24,22 @@ class Clip(NamedTuple):
     cap: float
 
 
+class Overfull(Exception):
+    """A product has more entries than its caller has room for."""
+
+
 def multiply(
     queue: Queue,
     left: Compressed,
     right: Compressed,
     variant: str = "auto",
     clip: Clip | None = None,
+    most: int | None = None,
 ) -> Compressed:
-    """The product of two matrices of one dtype, stored as `left` is, in order and without zeros."""
+    """The product of two matrices of one dtype, stored as `left` is, in order and without zeros.
+
+    It is `Overfull` if it touches more than `most` places.
+    """
     shape, by_rows, dtype = (left.shape[0], right.shape[1]), left.by_rows, left.dtype
     same, left = right is left, checked(queue, left)
     right = left if same else checked(queue, stored(queue, right, by_rows))
@@ -41,7 +49,10 @@ def multiply(
     family = product_cpu if queue.device.family == "cpu" else product_gpu
     passes = family.Passes(queue, a, b, product_steps.weigh(queue, a, b), variant, bool(clip))
     pointers, total = scan(queue, passes.symbolic())
-    product = allocate(queue, shape, by_rows, int(queue.read(total)[0]), dtype, pointers)
+    entries = int(queue.read(total)[0])
+    if most is not None and entries > most:
+        raise Overfull
+    product = allocate(queue, shape, by_rows, entries, dtype, pointers)
     if not product.entries:
         return product
     finishing: dict[str, Any] = {

@@ -1,0 +1,130 @@
+"""Run a Graph Challenge network, and check its categories."""
+
+import argparse
+import json
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from clnn.cli import options as shared
+from clnn.errors import InputError
+
+
+def add_network(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", metavar="DIR", help="has neuronN/nN-lK.tsv and sparse-images-N.tsv")
+    add("--neurons", type=int, choices=(1024, 4096, 16384, 65536), required=True)
+    add("--layers", type=shared.count, required=True)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_network(parser)
+    add = parser.add_argument
+    add("--inputs", metavar="FILE", help="triplets or Matrix Market (default: the folder's)")
+    add("--truth", metavar="FILE", help="row numbers or Matrix Market (default: the folder's)")
+    add("--variant", choices=("auto", "csc", "tiled"), default="auto")
+    add("--json", action="store_true", help="print one object instead of text")
+    shared.add_device(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    import numpy as np
+    from tqdm import tqdm
+
+    from clnn.formats import challenge
+    from clnn.models.sparse_network import SparseNetwork
+    from clnn.runtime.selection import get_device
+
+    neurons, device = options.neurons, get_device(options.device)
+    layout = challenge.Layout(Path(options.folder), neurons, options.layers)
+    files = layout.layer_files()
+    own_inputs = str(challenge.present(layout.inputs) or layout.inputs)
+    inputs_file = options.inputs or own_inputs
+    own = shared.is_same_file(inputs_file, own_inputs)  # else the folder's categories say nothing
+    truth_file = options.truth or (challenge.present(layout.truth) if own else None)
+    truth = None if truth_file is None else challenge.read_truth(truth_file)
+    if not options.inputs and not Path(own_inputs).exists():
+        raise InputError(f"There is no {own_inputs}. Name the inputs with --inputs.")
+    inputs = challenge.read_inputs(inputs_file, neurons)
+
+    bars = {"file": sys.stderr, "disable": options.json, "leave": False}
+    with tqdm(desc="Reading", total=len(files), unit="layer", **bars) as bar:
+        network = SparseNetwork(
+            _Counted(files, bar),
+            challenge.BIASES[neurons],
+            cap=challenge.CAP,
+            device=device,
+            variant=options.variant,
+            widths=neurons,
+        )
+    _compile(network, inputs)
+    shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
+    with tqdm(desc="Running", total=1.0, bar_format=shape, **bars) as bar:
+        start = time.perf_counter()
+        categories = network.categories(inputs, progress=lambda done: bar.update(done - bar.n))
+        seconds = time.perf_counter() - start
+
+    report = {
+        "device": device.name,
+        "neurons": neurons,
+        "layers": options.layers,
+        "inputs": inputs.shape[0],
+        "edges": network.nnz,
+        "seconds": seconds,
+        "edges_per_second": inputs.shape[0] * network.nnz / seconds,
+        "categories": len(categories),
+        "match": None if truth is None else np.array_equal(categories, truth),
+    }
+    print(json.dumps(report) if options.json else _text(report, truth_file))
+    if truth is None or report["match"]:
+        return 0
+    lost, extra = np.setdiff1d(truth, categories), np.setdiff1d(categories, truth)
+    print(
+        f"clnn: the categories differ from {truth_file}: {_some(lost)} missing and "
+        f"{_some(extra)} unexpected.",
+        file=sys.stderr,
+    )
+    return 1
+
+
+class _Counted(Sequence[Path]):
+    """Files that move a progress bar as they are asked for."""
+
+    def __init__(self, files: list[Path], bar: Any) -> None:
+        self._files, self._bar = files, bar
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, number: Any) -> Any:
+        self._bar.update(number + 1 - self._bar.n)
+        return self._files[number]
+
+
+def _compile(network: Any, inputs: Any) -> None:
+    """Have the kernels built before the clock starts, by the first layers and a few inputs."""
+    stack = network._stack
+    layers = [stack.layer(number) for number in range(min(8, stack.depth))]
+    options = {"cap": network.cap, "device": network.device, "variant": network.variant}
+    start = type(network)([x.weights for x in layers], [x.bias for x in layers], **options)
+    start.categories(inputs[:256])
+
+
+def _text(report: dict[str, Any], truth_file: Any) -> str:
+    verdicts = {
+        None: "not checked: there is no truth file for these inputs",
+        True: f"which match {truth_file}",
+        False: f"which DO NOT match {truth_file}",
+    }
+    return (
+        "{inputs} inputs through {layers} layers of {neurons} neurons, on {device}\n"
+        "{seconds:.3f} s, {edges_per_second:.3g} edges per second\n"
+        "{categories} categories, "
+    ).format_map(report) + verdicts[report["match"]]
+
+
+def _some(rows: Any) -> str:
+    listed = ", ".join(str(row + 1) for row in rows[:5]) + ", …" * (len(rows) > 5)
+    return f"{len(rows)} ({listed})" if len(rows) else "0"

@@ -1,0 +1,88 @@
+"""Write a RadiX-Net network with inputs and their categories, in the Graph Challenge's layout."""
+
+import argparse
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+from clnn.cli import challenge
+from clnn.cli import options as shared
+from clnn.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    challenge.add_network(parser)
+    add = parser.add_argument
+    add(
+        "--images",
+        "--mnist",
+        metavar="IDX",
+        help="square images, or a folder with MNIST's files (default: scikit-learn's digits)",
+    )
+    add("--count", type=shared.count, help="take only the first images")
+    add("--seed", type=shared.seed, default=0, help="of the permutations (default: 0)")
+    add("--no-truth", action="store_true", help="leave out the categories, which take the longest")
+    add("--force", action="store_true", help="replace the files that are there")
+    shared.add_device(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    import numpy as np
+    from tqdm import tqdm
+
+    from clnn.formats.challenge import BIASES, CAP, Layout, present, write_rows, write_truth
+    from clnn.models.sparse_network import SparseNetwork
+    from clnn.runtime.selection import get_device
+    from clnn.sparse import radix_net
+
+    neurons, depth = options.neurons, options.layers
+    layout = Layout(Path(options.folder), neurons, depth)
+    images = _images(options.images)[: options.count]
+    names = [layout.inputs, layout.truth, *map(layout.layer, range(depth))]
+    if not options.force and (found := next(filter(None, map(present, names)), None)):
+        raise InputError(f"{found} is there already. Name another folder, or give --force.")
+    device = None if options.no_truth else get_device(options.device)
+    layers = radix_net.RadixNet(neurons, depth, options.seed)
+    layout.layer(0).parent.mkdir(parents=True, exist_ok=True)
+    # Categories that are there, for any depth, belong to the files that are about to go.
+    for stale in layout.folder.glob(f"neuron{neurons}-l*-categories.tsv*") if options.force else ():
+        stale.unlink()
+    for number in tqdm(range(depth), "Layers", unit="layer", file=sys.stderr):
+        write_rows(layout.layer(number), [layers[number]])
+    write_rows(layout.inputs, radix_net.inputs(images, neurons))
+    print(f"Wrote {depth} layers of {neurons} neurons and {len(images)} inputs to {layout.folder}")
+    if device is not None:
+        # By other kernels than `clnn challenge` takes, so that its check compares two methods.
+        network = SparseNetwork(layers, BIASES[neurons], cap=CAP, device=device, variant="csc")
+        categories, done = [], 0
+        with tqdm(desc="Categories", total=len(images), unit="input", file=sys.stderr) as bar:
+            for part in radix_net.inputs(images, neurons):
+                categories.append(done + network.categories(part))
+                done += part.shape[0]
+                bar.update(part.shape[0])
+        write_truth(layout.truth, np.concatenate(categories))
+        print(f"Wrote {sum(map(len, categories))} categories to {layout.truth}")
+    return 0
+
+
+def _images(source: str | None) -> Any:
+    """Square images of 0..255."""
+    from sklearn.datasets import load_digits
+
+    from clnn.formats.files import read_bytes
+    from clnn.formats.idx import read_array
+
+    if source is None:
+        return load_digits().images * (255 / 16)
+    path = Path(source)
+    if path.is_dir():
+        files = [p for p in sorted(path.glob("train-images*")) if p.is_file()]
+        if not files:
+            raise InputError(f"{path} has no file named train-images*. Name the idx file itself.")
+        path = files[0]
+    images = read_array(read_bytes(path), path)
+    side = math.isqrt(images[0].size)
+    if images.ndim < 2 or images.shape[1:] not in ((side, side), (side * side,)):
+        raise InputError(f"{path} must hold square images; its shape is {images.shape}.")
+    return images.reshape(-1, side, side)

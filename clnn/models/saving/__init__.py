@@ -1,0 +1,39 @@
+"""Save and load models without pickle. docs/files.md describes the format.
+
+A module for each family of models has its `KINDS`, and `describe` and `build` for them.
+"""
+
+from typing import Any
+
+from clnn.errors import InputError
+from clnn.formats.files import FilePath
+from clnn.formats.model_file import read_model, write_model
+from clnn.models.saving import mlp, sparse_network
+
+_FAMILIES: dict[str, Any] = {
+    kind: family for family in (mlp, sparse_network) for kind in family.KINDS
+}
+
+
+def save(model: Any, path: FilePath) -> None:
+    """Write a fitted model to one file, with its scaling, labels and optimiser state.
+
+    An earlier file of that name stays as it was if writing fails.
+    """
+    for kind, family in _FAMILIES.items():
+        if isinstance(model, family.KINDS[kind]):
+            write_model(path, *family.describe(model, kind))
+            return
+    raise InputError(
+        f"clnn.save takes one of {', '.join(_FAMILIES)}, not a {type(model).__name__}. "
+        'In place of a Pipeline with a scaler, give the model scaling="standard".'
+    )
+
+
+def load(path: FilePath) -> Any:
+    """Read a model that `save` wrote. It opens no device, and runs no code from the file."""
+    description, arrays = read_model(path)
+    try:
+        return _FAMILIES[description["kind"]].build(description, arrays)
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path} does not describe a model that clnn knows: {error!r}") from error

@@ -1,0 +1,48 @@
+"""A sparse network in a model file."""
+
+from typing import Any
+
+import scipy.sparse
+
+from clnn.models.saving import mlp
+from clnn.models.saving.values import Arrays, Description, plain_section, restored_section
+from clnn.models.sparse_network import SparseNetwork
+
+KINDS = {"SparseNetwork": SparseNetwork}
+
+_PARTS = ("values", "indices", "pointers")
+
+
+def describe(network: SparseNetwork, kind: str) -> tuple[Description, Arrays]:
+    stack, head = network._stack, network._head
+    parameters = {"cap": network.cap, "variant": network.variant, "dtype": network.dtype}
+    description = {"kind": kind, "parameters": plain_section(parameters), "widths": stack.widths}
+    arrays: Arrays = {}
+    layers = {f"layer{n}": stack.block(n).parts(n) for n in range(stack.depth)}
+    if head is not None:
+        coder = network._coder
+        coder_kind = next(name for name, cls in mlp.KINDS.items() if isinstance(coder, cls))
+        description["mlp"], arrays = mlp.describe_coding(coder, coder_kind)
+        layers["output"] = head.parts(stack.depth)
+    for name, (matrix, bias) in layers.items():
+        arrays |= {f"{name}.{part}": array for part, array in zip(_PARTS, matrix, strict=True)}
+        arrays[f"{name}.bias"] = bias
+    return description, arrays
+
+
+def build(description: Description, arrays: Arrays) -> SparseNetwork:
+    def matrix(name: str, fan_in: int) -> Any:
+        parts = tuple(arrays[f"{name}.{part}"] for part in _PARTS)
+        return scipy.sparse.csc_array(parts, (fan_in, len(arrays[f"{name}.bias"])))
+
+    *fan_ins, last = widths = description["widths"]
+    network = SparseNetwork(
+        [matrix(f"layer{n}", fan_in) for n, fan_in in enumerate(fan_ins)],
+        [arrays[f"layer{n}.bias"] for n in range(len(fan_ins))],
+        widths=widths,
+        **restored_section(description["parameters"]),
+    )
+    if "mlp" in description:
+        coder = mlp.build_coding(description["mlp"], arrays)
+        network._attach(coder, matrix("output", last), arrays["output.bias"])
+    return network

@@ -1,0 +1,65 @@
+"""Python and NumPy values as JSON, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from clnn.errors import InputError
+
+Description = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+
+_OF_THIS_PROCESS = ("device", "callback")  # parameters that a file does not carry
+
+
+def plain_section(values: Mapping[str, Any]) -> Description:
+    return {name: plain(v, name) for name, v in values.items() if name not in _OF_THIS_PROCESS}
+
+
+def restored_section(section: Description) -> dict[str, Any]:
+    return {name: restored(value) for name, value in section.items()}
+
+
+def plain(value: Any, name: str) -> Any:
+    """A value as JSON. What JSON lacks becomes an object whose first key says what it is."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        value = value.item()
+    if isinstance(value, float) and not np.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | range):
+        return [plain(item, name) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": plain(list(value), name)}
+    if isinstance(value, dict):
+        return {"dict": [plain([key, item], name) for key, item in value.items()]}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufUO":
+        return {"array": plain(value.tolist(), name), "dtype": value.dtype.str}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "mM":
+        return {"array": value.astype(np.int64).tolist(), "dtype": value.dtype.str}
+    if isinstance(value, np.random.RandomState):
+        return {"random_state": plain(value.get_state(), name)}
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
+    raise InputError(f"{name} holds a {type(value).__name__}, which a model file cannot.")
+
+
+def restored(value: Any) -> Any:
+    match value:
+        case list():
+            return [restored(item) for item in value]
+        case {"float": text}:
+            return float(text)
+        case {"tuple": items}:
+            return tuple(restored(items))
+        case {"dict": pairs}:
+            return dict(restored(pairs))
+        case {"array": items, "dtype": dtype}:
+            return np.array(restored(items), dtype)
+        case {"random_state": state}:
+            random = np.random.RandomState()
+            random.set_state(restored(state))
+            return random
+    return value

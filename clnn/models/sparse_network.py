@@ -1,0 +1,257 @@
+"""Inference in deep networks with sparse weights."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from clnn.errors import InputError
+from clnn.models import pruning, validation
+from clnn.models.mlp import BaseMLP
+from clnn.ops.network import Samples
+from clnn.ops.sparse.layers import Block, Layer
+from clnn.ops.sparse.tiled import Tiles
+from clnn.runtime.device import require_dtype
+from clnn.runtime.selection import DeviceSpec, get_device
+from clnn.sparse import host, inference
+from clnn.sparse.functions import DeviceMatrix, transpose
+from clnn.sparse.inference import Inference, SparseRows
+from clnn.sparse.layers import bias_vector
+from clnn.sparse.operand import require_variant
+from clnn.sparse.stack import Stack, as_array, canonical
+
+Progress = Callable[[float], Any] | None
+
+_OF_THE_MLP = ("classes_", "n_features_in_", "feature_names_in_", "n_outputs_", "_columns")
+
+
+def _has_output_layer(network: "SparseNetwork") -> bool:
+    if network._coder is None:
+        raise AttributeError("Only a network from from_mlp has an output layer. Use forward.")
+    return True
+
+
+def _classifies(network: "SparseNetwork") -> bool:
+    return _has_output_layer(network) and is_classifier(network._coder)
+
+
+class SparseNetwork:
+    """Layers of ``Y = clip(Y @ W + b, 0, cap)`` with sparse weights.
+
+    Parameters
+    ----------
+    weights : for each layer, a (fan_in, fan_out) SciPy matrix or array, or a file that
+        `clnn.read_matrix` reads. It may be a `Sequence` that makes each layer when asked.
+    biases : for each layer, a number or one for each column.
+    cap : the largest value of an activation, or None.
+    device : see `clnn.get_device`.
+    variant : ``"csc"`` keeps the activations sparse and ``"tiled"`` dense. ``"auto"`` goes from
+        the first to the second when they become dense enough.
+    dtype : ``"float32"`` or ``"float64"``, for the weights and all arithmetic.
+    widths : the width of the inputs and of each layer, or one number for all. Files of triplets
+        need it if their last rows or columns are empty.
+    memory : the bytes of layers to keep. Those beyond it that came from files or from a
+        `Sequence` are read again for each batch.
+
+    Attributes
+    ----------
+    weights, biases : copies of the layers, as lists of `csc_array` and of vectors.
+    widths : as above, in full.
+    nnz : the number of weights that are not zero.
+    """
+
+    _stack: Stack
+
+    def __init__(
+        self,
+        weights: Any,
+        biases: Any,
+        *,
+        cap: float | None = None,
+        device: DeviceSpec = None,
+        variant: str = "auto",
+        dtype: Any = "float32",
+        widths: Any = None,
+        memory: float = 2**31,
+    ) -> None:
+        self.cap, self.device, self.variant = cap, device, variant
+        self._require_options()
+        if not isinstance(memory, Real) or not float(memory) >= 0:
+            raise InputError(f"memory must be a number of bytes; got {memory!r}.")
+        self._stack = Stack(weights, biases, validation.float_dtype(dtype), widths, float(memory))
+        self._coder: Any = None  # the MLP without its weights, for its scaling and labels
+        self._head: Block | None = None
+
+    @classmethod
+    def from_mlp(
+        cls,
+        model: Any,
+        density: float | None = None,
+        *,
+        device: DeviceSpec = None,
+        variant: str = "auto",
+    ) -> Self:
+        """Prune a fitted ReLU network of clnn's, which stays as it is.
+
+        Each hidden layer keeps the largest `density` of its weights; with None, all that are not
+        zero. The output layer stays whole, and gives `predict`, `predict_proba` and `score`.
+        """
+        if not isinstance(model, BaseMLP):
+            kind = f"{type(model).__module__}.{type(model).__name__}"
+            raise InputError(f"from_mlp takes clnn's MLPClassifier or MLPRegressor, not {kind}.")
+        check_is_fitted(model)
+        parameters = model._parameters()
+        if model.activation != "relu" or len(parameters.coefs) < 2:
+            raise InputError(
+                "from_mlp needs hidden layers with activation='relu'; the model has "
+                f"{len(parameters.coefs) - 1} with {model.activation!r}."
+            )
+        if density is not None:
+            if not isinstance(density, Real) or not 0 < float(density) <= 1:
+                raise InputError(f"density must be above 0 and at most 1; got {density!r}.")
+            parameters = pruning.pruned(parameters, float(density))
+        (*weights, last), (*biases, last_bias) = parameters
+        device = model.device if device is None else device
+        network = cls(weights, biases, device=device, variant=variant, dtype=model.dtype)
+        network._attach(model._without_weights(), last, last_bias)
+        return network
+
+    def _attach(self, coder: BaseMLP, weights: Any, bias: np.ndarray) -> None:
+        weights = canonical(weights, self.dtype, "The output layer")
+        if weights.shape != (self.widths[-1], coder.n_outputs_):
+            raise InputError(f"The output layer has shape {weights.shape}, which does not fit.")
+        bias = bias_vector(bias, coder.n_outputs_, self.dtype, "The output layer's bias")
+        self._coder, self._head = coder, Block(self._stack.depth, [Layer(weights, bias, True)])
+        vars(self).update({name: vars(coder)[name] for name in _OF_THE_MLP if name in vars(coder)})
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._stack.dtype
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(self._stack.widths)
+
+    @property
+    def nnz(self) -> int:
+        return sum(self._stack.entries)
+
+    @property
+    def weights(self) -> list[Any]:
+        return [self._stack.layer(number).weights.copy() for number in range(self._stack.depth)]
+
+    @property
+    def biases(self) -> list[np.ndarray]:
+        return [self._stack.layer(number).bias.copy() for number in range(self._stack.depth)]
+
+    def __repr__(self) -> str:
+        return (
+            f"<SparseNetwork of {self._stack.depth} layers from {self.widths[0]} to "
+            f"{self.widths[-1]} neurons, with {self.nnz} {self.dtype} weights>"
+        )
+
+    def forward(self, Y: Any, *, progress: Progress = None) -> Any:
+        """The last layer's activations as CSR, for samples in the rows of a matrix or an array.
+
+        `progress` is called now and then with the share of the work that is done.
+        """
+        samples = self._samples(Y)
+        count = samples.shape[0]
+        pointers = np.zeros(count + 1, np.int64)
+        values, indices = [np.empty(0, self.dtype)], [np.empty(0, np.int32)]
+        for piece in self._run(samples, progress):
+            rows, (own_values, own_indices, own_pointers) = piece.to_sparse()
+            pointers[rows + 1] = np.diff(own_pointers)
+            values.append(own_values)
+            indices.append(own_indices)
+        pointers = pointers.cumsum()
+        pointers = pointers.astype(np.int32) if pointers[-1] < 2**31 else pointers
+        kind = scipy.sparse.csr_array if host.is_array(Y) else scipy.sparse.csr_matrix
+        result = kind((_joined(values), _joined(indices), pointers), (count, self.widths[-1]))
+        result.has_canonical_format = True
+        return result
+
+    def categories(self, Y: Any, *, progress: Progress = None) -> np.ndarray:
+        """The numbers, from 0, of the rows of `forward` that are not all zero."""
+        pieces = self._run(self._samples(Y), progress)
+        return np.sort(np.concatenate([np.empty(0, np.int64), *(p.living() for p in pieces)]))
+
+    @available_if(_has_output_layer)
+    def predict(self, X: Any) -> Any:
+        """What the MLP would predict with these weights."""
+        return self._coder._decode(*self._outputs(X))
+
+    @available_if(_classifies)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`, a row for each sample."""
+        probabilities: np.ndarray = self._coder._probabilities(*self._outputs(X))
+        return probabilities
+
+    @available_if(_has_output_layer)
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """A classifier's accuracy, or a regressor's R²."""
+        metric = accuracy_score if is_classifier(self._coder) else r2_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    def _outputs(self, X: Any) -> tuple[np.ndarray, type]:
+        X, dtype = self._coder._inputs(X)
+        recipe = replace(self._coder._recipe(Samples(X)), solver="sgd", dropout=False, sparse=False)
+        outputs = np.empty((X.shape[0], self._coder.n_outputs_), self.dtype)
+        for piece in self._run(X, None, self._head):
+            assert isinstance(piece, Tiles)
+            outputs[piece.rows] = piece.to_outputs(recipe)
+        return validation.finite_outputs(outputs), dtype
+
+    def _samples(self, Y: Any) -> Any:
+        """An array, or a CSR matrix whose pointers are sound."""
+        if self._coder is not None:
+            return self._coder._inputs(Y)[0]
+        if isinstance(Y, DeviceMatrix):
+            Y = Y.get()
+        Y = Y if scipy.sparse.issparse(Y) else as_array(Y, "Y")
+        if Y.ndim != 2 or Y.dtype.kind not in "biuf":
+            raise InputError(
+                "Y must be a matrix of real numbers with a row for each sample; "
+                f"it is {Y.dtype} of shape {Y.shape}."
+            )
+        if Y.shape[1] != self.widths[0]:
+            raise InputError(f"Y has {Y.shape[1]} columns; the network takes {self.widths[0]}.")
+        if isinstance(Y, np.ndarray):
+            return Y
+        Y = host.compressed(Y, "Y")
+        return Y if Y.format == "csr" else transpose(Y.T, device=self.device)
+
+    def _require_options(self) -> None:
+        require_variant(self.variant, inference.VARIANTS, "a sparse network")
+        if self.cap is not None and not (isinstance(self.cap, Real) and float(self.cap) > 0):
+            raise InputError(f"cap must be a positive number or None; got {self.cap!r}.")
+
+    def _run(
+        self, samples: Any, progress: Progress, head: Block | None = None
+    ) -> Iterator[Tiles | SparseRows]:
+        self._require_options()
+        device = get_device(self.device)
+        require_dtype(device, self.dtype)
+        within = self.cap is not None and self.cap <= np.finfo(self.dtype).max
+        cap = float(self.cap or 0) if within else math.inf
+        done, total = 0, samples.shape[0] * self._stack.depth
+
+        def advanced(steps: int) -> None:
+            nonlocal done
+            done += steps
+            if progress:
+                progress(done / total)
+
+        return Inference(device, self._stack, cap, self.variant, head, advanced).run(samples)
+
+
+def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[1] if len(arrays) == 2 else np.concatenate(arrays)
