@@ -59,6 +59,8 @@ def present(path: Path) -> Path | None:
 def read_inputs(path: FilePath, neurons: int) -> Any:
     """A float32 CSR matrix with a row for each input."""
     inputs = read_rows(path, neurons, np.dtype(np.float32))
+    if not inputs.nnz:
+        raise InputError(f"{path} has no entries.")
     if inputs.shape[1] != neurons:
         raise InputError(f"{path} has {inputs.shape[1]} columns, for layers of {neurons} neurons.")
     return inputs

@@ -18,7 +18,10 @@ from clnn.errors import InputError
 from clnn.formats.files import FilePath
 
 MOST = 2**31 - 1  # rows or columns
-_COMMENT = re.compile(rb"[%#].*")
+# A whole line, or words after a blank. A spreadsheet's #N/A or #DIV/0! is none, nor is "50 %".
+_COMMENT = re.compile(
+    rb"(?m)^[ \t]*(?:%|#(?!N/A|[A-Z/0]+[!?])).*|[ \t][%#](?!N/A|[A-Z/0]+[!?]).*\S.*"
+)
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,14 @@ class Lines:
 
     def parse(self, fields: dict[str, Any]) -> np.ndarray:
         """A record for each line, with these names and types."""
-        plain = _COMMENT.sub(b"", self.content) if b"#" in self.content else self.content
+        marked = b"#" in self.content or b"%" in self.content
+        plain = _COMMENT.sub(b"", self.content) if marked else self.content
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)  # for no lines at all
                 warnings.simplefilter("error", DeprecationWarning)  # NumPy 1 rounds 1.5 to an int
                 stream, dtype = io.BytesIO(plain), list(fields.items())
-                return np.loadtxt(stream, dtype, comments="%", ndmin=1, encoding="utf-8")
+                return np.loadtxt(stream, dtype, comments=None, ndmin=1, encoding="utf-8")
         except (ValueError, DeprecationWarning):
             return self._parse_slowly(fields)
 

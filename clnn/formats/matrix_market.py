@@ -1,5 +1,6 @@
 """Matrix Market files, in every form."""
 
+import re
 from typing import IO, Any
 
 import numpy as np
@@ -24,10 +25,12 @@ _MIRRORS: dict[str, Any] = {
     "skew-symmetric": np.negative,
     "hermitian": np.conjugate,
 }
+# Comments may stand above it.
+_BANNER = re.compile(rb"(?i)(?:[ \t]*(?:[%#].*)?\n)*?[ \t%]*(matrixmarket.*)")
 
 
 def recognises(content: bytes) -> bool:
-    return content[:200].lstrip(b" \t\n%").lower().startswith(b"matrixmarket")
+    return _BANNER.match(content) is not None
 
 
 def read(lines: Lines) -> Any:
@@ -61,8 +64,8 @@ def read(lines: Lines) -> Any:
 
 
 def _banner(lines: Lines) -> tuple[str, str, str]:
-    banner = lines.content[:500].lstrip().partition(b"\n")[0].decode(errors="replace")
-    words = banner.lstrip("% ").lower().split()[1:]
+    found = _BANNER.match(lines.content)
+    words = (found[1][:500] if found else b"").decode(errors="replace").lower().split()[1:]
     choices = ["matrix"], ["coordinate", "array"], list(_FIELDS), list(_MIRRORS)
     for word, known in zip([*words, "", "", "", ""], choices, strict=False):
         if word not in known:

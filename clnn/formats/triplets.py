@@ -1,6 +1,7 @@
 """A line for each entry: its row and its column, from 1, and its value. No shape is stored."""
 
 import io
+import re
 from typing import IO, Any
 
 import numpy as np
@@ -9,18 +10,21 @@ from clnn.errors import InputError
 from clnn.formats import matrix_market
 from clnn.formats.entries import Lines
 
+_QUOTED = re.compile(rb'"([^"\s,;]+)"')
+
 
 def read(lines: Lines, shape: tuple[int, int] | None, at_top: bool = True) -> Any:
     """Tabs, blanks, commas or semicolons separate. Without values, each entry is 1."""
+    if b'"' in lines.content:
+        lines = Lines(lines.path, _QUOTED.sub(rb"\1", lines.content), lines.first)
     number, words = next(lines.numbered(), (0, []))
-    names = words and not any(word.lstrip("+-.\"'")[:1].isdigit() for word in words)
-    if names and at_top:
+    cells = re.split("[ ;,]", " ".join(words))
+    if words and at_top and not any(cell.lstrip("+-.'")[:1].isdigit() for cell in cells):  # names
         lines = lines.after(number)
         _, words = next(lines.numbered(), (0, []))
-    if words and (mark := next((m for m in ";," if m in words[0]), None)):
-        if words[-1].endswith(mark):
-            raise lines.error(0, "the last field is empty")
-        lines = Lines(lines.path, lines.content.replace(mark.encode(), b" "), lines.first)
+    if words and (mark := next((m.encode() for m in ";," if m in words[0]), None)):
+        _refuse_empty_cells(lines, mark)
+        lines = Lines(lines.path, lines.content.replace(mark, b" "), lines.first)
         _, words = next(lines.numbered(), (0, []))
     if not words and shape is None:
         raise InputError(f"{lines.path} has no entries, so its shape must be given.")
@@ -31,6 +35,14 @@ def read(lines: Lines, shape: tuple[int, int] | None, at_top: bool = True) -> An
     return lines.matrix(
         records, values, shape or (int(records["row"].max()), int(records["column"].max()))
     )
+
+
+def _refuse_empty_cells(lines: Lines, mark: bytes) -> None:
+    """With blanks for the marks, the next cell would take an empty one's place."""
+    empty = rb"(?m)^(?:[^%#\n]*,)?[ \t]*,|^[^%#\n]*,[ \t]*$".replace(b",", mark)
+    if found := re.search(empty, lines.content):
+        number = lines.first + lines.content.count(b"\n", 0, found.start())
+        raise InputError(f"{lines.path}, line {number}: a field is empty.")
 
 
 def write(stream: IO[bytes], matrix: Any) -> None:

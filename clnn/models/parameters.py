@@ -145,7 +145,11 @@ def _bounds(given: Any, weights: int) -> np.ndarray:
         reach = math.inf if given is None else float(given)
         given = (-reach, reach)
     try:
-        low, high = (np.broadcast_to(np.asarray(side, np.float64), weights) for side in given)
+        sides = (
+            end if side is None else side
+            for side, end in zip(given, (-np.inf, np.inf), strict=True)
+        )
+        low, high = (np.broadcast_to(np.asarray(side, np.float64), weights) for side in sides)
     except (TypeError, ValueError):
         raise InputError(
             "weight_bounds must be a number b, for -b..b, or (low, high), each a number or one for "

@@ -132,6 +132,10 @@ class Swarm:
         self._queue.copy(self._best_fitness, self._latest)
         self._lead()
 
+    def loss(self) -> float:
+        """Wait, and give the fitness of the best position so far."""
+        return float(self._queue.read(self._loss)[0])
+
     def enqueue(self, step: int) -> Result:
         """Queue one iteration. Its loss is the fitness of the best position so far."""
         queue = self._queue

@@ -163,6 +163,20 @@ class DeviceMatrix(LinearOperator):
     def dot(self, x: Any) -> Any:
         return matmul(self, x) if _is_sparse(x) else super().dot(x)
 
+    def __mul__(self, other: Any) -> Any:
+        return super().__mul__(self._unambiguous(other))
+
+    def __rmul__(self, other: Any) -> Any:
+        return super().__rmul__(self._unambiguous(other))
+
+    def _unambiguous(self, other: Any) -> Any:
+        if _is_sparse(other) and self._operand.as_array:
+            raise TypeError(
+                "For SciPy's sparse arrays * is element-wise, which a device matrix is not. "
+                "Use @ for the matrix product, or .get() first."
+            )
+        return other
+
     def __matmul__(self, other: Any) -> Any:
         return super().__matmul__(other) if _is_lazy(other) else matmul(self, other)
 

@@ -1,11 +1,12 @@
 """Training by particle swarm. An iteration counts as an epoch."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clnn.ops.backprop import Result
-from clnn.ops.fitness import to_position
+from clnn.ops.fitness import from_position, to_position
 from clnn.ops.swarm import Motion, Swarm
 from clnn.runtime.queue import Queue
 from clnn.training.epochs import run_epochs
@@ -34,6 +35,8 @@ def train(training: Training, options: SwarmOptions) -> Standing:
     earlier = start.swarm if _can_go_on(start, options.size) else None
     if earlier is None:
         start = replace(start, progress=replace(start.progress, steps=0, seed=options.seed))
+    inside = np.clip(to_position(start.parameters), *options.bounds)
+    start = replace(start, parameters=from_position(inside, start.parameters.sizes))
     merged = merge_equal_rows(samples)
     with Queue(training.device) as queue:
         swarm = Swarm(
@@ -53,10 +56,22 @@ def train(training: Training, options: SwarmOptions) -> Standing:
         run = Run(swarm.network, replace(training, start=start), shared, swarm.unpack)
         try:
             swarm.enqueue_start()
+            if start.progress.samples_seen:
+                run.carry_on(_resumed(run, swarm.loss(), is_new=earlier is None))
             stop = run_epochs(run, _Iterations(swarm, len(samples)))
         except KeyboardInterrupt:
             stop = Stop.INTERRUPT
         return run.outcome(stop)
+
+
+def _resumed(run: Run, loss: float, is_new: bool) -> Progress:
+    """An earlier fit's patience counts only if it has some left, for this swarm on these data."""
+    progress = run.progress
+    if run.rules.watch == "loss" and not math.isclose(loss, progress.best, rel_tol=1e-4):
+        return replace(progress, best=min(math.inf, loss), stale=0)
+    if is_new or run.rules.out_of_patience(progress.stale):
+        return replace(progress, stale=0)
+    return progress
 
 
 def _can_go_on(start: Standing, size: int) -> bool:

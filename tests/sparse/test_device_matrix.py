@@ -77,3 +77,11 @@ def test_it_pickles_and_threads_share_it():
     with ThreadPoolExecutor(3) as pool:
         for result in pool.map(lambda _: (on @ on).get(), range(6)):
             assert_product(result, a.T, a.T)
+
+
+def test_a_star_between_arrays_is_not_taken_for_the_matrix_product():
+    a = messy(4, 4, 9)
+    for left, right in ((a, to_device(a)), (to_device(a), a), (to_device(a), to_device(a))):
+        with pytest.raises(TypeError, match="Use @"):
+            left * right
+    assert_product((to_device(sp.csr_matrix(a)) * a).get(), sp.csr_matrix(a), a)

@@ -212,3 +212,21 @@ def test_cancer1(data_folder):
     )
     model = MLPClassifier(8, "logistic", solver="pso", random_state=0).fit(*train)
     assert model.score(*test) >= 0.96
+
+
+@pytest.mark.parametrize("change", ["data", "size"])
+def test_patience_starts_again_on_new_data_or_with_a_new_swarm(change):
+    model = swarm(warm_start=True, max_iter=500, n_iter_no_change=3, tol=0.01).fit(X, y)
+    assert model.n_iter_ < 500
+    model.set_params(swarm_size=11 if change == "data" else 40)
+    assert model.fit(X, (y + 1) % 3 if change == "data" else y).n_iter_ > 3
+
+
+def test_new_bounds_hold_even_if_the_old_weights_validate_better():
+    model = swarm(max_iter=60).fit(X, y).set_params(warm_start=True, weight_bounds=0.05)
+    assert np.abs(flat(model.fit(X, y, X_val=X, y_val=y))).max() <= np.float32(0.05)
+
+
+def test_none_leaves_one_side_unbounded():
+    weights = flat(swarm(weight_bounds=(0, None)).fit(X, y))
+    assert weights.min() >= 0 and weights.max() > 0
