@@ -101,9 +101,9 @@ class Stack:
             self._files[number] = os.fspath(source)
         name = self._name(number)
         shape = self._given and (self._given[number], self._given[number + 1])
-        matrix = canonical(
-            read_entries(source, shape or None) if _is_path(source) else source, self.dtype, name
-        )
+        if _is_path(source) and not (source := read_entries(source, shape or None)).nnz:
+            raise InputError(f"{name} has no entries.")
+        matrix = canonical(source, self.dtype, name)
         if shape and matrix.shape != shape:
             raise InputError(f"{name} has shape {matrix.shape}, and widths asks for {shape}.")
         bias = bias_vector(self._biases[number], matrix.shape[1], self.dtype, f"biases[{number}]")
