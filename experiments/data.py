@@ -2,11 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 import clnn
 from clnn.formats.dataset import Dataset
+from clnn.sparse import radix_net
 
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
@@ -42,3 +45,21 @@ def fashion_mnist(name: str) -> tuple[np.ndarray, np.ndarray]:
         )
     dataset = clnn.read_dataset(path)
     return dataset.data / np.float32(255), dataset.target
+
+
+def challenge() -> Path:
+    if (home := folder("challenge")) is None:
+        raise Unavailable("set CLNN_DATA to a folder with challenge/neuron1024")
+    return home
+
+
+def mnist_images() -> np.ndarray:
+    """The 60000 training images, as 28 × 28 bytes."""
+    if (home := folder("mnist")) is None:
+        raise Unavailable("set CLNN_DATA to a folder with mnist/train-images-idx3-ubyte.gz")
+    return clnn.read_dataset(home / "train-images-idx3-ubyte.gz").data.reshape(-1, 28, 28)
+
+
+def challenge_inputs(neurons: int, count: int | None = None) -> Any:
+    """What `clnn generate` makes of MNIST: a close stand-in for the official inputs."""
+    return scipy.sparse.vstack(list(radix_net.inputs(mnist_images()[:count], neurons)), "csr")

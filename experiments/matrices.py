@@ -51,3 +51,12 @@ def stencil(side: int) -> Any:
     line = scipy.sparse.diags([1.0] * 3, [-1, 0, 1], (side, side), format="csr")
     cube = scipy.sparse.kron(scipy.sparse.kron(line, line, "csr"), line, "csr")
     return _from_rows(np.diff(cube.indptr), cube.indices)
+
+
+def signed_layer(width: int, per_column: int, seed: int) -> Any:
+    """Normal weights at random places, scaled so that ReLU activations keep their size."""
+    random = np.random.default_rng(seed)
+    rows = np.sort([random.choice(width, per_column, replace=False) for _ in range(width)])
+    values = random.normal(0, np.sqrt(2 / per_column), rows.size).astype(np.float32)
+    pointers = np.arange(0, rows.size + 1, per_column)
+    return scipy.sparse.csc_array((values, rows.ravel(), pointers), (width, width))

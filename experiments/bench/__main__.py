@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 import clnn
 from clnn.formats.files import replacing
 from experiments import hardware
-from experiments.bench import footprint, matmul, sparse, swarm, training
+from experiments.bench import footprint, matmul, networks, sparse, swarm, training
 from experiments.bench.row import Row
 from experiments.data import Unavailable
 
@@ -30,9 +30,15 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "products": sparse.products,
     "dense": sparse.dense,
     "growth": sparse.growth,
+    "challenge": networks.official,
+    "random": networks.random_network,
+    "sizes": networks.sizes,
+    "largest": networks.largest,
+    "pruned": networks.pruned,
     "compiling": footprint.compiling,
     "memory": footprint.memory,
 }
+BY_NAME_ONLY = ("largest",)
 
 
 def main() -> None:
@@ -49,7 +55,7 @@ def main() -> None:
         f"{device}\n\n| Work | Measured | Bar | Aim | Verdict | Detail |\n|---|---|---|---|---|---|"
     )
     rows, skipped = [], {}
-    for name in options.names or BENCHMARKS:
+    for name in options.names or (name for name in BENCHMARKS if name not in BY_NAME_ONLY):
         try:
             for row in BENCHMARKS[name]():
                 print(f"| {' | '.join(row.cells())} |", flush=True)

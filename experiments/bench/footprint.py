@@ -1,9 +1,6 @@
 """What a fit costs besides its arithmetic: compiling, and memory. Each needs a fresh process."""
 
 import json
-import os
-import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,6 +14,7 @@ from sklearn.datasets import load_digits
 
 import clnn
 from experiments.bench.row import Row
+from experiments.child import in_child, peak_bytes
 
 _CACHES = ("POCL_CACHE_DIR", "XDG_CACHE_HOME", "CUDA_CACHE_PATH")
 
@@ -25,7 +23,7 @@ def compiling() -> Iterator[Row]:
     runs = []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as cache:
-            runs.append(_in_child(["compile", cache], dict.fromkeys(_CACHES, cache)))
+            runs.append(in_child(__name__, ["compile", cache], dict.fromkeys(_CACHES, cache)))
     seconds = float(np.median([run["first"] - run["second"] for run in runs]))
     detail = f"the first fit's time less the second's, which is {runs[0]['second']:.2f} s"
     yield Row(
@@ -37,19 +35,11 @@ def compiling() -> Iterator[Row]:
 
 
 def memory() -> Iterator[Row]:
-    small, large = (_in_child(["memory", str(rows)], {}) for rows in (50_000, 400_000))
+    small, large = (in_child(__name__, ["memory", str(rows)]) for rows in (50_000, 400_000))
     slope = (large["peak"] - small["peak"]) / (large["data"] - small["data"])
     constant = (large["peak"] - slope * large["data"]) / 2**20
     detail = f"including the data itself, plus {constant:.0f} MiB for Python and the driver"
     yield Row("Peak memory per byte of float32 data", slope, "{:.2f}", 2, None, True, detail)
-
-
-def _in_child(arguments: list[str], environment: dict[str, str]) -> Any:
-    command = [sys.executable, "-m", __name__, *arguments]
-    child = subprocess.run(
-        command, env=os.environ | environment, stdout=subprocess.PIPE, check=True
-    )
-    return json.loads(child.stdout)
 
 
 def _measure_compiling(cache: Path) -> dict[str, float]:
@@ -77,14 +67,7 @@ def _measure_memory(rows: int) -> dict[str, int]:
     X, y = random.random((rows, 784), np.float32), random.integers(10, size=rows)
     model = clnn.MLPClassifier((256, 128), batch_size=128, max_iter=1, early_stopping=True)
     model.fit(X, y).predict(X)
-    return {"data": X.nbytes, "peak": _peak_bytes()}
-
-
-def _peak_bytes() -> int:
-    status = Path("/proc/self/status")
-    if status.exists():  # Linux's getrusage would count the peak of the parent as well
-        return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"data": X.nbytes, "peak": peak_bytes()}
 
 
 if __name__ == "__main__":
