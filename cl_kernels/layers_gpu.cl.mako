@@ -8,16 +8,17 @@ ${layers.declare(dtype, lanes, tile)}
 #define TEAM (TILE / LANES / ${vectors})
 
 __kernel void advance(${layers.arguments(index)}, const int number, const int end,
-                      __global const real *restrict values, const long stride, const int tiles,
-                      __global real *restrict spare, __global int *status)
+                      __global const real *restrict values, const long stride, __global const int *used,
+                      const int tiles, __global real *restrict spare, __global int *status)
 {
     const Layer shape = ((__global const Layer *)table)[number];
     const uint team = get_global_id(0) / TEAM, member = get_global_id(0) % TEAM;
-    const uint tile = team / (uint)shape.fan_out, j = team % (uint)shape.fan_out;
-    if (tile >= tiles)
+    if (team / (uint)shape.fan_out >= tiles)
         return;
+    const uint tile = used[team / (uint)shape.fan_out], j = team % (uint)shape.fan_out;
     __global const vec *in = (__global const vec *)(values + tile * stride) + member;
-    __global vec *out = (__global vec *)(spare + tile * stride + (long)j * TILE) + member;
+    const long place = shape.linear ? j : PLACE(j, shape.fan_out);
+    __global vec *out = (__global vec *)(spare + tile * stride + place * TILE) + member;
 % for v in range(vectors):
     vec z${v} = (vec)(0);
 % endfor
@@ -40,10 +41,11 @@ __kernel void advance(${layers.arguments(index)}, const int number, const int en
 }
 
 // Counts each slot's nonzero outputs. An item takes `span` neurons; sums of integers have no order.
-__kernel void count(__global const real *restrict values, const long stride, const int tiles, const long width,
-                    const long span, __global int *counts)
+__kernel void count(__global const real *restrict values, const long stride, __global const int *used,
+                    const int tiles, const long width, const long span, __global int *counts)
 {
-    const long slots = (long)tiles * TILE, slot = get_global_id(0) % slots, first = get_global_id(0) / slots * span;
+    const long part = get_global_id(0) / TILE, first = part / tiles * span;
+    const long slot = (long)used[part % tiles] * TILE + get_global_id(0) % TILE;
     int found = 0;
     for (long j = first; j < MIN(first + span, width); j++)
         found += values[SLOT(slot) + j * TILE] != 0;

@@ -17,7 +17,7 @@ INLINE int spread(${sparse.matrix()}, const long row, const uint width, __global
     for (long p = pointers[row], end = pointers[row + 1]; p < end; p++) {
         const uint index = indices[p];
         if (index < width)
-            slot[(long)index * TILE] += values[p];
+            slot[(long)PLACE(index, width) * TILE] += values[p];
         flaws |= (index >= width) | (values[p] * 0 != 0) << 1;
     }
     return flaws;
@@ -60,14 +60,14 @@ __kernel void from_dense(__global const real *restrict values, const long rows, 
 % endfor
 ${types.transpose("x", lanes)}
 % for i in range(lanes):
-            *(__global vec *)(to + (j + ${i}) * TILE) = x${i};
+            *(__global vec *)(to + PLACE(j + ${i}, width) * TILE) = x${i};
             poisons += x${i} * R(0.0);
 % endfor
         }
         poison += sum_lanes(poisons);
         for (long j = whole; j < width; j++)
             for (int i = 0; i < LANES; i++)
-                poison += (to[j * TILE + i] = row + i < rows ? from[i * width + j] : 0) * 0;
+                poison += (to[PLACE(j, width) * TILE + i] = row + i < rows ? from[i * width + j] : 0) * 0;
     }
 % else:
     // An item moves 32 bytes of a row, which is all that a fetch from memory brings.
@@ -75,45 +75,53 @@ ${types.transpose("x", lanes)}
     EACH(i, CEIL_DIV(rows, TILE) * TILE * runs) {
         const long row = i / TILE / runs * TILE + i % TILE, first = i / TILE % runs * run;
         for (long j = first; j < MIN(first + run, width); j++)
-            poison += (tiles[SLOT(row) + j * TILE] = row < rows ? values[row * width + j] : 0) * 0;
+            poison += (tiles[SLOT(row) + PLACE(j, width) * TILE] = row < rows ? values[row * width + j] : 0) * 0;
     }
 % endif
     if (poison != 0)
         atomic_or(found, 2);
 }
 
-// Copies slots `from` to slots `to`, both rising. The two sets of tiles may be one, if no slot is in both.
+// Copies slots `from` to other slots `to`.
 __kernel void move(__global const int *restrict from, __global const int *restrict to, const long moves,
-                   const long width, __global const real *source, __global real *tiles, const long stride)
+                   const long width, __global real *tiles, const long stride)
 {
 % if family == "cpu":
-    // Neighbouring slots share cache lines, so a run of moves goes through the neurons together.
-    EACH(run, CEIL_DIV(moves, 16)) {
-        const int count = MIN(16, moves - run * 16);
-        long out[16], in[16];
-        for (int i = 0; i < count; i++) {
-            out[i] = SLOT(from[run * 16 + i]);
-            in[i] = SLOT(to[run * 16 + i]);
-        }
-        for (long j = 0; j < width * TILE; j += TILE)
-            for (int i = 0; i < count; i++)
-                tiles[in[i] + j] = source[out[i] + j];
-    }
+    EACH(j, width)
+        for (long i = 0; i < moves; i++)
+            tiles[SLOT(to[i]) + j * TILE] = tiles[SLOT(from[i]) + j * TILE];
 % else:
     EACH(i, moves * width)
-        tiles[SLOT(to[i % moves]) + i / moves * TILE] = source[SLOT(from[i % moves]) + i / moves * TILE];
+        tiles[SLOT(to[i % moves]) + i / moves * TILE] = tiles[SLOT(from[i % moves]) + i / moves * TILE];
 % endif
 }
 
-// Writes each slot's `counts` nonzero values, from its place in `starts` on.
-__kernel void to_sparse(__global const real *restrict tiles, const long stride, const long slots,
-                        __global const int *restrict starts, __global const int *restrict counts,
+// Copies the `count` tiles listed in `used` from `source`, to the places from `first` on.
+__kernel void collect(__global const real *restrict source, __global const int *restrict used, const long count,
+                      const long first, const long width, __global real *restrict tiles, const long stride)
+{
+    const long size = width * (TILE / LANES);
+% if family == "cpu":
+    EACH(tile, count)
+        for (long i = 0; i < size; i++) {
+% else:
+    EACH(item, count * size) {
+            const long tile = item / size, i = item % size;
+% endif
+            ((__global vec *)(tiles + (first + tile) * stride))[i] = ((__global const vec *)(source + used[tile] * stride))[i];
+        }
+}
+
+// Writes the `counts` nonzero values of each of the `slots`, from its place in `starts` on.
+__kernel void to_sparse(__global const real *restrict tiles, const long stride, const long rows, const long width,
+                        __global const int *restrict slots, __global const int *restrict starts,
+                        __global const int *restrict counts,
                         __global int *restrict indices, __global real *restrict values)
 {
-    EACH(slot, slots) {
-        __global const real *from = tiles + SLOT(slot);
-        for (long j = 0, p = starts[slot], end = p + counts[slot]; p < end; j++) {
-            const real value = from[j * TILE];
+    EACH(i, rows) {
+        __global const real *from = tiles + SLOT(slots[i]);
+        for (long j = 0, p = starts[i], end = p + counts[i]; p < end; j++) {
+            const real value = from[PLACE(j, width) * TILE];
 % if family == "cpu":
             indices[p] = j;  // and again if the value is zero, which costs less than a branch
             values[p] = value;

@@ -9,8 +9,11 @@
 ${types.declare(dtype, lanes)}
 #define TILE ${tile}
 #define SLOT(slot) ((long)(slot) / TILE * stride + (slot) % TILE)
+// Where neuron j of a layer lies in a tile. Each whole run of 32 is shuffled, because neurons a power
+// of two apart would share one set of the cache, which halves the speed. `indices` are such places.
+#define PLACE(j, width) (((j) | 31) < (width) ? (j) ^ (((j) >> 5 ^ (j) >> 10 ^ (j) >> 15) & 31) : (j))
 
-// `column` is its first in `pointers` and `biases`. A `linear` layer is not clipped.
+// `column` is its first in `pointers` and `biases`. A `linear` layer is neither clipped nor shuffled.
 typedef struct { long fan_out, column, linear; } Layer;
 
 INLINE vec clipped(vec z, const real low, const real high)

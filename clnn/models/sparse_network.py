@@ -207,7 +207,7 @@ class SparseNetwork:
         outputs = np.empty((X.shape[0], self._coder.n_outputs_), self.dtype)
         for piece in self._run(X, None, self._head):
             assert isinstance(piece, Tiles)
-            outputs[piece.rows] = piece.to_outputs(recipe)
+            outputs[piece.rows[: len(piece)]] = piece.to_outputs(recipe)
         return validation.finite_outputs(outputs), dtype
 
     def _samples(self, Y: Any) -> Any:

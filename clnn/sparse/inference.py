@@ -26,7 +26,7 @@ from clnn.sparse.stack import Stack
 VARIANTS = ("csc", "tiled")
 
 _SPARSE = 0.005  # the share of nonzero activations below which `csc` is the quicker
-_CACHED_BYTES = 2**24  # of tiles, on a CPU
+_CPU_BYTES = 2**27  # of tiles
 _MOST_BYTES = 2**29  # of tiles, or of one CSC matrix
 _MOST_POOLS = 3
 _MOST_LAYERS = 16  # between two looks for dead rows
@@ -147,7 +147,7 @@ class Inference:
 
     def _tiled(self, samples: Any, first_row: int, layer: int) -> Iterator[Tiles]:
         count = samples.shape[0]
-        tiling = tiled.plan(self.device, self.stack.dtype, max(self._widths[layer:]), count)
+        tiling = tiled.plan(self.device, self.stack.dtype, max(self._widths[layer:]))
         step = even_step(count, self._batch_rows(tiling), tiling.size)
         tiles = Tiles(self.device, tiling, step)
 
@@ -165,12 +165,13 @@ class Inference:
         return self._stage(batches(), layer, _MOST_POOLS if count > step else 0)
 
     def _batch_rows(self, tiling: Tiling) -> int:
-        """On a CPU, what stays in cache and gives each thread several tiles. But each batch reads
-        the layers that stream again, and a GPU wants work for all its units.
+        """A CPU needs enough to hide the waking of its threads, and more only costs fresh pages.
+
+        But each batch reads the layers that stream again, and a GPU wants work for all its units.
         """
         tiles = max(1, self._most_bytes // tiling.nbytes)
         if self.device.family == "cpu" and not self.stack.streams:
-            tiles = min(tiles, max(_CACHED_BYTES // tiling.nbytes, 16 * self.device.compute_units))
+            tiles = min(tiles, max(_CPU_BYTES // tiling.nbytes, 16 * self.device.compute_units))
         return tiles * tiling.size
 
     def _stage(self, batches: Iterator[Tiles], layer: int, pools: int) -> Iterator[Tiles]:
@@ -204,11 +205,8 @@ class Inference:
             most = max(1, int(SLICE_SECONDS / max(seconds, 1e-6)))
             end = min(max(layer + length, self._final_from), layer + most, block.end, stop)
             count = len(tiles)
-            tiles.advance(block, layer, end, self.cap)
-            # Dropping a row costs about as much as a layer does, so a few dead ones stay.
-            dying = end >= self._final_from and 16 * (tiles.counts == 0).sum() > count
-            if dying and end < self._depth:
-                tiles.drop_dead()
+            tiles.advance(block, layer, end, self.cap, self._final_from <= end < self._depth)
+            dying = 16 * (count - len(tiles)) > count
             self.advanced(count * (end - layer) + (count - len(tiles)) * (self._depth - end))
             layer, length = end, 1 if dying else min(2 * length, _MOST_LAYERS)
             if few and len(tiles) <= few:
@@ -218,7 +216,7 @@ class Inference:
 
 def _pooled(batches: Iterator[Tiles], pool: Tiles) -> Iterator[Tiles]:
     for batch in batches:
-        if len(pool) + len(batch) > pool.capacity:
+        if not pool.has_room_for(batch):
             yield pool
             pool.empty()
         if len(batch):

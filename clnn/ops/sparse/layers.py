@@ -19,6 +19,15 @@ class Layer(NamedTuple):
     linear: bool = False
 
 
+def _places(neurons: np.ndarray, width: int, dtype: type) -> np.ndarray:
+    """The kernels' ``PLACE``, which is its own inverse."""
+    j = np.arange(width, dtype=np.int32) if width < len(neurons) else neurons.astype(np.int32)
+    places: np.ndarray = np.where(
+        (j | 31) < width, j ^ ((j >> 5 ^ j >> 10 ^ j >> 15) & 31), j
+    ).astype(dtype)
+    return places[neurons] if width < len(neurons) else places
+
+
 class Block:
     """Layers `first` to `end`, in five flat arrays on the host and on each device that ran them."""
 
@@ -30,14 +39,12 @@ class Block:
         starts = [0, *accumulate(matrix.nnz for matrix in matrices)]
         pointers = [m.indptr[:-1] + start for m, start in zip(matrices, starts, strict=False)]
         narrow = max(fan_in for fan_in, _ in self.shapes) <= 2**16
-        self.index = "ushort" if narrow else "uint"
+        self.index, kind = ("ushort", np.uint16) if narrow else ("uint", np.uint32)
         table = zip(self.shapes, self._columns, layers, strict=False)
         self.arrays: dict[str, np.ndarray] = {
             "table": np.array([(s[1], c, layer.linear) for s, c, layer in table], np.int64),
             "pointers": np.concatenate([*pointers, starts[-1:]]).astype(np.int32),
-            "indices": np.concatenate(
-                [m.indices.astype("u2" if narrow else "u4") for m in matrices]
-            ),
+            "indices": np.concatenate([_places(m.indices, m.shape[0], kind) for m in matrices]),
             "weights": np.concatenate([matrix.data for matrix in matrices]),
             "biases": np.concatenate([layer.bias for layer in layers]),
         }
@@ -55,7 +62,9 @@ class Block:
         first, end = self._columns[number - self.first : number - self.first + 2]
         pointers = self.arrays["pointers"][first : end + 1]
         entries = slice(pointers[0], pointers[-1])
-        indices = self.arrays["indices"][entries].astype(np.int32)
+        indices = _places(
+            self.arrays["indices"][entries], self.shapes[number - self.first][0], np.int32
+        )
         matrix = self.arrays["weights"][entries], indices, pointers - pointers[0]
         return matrix, self.arrays["biases"][first:end]
 

@@ -9,11 +9,12 @@ from clnn.ops.network import Recipe
 from clnn.ops.sparse.kernels import Kernels, threads
 from clnn.ops.sparse.layers import Block
 from clnn.ops.sparse.matrix import Compressed, narrowed, new_flag, refuse_indices
-from clnn.ops.tiles import ceil_div, rough_seconds, round_up
+from clnn.ops.tiles import ceil_div, rough_seconds
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, lanes, require_room
 from clnn.runtime.queue import Queue
 
+_WASTE = 16  # tiles are repacked when more than one in this many can be saved
 _COUNT_SPAN = 128  # neurons that a GPU's item counts
 
 
@@ -43,46 +44,45 @@ class Tiling:
         return self.stride * self.dtype.itemsize
 
 
-def plan(device: Device, dtype: np.dtype, width: int, rows: int) -> Tiling:
-    """For `rows` samples in layers of at most `width` neurons."""
+def plan(device: Device, dtype: np.dtype, width: int) -> Tiling:
+    """For layers of at most `width` neurons."""
     width = max(width, 1)
     if device.family == "gpu":
         count = 16 // dtype.itemsize
         return Tiling(dtype, width, 16 * count, count, 2)
     count = lanes(device, dtype)
-    wide = 256 // (count * dtype.itemsize)
-    import os
-
-    wide = int(os.environ.get("VV", wide))
-    vectors = wide if rows > wide * count else max(1, wide // 4)
+    vectors = max(4, 128 // (count * dtype.itemsize))  # enough sums to keep the multipliers busy
     return Tiling(dtype, width, count * vectors, count, vectors)
 
 
 class Tiles:
-    """Room for `capacity` samples. Slot i holds the sample numbered `rows[i]`, `width` wide.
+    """Room for `capacity` samples, which are `width` wide. A method returns with its work done.
 
-    After `advance`, `counts` has the number of nonzero values in each slot. Each method takes a
-    queue of its own, so that what it borrows from the host is let go when it ends.
+    `rows` has the number of the sample in each slot, or -1. `used` lists the tiles that have any.
     """
 
     def __init__(self, device: Device, tiling: Tiling, capacity: int) -> None:
-        self.device, self.tiling = device, tiling
+        self.device, self.tiling, self.width = device, tiling, 0
         tiles = ceil_div(capacity, tiling.size)
         require_room(device, tiles * tiling.nbytes, f"A batch of layers {tiling.width} wide")
         self.capacity = tiles * tiling.size
-        self.rows, self.counts, self.width = np.empty(0, np.int64), np.empty(0, np.int32), 0
+        self._threads = min(tiles, device.compute_units) if device.family == "cpu" else 0
+        self._counts = np.empty(0, np.int32)  # of each slot's nonzero values, after `advance`
         queue = Queue(device)
-        spares = min(tiles, device.compute_units) if device.family == "cpu" else tiles
-        self._values, self._spare = (
-            queue.workspace(count * tiling.stride, tiling.dtype) for count in (tiles, spares)
-        )
+        self._values = queue.workspace(tiles * tiling.stride, tiling.dtype)
+        self._spare = queue.workspace((2 * self._threads or tiles) * tiling.stride, tiling.dtype)
+        self.empty()
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return self._length
 
-    @property
-    def _used(self) -> int:
-        return ceil_div(len(self), self.tiling.size)
+    def empty(self) -> None:
+        self._hold(np.full(self.capacity, -1))
+
+    def _hold(self, rows: np.ndarray) -> None:
+        self.rows = rows
+        self._fills = np.count_nonzero(rows.reshape(-1, self.tiling.size) >= 0, axis=1)
+        self.used, self._length = np.flatnonzero(self._fills), int(self._fills.sum())
 
     def _run(self, queue: Queue, name: str, steps: int, /, **arguments: Any) -> None:
         tiling, family = self.tiling, self.device.family
@@ -96,14 +96,15 @@ class Tiles:
     def load(self, queue: Queue, samples: Compressed | np.ndarray, first_row: int) -> None:
         """Fill it from a CSR matrix or an array, whose rows are numbered from `first_row`."""
         count, self.width = samples.shape
-        self.rows, found = np.arange(first_row, first_row + count), new_flag(queue)
+        slots, found = np.arange(self.capacity), new_flag(queue)
+        self._hold(np.where(slots < count, first_row + slots, -1))
         own, steps = {"rows": count, "found": found}, count * self.width // 4
         if isinstance(samples, np.ndarray):
             self._run(queue, "from_dense", steps, values=queue.share(samples), **own)
         else:
             samples = narrowed(queue, samples)
             if self.device.family == "gpu":
-                self._clear(queue)
+                queue.clear(self._values)
                 steps = count
             self._run(queue, "from_sparse", steps, **samples.arguments(), **own)
         flaws = queue.read(found)[0]
@@ -112,24 +113,34 @@ class Tiles:
         if flaws:
             raise NotFinite
 
-    def _clear(self, queue: Queue) -> None:
-        used = self._used * self.tiling.stride
-        queue.clear(Buffer(self._values.handle, self._values.dtype, used))
-
-    def advance(self, block: Block, first: int, end: int, cap: float) -> None:
-        """Take the samples through layers `first` to `end` of a block."""
-        self.width = block.shapes[end - 1 - block.first][1]
-        slots = self._used * self.tiling.size
+    def advance(self, block: Block, first: int, end: int, cap: float, sifts: bool) -> None:
+        """Go through layers `first` to `end` of a block. With `sifts`, rows that end as zero go."""
+        rows = np.append(self.rows, np.full(self._threads * self.tiling.size, -1))
+        self._counts, status = np.empty(self.capacity, np.int32), np.empty(2, np.int32)
         with Queue(self.device) as queue:
-            counts, status = queue.zeros(slots, np.int32), queue.zeros(2, np.int32)
-            arguments = {"cap": cap, "end": end - block.first, "counts": counts, "status": status}
-            arguments |= {"stride": self.tiling.stride, "tiles": self._used}
-            run = self._advance_cpu if self.device.family == "cpu" else self._advance_gpu
-            run(queue, block, first, end, arguments | block.on_device(queue))
-            self.counts = np.empty(len(self), np.int32)
-            queue.read_later(counts, self.counts)
-            if remaining := queue.read(status)[1]:
-                raise NotFinite(end - int(remaining))
+            arguments: dict[str, Any] = block.on_device(queue) | {
+                "cap": cap,
+                "end": end - block.first,
+                "stride": self.tiling.stride,
+                "used": queue.upload(self.used.astype(np.int32)),
+                "tiles": len(self.used),
+                "counts": queue.zeros(len(rows), np.int32),
+                "status": queue.zeros(2, np.int32),
+            }
+            if self.device.family == "cpu":
+                arguments |= {"rows": queue.upload(rows), "sifts": sifts}
+                self._advance_cpu(queue, block, first, end, arguments)
+                queue.read_later(arguments["rows"], rows)
+            else:
+                self._advance_gpu(queue, block, first, end, arguments)
+            queue.read_later(arguments["counts"], self._counts)
+            queue.read_later(arguments["status"], status)
+        if status[1]:
+            raise NotFinite(end - int(status[1]))
+        self.width = block.shapes[end - 1 - block.first][1]
+        if sifts:
+            self._hold(np.where(self._counts > 0, rows[: self.capacity], -1))
+            self._repack()
 
     def _layer_kernels(self, queue: Queue, block: Block) -> Kernels:
         tiling, family = self.tiling, self.device.family
@@ -141,18 +152,26 @@ class Tiles:
     def _advance_cpu(
         self, queue: Queue, block: Block, first: int, end: int, arguments: dict[str, Any]
     ) -> None:
-        steps = block.steps(first, end) * self._used * self.tiling.vectors
-        arguments |= {"values": self._values, "spare": self._spare, "first": first - block.first}
-        workers = min(self._used, threads(self.device, steps // 4))
-        self._layer_kernels(queue, block).run("advance", workers, **arguments)
+        steps = block.steps(first, end) * len(self.used) * self.tiling.vectors
+        self._layer_kernels(queue, block).run(
+            "advance",
+            min(len(self.used), threads(self.device, steps // 4)),
+            **arguments,
+            first=first - block.first,
+            width=self.width,
+            values=self._values,
+            spare=self._spare,
+            capacity=self.capacity,
+        )
 
     def _advance_gpu(
         self, queue: Queue, block: Block, first: int, end: int, arguments: dict[str, Any]
     ) -> None:
         kernels, tiling = self._layer_kernels(queue, block), self.tiling
-        slots = self._used * tiling.size
+        slots = len(self.used) * tiling.size
         for number in range(first, end):
-            items = slots * block.shapes[number - block.first][1] // (tiling.lanes * tiling.vectors)
+            width = block.shapes[number - block.first][1]
+            items = slots * width // (tiling.lanes * tiling.vectors)
             kernels.run(
                 "advance",
                 ceil_div(items, kernels.group_size),
@@ -163,58 +182,63 @@ class Tiles:
                 spare=self._spare,
             )
             self._values, self._spare = self._spare, self._values
-        groups = ceil_div(slots * ceil_div(self.width, _COUNT_SPAN), kernels.group_size)
+        groups = ceil_div(slots * ceil_div(width, _COUNT_SPAN), kernels.group_size)
         kernels.run(
-            "count", groups, **arguments, values=self._values, width=self.width, span=_COUNT_SPAN
+            "count", groups, **arguments, values=self._values, width=width, span=_COUNT_SPAN
         )
+
+    def _repack(self) -> None:
+        """Empty the emptiest tiles into the holes of the others, if that saves enough of them."""
+        size = self.tiling.size
+        needed = ceil_div(len(self), size)
+        if _WASTE * (len(self.used) - needed) <= len(self.used):
+            return
+        stays = np.zeros(len(self._fills), bool)
+        stays[np.argsort(-self._fills, kind="stable")[:needed]] = True
+        stays, taken = stays.repeat(size), self.rows >= 0
+        old = np.flatnonzero(taken & ~stays)
+        new = np.flatnonzero(stays & ~taken)[: len(old)]
+        with Queue(self.device) as queue:
+            slots = {"from": _indices(queue, old), "to": _indices(queue, new)}
+            self._run(queue, "move", len(old) * self.width, **slots, moves=len(old))
+        self._counts[new], self.rows[new], self.rows[old] = self._counts[old], self.rows[old], -1
+        self._hold(self.rows)
+
+    def has_room_for(self, other: "Tiles") -> bool:
+        return (len(self.used) + len(other.used)) * self.tiling.size <= self.capacity
+
+    def append(self, other: "Tiles") -> None:
+        """Add the used tiles of a batch of the same tiling, to those that were added before."""
+        self.width, first, count = other.width, len(self.used), len(other.used)
+        with Queue(self.device) as queue:
+            source = {"source": other._values, "used": _indices(queue, other.used)}
+            steps = count * self.tiling.size * self.width // 8
+            self._run(queue, "collect", steps, **source, count=count, first=first)
+        by_tile = (-1, self.tiling.size)
+        self.rows.reshape(by_tile)[first : first + count] = other.rows.reshape(by_tile)[other.used]
+        self._hold(self.rows)
 
     def living(self) -> np.ndarray:
         """The numbers of the samples that are not all zero."""
-        return self.rows[self.counts > 0]
-
-    def drop_dead(self) -> None:
-        """Forget the samples that are all zero. The last living ones move into their slots."""
-        alive = self.counts > 0
-        kept = int(alive.sum())
-        holes, movers = np.flatnonzero(~alive[:kept]), kept + np.flatnonzero(alive[kept:])
-        self._move(self, movers, holes)
-        self.rows[holes], self.counts[holes] = self.rows[movers], self.counts[movers]
-        self.rows, self.counts = self.rows[:kept], self.counts[:kept]
-
-    def append(self, other: "Tiles") -> None:
-        """Add the samples of tiles of the same tiling, for which there must be room."""
-        self.width = other.width
-        # A tile's unused slots are computed too, so they get a copy of the last sample.
-        slots = np.arange(len(self), round_up(len(self) + len(other), self.tiling.size))
-        self._move(other, np.minimum(slots - len(self), len(other) - 1), slots)
-        self.rows = np.concatenate([self.rows, other.rows])
-
-    def empty(self) -> None:
-        self.rows = self.rows[:0]
-
-    def _move(self, source: "Tiles", old: np.ndarray, new: np.ndarray) -> None:
-        with Queue(self.device) as queue:
-            slots = {"from": queue.upload(old.astype(np.int32))}
-            slots["to"] = queue.upload(new.astype(np.int32))
-            if steps := len(old) * self.width:
-                self._run(queue, "move", steps, **slots, moves=len(old), source=source._values)
+        return self.rows[(self.rows >= 0) & (self._counts > 0)]
 
     def to_sparse(self) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The samples' numbers in rising order, and their values, indices and pointers as CSR."""
-        order = np.argsort(self.rows)
-        pointers = np.append(0, np.cumsum(self.counts[order], dtype=np.int64))
-        starts = np.empty(len(self), np.int32)
+        slots = np.flatnonzero(self.rows >= 0)
+        counts, order = self._counts[slots], np.argsort(self.rows[slots])
+        pointers, starts = np.append(0, counts[order].cumsum()), np.empty_like(slots)
         starts[order] = pointers[:-1]
         with Queue(self.device) as queue:
             values, indices = (queue.result(pointers[-1], t) for t in (self.tiling.dtype, np.int32))
-            arguments = {"starts": queue.upload(starts), "counts": queue.upload(self.counts)}
+            places: dict[str, np.ndarray] = {"slots": slots, "starts": starts, "counts": counts}
+            arguments = {name: _indices(queue, array) for name, array in places.items()}
             arguments |= {"values": values, "indices": indices}
             steps = len(self) * (self.width if self.device.family == "cpu" else 1)
-            self._run(queue, "to_sparse", steps, **arguments, slots=len(self))
-            return self.rows[order], (queue.take(values), queue.take(indices), pointers)
+            self._run(queue, "to_sparse", steps, **arguments, rows=len(self))
+            return self.rows[slots[order]], (queue.take(values), queue.take(indices), pointers)
 
     def to_outputs(self, recipe: Recipe) -> np.ndarray:
-        """A row for each slot: its values through a network's output function."""
+        """The values through a network's output function. No row may have been dropped."""
         tiling, family = self.tiling, self.device.family
         with Queue(self.device) as queue:
             outputs = queue.result(len(self) * self.width, tiling.dtype)
@@ -225,3 +249,7 @@ class Tiles:
             sizes = {"stride": tiling.stride, "slots": len(self), "width": self.width}
             kernels.run("to_outputs", groups, tiles=self._values, outputs=outputs, **sizes)
             return queue.take(outputs).reshape(len(self), self.width)
+
+
+def _indices(queue: Queue, values: np.ndarray) -> Buffer:
+    return queue.upload(values.astype(np.int32))
