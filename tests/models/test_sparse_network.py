@@ -109,8 +109,9 @@ def test_dying_rows_in_many_batches(device, variant, small_batches):
     assert shares == sorted(shares) and shares[-1] == 1
 
 
-def test_dead_rows_are_not_computed(device, monkeypatch, small_batches):
-    weights, samples = fading(3001)
+def test_dead_rows_are_not_computed(device, monkeypatch):
+    monkeypatch.setattr(inference, "_MOST_BYTES", 20 * 4 * 1024)
+    weights, samples = fading(20_000)
     work, advance = [], Tiles.advance
 
     def counted(tiles, block, first, end, *rest):
@@ -119,8 +120,8 @@ def test_dead_rows_are_not_computed(device, monkeypatch, small_batches):
 
     monkeypatch.setattr(Tiles, "advance", counted)
     SparseNetwork(weights, -1, device=device, variant="tiled").categories(samples)
-    assert sum(steps for steps, _, _ in work) < 3001 * 12 / 2
-    assert sum(end == 12 for _, _, end in work) < 12  # the 24 batches' survivors were pooled
+    assert sum(steps for steps, _, _ in work) < 20_000 * 12 / 2
+    assert sum(end == 12 for _, _, end in work) < 5  # the 20 batches' survivors were pooled
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
