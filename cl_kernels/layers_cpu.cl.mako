@@ -6,7 +6,7 @@
 ## the thread's reserve, or else it is emptied into the reserve.
 ##
 ## `status` is the next tile to claim, and the number of layers from the first that overflowed to the
-## end. Parameters: dtype, index, lanes, vectors.
+## end. Parameters: dtype, index, lanes, vectors, and how many weights `ahead` to fetch an input, or 0.
 <%namespace name="layers" file="lib/layers.mako"/>
 <% size = 8 if dtype == "float64" else 4 %>
 ${layers.declare(dtype, lanes, lanes * vectors)}
@@ -33,6 +33,9 @@ OUTLINE real layer(const Layer shape, __global const int *restrict pointers, __g
         for (long p = pointers[j], end = pointers[j + 1]; p < end; p++) {
             __global const vec *from = in + (long)indices[p] * ${vectors};
             const real weight = weights[p];
+% for v in range(0, vectors if ahead else 0, max(1, 64 // (lanes * size))):
+            PREFETCH(in + (long)indices[p + ${ahead}] * ${vectors} + ${v});
+% endfor
 % for v in range(vectors):
             z${v} += weight * from[${v}];
 % endfor

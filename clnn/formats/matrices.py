@@ -4,7 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -74,33 +74,49 @@ def _parse(content: bytes, path: FilePath, triplet_shape: tuple[int, int] | None
 def read_rows(path: FilePath, columns: int, dtype: np.dtype) -> Any:
     """A CSR matrix of `dtype`. Triplets have `columns` columns and end at their highest row.
 
-    Large files of them are read in parts, so that their text is never in memory at once.
+    Large files of them are read in parts, so that memory holds at most twice the result.
     """
-    parts: dict[str, list[np.ndarray]] = {"row": [], "col": [], "data": []}
-    with unpacked(path) as stream, np.errstate(over="ignore"):
+    parts = []
+    for part in _parts(path, (MOST, columns)):
+        order = np.argsort(part.row, kind="stable")
+        rows, counts = np.unique(part.row, return_counts=True)
+        parts.append((rows, counts, part.col[order], _real(part.data[order], dtype, path)))
+    height, width = part.shape
+    if height == MOST:
+        height = 1 + max(int(rows.max(initial=-1)) for rows, *_ in parts)
+    pointers = np.zeros(height + 1, np.int64)
+    for rows, counts, *_ in parts:
+        pointers[1:][rows] += counts
+    ends = pointers.cumsum(out=pointers)[1:].copy()
+    values, indices = np.empty(pointers[-1], dtype), np.empty(pointers[-1], np.int32)
+    while parts:  # from the last, each in front of those that are placed
+        rows, counts, own_indices, own_values = parts.pop()
+        places = np.repeat(ends[rows] - counts.cumsum(), counts) + np.arange(len(own_values))
+        values[places], indices[places] = own_values, own_indices
+        ends[rows] -= counts
+    narrow = pointers.astype(np.int32) if pointers[-1] <= MOST else pointers
+    return scipy.sparse.csr_array((values, indices, narrow), (height, width))
+
+
+def _parts(path: FilePath, triplet_shape: tuple[int, int]) -> Iterator[Any]:
+    """COO matrices that add up to the file's. Only plain triplets give more than one."""
+    with unpacked(path) as stream:
         content, line = stream.read(_PART_BYTES) + stream.readline(), 1
         if not (content.isascii() and content[:1].isdigit()):
             content += stream.read()
-        while content or line == 1:
-            if line == 1:
-                part = scipy.sparse.coo_array(_parse(content, path, (MOST, columns)))
-            else:
-                lines = Lines(path, text_lines(content, path).content, line)
-                part = triplets.read(lines, (MOST, columns), at_top=False)
-            part.data = _real(part.data, dtype, path)
-            for name, arrays in parts.items():
-                arrays.append(getattr(part, name))
-            line += max(1, content.count(b"\n"))
-            content = stream.read(_PART_BYTES) + stream.readline()
-    row, col, data = (np.concatenate(parts.pop(name)) for name in list(parts))
-    rows = int(row.max(initial=-1)) + 1 if part.shape[0] == MOST else part.shape[0]
-    return scipy.sparse.csr_array((data, (row, col)), (rows, part.shape[1]))
+        yield scipy.sparse.coo_array(_parse(content, path, triplet_shape))
+        line += content.count(b"\n")
+        while content := stream.read(_PART_BYTES) + stream.readline():
+            lines = Lines(path, text_lines(content, path).content, line)
+            yield triplets.read(lines, triplet_shape, at_top=False)
+            line += content.count(b"\n")
 
 
 def _real(values: np.ndarray, dtype: np.dtype, path: FilePath) -> np.ndarray:
     if values.dtype.kind == "c":
         raise InputError(f"{path} has complex values, and real ones are needed.")
-    return values.astype(dtype)
+    with np.errstate(over="ignore"):
+        return values.astype(dtype)
 
 
 def text_lines(content: bytes, path: FilePath) -> Lines:

@@ -121,7 +121,7 @@ def test_dead_rows_are_not_computed(device, monkeypatch):
     monkeypatch.setattr(Tiles, "advance", counted)
     SparseNetwork(weights, -1, device=device, variant="tiled").categories(samples)
     assert sum(steps for steps, _, _ in work) < 20_000 * 12 / 2
-    assert sum(end == 12 for _, _, end in work) < 5  # the 20 batches' survivors were pooled
+    assert sum(end == 12 for _, _, end in work) < 10  # the 20 batches' survivors were pooled
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -10,6 +10,8 @@ from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 
+AHEAD = 32  # a kernel may read this many indices past the last
+
 
 class Layer(NamedTuple):
     """`weights` is a canonical CSC matrix. A `linear` layer is not clipped."""
@@ -44,7 +46,9 @@ class Block:
         self.arrays: dict[str, np.ndarray] = {
             "table": np.array([(s[1], c, layer.linear) for s, c, layer in table], np.int64),
             "pointers": np.concatenate([*pointers, starts[-1:]]).astype(np.int32),
-            "indices": np.concatenate([_places(m.indices, m.shape[0], kind) for m in matrices]),
+            "indices": np.concatenate(
+                [*(_places(m.indices, m.shape[0], kind) for m in matrices), np.zeros(AHEAD, kind)]
+            ),
             "weights": np.concatenate([matrix.data for matrix in matrices]),
             "biases": np.concatenate([layer.bias for layer in layers]),
         }

@@ -7,13 +7,14 @@ import numpy as np
 
 from clnn.ops.network import Recipe
 from clnn.ops.sparse.kernels import Kernels, threads
-from clnn.ops.sparse.layers import Block
+from clnn.ops.sparse.layers import AHEAD, Block
 from clnn.ops.sparse.matrix import Compressed, narrowed, new_flag, refuse_indices
 from clnn.ops.tiles import ceil_div, rough_seconds
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, lanes, require_room
 from clnn.runtime.queue import Queue
 
+_CACHED_BYTES = 2**18  # a larger tile and its spare do not stay in a CPU's L2
 _WASTE = 16  # tiles are repacked when more than one in this many can be saved
 _COUNT_SPAN = 128  # neurons that a GPU's item counts
 
@@ -145,6 +146,7 @@ class Tiles:
     def _layer_kernels(self, queue: Queue, block: Block) -> Kernels:
         tiling, family = self.tiling, self.device.family
         shape = {"lanes": tiling.lanes, "vectors": tiling.vectors, "tile": tiling.size}
+        shape["ahead"] = AHEAD if tiling.nbytes > _CACHED_BYTES else 0
         return Kernels(
             queue, f"layers_{family}", family, dtype=tiling.dtype.name, index=block.index, **shape
         )
