@@ -13,7 +13,8 @@ INLINE uvec scramble(uvec x)
 // Uniform on [0, 1), in steps of 2^-24.
 INLINE vec uniform(const uint key, const uint stream, const uvec counter)
 {
-    const uvec bits = scramble(scramble(counter ^ key) ^ scramble((uvec)(stream * 0x9e3779b9u + key)));
-    return TO_VEC(bits >> 8) * R(0x1p-24);
+    // The two halves take different keys, or stream 0 and counter 0 would cancel for every key.
+    const uvec of_stream = scramble(stream * 0x9e3779b9u + scramble((uvec)(~key)));
+    return TO_VEC(scramble(scramble(counter ^ key) ^ of_stream) >> 8) * R(0x1p-24);
 }
 </%def>

@@ -28,7 +28,8 @@ def _scramble(x):
 def uniform(key, streams, counters):
     """The kernels' draws. The arrays broadcast."""
     streams, counters, key = streams.astype(np.uint32), counters.astype(np.uint32), np.uint32(key)
-    bits = _scramble(_scramble(counters ^ key) ^ _scramble(streams * np.uint32(0x9E3779B9) + key))
+    of_stream = _scramble(streams * np.uint32(0x9E3779B9) + _scramble(np.atleast_1d(~key)))
+    bits = _scramble(_scramble(counters ^ key) ^ of_stream)
     return (bits >> 8) / 2**24
 
 
