@@ -14,13 +14,6 @@ ${types.basics() if basics else ""}
 % else:
 #define EACH(i, n) for (long i = get_global_id(0); i < (n); i += get_global_size(0))
 % endif
-#ifdef NATIVE
-#define LOWEST_BIT(x) __builtin_ctzl(x)
-#define BITS_SET(x) __builtin_popcountl(x)
-#else
-#define LOWEST_BIT(x) ((int)popcount(~(x) & ((x) - 1)))
-#define BITS_SET(x) ((int)popcount(x))
-#endif
 
 ${search("count_below", "__global", "int")}
 // The line that holds an entry.

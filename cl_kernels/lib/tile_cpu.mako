@@ -2,13 +2,14 @@
 ##
 ## Adds the product of a `rows` × `depth` block of A and a `depth` × (`vectors` · LANES) panel of B
 ## to the named accumulators c<row>_<vector>. A is read an element at a time, so any strides do:
-## a(row, k) gives the C expression for one. The panel `b` is packed: its rows follow each other.
+## a(row, k) gives the C expression for one. The panel `b` is packed: its rows follow each other,
+## unless `stride` says how far apart they are.
 
-<%def name="accumulate(rows, vectors, a, b, depth, unroll=4)">\
+<%def name="accumulate(rows, vectors, a, b, depth, unroll=4, stride=None)">\
     #pragma unroll ${unroll}
     for (long k = 0; k < ${depth}; k++) {
 % for v in range(vectors):
-        const vec b${v} = LOAD(${b} + (k * ${vectors} + ${v}) * LANES);
+        const vec b${v} = LOAD(${b} + k * ${stride or f"{vectors} * LANES"} + ${v} * LANES);
 % endfor
 % for r in range(rows):
         const vec a${r} = (vec)(${a(r, "k")});

@@ -12,8 +12,12 @@
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) && !defined(__SPIR__)
 #define NATIVE
 #define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
+#define LOWEST_BIT(x) __builtin_ctzl(x)
+#define BITS_SET(x) __builtin_popcountl(x)
 #else
 #define PREFETCH(p)
+#define LOWEST_BIT(x) ((int)popcount(~(x) & ((x) - 1)))
+#define BITS_SET(x) ((int)popcount(x))
 #endif
 ## Unless a function asks for 512-bit registers, Clang splits each vec in two, and a tile spills.
 #if ${int(vector_bytes == 64)} && defined(NATIVE) && defined(__x86_64__)

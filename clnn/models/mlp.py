@@ -17,7 +17,7 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
-from clnn.models import parameters, pruning, scaling, validation
+from clnn.models import initial, parameters, pruning, scaling, validation
 from clnn.models.scaling import Scaler
 from clnn.models.validation import input_errors
 from clnn.ops.backprop import predict
@@ -196,7 +196,8 @@ class BaseMLP(BaseEstimator, ABC):
         require_room(device, weights * self._dtype.itemsize, "The network")
         fresh = Progress(rate=self.learning_rate_init)
         if first:
-            return Standing(_initial_parameters(sizes, self.activation, random), progress=fresh)
+            drawn = initial.drawn(sizes, self.activation, random)
+            return Standing(initial.given(self.initial_weights, drawn), progress=fresh)
         start = replace(self._standing, parameters=self._parameters(), stop=None)
         if start.parameters.sizes != sizes:
             raise InputError(
@@ -310,7 +311,8 @@ class BaseMLP(BaseEstimator, ABC):
 
     def _without_weights(self) -> Self:
         """A copy that can only bring inputs to the network and its outputs back."""
-        bare = type(self)(**self.get_params() | {"callback": None, "device": None})
+        dropped = dict.fromkeys(("callback", "device", "initial_weights"))
+        bare = type(self)(**self.get_params() | dropped)
         bare.__dict__.update({name: vars(self)[name] for name in CODING if name in vars(self)})
         return deepcopy(bare)
 
@@ -321,15 +323,3 @@ class BaseMLP(BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _initial_parameters(
-    sizes: tuple[int, ...], activation: str, random: np.random.RandomState
-) -> Parameters:
-    """Glorot's uniform start, drawn in the order that gives scikit-learn's very weights."""
-    drawn = Parameters([], [])
-    for fan_in, fan_out in pairwise(sizes):
-        bound = np.sqrt((2.0 if activation == "logistic" else 6.0) / (fan_in + fan_out))
-        drawn.coefs.append(random.uniform(-bound, bound, (fan_in, fan_out)))
-        drawn.intercepts.append(random.uniform(-bound, bound, fan_out))
-    return drawn

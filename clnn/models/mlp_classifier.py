@@ -37,6 +37,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     target_loss : stop once an epoch's training loss is at most this.
     callback : called with the model after each epoch; a true result stops training.
     scaling : ``"standard"`` or ``"minmax"`` to scale each feature as measured in the first fit.
+    initial_weights : a (weights, biases) pair for each of the first layers to start from, shaped
+        as `coefs_` and `intercepts_` are. Later layers start at random.
     swarm_size : the number of particles.
     inertia, cognitive, social : how much of its velocity a particle keeps, and how hard it is
         pulled to its own best position and to that of its neighbourhood.
@@ -92,6 +94,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         target_loss: float | None = None,
         callback: Callable[[Any], Any] | None = None,
         scaling: str | None = None,
+        initial_weights: Any = None,
         swarm_size: int = 64,
         inertia: float = 0.729,
         cognitive: float = 1.494,

@@ -69,6 +69,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         target_loss: float | None = None,
         callback: Callable[[Any], Any] | None = None,
         scaling: str | None = None,
+        initial_weights: Any = None,
         swarm_size: int = 64,
         inertia: float = 0.729,
         cognitive: float = 1.494,

@@ -56,6 +56,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "target_loss": [_FROM_ZERO, None],
     "callback": [callable, None],
     "scaling": [StrOptions(set(scaling.METHODS)), None],
+    "initial_weights": [list, tuple, None],
     "device": [str, Integral, Device, None],
     "dtype": [StrOptions({"float32", "float64"}), type, np.dtype],
     "variant": [StrOptions({"auto", *backprop.VARIANTS, *fitness_plans.VARIANTS})],

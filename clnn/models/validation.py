@@ -93,8 +93,8 @@ def float_dtype(dtype: Any) -> np.dtype:
     return np.dtype(dtype)
 
 
-def hidden_sizes(value: Any) -> list[int]:
+def hidden_sizes(value: Any, name: str = "hidden_layer_sizes") -> list[int]:
     sizes = list(value) if np.iterable(value) else [value]
     if not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
-        raise InputError(f"hidden_layer_sizes must be > 0 and whole numbers, got {value!r}.")
+        raise InputError(f"{name} must be > 0 and whole numbers, got {value!r}.")
     return [int(size) for size in sizes]

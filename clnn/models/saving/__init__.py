@@ -8,10 +8,10 @@ from typing import Any
 from clnn.errors import InputError
 from clnn.formats.files import FilePath
 from clnn.formats.model_file import read_model, write_model
-from clnn.models.saving import mlp, sparse_network
+from clnn.models.saving import mlp, rbm, sparse_network
 
 _FAMILIES: dict[str, Any] = {
-    kind: family for family in (mlp, sparse_network) for kind in family.KINDS
+    kind: family for family in (mlp, rbm, sparse_network) for kind in family.KINDS
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from clnn.models import initial
 from clnn.models.labels import Labels
 from clnn.models.mlp import CODING, BaseMLP
 from clnn.models.mlp_classifier import MLPClassifier
@@ -29,6 +30,7 @@ def describe(model: BaseMLP, kind: str) -> tuple[Description, Arrays]:
     arrays |= _named("weights", model._parameters())
     for number, slot in enumerate(standing.slots):
         arrays |= _named(f"state{number}", slot)
+    arrays |= _named("initial", initial.layers(model.initial_weights))
     if standing.swarm is not None:
         arrays["swarm"] = standing.swarm
     description |= {
@@ -48,9 +50,10 @@ def describe_coding(model: BaseMLP, kind: str) -> tuple[Description, Arrays]:
     for name in _SCALERS:
         if (scaler := fitted.get(name)) is not None:
             arrays |= {f"{name[1:]}.shift": scaler.shift, f"{name[1:]}.scale": scaler.scale}
+    names = [name for name in KINDS[kind]._get_param_names() if name != "initial_weights"]
     description = {
         "kind": kind,
-        "parameters": plain_section({n: fitted[n] for n in KINDS[kind]._get_param_names()}),
+        "parameters": plain_section({name: fitted[name] for name in names}),
         "attributes": plain_section({name: fitted[name] for name in _ATTRIBUTES if name in fitted}),
     }
     if isinstance(model, MLPClassifier):
@@ -59,13 +62,15 @@ def describe_coding(model: BaseMLP, kind: str) -> tuple[Description, Arrays]:
 
 
 def build(description: Description, arrays: Arrays) -> BaseMLP:
-    def parameters(prefix: str) -> Parameters:
-        layers = range(description["layers"])
+    def parameters(prefix: str, count: int = description["layers"]) -> Parameters:
+        layers = range(count)
         return Parameters(
             *([arrays[f"{prefix}.{n}.{i}"] for i in layers] for n in Parameters._fields)
         )
 
     model = build_coding(description, arrays)
+    if count := sum(name.startswith("initial.coefs.") for name in arrays):
+        model.initial_weights = list(zip(*parameters("initial", count), strict=True))
     curves = {n.removeprefix("curve."): a.tolist() for n, a in arrays.items() if "curve." in n}
     model._adopt(
         Standing(

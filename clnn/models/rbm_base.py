@@ -1,0 +1,163 @@
+"""What the restricted Boltzmann machines and their stack share: parameters, inputs and outputs."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import gen_batches
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+
+from clnn.errors import InputError
+from clnn.models import parameters, scaling, validation
+from clnn.models.scaling import Scaler
+from clnn.models.validation import input_errors
+from clnn.ops import rbm_steps
+from clnn.ops.rbm import Machine, infer
+from clnn.ops.rbm_steps import Steps
+from clnn.runtime.device import Device, require_dtype
+from clnn.runtime.selection import get_device
+
+COUNT = Interval(Integral, 1, None, closed="left")
+
+_CACHED = 2**16  # elements that stay in cache from finding their least to finding their greatest
+
+
+class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+    """One or more machines, each on the hidden units of the one before."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+        "batch_size": [COUNT],
+        "n_iter": [Interval(Integral, 0, None, closed="left")],
+        "gibbs_steps": [COUNT],
+        "persistent": ["boolean"],
+        "momentum": [Interval(Real, 0, 1, closed="left")],
+        "weight_decay": [Interval(Real, 0, None, closed="left")],
+        "target_error": [Interval(Real, 0, None, closed="left"), None],
+        **{n: parameters.CONSTRAINTS[n] for n in ("verbose", "random_state", "device", "dtype")},
+    }
+
+    _x_scaler: Scaler | None = None
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments unchanged, as scikit-learn requires."""
+        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
+
+    @property
+    @abstractmethod
+    def _gaussian(self) -> bool:
+        """Whether the inputs are real values rather than chances."""
+
+    @abstractmethod
+    def _machines(self) -> list[Machine]:
+        """The weights as they stand, which the caller may have edited."""
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The chance that each hidden unit, of the top layer in a stack, is on for each row."""
+        check_is_fitted(self)
+        machines = self._machines()
+        route = [(number, rbm_steps.TRANSFORM) for number in range(len(machines))]
+        X, dtype = self._inputs(X)
+        return self._infer(machines, route, X).astype(dtype, copy=False)
+
+    def reconstruct(self, X: Any) -> np.ndarray:
+        """Run up to the top and down again, on means: it restores a corrupted pattern.
+
+        Bernoulli units come back as chances, and Gaussian ones in the units of `X`.
+        """
+        check_is_fitted(self)
+        machines = self._machines()
+        route = [(number, rbm_steps.TRANSFORM) for number in range(len(machines))]
+        route += [(number, rbm_steps.DECODE) for number, _ in reversed(route)]
+        X, dtype = self._inputs(X)
+        return self._unscaled(self._infer(machines, route, X), dtype)
+
+    def _infer(
+        self,
+        machines: Sequence[Machine],
+        route: Sequence[tuple[int, Steps]],
+        X: Any,
+        **options: Any,
+    ) -> np.ndarray:
+        if X.shape[1] != (inputs := machines[0].weights.visible.size):
+            raise InputError(f"X has {X.shape[1]} features, but the machine has {inputs}.")
+        return validation.finite_outputs(infer(self._device(), machines, route, X, **options))
+
+    def _unscaled(self, visible: np.ndarray, dtype: type) -> np.ndarray:
+        restored = self._x_scaler.restore(visible) if self._x_scaler else visible
+        return restored.astype(dtype, copy=False)
+
+    @property
+    def _dtype(self) -> np.dtype:
+        return validation.float_dtype(self.dtype)
+
+    def _device(self) -> Device:
+        device = get_device(self.device)
+        require_dtype(device, self._dtype)
+        return device
+
+    def _inputs(self, X: Any, first: bool = False, scale: str | None = None) -> tuple[Any, type]:
+        """`X` as the kernels take it, and the float type that scikit-learn would answer it in."""
+        if self._gaussian and scipy.sparse.issparse(X):
+            raise TypeError("Gaussian units take dense data, not sparse. Use X.toarray().")
+        with input_errors():
+            X = validation.checked(self, X, reset=first)
+            dtype = np.float32 if X.dtype == np.float32 else np.float64
+            if first:
+                self._x_scaler = scaling.fit_scaler(scale, X) if scale else None
+            X = scaling.prepare(X, self._x_scaler, self._dtype)
+            least, greatest = _extremes(X)
+            if not np.isfinite([least, greatest]).all():
+                validation.finite(X, None, self._dtype)
+        if not self._gaussian and (least < 0 or greatest > 1):
+            warnings.warn(
+                f"Bernoulli units take values in 0..1, and X ranges over {least!s}..{greatest!s}. "
+                "Scale it, or use Gaussian units.",
+                stacklevel=3,
+            )
+        return X, dtype
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Check the parameters. A fit that fails leaves the model as it was."""
+        before = dict(self.__dict__)
+        try:
+            with input_errors():
+                self._validate_params()
+            yield
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = not self._gaussian
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _extremes(X: Any) -> tuple[Any, Any]:
+    """The least and the greatest element, in one pass over memory. Both are NaN if any is."""
+    values = X.data if scipy.sparse.issparse(X) else X.ravel()
+    ends = [X.dtype.type(0)] * (values.size < X.shape[0] * X.shape[1])
+    for part in gen_batches(values.size, _CACHED) if values.size else ():
+        ends += [values[part].min(), values[part].max()]
+    return np.min(ends), np.max(ends)
+
+
+def reporter(name: str, gaussian: bool) -> Callable[[int, float, float], None]:
+    """Print a line for each epoch, as scikit-learn does."""
+    measure = "negative free energy" if gaussian else "pseudo-likelihood"
+
+    def report(epoch: int, score: float, seconds: float) -> None:
+        print(f"[{name}] Iteration {epoch}, {measure} = {score:.2f}, time = {seconds:.2f}s")
+
+    return report

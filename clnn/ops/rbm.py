@@ -1,0 +1,206 @@
+"""A restricted Boltzmann machine on the device, and its passes over rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clnn.ops import rbm_plans, rbm_steps
+from clnn.ops.network import Samples
+from clnn.ops.rbm_steps import Action, Steps
+from clnn.ops.tiles import even_step, rough_seconds, round_up
+from clnn.runtime.buffer import Buffer
+from clnn.runtime.device import Device, require_room
+from clnn.runtime.queue import Queue
+
+_SLICE_BYTES = 256 * 2**20  # of the widest layer, for the rows that `infer` takes at a time
+
+
+class Weights(NamedTuple):
+    """One value for each parameter: (hidden, visible) weights, and the biases of both layers."""
+
+    components: np.ndarray
+    hidden: np.ndarray
+    visible: np.ndarray
+
+
+class Machine(NamedTuple):
+    weights: Weights
+    gaussian: bool = False
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Contrastive divergence with `steps` Gibbs steps."""
+
+    batch: int
+    rate: float
+    steps: int = 1
+    persistent: bool = True
+    momentum: float = 0.0
+    decay: float = 0.0
+
+
+class Rows(NamedTuple):
+    """Every `step`-th of `count` rows on the device, as the kernels' arguments for them."""
+
+    arguments: dict[str, Any]
+    count: int  # type: ignore[assignment]
+    step: int = 1
+
+    @classmethod
+    def shared(cls, queue: Queue, x: Any) -> "Rows":
+        """From a C-ordered matrix or a canonical CSR one."""
+        return cls(Samples(x).share(queue), x.shape[0])
+
+    @classmethod
+    def dense(cls, buffer: Buffer, count: int) -> "Rows":
+        return cls({"x": buffer, "columns": None, "row_starts": None}, count)
+
+
+class Layout:
+    """The host's side of the kernels' square blocks. A GPU's have a side of 1."""
+
+    def __init__(self, device: Device, units: int, inputs: int, dtype: np.dtype) -> None:
+        self.units, self.inputs, self.dtype = units, inputs, dtype
+        self.side = rbm_plans.block_side(device, dtype)
+        self.padded_units = round_up(units, self.side)
+        self.padded_inputs = round_up(inputs, self.side)
+        self._biases = self.padded_units * self.padded_inputs
+        self.size = self._biases + self.padded_units + self.padded_inputs
+
+    def _parts(self, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weights as (panel, hidden unit, visible unit), and the biases."""
+        panels = flat[: self._biases].reshape(-1, self.padded_inputs, self.side)
+        hidden, visible = np.split(flat[self._biases :], [self.padded_units])
+        weights = panels[:, : self.inputs].transpose(0, 2, 1)
+        return weights, hidden[: self.units], visible[: self.inputs]
+
+    def pack(self, weights: Weights) -> np.ndarray:
+        flat = np.zeros(self.size, self.dtype)
+        panels, hidden, visible = self._parts(flat)
+        whole, rest = divmod(self.units, self.side)
+        panels[:whole] = weights.components[: self.units - rest].reshape(-1, *panels.shape[1:])
+        panels[whole:, :rest] = weights.components[self.units - rest :]
+        hidden[:], visible[:] = weights.hidden, weights.visible
+        return flat
+
+    def unpack(self, flat: np.ndarray) -> Weights:
+        panels, hidden, visible = self._parts(flat)
+        by_input = panels.transpose(2, 0, 1).reshape(self.inputs, -1)[:, : self.units]
+        return Weights(np.array(by_input, order="C").T, hidden.copy(), visible.copy())
+
+    def pack_chain(self, chain: np.ndarray) -> np.ndarray:
+        side = self.side
+        padded = np.zeros((round_up(len(chain), side), self.padded_units), self.dtype)
+        padded[: len(chain), : self.units] = chain
+        return padded.reshape(-1, side, self.padded_units // side, side).swapaxes(1, 2).ravel()
+
+    def unpack_chain(self, flat: np.ndarray, rows: int) -> np.ndarray:
+        blocks = flat.reshape(-1, self.padded_units // self.side, self.side, self.side)
+        return blocks.swapaxes(1, 2).reshape(-1, self.padded_units)[:rows, : self.units].copy()
+
+
+class DeviceMachine:
+    def __init__(self, queue: Queue, machine: Machine, dtype: np.dtype) -> None:
+        self.queue, self.gaussian = queue, machine.gaussian
+        self.layout = Layout(queue.device, *machine.weights.components.shape, dtype)
+        require_room(queue.device, self.layout.size * dtype.itemsize, "The machine")
+        self.state = queue.upload(self.layout.pack(machine.weights))
+
+    def width(self, steps: Steps) -> int:
+        """How many values these steps write for each row."""
+        widths = {Action.WRITE_VISIBLE: self.layout.inputs, Action.WRITE_HIDDEN: self.layout.units}
+        return widths.get(steps[-1].action, 1)
+
+
+class Pass:
+    """Steps bound to their rows and buffers: `out`, `flips`, or a rule's `chain` and `velocity`."""
+
+    def __init__(
+        self,
+        machine: DeviceMachine,
+        steps: Steps,
+        rows: Rows,
+        rule: Rule | None = None,
+        **buffers: Buffer | None,
+    ) -> None:
+        queue, layout = machine.queue, machine.layout
+        self.total = len(range(0, rows.count, rows.step))
+        batch = rule and (rule.batch if rule.persistent else min(rule.batch, self.total))
+        job = rbm_plans.Job(layout.inputs, layout.units, layout.dtype, steps, self.total, batch)
+        plan, program = queue.fitted(lambda limits: rbm_plans.plan(limits, job))
+        self.seconds = rough_seconds(
+            queue.device, job.flops(plan.batch) * -(-self.total // plan.batch)
+        )
+        height = round_up(plan.batch, layout.side)
+        widest = max(layout.padded_inputs, layout.padded_units)
+        require_room(queue.device, 2 * height * widest * layout.dtype.itemsize, "A batch")
+        arguments = {
+            **rows.arguments,
+            **dict.fromkeys(("out", "flips", "velocity")),
+            "chain": None if rule else queue.empty(height * layout.padded_units, layout.dtype),
+            **buffers,
+            "row_step": rows.step,
+            "total": self.total,
+            "batch": plan.batch,
+            "chains": rule.batch if rule and rule.persistent else 0,
+            "inputs": layout.inputs,
+            "units": layout.units,
+            "gaussian": machine.gaussian,
+            "state": machine.state,
+            "visible": queue.empty(2 * height * layout.padded_inputs, layout.dtype),
+            "hidden": queue.empty(2 * height * layout.padded_units, layout.dtype),
+            "table": queue.upload(np.array(steps, np.int32)),
+            **{name: getattr(rule, name, 0) for name in ("rate", "momentum", "decay")},
+        }
+        self._launch = plan.prepare(queue, program, arguments)
+
+    def enqueue(self, key: int = 0, out_start: int = 0) -> None:
+        """`out_start` is where in `out` a pass with one value a row begins."""
+        self._launch(key=key, out_start=out_start)
+
+
+def next_layer(machine: DeviceMachine, rows: Rows) -> Rows:
+    """The hidden units' chances for every row, left on the device."""
+    queue, layout = machine.queue, machine.layout
+    size = rows.count * layout.units
+    what = f"A hidden layer of {layout.units} units for {rows.count} rows"
+    require_room(queue.device, size * layout.dtype.itemsize, what)
+    out = queue.empty(size, layout.dtype)
+    Pass(machine, rbm_steps.TRANSFORM, rows, out=out).enqueue()
+    return Rows.dense(out, rows.count)
+
+
+def infer(
+    device: Device,
+    machines: Sequence[Machine],
+    route: Sequence[tuple[int, Steps]],
+    x: Any,
+    flips: np.ndarray | None = None,
+    seed: int = 0,
+) -> np.ndarray:
+    """Take the rows of `x` through passes, each named by its machine's number and its steps."""
+    with Queue(device) as queue:
+        loaded = [DeviceMachine(queue, machine, x.dtype) for machine in machines]
+        widths = [loaded[number].width(steps) for number, steps in route]
+        result = np.empty((x.shape[0], widths[-1]), x.dtype)
+        row_bytes = max(x.shape[1], *widths) * x.dtype.itemsize
+        size = even_step(len(result), min(_SLICE_BYTES, device.max_buffer) // row_bytes)
+        for part, first in enumerate(range(0, len(result), size)):
+            taken = slice(first, first + size)
+            rows = Rows.shared(queue, x if size == len(result) else x[taken])
+            flipped = None if flips is None else queue.share(flips[taken])
+            for leg, ((number, steps), width) in enumerate(zip(route, widths, strict=True), 1):
+                last = leg == len(route)
+                out = (
+                    queue.output(result[taken])
+                    if last
+                    else queue.empty(rows.count * width, x.dtype)
+                )
+                key = rbm_steps.key(seed, part * len(steps))
+                Pass(loaded[number], steps, rows, out=out, flips=flipped).enqueue(key)
+                rows = Rows.dense(out, rows.count)
+            queue.read(out, result[taken])
+    return result

@@ -1,0 +1,200 @@
+"""How each family of kernels launches the steps of a restricted Boltzmann machine."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clnn.ops import tiles
+from clnn.ops.rbm_steps import CONSTANTS, Action, Step, Steps
+from clnn.ops.tiles import CpuTile, GpuTile, ceil_div, round_up
+from clnn.runtime.device import Device
+from clnn.runtime.program import Program
+from clnn.runtime.queue import SLICE_SECONDS, Queue
+
+_LAUNCH_FLOPS = 1_500_000  # what a thread computes in the time it takes to wake it
+_THREAD_CHUNKS = 2  # of rows that a thread takes through the steps together
+_GPU_BATCH_BYTES = 64 * 2**20
+
+# Queues a whole pass, given the arguments that change from one to the next.
+Launcher = Callable[..., None]
+
+
+def block_side(device: Device, dtype: np.dtype) -> int:
+    """A CPU's square blocks have rows of eight vectors, and 256 bytes at most: two then fit L1."""
+    if device.family == "gpu":
+        return 1
+    return min(8 * tiles.cpu_tile(device, dtype).lanes, 256 // dtype.itemsize)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`steps` over `total` rows. Only a job that learns has a `batch` size of its own."""
+
+    inputs: int
+    units: int
+    dtype: np.dtype
+    steps: Steps
+    total: int
+    batch: int | None = None
+
+    def flops(self, rows: int) -> int:
+        """The dense products of one batch, which reads every weight however few its rows."""
+        products = sum(step.action in (Action.UP, Action.DOWN) for step in self.steps)
+        products += 2 * (self.batch is not None)
+        return 2 * products * (rows + 8) * (self.inputs + 16) * (self.units + 16)
+
+
+class Stretch(NamedTuple):
+    """One launch: a range of steps, and how the threads cut up the units and the rows."""
+
+    first_step: int
+    end_step: int
+    unit_parts: int = 1
+    row_parts: int = 1
+
+
+@dataclass(frozen=True)
+class CpuPlan:
+    """Each batch takes `stretches` in turn. A single one may run on through many batches."""
+
+    job: Job
+    tile: CpuTile
+    side: int
+    batch: int
+    stretches: tuple[Stretch, ...]
+
+    template = "rbm_cpu"
+    group_size = 1
+
+    @property
+    def parameters(self) -> dict[str, Hashable]:
+        shape = {"tile": self.tile, "vectors": self.side // self.tile.lanes}
+        return {"dtype": self.job.dtype.name, "constants": CONSTANTS, **shape}
+
+    def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
+        job, side = self.job, self.side
+        items = [stretch.unit_parts * stretch.row_parts for stretch in self.stretches]
+        rows = round_up(self.batch, side)
+        arguments = arguments | {
+            "masks": queue.empty(8 * rows * ceil_div(job.inputs, side), np.uint32),
+            "spare_blocks": queue.empty(max(items) * side**2, job.dtype),
+            "spare_masks": queue.empty(max(items) * 2 * rows * ceil_div(job.units, side), "u4"),
+        }
+        calls = [
+            (queue.bind(program["run"], 1, **arguments, **stretch._asdict()), groups)
+            for stretch, groups in zip(self.stretches, items, strict=True)
+        ]
+        seconds = tiles.rough_seconds(queue.device, job.flops(self.batch)) / len(calls)
+        seconds *= queue.device.compute_units / max(items)
+        batches = ceil_div(job.total, self.batch)
+        span = max(1, int(SLICE_SECONDS / seconds)) if len(calls) == 1 else 1
+
+        def launch(**rest: int) -> None:
+            for first in range(0, batches, span):
+                end = min(first + span, batches)
+                for call, groups in calls:
+                    cost = seconds * (end - first)
+                    queue.launch(call, groups, cost, first_batch=first, end_batch=end, **rest)
+
+        return launch
+
+
+def plan_cpu(device: Device, job: Job) -> CpuPlan:
+    tile, side = tiles.cpu_tile(device, job.dtype), block_side(device, job.dtype)
+    whole = Stretch(0, len(job.steps))
+    if job.batch is None:  # rows do not depend on each other, so each thread takes its own
+        chunks = ceil_div(job.total, side)
+        threads = _threads(device, job.flops(job.total), chunks)
+        batch = side * threads * min(_THREAD_CHUNKS, ceil_div(chunks, threads))
+        return CpuPlan(job, tile, side, batch, (whole._replace(row_parts=threads),))
+
+    # Threads wait for each other, by ending a launch, wherever the steps change sides.
+    def is_visible(step: Step) -> bool:
+        return step.action in (Action.READ_VISIBLE, Action.DOWN)
+
+    sides = [(visible, len(list(steps))) for visible, steps in groupby(job.steps, is_visible)]
+    threads = _threads(device, job.flops(job.batch) // (2 * len(sides)), device.compute_units)
+    if threads == 1:
+        return CpuPlan(job, tile, side, job.batch, (whole,))
+    across, panels = ceil_div(job.inputs, side), ceil_div(job.units, side)
+    stretches, first = [], 0
+    for visible, count in sides:
+        unit_parts = min(threads, across if visible else panels)
+        row_parts = min(threads // unit_parts, ceil_div(job.batch, side))
+        stretches.append(Stretch(first, first + count, unit_parts, row_parts))
+        first += count
+    # The update needs every row, so it follows in the same launch only if the rows were not cut.
+    last = stretches[-1]
+    if (parts := min(threads // last.unit_parts, across)) > 1 or last.row_parts > 1:
+        stretches[-1] = last._replace(end_step=first - 1)
+        stretches.append(Stretch(first - 1, first, last.unit_parts, parts))
+    return CpuPlan(job, tile, side, job.batch, tuple(stretches))
+
+
+def _threads(device: Device, flops: int, most: int) -> int:
+    return max(1, min(device.compute_units, flops // _LAUNCH_FLOPS, most))
+
+
+@dataclass(frozen=True)
+class GpuPlan:
+    """A launch for each step of each batch."""
+
+    job: Job
+    tile: GpuTile
+    batch: int
+
+    template = "rbm_gpu"
+
+    @property
+    def group_size(self) -> int:
+        return self.tile.group_size
+
+    @property
+    def parameters(self) -> dict[str, Hashable]:
+        return {"dtype": self.job.dtype.name, "constants": CONSTANTS, "tile": self.tile}
+
+    def grid(self, step: Step, rows: int) -> tuple[str, int]:
+        """The step's kernel and its number of groups, for a batch with so many rows of data."""
+        job, tile = self.job, self.tile
+        match step.action:
+            case Action.UP:
+                phases = step.last_phase - step.first_phase + 1
+                return "up", phases * tile.groups(self.batch, job.units)
+            case Action.DOWN:
+                return "down", tile.groups(self.batch, job.inputs)
+            case Action.UPDATE:
+                return "update", tile.groups(job.units + 1, job.inputs + 1)
+            case Action.WRITE_ERROR | Action.WRITE_SCORE:
+                return "rate_rows", rows
+            case Action.READ_VISIBLE | Action.WRITE_VISIBLE:
+                return "move", ceil_div(rows * job.inputs, self.group_size)
+        return "move", ceil_div(rows * job.units, self.group_size)
+
+    def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
+        job = self.job
+        names = {self.grid(step, 1)[0] for step in job.steps}
+        calls = {name: queue.bind(program[name], self.group_size, **arguments) for name in names}
+        seconds = tiles.rough_seconds(queue.device, job.flops(self.batch)) / len(job.steps)
+
+        def launch(**rest: int) -> None:
+            for number, first in enumerate(range(0, job.total, self.batch)):
+                for s, step in enumerate(job.steps):
+                    name, groups = self.grid(step, min(self.batch, job.total - first))
+                    queue.launch(calls[name], groups, seconds, s=s, number=number, **rest)
+
+        return launch
+
+
+def plan_gpu(device: Device, job: Job) -> GpuPlan:
+    row_bytes = 3 * (job.inputs + job.units) * job.dtype.itemsize
+    most = min(_GPU_BATCH_BYTES, device.max_buffer) // row_bytes
+    batch = job.batch or tiles.even_step(job.total, most)
+    # The tile follows the layers alone, so that a new number of rows builds nothing.
+    return GpuPlan(job, tiles.gpu_tile(device, job.dtype, job.units, job.inputs, 4), batch)
+
+
+def plan(device: Device, job: Job) -> CpuPlan | GpuPlan:
+    return plan_cpu(device, job) if device.family == "cpu" else plan_gpu(device, job)
