@@ -30,9 +30,10 @@ __kernel void move(${arguments()})
 ${start()}
     const int is_visible = step.action == READ_VISIBLE || step.action == WRITE_VISIBLE;
     const long width = is_visible ? inputs : units, place = get_global_id(0);
-    const long r = place / width, k = place % width, row = (at.first + r) * row_step;
+    const long r = place / width, k = place % width;
     if (r >= at.rows[DATA])
         return;
+    const long row = row_at(order, at.first + r);
     if (step.action == WRITE_VISIBLE || step.action == WRITE_HIDDEN)
         out[at.first * width + place] = is_visible ? VISIBLE(MODEL, r, k) : chain[place];
     else if (!is_visible)

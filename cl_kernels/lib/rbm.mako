@@ -2,14 +2,15 @@
 ## made of, its batches, and how a unit settles. ops/rbm.py describes them from the host's side.
 ##
 ## A batch has two phases: DATA, its rows of the input, and MODEL, the states of the Gibbs chains.
-## A row's `position` is its place in the pass. It numbers the row's stream of random draws.
+## A row's `position` is its place in the pass, and in `order` if there is one. It numbers the row's
+## stream of random draws.
 <%namespace name="types" file="types.mako"/>
 <%namespace name="activations" file="activation.mako"/>
 <%namespace name="draws" file="random.mako"/>
 
 <%def name="arguments()">\
 __global const real *x, __global const int *columns, __global const long *row_starts,
-    const long row_step, const long total, const long batch, const long chains,
+    __global const int *order, const long total, const long batch, const long chains,
     const long inputs, const long units, const int gaussian,
     __global real *state, __global real *velocity, __global real *chain,
     __global real *visible, __global real *hidden, __global const int *flips, __global real *out,
@@ -38,6 +39,11 @@ INLINE Batch batch_at(const long number, const long batch, const long total, con
     const real share = rate / MIN(batch, total);
     const Batch at = {number * batch, {rows, others}, {share, -share * ((real)rows / others)}};
     return at;
+}
+
+INLINE long row_at(__global const int *order, const long position)
+{
+    return order ? order[position] : position;
 }
 
 INLINE uint key_of(const uint key, const Step step)

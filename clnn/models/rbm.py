@@ -111,7 +111,7 @@ class BaseRBM(BaseBoltzmann):
             self.weight_decay,
         )
         watcher = reporter(name or type(self).__name__, self._gaussian) if self.verbose else None
-        return Lesson(start, rule, int(epochs), self.target_error, watcher)
+        return Lesson(start, rule, int(epochs), bool(self.shuffle), self.target_error, watcher)
 
     def _adopt(self, standing: Standing, dtype: np.dtype) -> None:
         """Set the fitted attributes."""
@@ -179,6 +179,7 @@ class BernoulliRBM(BaseRBM):
 
     Parameters
     ----------
+    shuffle : take the rows in a new order each epoch. Rows that are sorted by class need it.
     persistent : keep `batch_size` Gibbs chains going from batch to batch. If False they start from
         each batch's rows, which is plain contrastive divergence.
     gibbs_steps : how many steps the chains take for each batch: the k of CD-k.
@@ -206,6 +207,7 @@ class BernoulliRBM(BaseRBM):
         n_iter: int = 10,
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
+        shuffle: bool = False,
         persistent: bool = True,
         gibbs_steps: int = 1,
         momentum: float = 0.0,
@@ -225,6 +227,7 @@ class GaussianRBM(BaseRBM):
     Parameters
     ----------
     learning_rate : ``"auto"`` is 1.5 / `n_components`, and at most 0.05.
+    shuffle : True by default.
     scaling : ``"standard"`` gives each feature a mean of 0 and a variance of 1, as measured in the
         first fit. Weights and errors are then in those units, while `gibbs` and `reconstruct`
         answer in the units of X. None takes X as it is.
@@ -253,6 +256,7 @@ class GaussianRBM(BaseRBM):
         n_iter: int = 10,
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
+        shuffle: bool = True,
         persistent: bool = True,
         gibbs_steps: int = 1,
         momentum: float = 0.0,

@@ -37,6 +37,7 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         "batch_size": [COUNT],
         "n_iter": [Interval(Integral, 0, None, closed="left")],
         "gibbs_steps": [COUNT],
+        "shuffle": ["boolean"],
         "persistent": ["boolean"],
         "momentum": [Interval(Real, 0, 1, closed="left")],
         "weight_decay": [Interval(Real, 0, None, closed="left")],

@@ -21,7 +21,7 @@ from clnn.training import contrastive
 _AUTO_EPOCHS, _AUTO_UPDATES = 10, 4000  # the least of each for n_iter="auto"
 _HANDED_ON = (
     *("batch_size", "persistent", "gibbs_steps", "momentum", "weight_decay", "target_error"),
-    *("verbose", "device", "dtype"),
+    *("shuffle", "verbose", "device", "dtype"),
 )
 
 
@@ -37,6 +37,7 @@ class RBMStack(BaseBoltzmann):
     visible : ``"bernoulli"``, or ``"gaussian"`` to make the first machine a `clnn.GaussianRBM`.
     learning_rate : a number, or ``"auto"`` for each machine's own default.
     n_iter : epochs for each machine. ``"auto"`` is 10, or as many as make 4000 updates.
+    shuffle, persistent : True and False by default. Plain contrastive divergence reconstructs best.
 
     Attributes
     ----------
@@ -63,6 +64,7 @@ class RBMStack(BaseBoltzmann):
         n_iter: int | str = "auto",
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
+        shuffle: bool = True,
         persistent: bool = False,
         gibbs_steps: int = 1,
         momentum: float = 0.0,
@@ -132,7 +134,8 @@ class RBMStack(BaseBoltzmann):
         """
         check_is_fitted(self)
         layers = [(w.components.T.copy(), w.hidden.copy()) for w, _ in self._machines()]
-        own = {name: getattr(self, name) for name in ("random_state", "device", "dtype")} | {
+        own: dict[str, Any] = {
+            **{name: getattr(self, name) for name in ("random_state", "device", "dtype")},
             "hidden_layer_sizes": tuple(len(biases) for _, biases in layers),
             "activation": "logistic",
             "initial_weights": layers,

@@ -9,7 +9,7 @@ import numpy as np
 from clnn.ops import rbm_plans, rbm_steps
 from clnn.ops.network import Samples
 from clnn.ops.rbm_steps import Action, Steps
-from clnn.ops.tiles import even_step, rough_seconds, round_up
+from clnn.ops.tiles import ceil_div, even_step, rough_seconds, round_up
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, require_room
 from clnn.runtime.queue import Queue
@@ -43,11 +43,11 @@ class Rule:
 
 
 class Rows(NamedTuple):
-    """Every `step`-th of `count` rows on the device, as the kernels' arguments for them."""
+    """`total` rows on the device: the kernels' arguments for them, and which to take in turn."""
 
     arguments: dict[str, Any]
-    count: int  # type: ignore[assignment]
-    step: int = 1
+    total: int
+    order: Buffer | None = None
 
     @classmethod
     def shared(cls, queue: Queue, x: Any) -> "Rows":
@@ -55,8 +55,8 @@ class Rows(NamedTuple):
         return cls(Samples(x).share(queue), x.shape[0])
 
     @classmethod
-    def dense(cls, buffer: Buffer, count: int) -> "Rows":
-        return cls({"x": buffer, "columns": None, "row_starts": None}, count)
+    def dense(cls, buffer: Buffer, total: int) -> "Rows":
+        return cls({"x": buffer, "columns": None, "row_starts": None}, total)
 
 
 class Layout:
@@ -105,7 +105,8 @@ class Layout:
 class DeviceMachine:
     def __init__(self, queue: Queue, machine: Machine, dtype: np.dtype) -> None:
         self.queue, self.gaussian = queue, machine.gaussian
-        self.layout = Layout(queue.device, *machine.weights.components.shape, dtype)
+        units, inputs = machine.weights.components.shape
+        self.layout = Layout(queue.device, units, inputs, dtype)
         require_room(queue.device, self.layout.size * dtype.itemsize, "The machine")
         self.state = queue.upload(self.layout.pack(machine.weights))
 
@@ -127,12 +128,12 @@ class Pass:
         **buffers: Buffer | None,
     ) -> None:
         queue, layout = machine.queue, machine.layout
-        self.total = len(range(0, rows.count, rows.step))
-        batch = rule and (rule.batch if rule.persistent else min(rule.batch, self.total))
-        job = rbm_plans.Job(layout.inputs, layout.units, layout.dtype, steps, self.total, batch)
+        self.total = total = rows.total
+        batch = (rule.batch if rule.persistent else min(rule.batch, total)) if rule else None
+        job = rbm_plans.Job(layout.inputs, layout.units, layout.dtype, steps, total, batch)
         plan, program = queue.fitted(lambda limits: rbm_plans.plan(limits, job))
         self.seconds = rough_seconds(
-            queue.device, job.flops(plan.batch) * -(-self.total // plan.batch)
+            queue.device, job.flops(plan.batch) * ceil_div(total, plan.batch)
         )
         height = round_up(plan.batch, layout.side)
         widest = max(layout.padded_inputs, layout.padded_units)
@@ -142,8 +143,8 @@ class Pass:
             **dict.fromkeys(("out", "flips", "velocity")),
             "chain": None if rule else queue.empty(height * layout.padded_units, layout.dtype),
             **buffers,
-            "row_step": rows.step,
-            "total": self.total,
+            "order": rows.order,
+            "total": total,
             "batch": plan.batch,
             "chains": rule.batch if rule and rule.persistent else 0,
             "inputs": layout.inputs,
@@ -165,12 +166,12 @@ class Pass:
 def next_layer(machine: DeviceMachine, rows: Rows) -> Rows:
     """The hidden units' chances for every row, left on the device."""
     queue, layout = machine.queue, machine.layout
-    size = rows.count * layout.units
-    what = f"A hidden layer of {layout.units} units for {rows.count} rows"
+    size = rows.total * layout.units
+    what = f"A hidden layer of {layout.units} units for {rows.total} rows"
     require_room(queue.device, size * layout.dtype.itemsize, what)
     out = queue.empty(size, layout.dtype)
     Pass(machine, rbm_steps.TRANSFORM, rows, out=out).enqueue()
-    return Rows.dense(out, rows.count)
+    return Rows.dense(out, rows.total)
 
 
 def infer(
@@ -197,10 +198,10 @@ def infer(
                 out = (
                     queue.output(result[taken])
                     if last
-                    else queue.empty(rows.count * width, x.dtype)
+                    else queue.empty(rows.total * width, x.dtype)
                 )
                 key = rbm_steps.key(seed, part * len(steps))
                 Pass(loaded[number], steps, rows, out=out, flips=flipped).enqueue(key)
-                rows = Rows.dense(out, rows.count)
+                rows = Rows.dense(out, rows.total)
             queue.read(out, result[taken])
     return result

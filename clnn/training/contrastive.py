@@ -43,6 +43,7 @@ class Lesson:
     start: Standing
     rule: Rule
     epochs: int
+    shuffle: bool = False
     target_error: float | None = None
     watcher: Callable[[int, float, float], None] | None = None
 
@@ -88,14 +89,18 @@ class _Run:
             velocity = queue.zeros(layout.size, dtype)
         self._live = [buffer for buffer in (machine.state, chain, velocity) if buffer]
         steps = rbm_steps.learning(rule.steps, rule.persistent)
-        self._learning = Pass(machine, steps, rows, rule, chain=chain, velocity=velocity)
+        shuffles = lesson.shuffle and rows.total > rule.batch
+        self._order = queue.empty(rows.total, np.int32) if shuffles else None
+        dealt = rows._replace(order=self._order)
+        self._learning = Pass(machine, steps, dealt, rule, chain=chain, velocity=velocity)
 
         # The host waits after each round: one epoch, or several short ones that nobody watches.
         watched = lesson.watcher or lesson.target_error is not None
         fitting = int(SHORT_EPOCH / self._learning.seconds)
         self._round = 1 if watched else max(1, min(fitting, _ROUND_EPOCHS, lesson.epochs))
-        sample = rows._replace(step=ceil_div(rows.count, ERROR_ROWS))
-        self._row_errors = queue.empty(self._round * min(rows.count, ERROR_ROWS), dtype)
+        spaced = np.arange(0, rows.total, ceil_div(rows.total, ERROR_ROWS), dtype=np.int32)
+        sample = rows._replace(total=len(spaced), order=queue.upload(spaced))
+        self._row_errors = queue.empty(self._round * sample.total, dtype)
         self._measuring = Pass(machine, rbm_steps.ERROR, sample, out=self._row_errors)
         self._errors: list[float] = []
         self._snapshots = [[queue.empty(b.size, dtype) for b in self._live] for _ in range(2)]
@@ -110,7 +115,7 @@ class _Run:
         while (done := self._mark.epochs) < lesson.epochs:
             count, began = min(self._round, lesson.epochs - done), time.perf_counter()
             for epoch in range(count):
-                self._learning.enqueue(rbm_steps.key(lesson.start.seed, self._draws(done + epoch)))
+                self._enqueue(done + epoch)
                 self._measuring.enqueue(out_start=epoch * sampled)
             snapshot = self._snapshots[self._mark.snapshot is self._snapshots[0]]
             for target, source in zip(snapshot, self._live, strict=True):
@@ -126,6 +131,14 @@ class _Run:
             if lesson.target_error is not None and self._errors[-1] <= lesson.target_error:
                 break
 
+    def _enqueue(self, epoch: int) -> None:
+        key = rbm_steps.key(self.lesson.start.seed, self._draws(epoch))
+        if self._order:
+            order = np.arange(self._order.size, dtype=np.int32)
+            np.random.default_rng(key).shuffle(order)
+            self._queue.write(self._order, order)
+        self._learning.enqueue(key)
+
     def _read_errors(self, epochs: int) -> list[float]:
         each = np.empty((epochs, self._measuring.total), self._row_errors.dtype)
         return list(map(float, self._queue.read(self._row_errors, each).mean(1, np.float64)))
@@ -134,7 +147,7 @@ class _Run:
         return self.lesson.start.draws + 2 * self.lesson.rule.steps * epochs
 
     def _score(self) -> float:
-        queue, layout, count = self._queue, self.machine.layout, self._rows.count
+        queue, layout, count = self._queue, self.machine.layout, self._rows.total
         flips = None
         if not self.machine.gaussian:
             random = np.random.default_rng(self.lesson.start.seed)
@@ -163,6 +176,6 @@ class _Run:
 
     def _diverged(self, epoch: int) -> DivergenceError:
         return DivergenceError(
-            f"Training diverged in epoch {epoch}: the reconstruction error or the weights ran away. "
+            f"Training diverged in epoch {epoch}: the reconstruction error or weights ran away. "
             "Scale the inputs, or lower learning_rate."
         )

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 import clnn
 from clnn.formats.files import replacing
 from experiments import hardware
-from experiments.bench import footprint, matmul, networks, sparse, swarm, training
+from experiments.bench import boltzmann, footprint, matmul, networks, sparse, swarm, training
 from experiments.bench.row import Row
 from experiments.data import Unavailable
 
@@ -35,6 +35,9 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "sizes": networks.sizes,
     "largest": networks.largest,
     "pruned": networks.pruned,
+    "rbm": boltzmann.speed,
+    "likelihood": boltzmann.likelihood,
+    "stack": boltzmann.stack,
     "compiling": footprint.compiling,
     "memory": footprint.memory,
 }
