@@ -22,13 +22,14 @@ def filters(X: np.ndarray) -> Figure:
     shown = model.fit(X).components_[:64]
     figure = Figure((8, 2), layout="constrained")
     axes = figure.subplots()
-    axes.imshow(_sheet(shown / np.abs(shown).max(1, keepdims=True), 16, np.nan), "RdBu_r")
+    sheet = _sheet(shown / np.abs(shown).max(1, keepdims=True), 16, np.nan)
+    axes.imshow(sheet, "RdBu_r", vmin=-1, vmax=1)
     axes.set_axis_off()
     return figure
 
 
 def restored(X: np.ndarray, unseen: np.ndarray) -> Figure:
-    stack = clnn.RBMStack((512, 256), batch_size=64, persistent=True, random_state=0).fit(X)
+    stack = clnn.RBMStack((512, 256), batch_size=64, weight_decay=1e-3, random_state=0).fit(X)
     damaged = np.where(np.random.default_rng(0).random(unseen.shape) < 0.1, 1 - unseen, unseen)
     rows = np.vstack([unseen, damaged, stack.reconstruct(damaged)])
     figure = Figure((8, 1.5), layout="constrained")
