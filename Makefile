@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench device
+.PHONY: demo test lint bench figures device
 
 demo: device
 	$(BIN)/clnn demo
@@ -17,6 +17,9 @@ lint: .venv/dev.installed
 
 bench: device .venv/bench.installed
 	$(BIN)/python -m experiments.bench $(ARGS)
+
+figures: device
+	$(BIN)/python -m experiments $(ARGS)
 
 device: .venv/clnn.installed
 	@sh scripts/ensure-device.sh $(BIN)

@@ -9,14 +9,14 @@ from clnn.errors import InputError
 from clnn.ops.network import Parameters
 
 
-def drawn(sizes: tuple[int, ...], activation: str, random: np.random.RandomState) -> Parameters:
+def _drawn(sizes: tuple[int, ...], activation: str, random: np.random.RandomState) -> Parameters:
     """Glorot's uniform start, drawn in the order that gives scikit-learn's very weights."""
-    start = Parameters([], [])
+    drawn = Parameters([], [])
     for fan_in, fan_out in pairwise(sizes):
         bound = np.sqrt((2.0 if activation == "logistic" else 6.0) / (fan_in + fan_out))
-        start.coefs.append(random.uniform(-bound, bound, (fan_in, fan_out)))
-        start.intercepts.append(random.uniform(-bound, bound, fan_out))
-    return start
+        drawn.coefs.append(random.uniform(-bound, bound, (fan_in, fan_out)))
+        drawn.intercepts.append(random.uniform(-bound, bound, fan_out))
+    return drawn
 
 
 def layers(pairs: Any) -> Parameters:
@@ -37,11 +37,14 @@ def layers(pairs: Any) -> Parameters:
     return found
 
 
-def given(pairs: Any, start: Parameters) -> Parameters:
-    """`start`, with its first layers taken from `initial_weights`."""
+def start(
+    sizes: tuple[int, ...], activation: str, random: np.random.RandomState, pairs: Any
+) -> Parameters:
+    """The first layers from `initial_weights`, and the rest at random."""
     first = layers(pairs)
-    count = len(first.coefs)
-    have, need = ([(w.shape, b.shape) for w, b in zip(*p, strict=True)] for p in (first, start))
-    if have != need[:count]:
+    have = [(weights.shape, biases.shape) for weights, biases in zip(*first, strict=True)]
+    need = [((fan_in, fan_out), (fan_out,)) for fan_in, fan_out in pairwise(sizes)]
+    if have != need[: len(have)]:
         raise InputError(f"initial_weights has shapes {have}; the network's layers have {need}.")
-    return Parameters(*(own + rest[count:] for own, rest in zip(first, start, strict=True)))
+    rest = _drawn(sizes[len(have) :], activation, random)
+    return Parameters(first.coefs + rest.coefs, first.intercepts + rest.intercepts)

@@ -196,8 +196,8 @@ class BaseMLP(BaseEstimator, ABC):
         require_room(device, weights * self._dtype.itemsize, "The network")
         fresh = Progress(rate=self.learning_rate_init)
         if first:
-            drawn = initial.drawn(sizes, self.activation, random)
-            return Standing(initial.given(self.initial_weights, drawn), progress=fresh)
+            drawn = initial.start(sizes, self.activation, random, self.initial_weights)
+            return Standing(drawn, progress=fresh)
         start = replace(self._standing, parameters=self._parameters(), stop=None)
         if start.parameters.sizes != sizes:
             raise InputError(

@@ -144,7 +144,7 @@ def _multiply(device: Device, a: np.ndarray, b: np.ndarray, variant: str) -> np.
         return np.zeros((m, n), a.dtype)
     with Queue(device) as queue:
         require_room(queue.device, m * n * a.itemsize, f"The {m} × {n} product")
-        operands = _strided(queue, a, "a") | _strided(queue, b, "b")
+        operands = strided(queue, a, "a") | strided(queue, b, "b")
         shape = Shape(
             m,
             n,
@@ -166,7 +166,7 @@ def _multiply(device: Device, a: np.ndarray, b: np.ndarray, variant: str) -> np.
         return queue.read(c, result)
 
 
-def _strided(queue: Queue, matrix: np.ndarray, name: str) -> dict[str, Any]:
+def strided(queue: Queue, matrix: np.ndarray, name: str) -> dict[str, Any]:
     """Kernel arguments for a matrix as it lies: the memory it spans, its offset and its strides."""
     strides = [stride // matrix.itemsize for stride in matrix.strides]
     if matrix.flags.forc:
@@ -176,7 +176,7 @@ def _strided(queue: Queue, matrix: np.ndarray, name: str) -> dict[str, Any]:
         span = sum(map(abs, reach)) + 1
         in_place = queue.device.shares_memory and span * matrix.itemsize <= queue.device.max_buffer
         if span > matrix.size and not in_place:
-            return _strided(queue, matrix.copy(order="K"), name)  # do not send the gaps
+            return strided(queue, matrix.copy(order="K"), name)  # do not send the gaps
         lowest_first = matrix[tuple(slice(None, None, -1 if s < 0 else 1) for s in strides)]
         memory = as_strided(lowest_first, (span,), (matrix.itemsize,), writeable=False)
         offset = -sum(step for step in reach if step < 0)

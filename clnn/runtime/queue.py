@@ -89,6 +89,11 @@ class Queue:
             self.wait()
             raise
 
+    @property
+    def address(self) -> int:
+        """The driver's handle, for another OpenCL library to queue its work on."""
+        return int(self._queue.int_ptr)
+
     def program(self, template: str, **parameters: Hashable) -> Program:
         """Render and build a template, once per device and set of parameters."""
         key = (template, *sorted(parameters.items()))

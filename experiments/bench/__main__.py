@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,10 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 import clnn
 from clnn.formats.files import replacing
-from experiments import hardware
 from experiments.bench import boltzmann, footprint, matmul, networks, sparse, swarm, training
 from experiments.bench.row import Row
 from experiments.data import Unavailable
+from experiments.harness import hardware
+from experiments.harness.results import slug
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "matmul": matmul.products,
@@ -68,9 +68,9 @@ def main() -> None:
             print(f"| {name} | not measured | | | | {reason} |", flush=True)
 
     # A part of the table never replaces a whole one unasked.
-    slug = re.sub(r"[^a-z0-9]+", "-", device.name.lower()).strip("-")
+    name = slug(hardware.machine() if device.kind == "cpu" else device.name)
     partial = "-partial" if options.names or skipped else ""
-    path = options.out or Path(__file__).parents[2] / "plots" / f"bench-{slug}{partial}.json"
+    path = options.out or Path(__file__).parents[2] / "plots" / f"bench-{name}{partial}.json"
     results = {"hardware": hardware.describe(), "rows": rows, "skipped": skipped}
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as stream:

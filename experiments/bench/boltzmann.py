@@ -9,10 +9,11 @@ from sklearn.neural_network import BernoulliRBM
 from threadpoolctl import threadpool_limits
 
 import clnn
-from experiments import data, patterns, rbm_baselines
+from experiments import data, patterns
+from experiments.baselines.rbm import torch_epoch
 from experiments.bench.row import Row, speed_ratio
+from experiments.harness.timing import Timing, in_turn
 from experiments.peers import import_torch
-from experiments.timing import Timing, in_turn
 
 _UNITS = 256
 
@@ -42,7 +43,7 @@ def _epochs(X: np.ndarray, batch: int, **more: Any) -> dict[str, Timing]:
 def speed() -> Iterator[Row]:
     X = _pixels()
     import_torch()
-    timings = _epochs(X, 64, PyTorch=partial(rbm_baselines.torch_epoch, units=_UNITS, batch=64))
+    timings = _epochs(X, 64, PyTorch=partial(torch_epoch, units=_UNITS, batch=64))
     loop = {"clnn": timings["clnn"], "PyTorch": timings.pop("PyTorch")}
     yield speed_ratio("RBM on MNIST, 256 units, batch 64: an epoch", timings, 3, 6)
     yield speed_ratio("The same, beside a PyTorch loop", loop, None, None)

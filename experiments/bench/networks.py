@@ -14,10 +14,11 @@ import clnn
 from clnn.formats import challenge
 from clnn.sparse.inference import VARIANTS
 from clnn.sparse.radix_net import RadixNet
-from experiments import data, matrices, network_baselines
+from experiments import data, matrices
+from experiments.baselines import networks as baselines
 from experiments.bench.row import Row, duration, speed_ratio
 from experiments.child import in_child, peak_bytes
-from experiments.timing import Timing, in_turn
+from experiments.harness.timing import Timing, in_turn
 
 
 def _timed(networks: dict[str, Any], samples: Any, rounds: int) -> tuple[dict[str, Timing], int]:
@@ -46,7 +47,7 @@ def official() -> Iterator[Row]:
     yield Row(work, len(right), "{:.0f}", len(variants), None, detail=", ".join(right))
 
     inputs = data.challenge_inputs(1024)
-    peer = network_baselines.graphblas(network.weights, challenge.BIASES[1024], challenge.CAP)
+    peer = baselines.graphblas(network.weights, challenge.BIASES[1024], challenge.CAP)
     timings, count = _timed({"clnn": network.categories, "GraphBLAS": peer}, inputs, 3)
     rate = inputs.shape[0] * network.nnz / timings["clnn"].median
     note = f"the same {count} categories; {rate:.2g} edges/s"
@@ -59,9 +60,9 @@ def random_network() -> Iterator[Row]:
     arguments = weights, -0.01, 32.0
     networks = {
         "clnn": clnn.SparseNetwork(weights, -0.01, cap=32).categories,
-        "GraphBLAS": network_baselines.graphblas(*arguments),
-        "SciPy": network_baselines.scipy_sparse(*arguments),
-        "dense NumPy": network_baselines.dense_numpy(*arguments),
+        "GraphBLAS": baselines.graphblas(*arguments),
+        "SciPy": baselines.scipy_sparse(*arguments),
+        "dense NumPy": baselines.dense_numpy(*arguments),
     }
     timings, count = _timed(networks, samples, 3)
     assert count == samples.shape[0]

@@ -3,7 +3,7 @@
 import operator
 from dataclasses import dataclass, field
 
-from experiments.timing import Timing
+from experiments.harness.timing import Timing
 
 
 @dataclass(frozen=True)

@@ -3,46 +3,35 @@
 import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
 from statistics import mean
 
 import numpy as np
 
 import clnn
-from experiments import data, swarm_baselines
+from experiments import data
+from experiments.baselines import swarm as baselines
 from experiments.bench.row import Row, duration, speed_ratio
+from experiments.harness.agreement import require_same
+from experiments.harness.timing import in_turn
 from experiments.peers import using_pyswarms
-from experiments.timing import in_turn
 
 _PAPER = (9, 15, 6, 1)
-_PARTICLES = 64
 _VARIANTS = ("vector", "gemm", "private", "local")
 
 
-def _problem(sizes: tuple[int, ...], rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Inputs, targets that depend on them, and positions."""
-    random = np.random.default_rng(0)
-    X = random.random((rows, sizes[0]), np.float32)
-    Y = (X[:, :1] * X[:, 1:2] > X[:, 2:3] ** 2).astype(np.float32)
-    weights = sum((a + 1) * b for a, b in pairwise(sizes))
-    return X, Y, random.uniform(-1, 1, (_PARTICLES, weights))
-
-
 def _agreeing(
-    objectives: dict[str, swarm_baselines.Objective], positions: np.ndarray
+    objectives: dict[str, baselines.Objective], positions: np.ndarray
 ) -> dict[str, Callable[[], object]]:
-    first, *others = (objective(positions) for objective in objectives.values())
-    for other in others:
-        np.testing.assert_allclose(first, other, rtol=1e-4)
+    require_same({name: objective(positions) for name, objective in objectives.items()}, 1e-4)
     return {name: partial(objective, positions) for name, objective in objectives.items()}
 
 
 def fitness() -> Iterator[Row]:
-    X, Y, positions = _problem(_PAPER, 30720)
-    objectives: dict[str, swarm_baselines.Objective] = {
+    X, Y, positions = baselines.problem(_PAPER, 30720)
+    objectives: dict[str, baselines.Objective] = {
         "clnn": clnn.SwarmFitness(_PAPER, X, Y),
-        "PyTorch": swarm_baselines.best_torch(_PAPER, X, Y, positions),
-        "C": swarm_baselines.sequential(_PAPER, X, Y),
+        "PyTorch": baselines.best_torch(_PAPER, X, Y, positions),
+        "C": baselines.sequential(_PAPER, X, Y),
     }
     timings = in_turn(_agreeing(objectives, positions), rounds=7)
     work = "Swarm fitness, 9-15-6-1, 64 particles, 30720 samples"
@@ -57,10 +46,10 @@ def shapes() -> Iterator[Row]:
     lags = {}
     for layers in hidden:
         sizes = (9, *layers, 1)
-        X, Y, positions = _problem(sizes, 10000)
-        objectives: dict[str, swarm_baselines.Objective] = {
+        X, Y, positions = baselines.problem(sizes, 10000)
+        objectives: dict[str, baselines.Objective] = {
             "clnn": clnn.SwarmFitness(sizes, X, Y),
-            "PyTorch": swarm_baselines.best_torch(sizes, X, Y, positions),
+            "PyTorch": baselines.best_torch(sizes, X, Y, positions),
         }
         for variant in _VARIANTS:
             try:
@@ -88,8 +77,8 @@ def shapes() -> Iterator[Row]:
 
 
 def whole_fit() -> Iterator[Row]:
-    X, Y, positions = _problem(_PAPER, 10000)
-    objective = swarm_baselines.best_numpy(_PAPER, X, Y, positions)
+    X, Y, positions = baselines.problem(_PAPER, 10000)
+    objective = baselines.best_numpy(_PAPER, X, Y, positions)
     _agreeing({"clnn": clnn.SwarmFitness(_PAPER, X, Y), "NumPy": objective}, positions)
     model = clnn.MLPRegressor(
         hidden_layer_sizes=_PAPER[1:-1],

@@ -14,10 +14,9 @@ from threadpoolctl import threadpool_limits
 import clnn
 from experiments import data
 from experiments.bench.row import Row, duration, speed_ratio
+from experiments.harness.timing import in_turn
 from experiments.peers import import_torch
-from experiments.timing import in_turn
-
-_PROBEN1_CLASSES = "cancer card diabetes gene glass heart heartc horse soybean thyroid"
+from experiments.proben1 import CLASSIFICATION, trials
 
 
 def _fit_torch(X: np.ndarray, y: np.ndarray, sizes: list[int], batch: int, epochs: int) -> Any:
@@ -103,18 +102,8 @@ def proben1() -> Iterator[Row]:
 
 def _proben1_errors(loss: str) -> dict[str, float]:
     """Each problem's test error, averaged over ten seeds."""
-    model = clnn.MLPClassifier(
-        32, "tanh", solver="rprop", loss=loss, max_iter=3000, n_iter_no_change=50
-    )
-    errors = {}
-    for problem in _PROBEN1_CLASSES.split():
-        dataset = data.proben1(f"{problem}1")
-        train, (X_val, y_val), test = (data.part(dataset, name) for name in dataset.split or ())
-        errors[problem] = 1 - mean(
-            model.set_params(random_state=seed).fit(*train, X_val=X_val, y_val=y_val).score(*test)
-            for seed in range(10)
-        )
-    return errors
+    problems = [problem for problem in CLASSIFICATION if problem != "mushroom1"]
+    return {problem: mean(trials(problem, 10, loss=loss)[0]) / 100 for problem in problems}
 
 
 def variants() -> Iterator[Row]:

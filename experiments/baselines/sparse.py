@@ -1,4 +1,4 @@
-"""The sparse operations in SciPy, GraphBLAS and MKL, each with SciPy in and sorted SciPy out."""
+"""The sparse operations in C, SciPy, GraphBLAS and MKL, each with SciPy in and sorted SciPy out."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,8 +7,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from experiments.baselines.compiled import function
 from experiments.data import Unavailable
 from experiments.peers import import_graphblas, import_mkl
+
+
+def sequential_transpose(a: Any) -> Any:
+    """In C, for float32 values and 32-bit indices."""
+    parts = np.empty_like(a.data), np.empty_like(a.indices), np.zeros(a.shape[1] + 2, np.int32)
+    function("sparse", "transpose")(*a.shape, a.indptr, a.indices, a.data, *reversed(parts))
+    return scipy.sparse.csr_array((*parts[:2], parts[2][:-1]), a.shape[::-1])
 
 
 class _SciPy:

@@ -22,18 +22,21 @@ def in_turn(
     contenders: Mapping[str, Callable[[], object]],
     rounds: int,
     turn_seconds: float = 0.2,
-    warm_ups: Mapping[str, Callable[[], object]] | None = None,
+    warm_ups: Mapping[str, Callable[[], object] | None] | None = None,
+    idle: bool = True,
 ) -> dict[str, Timing]:
     """Give each contender `rounds` turns, and time every call.
 
     A turn is a pause, an untimed warm-up, then calls until `turn_seconds` have passed. A contender
-    whose calls are long can name a shorter warm-up. Each call must return with its work finished.
+    whose calls are long can name a shorter warm-up, or None. Without `idle` there is no pause, for
+    contenders that leave no threads spinning. Each call must return with its work finished.
     """
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
-            time.sleep(_IDLE)
-            _repeat((warm_ups or {}).get(name, call), _WARM)
+            time.sleep(_IDLE * idle)
+            if warm_up := (warm_ups or {}).get(name, call):
+                _repeat(warm_up, _WARM)
             seconds[name] += _repeat(call, turn_seconds)
     return {name: Timing(times) for name, times in seconds.items()}
 

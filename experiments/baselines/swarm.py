@@ -1,19 +1,14 @@
 """Swarm fitness of a logistic network in sequential C, in NumPy and in PyTorch."""
 
-import ctypes
-import shutil
-import subprocess
-import tempfile
 import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from experiments.data import Unavailable
+from experiments.baselines.compiled import function
 from experiments.peers import import_torch
 
 Objective = Callable[[np.ndarray], np.ndarray]
@@ -21,21 +16,22 @@ Objective = Callable[[np.ndarray], np.ndarray]
 _CHUNKS = (32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 
 
+def problem(sizes: tuple[int, ...], rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Inputs, targets that depend on them, and the positions of 64 particles."""
+    random = np.random.default_rng(0)
+    X = random.random((rows, sizes[0]), np.float32)
+    Y = (X[:, :1] * X[:, 1:2] > X[:, 2:3] ** 2).astype(np.float32)
+    weights = sum((a + 1) * b for a, b in pairwise(sizes))
+    return X, Y, random.uniform(-1, 1, (64, weights))
+
+
 def sequential(sizes: tuple[int, ...], X: np.ndarray, Y: np.ndarray) -> Objective:
-    if not shutil.which("cc"):
-        raise Unavailable("install a C compiler")
-    with tempfile.TemporaryDirectory() as folder:
-        source, built = Path(__file__).with_name("sequential_fitness.c"), f"{folder}/fitness.so"
-        flags = ["-O3", "-march=native", "-shared", "-fPIC"]
-        subprocess.run(["cc", *flags, source, "-o", built, "-lm"], check=True)
-        library = ctypes.CDLL(built)
+    fitness = function("fitness", "fitness")
 
     def objective(positions: np.ndarray) -> np.ndarray:
         errors, single = np.empty(len(positions)), positions.astype(np.float32)
-        network = (np.array(sizes, np.intc).ctypes, len(sizes) - 1, max(sizes))
-        library.fitness(
-            *network, single.ctypes, *single.shape, X.ctypes, Y.ctypes, len(X), errors.ctypes
-        )
+        network = (np.array(sizes, np.int64), len(sizes) - 1, max(sizes))
+        fitness(*network, single, *single.shape, X, Y, len(X), errors)
         return errors
 
     return objective

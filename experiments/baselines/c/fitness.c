@@ -1,8 +1,8 @@
 /* The mean squared error of each particle's logistic network: one core, one sample at a time. */
 #include <math.h>
 
-void fitness(const int *sizes, int depth, int widest, const float *positions, int particles, int size,
-             const float *x, const float *y, int samples, double *errors)
+void fitness(const long *sizes, long depth, long widest, const float *positions, long particles,
+             long size, const float *x, const float *y, long samples, double *errors)
 {
     for (int p = 0; p < particles; p++) {
         double sum = 0;

@@ -1,5 +1,5 @@
-"""A sparse network in GraphBLAS, SciPy and dense NumPy. Each holds its weights in its own form,
-and takes a SciPy matrix to its categories. Biases are negative numbers.
+"""A sparse network in C, GraphBLAS, SciPy and dense NumPy. Each holds its weights in its own
+form, and takes a SciPy matrix to its categories. Biases are negative numbers.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,9 +8,38 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from experiments.sparse_baselines import GraphBLAS
+from experiments.baselines.compiled import function
+from experiments.baselines.sparse import GraphBLAS
 
 Network = Callable[[Any], np.ndarray]
+
+
+def sequential(weights: Sequence[Any], bias: float, cap: float) -> Network:
+    """Square float32 CSR layers with 32-bit indices, on one core. Rows go through in batches."""
+    layer, width = function("sparse", "layer"), weights[0].shape[0]
+    step = max(1, 2**24 // width)
+    rooms = [
+        (
+            np.empty(step + 1, np.int64),
+            np.empty(step * width, np.int32),
+            np.empty(step * width, "f"),
+        )
+        for _ in range(2)
+    ]
+
+    def categories(samples: Any) -> np.ndarray:
+        found = []
+        for first in range(0, samples.shape[0], step):
+            part = samples[first : first + step]
+            y = part.indptr.astype(np.int64), part.indices.astype(np.int32), part.data
+            for number, w in enumerate(weights):
+                z = rooms[number % 2]
+                layer(part.shape[0], width, *y, w.indptr, w.indices, w.data, bias, float(cap), *z)
+                y = z
+            found.append(first + np.flatnonzero(np.diff(y[0][: part.shape[0] + 1])))
+        return np.concatenate(found)
+
+    return categories
 
 
 def graphblas(weights: Sequence[Any], bias: float, cap: float) -> Network:

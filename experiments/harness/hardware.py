@@ -15,7 +15,6 @@ _PACKAGES = ("numpy", "scipy", "scikit-learn", "torch", "pyswarms", "pyopencl")
 
 
 def describe() -> dict[str, Any]:
-    installed = {package.name.lower(): package.version for package in metadata.distributions()}
     blas = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
     return {
         "processor": _processor(),
@@ -28,13 +27,26 @@ def describe() -> dict[str, Any]:
             }
             for pool in blas
         ],
-        "versions": {"python": platform.python_version(), "clnn": clnn.__version__}
-        | {name: installed[name] for name in _PACKAGES if name in installed},
+        "versions": versions(),
     }
 
 
+def versions() -> dict[str, str]:
+    installed = {package.name.lower(): package.version for package in metadata.distributions()}
+    own = {"python": platform.python_version(), "clnn": clnn.__version__}
+    return own | {name: installed[name] for name in _PACKAGES if name in installed}
+
+
+def machine() -> str:
+    return f"{_processor()}, {os.cpu_count()} cores"
+
+
 def _processor() -> str:
+    """With its family and model where it has them: a virtual machine's name often says neither."""
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return f"{names[0] if names else platform.processor()} ({platform.machine()})"
+    found = {key.strip(): value.strip() for key, _, value in (n.partition(":") for n in lines)}
+    name = found.get("model name") or platform.processor() or platform.machine()
+    if "cpu family" in found and "model" in found:
+        name += f" (family {found['cpu family']}, model {found['model']})"
+    return name

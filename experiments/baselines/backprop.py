@@ -1,0 +1,132 @@
+"""Gradient descent on a logistic network, in each of the ways that the papers compare.
+
+Each method takes a `Problem` and a number of epochs, and returns how far the weights have moved.
+"""
+
+import multiprocessing
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+import clnn
+from experiments.baselines.compiled import function
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All float32. `start` has each layer's (fan_in, fan_out) weights by row, then its biases."""
+
+    sizes: tuple[int, ...]
+    X: np.ndarray
+    Y: np.ndarray
+    start: np.ndarray
+    rate: float
+
+    @classmethod
+    def of(cls, X: np.ndarray, Y: np.ndarray, hidden: tuple[int, ...], rate: float) -> "Problem":
+        """With weights large enough for a gradient to reach the first of many layers."""
+        sizes, random = (X.shape[1], *hidden, Y.shape[1]), np.random.default_rng(0)
+        layers = [random.uniform(-4, 4, (a + 1) * b) / np.sqrt(a) for a, b in pairwise(sizes)]
+        X, Y, start = (np.ascontiguousarray(a, "f") for a in (X, Y, np.concatenate(layers)))
+        return cls(sizes, X, Y, start, rate)
+
+    @property
+    def network(self) -> tuple[np.ndarray, int]:
+        return np.array(self.sizes, np.int64), len(self.sizes) - 1
+
+    def layers(self, flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        ends = np.cumsum([(a + 1) * b for a, b in pairwise(self.sizes)])
+        parts = zip(np.split(flat, ends[:-1]), self.sizes[1:], strict=True)
+        return [(part[:-width].reshape(-1, width), part[-width:]) for part, width in parts]
+
+
+def online(problem: Problem, epochs: int) -> np.ndarray:
+    """Sequential C, with a step after each sample."""
+    weights, add = problem.start.copy(), function("backprop", "add_gradients")
+    for _ in range(epochs):
+        add(*problem.network, weights, weights, -problem.rate, problem.X, problem.Y, len(problem.X))
+    return weights - problem.start
+
+
+def batch(problem: Problem, epochs: int, threads: int = 1) -> np.ndarray:
+    """C, with a step after all samples. Threads add their gradients under a mutex."""
+    weights, samples = problem.start.copy(), (problem.X, problem.Y, len(problem.X))
+    train = function("backprop", "batch_epochs")
+    train(*problem.network, weights, *samples, problem.rate, epochs, threads)
+    return weights - problem.start
+
+
+_held: list[Problem] = []  # in a worker process
+
+
+def _hold(problem: Problem) -> None:
+    _held.append(problem)
+
+
+def _step_of(weights: np.ndarray, first: int, end: int) -> np.ndarray:
+    (problem,), step = _held, np.zeros_like(weights)
+    share = problem.X[first:end], problem.Y[first:end], end - first
+    add = function("backprop", "add_gradients")
+    add(*problem.network, weights, step, -problem.rate / len(problem.X), *share)
+    return step
+
+
+@contextmanager
+def map_reduce(problem: Problem, processes: int) -> Iterator[Callable[..., np.ndarray]]:
+    """Workers that hold the samples map weights to steps in C, and the parent adds those up."""
+    shares = list(pairwise(len(problem.X) * n // processes for n in range(processes + 1)))
+    with multiprocessing.get_context("spawn").Pool(processes, _hold, (problem,)) as pool:
+
+        def train(epochs: int) -> np.ndarray:
+            weights = problem.start
+            for _ in range(epochs):
+                weights = weights + sum(pool.starmap(_step_of, [(weights, *s) for s in shares]))
+            return weights - problem.start
+
+        yield train
+
+
+def by_products(problem: Problem, epochs: int, matmul: Any = np.matmul) -> np.ndarray:
+    """A step after all samples: NumPy on the host, around matrix products by `matmul`."""
+    flat = problem.start.copy()
+    layers = problem.layers(flat)
+    for _ in range(epochs):
+        outputs = [problem.X]
+        for weights, biases in layers:
+            sums = matmul(outputs[-1], weights)
+            sums += biases
+            outputs.append(expit(sums, out=sums))
+        delta = (outputs[-1] - problem.Y) * np.float32(problem.rate / len(problem.X))
+        for weights, biases in reversed(layers):
+            output = outputs.pop()
+            delta *= output * (1 - output)
+            step = matmul(outputs[-1].T, delta)
+            biases -= np.ones(len(delta), np.float32) @ delta  # far quicker than sum(axis=0)
+            delta = matmul(delta, weights.T) if len(outputs) > 1 else None
+            weights -= step
+    return flat - problem.start
+
+
+def on_device(problem: Problem, epochs: int, **options: Any) -> np.ndarray:
+    """The toolkit's whole fit, copies included. `options` name a device, variant or batch size."""
+    model = clnn.MLPRegressor(
+        hidden_layer_sizes=problem.sizes[1:-1],
+        activation="logistic",
+        output_activation="logistic",
+        solver="sgd",
+        momentum=0,
+        alpha=0,
+        shuffle=False,
+        learning_rate_init=problem.rate,
+        max_iter=epochs,
+        n_iter_no_change=np.inf,
+        initial_weights=problem.layers(problem.start),
+        **{"batch_size": len(problem.X)} | options,
+    ).fit(problem.X, problem.Y.squeeze(1) if problem.sizes[-1] == 1 else problem.Y)
+    layers = zip(model.coefs_, model.intercepts_, strict=True)
+    return np.concatenate([array.ravel() for layer in layers for array in layer]) - problem.start

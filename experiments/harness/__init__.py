@@ -1,0 +1,1 @@
+"""Check, time, record and draw: what the benchmarks and the papers' experiments share."""

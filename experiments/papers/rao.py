@@ -1,0 +1,158 @@
+"""Rao and Ramana, Accelerating Training of Deep Neural Networks on GPU using CUDA."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import clnn
+from clnn.ops import matmul
+from clnn.runtime.device import Device
+from clnn.runtime.queue import Queue
+from experiments.baselines import backprop, products, rbm
+from experiments.harness.agreement import require_same
+from experiments.harness.charts import Chart, Panel
+from experiments.harness.sweep import CORES, Contender, Measurement, Stage, Sweep, spread
+from experiments.harness.tables import Table
+from experiments.harness.views import BASELINE
+
+_NAIVE, _UNWAITED = "paper: naive kernel", "its launch alone, not waited for"
+_DEPTH = 6
+
+
+def by_size(stage: Stage, size: int) -> Iterator[Measurement]:
+    """The product of two square float64 matrices."""
+    a, b = np.random.default_rng(0).standard_normal((2, size, size))
+    contenders = [
+        Contender(BASELINE, partial(products.triple_loop, a, b)),
+        Contender("BLAS", partial(np.matmul, a, b), None, CORES),
+    ]
+    devices, library = [d for d in stage.devices if d.fp64], products.find_clblast()
+    for device in devices:
+        if library and not stage.quick:  # it takes a minute to compile
+            run = partial(products.clblast, library, device, a, b)
+            contenders.append(Contender("CLBlast", run, device))
+        for method, variant in ((_NAIVE, "naive"), ("clnn", "auto")):
+            run = partial(clnn.matmul, a, b, device=device, variant=variant)
+            contenders.append(Contender(method, run, device))
+    yield from stage.race(contenders, 1e-12, idle=True)
+    for device in devices:
+        values = spread(_launches(device, a, b)) | {"comparable": 0}
+        yield Measurement(_UNWAITED, device, device.compute_units, {**values})
+
+
+def _launches(device: Device, a: np.ndarray, b: np.ndarray) -> list[float]:
+    """What a clock shows if it is read as soon as the naive kernel has been queued."""
+    n, seconds = len(a), []
+    with Queue(device) as queue:
+        shape = matmul.Shape(n, n, n, a.dtype)
+        plan, program = queue.fitted(lambda limits: matmul.plan(limits, shape, "naive"))
+        operands = matmul.strided(queue, a, "a") | matmul.strided(queue, b, "b")
+        c = queue.empty(n * n, a.dtype)
+        call = queue.bind(program["matmul"], plan.group_size, **operands, c=c, m=n, n=n, depth=n)
+        for _ in range(3 if n > 256 else 15):
+            began = time.perf_counter()
+            queue.launch(call, plan.groups)
+            seconds.append(time.perf_counter() - began)
+            queue.wait()
+        answers = {BASELINE: products.triple_loop(a, b).ravel(), _UNWAITED: queue.read(c)}
+    require_same(answers, 1e-12)
+    return seconds
+
+
+def _patterns(bits: int) -> np.ndarray:
+    """As many as bits. The paper gives no number, but its times grow with the cube of the bits."""
+    return np.random.default_rng(0).integers(2, size=(bits, bits)).astype(np.float32)
+
+
+def _race(stage: Stage, runs: list[Any], tolerance: float) -> list[Measurement]:
+    """Rounding grows over thousands of epochs, so the answers are compared after three."""
+    sequential, by_products, tuned = runs
+    contenders = [Contender(BASELINE, sequential)]
+    for device in stage.devices:
+        naive = partial(clnn.matmul, device=device, variant="naive")
+        contenders.append(Contender(_NAIVE, partial(by_products, matmul=naive), device))
+        contenders.append(Contender("clnn", partial(tuned, device=device), device))
+    return stage.race(contenders, tolerance, epochs=3)
+
+
+def odd_or_even(stage: Stage, bits: int, epochs: int) -> list[Measurement]:
+    """Batch backprop on whether a binary number is odd, with six hidden layers as wide as it."""
+    X = _patterns(bits)
+    problem = backprop.Problem.of(X, X[:, -1:], (bits,) * _DEPTH, rate=0.5)
+    methods = (backprop.batch, backprop.by_products, backprop.on_device)
+    return _race(stage, [partial(m, problem, epochs=epochs) for m in methods], tolerance=1e-2)
+
+
+def stack(stage: Stage, bits: int, epochs: int) -> list[Measurement]:
+    """A stack of six machines as wide as the patterns that it stores."""
+    problem = rbm.Stack.of(_patterns(bits), _DEPTH, stage.devices[0])
+    methods = (rbm.sequential, rbm.by_products, rbm.on_device)
+    # Rounding may turn a draw. Unrelated draws would differ by more than 1.
+    return _race(stage, [partial(m, problem, epochs=epochs) for m in methods], tolerance=0.1)
+
+
+def _published(xs: Any, **columns: tuple[float, ...]) -> dict[str, dict[Any, float]]:
+    return {
+        f"Paper's {name}": {(x,): value for x, value in zip(xs, values, strict=True)}
+        for name, values in columns.items()
+    }
+
+
+def _training(name: str, measure: Any, subject: str, table: int, **columns: Any) -> Sweep:
+    bits, title = range(10, 101, 10), "Rao and Ramana, {}: " + subject
+    published = {f"{h}, 30000 epochs": v for h, v in _published(bits, **columns).items()}
+    panels = [Panel("bits", "seconds", log="y"), Panel("bits", "speedup", log="y")]
+    return Sweep(
+        name,
+        measure,
+        quick=[{"bits": (10, 30), "epochs": (3,)}],
+        default=[{"bits": bits, "epochs": (100,)}],
+        full=[{"bits": bits, "epochs": (30000,)}],
+        outputs=[
+            Table(f"rao-table-{table}", title.format(f"Table {table}"), {}, published, ["bits"]),
+            Chart(f"rao-{table + 4}", title.format(f"Fig. {table + 4}"), panels),
+        ],
+    )
+
+
+_SIZES = [2**power for power in range(2, 11)]
+_PRODUCTS = "the product of square float64 matrices"
+
+# fmt: off
+SWEEPS = [
+    Sweep(
+        "rao-products",
+        by_size,
+        quick=[{"size": (4, 64)}],
+        default=[{"size": _SIZES}],
+        full=[{"size": _SIZES}],
+        outputs=[
+            Table(
+                "rao-table-1",
+                f"Rao and Ramana, Table 1: {_PRODUCTS}",
+                published=_published(
+                    _SIZES,
+                    loop=(1e-6, 11e-6, 71e-6, 560e-6, 2971e-6, 0.018, 0.124, 0.995, 10.9),
+                    kernel=(13e-6, 13e-6, 13e-6, 14e-6, 3e-6, 5e-6, 4e-6, 8e-6, 10e-6),
+                ),
+                published_by=["size"],
+            ),
+            Chart("rao-4", f"Rao and Ramana, Fig. 4: {_PRODUCTS}", [Panel("size", "seconds")]),
+            Chart("rao-5", f"Rao and Ramana, Fig. 5: {_PRODUCTS}", [Panel("size", "speedup")]),
+        ],
+    ),
+    _training(
+        "rao-backprop", odd_or_even, "odd or even, by six hidden layers", 2,
+        CPU=(0.872, 6.48, 20.4, 50.5, 93.1, 161, 256, 392, 545, 759),
+        GPU=(1.26, 1.60, 2.48, 0.103, 0.103, 0.103, 0.103, 0.103, 0.103, 0.102),
+    ),
+    _training(
+        "rao-stack", stack, "a stack of six Boltzmann machines", 3,
+        CPU=(1.39, 11.1, 34.9, 85.5, 160, 276, 440, 672, 935, 1303),
+        GPU=(2.16, 2.73, 4.27, 0.172, 0.172, 0.172, 0.172, 0.172, 0.172, 0.172),
+    ),
+]
+# fmt: on

@@ -1,0 +1,47 @@
+"""Virginia Tech's slides, Parallel CSR Transpose."""
+
+from functools import partial
+
+from clnn import sparse
+from experiments import matrices
+from experiments.baselines.sparse import sequential_transpose
+from experiments.harness.charts import Chart, Panel
+from experiments.harness.sweep import Contender, Measurement, Stage, Sweep
+from experiments.harness.views import BASELINE
+
+_KINDS = {
+    "scattered": matrices.scattered,
+    "banded": matrices.banded,
+    "power-law rows": matrices.power_law_rows,
+}
+_METHODS = {"slides: random write": "scatter", "slides: random read": "gather", "clnn": "auto"}
+
+
+def transposes(stage: Stage, kind: str, size: int) -> list[Measurement]:
+    """The transpose of a square matrix with 16 entries a row, by threads."""
+    matrix = _KINDS[kind](size, min(16, size))
+    contenders = [Contender(BASELINE, partial(sequential_transpose, matrix))]
+    contenders += [
+        Contender(method, partial(sparse.transpose, matrix, device=device, variant=variant), device)
+        for method, variant in _METHODS.items()
+        for device in stage.by_threads()
+    ]
+    return stage.race(contenders, 0)
+
+
+SWEEPS = [
+    Sweep(
+        "transpose",
+        transposes,
+        quick=[{"kind": list(_KINDS), "size": (100, 5000)}],
+        default=[{"kind": list(_KINDS), "size": (10_000, 100_000, 300_000, 1_000_000)}],
+        full=[{"kind": list(_KINDS), "size": [m * 10**p for p in range(3, 7) for m in (1, 2, 5)]}],
+        outputs=[
+            Chart(
+                "transpose",
+                "Parallel CSR Transpose: random write against random read, 16 entries a row",
+                [Panel("size", y, {"kind": k}, k) for y in ("seconds", "speedup") for k in _KINDS],
+            )
+        ],
+    )
+]
