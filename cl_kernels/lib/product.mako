@@ -18,8 +18,12 @@ ${sparse.declare(family)}
 ${sparse.number(dtype)}
 
 % if clips:
-INLINE element clipped(const element x, const element cap) { return x < 0 ? 0 : x > cap ? cap : x; }
-#define FINISHED(sum, line, index) clipped((sum) + bias[bias_along ? (index) : (line)], *cap)
+// A sum further from zero than `reach` becomes NaN, so that the clip does not hide it.
+INLINE element clipped(const element x, const element cap, const element reach)
+{
+    return x < -reach || x > reach ? NAN : x < 0 ? 0 : x > cap ? cap : x;
+}
+#define FINISHED(sum, line, index) clipped((sum) + bias[bias_along ? (index) : (line)], cap[0], cap[1])
 % else:
 #define FINISHED(sum, line, index) (sum)
 % endif

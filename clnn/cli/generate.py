@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--count", type=shared.count, help="take only the first images")
     add("--seed", type=shared.seed, default=0, help="of the permutations (default: 0)")
     add("--no-truth", action="store_true", help="leave out the categories, which take the longest")
-    add("--force", action="store_true", help="replace the files that are there")
+    add("--force", action="store_true", help="replace the network that is there, of any depth")
     shared.add_device(parser)
 
 
@@ -45,9 +45,13 @@ def run(options: argparse.Namespace) -> int:
     device = None if options.no_truth else get_device(options.device)
     layers = radix_net.RadixNet(neurons, depth, options.seed)
     layout.layer(0).parent.mkdir(parents=True, exist_ok=True)
-    # Categories that are there, for any depth, belong to the files that are about to go.
-    for stale in layout.folder.glob(f"neuron{neurons}-l*-categories.tsv*") if options.force else ():
-        stale.unlink()
+    if options.force:  # deeper layers, and categories of any depth, belong to what is about to go
+        kept = {layout.layer(number) for number in range(depth)}
+        layer_files = layout.layer(0).parent.glob(f"n{neurons}-l*.tsv*")
+        truths = layout.folder.glob(f"neuron{neurons}-l*-categories.tsv*")
+        for stale in sorted({*layer_files, *truths} - kept):
+            stale.unlink()
+            print(f"Removed {stale}")
     for number in tqdm(range(depth), "Layers", unit="layer", file=sys.stderr):
         write_rows(layout.layer(number), [layers[number]])
     write_rows(layout.inputs, radix_net.inputs(images, neurons))

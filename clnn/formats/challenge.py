@@ -63,6 +63,10 @@ def read_inputs(path: FilePath, neurons: int) -> Any:
         raise InputError(f"{path} has no entries.")
     if inputs.shape[1] != neurons:
         raise InputError(f"{path} has {inputs.shape[1]} columns, for layers of {neurons} neurons.")
+    if not np.isfinite([inputs.data.min(), inputs.data.max()]).all():
+        entry = np.argmin(np.isfinite(inputs.data))
+        row, column = np.searchsorted(inputs.indptr, entry, "right"), inputs.indices[entry] + 1
+        raise InputError(f"{path}: row {row}, column {column} is NaN, or infinite in float32.")
     return inputs
 
 
@@ -74,7 +78,7 @@ def read_truth(path: FilePath) -> np.ndarray:
         if 1 not in vector.shape:
             raise InputError(f"{path} has shape {vector.shape}; categories are one column.")
         return np.unique((vector.row + vector.col)[vector.data != 0]).astype(np.int64)
-    numbers = lines.parse({"category": np.int64})["category"]
+    numbers = triplets.unquoted(lines).parse({"category": np.int64})["category"]
     if (numbers < 1).any():
         raise lines.error(int(np.argmax(numbers < 1)), "categories count from 1")
     return np.unique(numbers) - 1

@@ -10,13 +10,22 @@ from clnn.errors import InputError
 from clnn.formats import matrix_market
 from clnn.formats.entries import Lines
 
+# Two numbers in three cells between tabs would pass for an entry without a value.
+_THREE_CELLS = re.compile(
+    rb"(?m)^ *(?:\t *\d+ *\t *[-+.\d]\S*|\d+ *\t *\t *[-+.\d]\S*|\d+ *\t *\d+ *\t) *$"
+)
 _QUOTED = re.compile(rb'"([^"\s,;]+)"')
+
+
+def unquoted(lines: Lines) -> Lines:
+    if b'"' not in lines.content:
+        return lines
+    return Lines(lines.path, _QUOTED.sub(rb"\1", lines.content), lines.first)
 
 
 def read(lines: Lines, shape: tuple[int, int] | None, at_top: bool = True) -> Any:
     """Tabs, blanks, commas or semicolons separate. Without values, each entry is 1."""
-    if b'"' in lines.content:
-        lines = Lines(lines.path, _QUOTED.sub(rb"\1", lines.content), lines.first)
+    lines = unquoted(lines)
     number, words = next(lines.numbered(), (0, []))
     cells = re.split("[ ;,]", " ".join(words))
     if words and at_top and not any(cell.lstrip("+-.'")[:1].isdigit() for cell in cells):  # names
@@ -26,6 +35,9 @@ def read(lines: Lines, shape: tuple[int, int] | None, at_top: bool = True) -> An
         _refuse_empty_cells(lines, mark)
         lines = Lines(lines.path, lines.content.replace(mark, b" "), lines.first)
         _, words = next(lines.numbered(), (0, []))
+    if len(words) == 2 and (found := _THREE_CELLS.search(lines.content)):
+        number = lines.first + lines.content.count(b"\n", 0, found.start())
+        raise InputError(f"{lines.path}, line {number}: a field is empty.")
     if not words and shape is None:
         raise InputError(f"{lines.path} has no entries, so its shape must be given.")
     fields: dict[str, Any] = {"row": np.int64, "column": np.int64}

@@ -84,7 +84,8 @@ class Inference:
                 ) from None
             raise InputError(
                 f"The sums of layer {error.number} (counting from 0) overflow {self.stack.dtype}. "
-                'Set a cap, scale the samples down, or use dtype="float64".'
+                + ("Scale" if np.isfinite(self.cap) else "Set a cap, scale")
+                + ' the samples down, or use dtype="float64".'
             ) from None
 
     def _wants_tiles(self, entries: int, shape: tuple[int, int], layer: int) -> bool:
@@ -96,9 +97,10 @@ class Inference:
 
     def _sparse_batches(self, samples: Any) -> Iterator[Tiles | SparseRows]:
         # A row is taken to fill a few layers' worth of places; a batch that fills more is halved.
-        step = even_step(
-            samples.shape[0], self._most_bytes // (16 * min(max(self._widths), 4096) + 16)
-        )
+        row_bytes = 16 * min(max(self._widths), 4096) + 16
+        if isinstance(samples, np.ndarray):  # it is converted whole, and may have no zeros
+            row_bytes = max(row_bytes, 32 * samples.shape[1])
+        step = even_step(samples.shape[0], self._most_bytes // row_bytes)
         for first in range(0, samples.shape[0], step):
             part = _rows(samples, first, first + step)
             if isinstance(part, np.ndarray):
@@ -141,7 +143,9 @@ class Inference:
         if self.stack.rising[number]:
             state = host.send(queue, with_constant(host.fetch(queue, state, True), 1), "Y")
             weights = with_row(weights, np.maximum(bias, 0))
-        clip = product.Clip(queue.upload(np.minimum(bias, 0)), self.cap)
+        clip = product.Clip(
+            queue.upload(np.minimum(bias, 0)), self.cap, float(np.finfo(bias.dtype).max)
+        )
         most = self._most_bytes // (4 + bias.itemsize) if state.shape[0] > 1 else None
         return product.multiply(queue, state, host.send(queue, weights, "W"), clip=clip, most=most)
 

@@ -1,7 +1,8 @@
 """The layers of a sparse network: checked, packed, and kept in memory as far as they fit."""
 
 import os
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ class _Span(NamedTuple):
     first: int
     end: int
     block: Block | None
+    checksums: list[int]  # of each layer that is to be read again
 
 
 class Stack:
@@ -62,7 +64,8 @@ class Stack:
             again = on_demand or all(_is_path(self._sources[n]) for n in numbers)
             memory -= block.nbytes
             kept = None if again and memory < 0 else block
-            self._spans += [_Span(block.first, block.end, kept)] * len(numbers)
+            checksums = [] if kept else [_checksum(block, n) for n in numbers]
+            self._spans += [_Span(block.first, block.end, kept, checksums)] * len(numbers)
         self.final_from = max((n + 1 for n, up in enumerate(self.rising) if up), default=0)
         self.streams = any(span.block is None for span in self._spans)
         if not self.streams:
@@ -111,21 +114,28 @@ class Stack:
 
     def block(self, number: int) -> Block:
         """The block that has this layer."""
-        first, end, block = self._spans[number]
+        first, end, block, checksums = self._spans[number]
         for ready in (block, self._last):
             if ready and ready.first == first:
                 return ready
-        layers = [self._read(n) for n in range(first, end)]
-        for n, (matrix, *_) in enumerate(layers, first):
-            if (*matrix.shape, matrix.nnz) != (*self.widths[n : n + 2], self.entries[n]):
+        block = Block(first, [self._read(n) for n in range(first, end)])
+        for n, (shape, checksum) in enumerate(zip(block.shapes, checksums, strict=True), first):
+            if (*shape, _checksum(block, n)) != (*self.widths[n : n + 2], checksum):
                 raise InputError(f"{self._name(n)} has changed since the network was made.")
-        self._last = block = Block(first, layers)
+        self._last = block
         return block
 
     def layer(self, number: int) -> Layer:
         """One layer, whose values and bias are views of the block's."""
         arrays, bias = self.block(number).parts(number)
         return Layer(scipy.sparse.csc_array(arrays, tuple(self.widths[number : number + 2])), bias)
+
+
+def _checksum(block: Block, number: int) -> int:
+    checksum = 0
+    for array in block.parts(number)[0]:
+        checksum = zlib.crc32(array.data, checksum)
+    return checksum
 
 
 def canonical(matrix: Any, dtype: np.dtype, name: str) -> Any:
@@ -145,7 +155,12 @@ def canonical(matrix: Any, dtype: np.dtype, name: str) -> Any:
         matrix.sum_duplicates()
     matrix.eliminate_zeros()
     if not np.isfinite(matrix.data).all():
-        raise InputError(f"{name} has a weight that is NaN, or infinite in {dtype}.")
+        entry = np.argmin(np.isfinite(matrix.data))
+        row, column = matrix.indices[entry] + 1, np.searchsorted(matrix.indptr, entry, "right")
+        raise InputError(
+            f"{name} has a weight that is NaN, or infinite in {dtype}, in row {row} and column "
+            f"{column} (counting from 1)."
+        )
     if matrix.nnz > MOST:
         raise InputError(f"{name} has {matrix.nnz:,} weights; the limit is 2**31 - 1.")
     return matrix
@@ -169,7 +184,11 @@ def _copied(bias: Any) -> Any:
 def _listed(items: Any, name: str, each: str = "number or vector") -> Any:
     """A list, unless the items come from a sequence of the caller's own kind."""
     one = _is_path(items) or scipy.sparse.issparse(items) or not np.iterable(items)
-    if one or (name == "weights" and getattr(items, "ndim", 3) != 3):
+    if (
+        one
+        or isinstance(items, Mapping | set)
+        or (name == "weights" and getattr(items, "ndim", 3) != 3)
+    ):
         raise InputError(f"{name} must be a list with a {each} for each layer, even for one layer.")
     own_kind = isinstance(items, Sequence) and not isinstance(items, list | tuple)
     return items if own_kind else list(items)

@@ -83,6 +83,20 @@ def test_generate_replaces_nothing_unasked(layout, capsys):
     assert run(layout, capsys)[1]["match"] is None  # the old truth went with the old inputs
 
 
+def test_a_shallower_network_leaves_nothing_of_the_old(layout, capsys):
+    size = ["--neurons", "1024", "--layers", "2", "--count", "5"]
+    assert main(["generate", str(layout.folder), *size, "--force"]) == 0
+    assert f"Removed {layout.truth}" in capsys.readouterr().out
+    assert "Layer 3 of 8 is missing" in run(layout, capsys)[2]
+
+
+def test_quoted_categories_and_an_input_that_is_no_number(layout, capsys):
+    layout.truth.write_text("".join(f'"{n}"\n' for n in layout.truth.read_text().split()))
+    assert run(layout, capsys)[1]["match"] is True
+    layout.inputs.write_text("1 1 1\n3 7 nan\n")
+    assert f"{layout.inputs}: row 3, column 7 is NaN" in run(layout, capsys)[2]
+
+
 def test_the_report(layout, capsys):
     for path in (layout.inputs, layout.truth, layout.layer(3)):
         path.with_suffix(".tsv.gz").write_bytes(gzip.compress(path.read_bytes()))

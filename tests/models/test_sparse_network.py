@@ -196,7 +196,7 @@ def test_layers_stream_from_files(tmp_path, variant, small_batches):
         write_matrix(path, matrix)
     network = SparseNetwork(paths, -1, variant=variant, widths=20, memory=0)
     assert_forward(network, weights, [-1] * 20, samples)
-    write_matrix(paths[3], sp.csr_array(np.ones((20, 20))))
+    write_matrix(paths[3], 2 * weights[3])
     with pytest.raises(ValueError, match=r"3\.tsv\.gz has changed"):
         network.forward(samples)
 
@@ -273,6 +273,21 @@ def test_bad_samples_are_named(device, variant):
     ]:
         with pytest.raises(ValueError, match=message):
             network.categories(samples)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_the_clip_hides_no_overflow(device, variant, sign):
+    network = SparseNetwork([sign * 1e30 * np.eye(2)], [0], cap=32, device=device, variant=variant)
+    with pytest.raises(ValueError, match=r"overflow float32\. Scale"):
+        network.forward([[1e30, 1]])
+
+
+def test_a_dict_is_no_list_and_a_bad_weight_has_a_place():
+    with pytest.raises(ValueError, match="biases must be a list"):
+        SparseNetwork([np.eye(2)], {0: 5})
+    with pytest.raises(ValueError, match="row 1 and column 2"):
+        SparseNetwork([[[1, np.nan], [1, 1]]], 0)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

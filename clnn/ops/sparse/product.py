@@ -22,6 +22,7 @@ class Clip(NamedTuple):
 
     bias: Buffer
     cap: float
+    reach: float = np.inf  # sums further from zero become NaN
 
 
 class Overfull(Exception):
@@ -58,7 +59,7 @@ def multiply(
     finishing: dict[str, Any] = {
         "bias": clip and clip.bias,
         "bias_along": by_rows,
-        "cap": clip and queue.upload(np.array([clip.cap], dtype)),
+        "cap": clip and queue.upload(np.array([clip.cap, clip.reach], dtype)),
     }
     kept = passes.numeric(product.arguments("c_") | finishing)
     return product_steps.without_zeros(queue, product, kept)
