@@ -1,0 +1,64 @@
+"""Every experiment runs with --quick, and gives sound rows and figures."""
+
+import re
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+import clnn
+from experiments.__main__ import main
+from experiments.harness import results
+from experiments.harness.charts import Chart
+from experiments.harness.views import BASELINE
+from experiments.papers import SWEEPS
+from tests.helpers import ROOT, needs
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_quick(name, tmp_path, request):
+    if name == "kharbanda-proben1":
+        request.getfixturevalue("data_folder")
+    needs("float64" if name == "rao-products" else "float32")
+    device, sweep = clnn.get_device(), SWEEPS[name]
+    assert main([name, "--quick", "--out", str(tmp_path), "--device", str(device.index)]) == 0
+
+    rows = results.load(tmp_path, name)
+    assert set(zip(rows.device, rows.driver, strict=True)) == {
+        ("host", ""),
+        (device.name, device.driver),
+    }
+    assert rows.threads.between(1, 10**4).all() and rows.versions.str.contains("pyopencl").all()
+    points = rows.groupby(sweep.axes).method.agg(set)
+    assert len(points) == len(sweep.points("quick", {}))
+    for methods in points:
+        assert {BASELINE, "clnn"} < methods
+        assert any(method.startswith(("paper", "slides")) for method in methods)
+    if "seconds" in rows:
+        assert ((rows.low > 0) & (rows.low <= rows.seconds) & (rows.seconds <= rows.high)).all()
+
+    for output in sweep.outputs:
+        if not isinstance(output, Chart):
+            text = (tmp_path / f"{output.name}.md").read_text()
+            assert text.count("\n| ") == 2 + len(points) and device.name in text
+            assert "nan" not in text
+            continue
+        assert np.ptp(imread(tmp_path / f"{output.name}.png")[..., 0]) > 0.9
+        figure = output.figure(rows, sweep.axes)
+        assert device.name in figure.get_supxlabel()
+        for plot in figure.axes:
+            assert plot.get_xlabel() and "(" in plot.get_ylabel() and len(plot.lines) >= 3
+            assert all(np.isfinite(line.get_xydata()).all() for line in plot.lines)
+
+
+def test_the_gallery_shows_all_and_redraws_from_its_results(tmp_path):
+    (tmp_path / "results").symlink_to(ROOT / "plots/results")
+    assert main(["--draw", "--out", str(tmp_path)]) == 0
+    drawn = {path.name for path in tmp_path.iterdir() if path.is_file()}
+    assert len(drawn) == sum(len(sweep.outputs) for sweep in SWEEPS.values())
+    linked = re.findall(r"\]\(([\w-]+\.(?:png|md))\)", (ROOT / "plots/README.md").read_text())
+    assert set(linked) == drawn
+    for name in drawn:
+        assert (ROOT / "plots" / name).exists()
+        if name.endswith(".md"):
+            assert (tmp_path / name).read_text() == (ROOT / "plots" / name).read_text()
