@@ -38,22 +38,24 @@ class BaseRBM(BaseBoltzmann):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train from fresh weights for `n_iter` epochs, or until `target_error`."""
-        return self._fit(X, True, self.n_iter)
+        if self._fit(X, True, self.n_iter).interrupted:
+            warnings.warn("Training interrupted by user.", stacklevel=2)
+        return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Train for one more epoch on `X`, in batches of `batch_size`."""
-        return self._fit(X, not self.__sklearn_is_fitted__(), 1)
+        if self._fit(X, not self.__sklearn_is_fitted__(), 1).interrupted:
+            raise KeyboardInterrupt  # it is meant for the caller's loop
+        return self
 
-    def _fit(self, X: Any, first: bool, epochs: int) -> Self:
+    def _fit(self, X: Any, first: bool, epochs: int) -> Standing:
         with self._fitting():
             device = self._device()
             X, dtype = self._inputs(X, first, getattr(self, "scaling", None))
             start = self._fresh(device, X.shape[1]) if first else self._resumed(device, X.shape[1])
             (standing,) = contrastive.train(device, X, [self._lesson(start, epochs)])
             self._adopt(standing, np.result_type(dtype, self._dtype))
-        if standing.interrupted:
-            warnings.warn("Training interrupted by user.", stacklevel=3)
-        return self
+        return standing
 
     def _require_room(self, device: Device, inputs: int) -> None:
         units, itemsize = int(self.n_components), self._dtype.itemsize
@@ -88,7 +90,7 @@ class BaseRBM(BaseBoltzmann):
             np.resize(chain, (self.batch_size, shape[0])),  # batch_size may have changed
             self._new_seed() if self._seed is None else self._seed,
             self._draws,
-            self._velocity,
+            self._velocity if self._velocity and self._velocity[0].shape == shape else None,
             tuple(getattr(self, "error_curve_", ())),
         )
 
@@ -129,6 +131,9 @@ class BaseRBM(BaseBoltzmann):
         ):
             shapes = ", ".join(f"{n} {a.shape}" for n, a in zip(WEIGHTS, weights, strict=True))
             raise InputError(f"These shapes do not make a machine: {shapes}.")
+        for name, array in zip(WEIGHTS, weights, strict=True):
+            if not np.isfinite(array).all():
+                raise InputError(f"{name} has a value that is NaN or infinite.")
         return [Machine(weights, self._gaussian)]
 
     @property
@@ -192,7 +197,7 @@ class BernoulliRBM(BaseRBM):
     Attributes
     ----------
     error_curve_ : after each epoch, the mean squared difference between rows and what `reconstruct`
-        makes of them, on up to 1024 evenly spaced rows.
+        makes of them, on up to 1024 rows from all parts of X.
     n_iter_ : the epochs that the last call ran.
     """
 
@@ -226,7 +231,7 @@ class GaussianRBM(BaseRBM):
 
     Parameters
     ----------
-    learning_rate : ``"auto"`` is 1.5 / `n_components`, and at most 0.05.
+    learning_rate : ``"auto"`` is 1.5 / `n_components`, at most 0.05, times 1 − `momentum`.
     shuffle : True by default.
     scaling : ``"standard"`` gives each feature a mean of 0 and a variance of 1, as measured in the
         first fit. Weights and errors are then in those units, while `gibbs` and `reconstruct`
@@ -243,8 +248,8 @@ class GaussianRBM(BaseRBM):
 
     @property
     def _rate(self) -> float:
-        # With half of the hidden units on, updates overshoot and grow beyond 8 / n_components.
-        auto = min(0.05, 1.5 / self.n_components)
+        # Each hidden unit adds to the same correction, so many of them overshoot together.
+        auto = min(0.05, 1.5 / self.n_components) * (1 - self.momentum)
         return auto if self.learning_rate == "auto" else super()._rate
 
     def __init__(

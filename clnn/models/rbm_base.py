@@ -26,6 +26,7 @@ from clnn.runtime.selection import get_device
 
 COUNT = Interval(Integral, 1, None, closed="left")
 
+_ROUNDING = 1e-6  # a scaler's results may be this far outside its range
 _CACHED = 2**16  # elements that stay in cache from finding their least to finding their greatest
 
 
@@ -117,7 +118,7 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             least, greatest = _extremes(X)
             if not np.isfinite([least, greatest]).all():
                 validation.finite(X, None, self._dtype)
-        if not self._gaussian and (least < 0 or greatest > 1):
+        if not self._gaussian and (least < -_ROUNDING or greatest > 1 + _ROUNDING):
             warnings.warn(
                 f"Bernoulli units take values in 0..1, and X ranges over {least!s}..{greatest!s}. "
                 "Scale it, or use Gaussian units.",

@@ -99,7 +99,8 @@ class RBMStack(BaseBoltzmann):
                 rbm._adopt(standing, np.result_type(dtype, self._dtype))
             self.rbms_ = rbms
         if stopped := [n for n, standing in enumerate(standings, 1) if standing.interrupted]:
-            warnings.warn(f"Training interrupted by user, in layer {stopped[0]}.", stacklevel=2)
+            where = f"in layer {stopped[0]}. Any layers above it are untrained"
+            warnings.warn(f"Training interrupted by user, {where}.", stacklevel=2)
         return self
 
     def _layers(self, sizes: list[int], rows: int) -> list[BaseRBM]:

@@ -16,7 +16,7 @@ from clnn.runtime.queue import SLICE_SECONDS, Queue
 
 _LAUNCH_FLOPS = 1_500_000  # what a thread computes in the time it takes to wake it
 _THREAD_CHUNKS = 2  # of rows that a thread takes through the steps together
-_GPU_BATCH_BYTES = 64 * 2**20
+_BATCH_BYTES = 64 * 2**20  # of a pass that is free to choose its batches
 
 # Queues a whole pass, given the arguments that change from one to the next.
 Launcher = Callable[..., None]
@@ -39,6 +39,10 @@ class Job:
     steps: Steps
     total: int
     batch: int | None = None
+
+    def most_rows(self, device: Device) -> int:
+        row_bytes = 3 * (self.inputs + self.units) * self.dtype.itemsize
+        return min(_BATCH_BYTES, device.max_buffer) // row_bytes
 
     def flops(self, rows: int) -> int:
         """The dense products of one batch, which reads every weight however few its rows."""
@@ -104,12 +108,12 @@ class CpuPlan:
 
 def plan_cpu(device: Device, job: Job) -> CpuPlan:
     tile, side = tiles.cpu_tile(device, job.dtype), block_side(device, job.dtype)
-    whole = Stretch(0, len(job.steps))
     if job.batch is None:  # rows do not depend on each other, so each thread takes its own
         chunks = ceil_div(job.total, side)
-        threads = _threads(device, job.flops(job.total), chunks)
-        batch = side * threads * min(_THREAD_CHUNKS, ceil_div(chunks, threads))
-        return CpuPlan(job, tile, side, batch, (whole._replace(row_parts=threads),))
+        room = max(1, job.most_rows(device) // side)
+        threads = _threads(device, job.flops(job.total), min(chunks, room))
+        batch = side * threads * min(_THREAD_CHUNKS, ceil_div(chunks, threads), room // threads)
+        return CpuPlan(job, tile, side, batch, _straight_through(device, job, batch, threads))
 
     # Threads wait for each other, by ending a launch, wherever the steps change sides.
     def is_visible(step: Step) -> bool:
@@ -118,7 +122,7 @@ def plan_cpu(device: Device, job: Job) -> CpuPlan:
     sides = [(visible, len(list(steps))) for visible, steps in groupby(job.steps, is_visible)]
     threads = _threads(device, job.flops(job.batch) // (2 * len(sides)), device.compute_units)
     if threads == 1:
-        return CpuPlan(job, tile, side, job.batch, (whole,))
+        return CpuPlan(job, tile, side, job.batch, _straight_through(device, job, job.batch, 1))
     across, panels = ceil_div(job.inputs, side), ceil_div(job.units, side)
     stretches, first = [], 0
     for visible, count in sides:
@@ -132,6 +136,14 @@ def plan_cpu(device: Device, job: Job) -> CpuPlan:
         stretches[-1] = last._replace(end_step=first - 1)
         stretches.append(Stretch(first - 1, first, last.unit_parts, parts))
     return CpuPlan(job, tile, side, job.batch, tuple(stretches))
+
+
+def _straight_through(device: Device, job: Job, batch: int, threads: int) -> tuple[Stretch, ...]:
+    """All steps in one launch, unless they are so many that Ctrl-C would have to wait."""
+    seconds = tiles.rough_seconds(device, job.flops(batch)) * device.compute_units / threads
+    count = len(job.steps)
+    most = max(16, int(count * SLICE_SECONDS / seconds))
+    return tuple(Stretch(n, min(n + most, count), 1, threads) for n in range(0, count, most))
 
 
 def _threads(device: Device, flops: int, most: int) -> int:
@@ -189,9 +201,7 @@ class GpuPlan:
 
 
 def plan_gpu(device: Device, job: Job) -> GpuPlan:
-    row_bytes = 3 * (job.inputs + job.units) * job.dtype.itemsize
-    most = min(_GPU_BATCH_BYTES, device.max_buffer) // row_bytes
-    batch = job.batch or tiles.even_step(job.total, most)
+    batch = job.batch or tiles.even_step(job.total, job.most_rows(device))
     # The tile follows the layers alone, so that a new number of rows builds nothing.
     return GpuPlan(job, tiles.gpu_tile(device, job.dtype, job.units, job.inputs, 4), batch)
 

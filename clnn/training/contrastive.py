@@ -11,7 +11,6 @@ import numpy as np
 from clnn.errors import DivergenceError
 from clnn.ops import rbm_steps
 from clnn.ops.rbm import DeviceMachine, Machine, Pass, Rows, Rule, Weights, next_layer
-from clnn.ops.tiles import ceil_div
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
@@ -19,7 +18,7 @@ from clnn.training.epochs import SHORT_EPOCH
 
 ERROR_ROWS = 1024  # the most that the reconstruction error is measured on
 _ROUND_EPOCHS = 64  # the most that are queued between two waits
-_RUNAWAY = 1000  # times the first error: Gaussian units that get this far only go further
+_RUNAWAY = 100  # times the error of answering zeros: Gaussian units this far off only go further
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,8 @@ def train(device: Device, x: Any, lessons: Sequence[Lesson]) -> list[Standing]:
             for number, lesson in enumerate(lessons):
                 if run:
                     rows, run = next_layer(run.machine, rows), None
-                run = _Run(queue, rows, lesson, x.dtype)
+                limit = _runaway_error(x) if lesson.start.machine.gaussian else math.inf
+                run = _Run(queue, rows, lesson, x.dtype, limit)
                 run.go()
                 standings[number] = run.outcome()
         except KeyboardInterrupt:
@@ -76,10 +76,27 @@ def train(device: Device, x: Any, lessons: Sequence[Lesson]) -> list[Standing]:
     return standings
 
 
+def error_rows(total: int) -> np.ndarray:
+    """One row from each of even stretches. A fixed step could meet only one of cycling classes."""
+    count = min(total, ERROR_ROWS)
+    ends = np.arange(count + 1) * total // count
+    if count == total:
+        return ends[:-1].astype(np.int32)
+    return np.random.default_rng(0).integers(ends[:-1], ends[1:], dtype=np.int32)
+
+
+def _runaway_error(x: Any) -> float:
+    rows = x[error_rows(x.shape[0])]
+    with np.errstate(over="ignore"):
+        return _RUNAWAY * max(1.0, float(np.square(rows).mean(dtype=np.float64)))
+
+
 class _Run:
-    def __init__(self, queue: Queue, rows: Rows, lesson: Lesson, dtype: np.dtype) -> None:
+    def __init__(
+        self, queue: Queue, rows: Rows, lesson: Lesson, dtype: np.dtype, limit: float
+    ) -> None:
         start, rule = lesson.start, lesson.rule
-        self.lesson, self._queue, self._rows = lesson, queue, rows
+        self.lesson, self._queue, self._rows, self._limit = lesson, queue, rows, limit
         self.machine = machine = DeviceMachine(queue, start.machine, dtype)
         layout = machine.layout
         chain, velocity = queue.upload(layout.pack_chain(start.chain)), None
@@ -98,7 +115,7 @@ class _Run:
         watched = lesson.watcher or lesson.target_error is not None
         fitting = int(SHORT_EPOCH / self._learning.seconds)
         self._round = 1 if watched else max(1, min(fitting, _ROUND_EPOCHS, lesson.epochs))
-        spaced = np.arange(0, rows.total, ceil_div(rows.total, ERROR_ROWS), dtype=np.int32)
+        spaced = error_rows(rows.total)
         sample = rows._replace(total=len(spaced), order=queue.upload(spaced))
         self._row_errors = queue.empty(self._round * sample.total, dtype)
         self._measuring = Pass(machine, rbm_steps.ERROR, sample, out=self._row_errors)
@@ -108,10 +125,6 @@ class _Run:
 
     def go(self) -> None:
         lesson, queue, sampled = self.lesson, self._queue, self._measuring.total
-        limit = math.inf
-        if self.machine.gaussian and lesson.epochs:
-            self._measuring.enqueue()
-            limit = _RUNAWAY * max(1, *self._read_errors(1))
         while (done := self._mark.epochs) < lesson.epochs:
             count, began = min(self._round, lesson.epochs - done), time.perf_counter()
             for epoch in range(count):
@@ -122,7 +135,7 @@ class _Run:
                 queue.copy(target, source)
             for error in self._read_errors(count):
                 self._errors.append(error)
-                if not error < limit:
+                if not error < self._limit:
                     raise self._diverged(len(self._errors))
             self._mark = _Mark(done + count, snapshot)
             if lesson.watcher:
@@ -177,5 +190,5 @@ class _Run:
     def _diverged(self, epoch: int) -> DivergenceError:
         return DivergenceError(
             f"Training diverged in epoch {epoch}: the reconstruction error or weights ran away. "
-            "Scale the inputs, or lower learning_rate."
+            "Lower learning_rate or momentum, and scale the inputs if they are not."
         )

@@ -189,12 +189,32 @@ def test_the_last_short_batch_is_used(device):
 
 
 def test_the_curve_and_the_target():
-    data = DIGITS / 16
+    data = DIGITS[:1024] / 16
     model = clnn.BernoulliRBM(30, persistent=False, n_iter=12, random_state=0).fit(data)
     curve = model.error_curve_
-    assert curve[-1] == pytest.approx(((model.reconstruct(data) - data)[::2] ** 2).mean(), rel=1e-5)
+    assert curve[-1] == pytest.approx(((model.reconstruct(data) - data) ** 2).mean(), rel=1e-5)
     model.set_params(target_error=curve[4]).fit(data)
     assert (model.n_iter_, model.error_curve_) == (5, curve[:5])
+
+
+def test_the_curve_sees_every_class_of_a_cycle():
+    data = np.random.default_rng(0).integers(2, size=(4096, 20))
+    data[::4] = 0
+    model = clnn.BernoulliRBM(5, n_iter=2, random_state=0).fit(data)
+    error = ((model.reconstruct(data) - data) ** 2).mean()
+    assert model.error_curve_[-1] == pytest.approx(error, rel=0.1)
+
+
+def test_divergence_over_many_calls_is_caught():
+    def stream(model):
+        for first in range(0, 1790, 10):
+            model.partial_fit(DIGITS[first : first + 10] / 16)
+        return model
+
+    options = {"momentum": 0.9, "random_state": 0}
+    assert np.median(stream(clnn.GaussianRBM(**options)).error_curve_[-20:]) < 1.5
+    with pytest.raises(ValueError, match="diverged"):
+        stream(clnn.GaussianRBM(learning_rate=0.01, **options))
 
 
 def test_verbose_prints_as_scikit_learn_does(capsys):
@@ -220,7 +240,7 @@ def test_values_outside_the_range_are_named(data, text):
 
 @pytest.mark.filterwarnings("error")
 def test_values_inside_it_are_not():
-    clnn.BernoulliRBM(3, n_iter=1).fit(X).transform(scipy.sparse.csr_array((2, 64)))
+    clnn.BernoulliRBM(3, n_iter=1).fit(X * (1 + 1e-7)).transform(scipy.sparse.csr_array((2, 64)))
 
 
 @pytest.mark.parametrize(
@@ -251,6 +271,9 @@ def test_bad_calls_on_a_fitted_machine():
         model.gibbs(X, 0)
     with pytest.raises(ValueError, match="63 features"):
         model.gibbs(X[0, 1:])
+    model.components_[0, 0] = np.nan
+    with pytest.raises(ValueError, match="components_ has a value that is NaN"):
+        model.gibbs(X)
     model.intercept_hidden_ = np.zeros(5)
     with pytest.raises(ValueError, match=r"intercept_hidden_ \(5,\)"):
         model.transform(X)
@@ -287,3 +310,7 @@ def test_ctrl_c_keeps_the_last_finished_epoch(device, count, monkeypatch):
     twin = clnn.BernoulliRBM(5, n_iter=count - 1, **options).fit(X)
     np.testing.assert_equal(weights(model), weights(twin))
     assert (model.n_iter_, model.error_curve_) == (count - 1, twin.error_curve_)
+    del calls[2 * count - 1 :]
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit(X)
+    np.testing.assert_equal(weights(model), weights(twin))

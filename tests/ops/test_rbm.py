@@ -175,10 +175,25 @@ def test_rows_go_through_in_slices(device, form, monkeypatch):
 
     whole = run(rbm_steps.TRANSFORM, X), run(rbm_steps.SCORE, X, flips=flips)
     monkeypatch.setattr(rbm, "_SLICE_BYTES", 30 * 4 * 7)
-    monkeypatch.setattr(rbm_plans, "_GPU_BATCH_BYTES", 2000)
+    monkeypatch.setattr(rbm_plans, "_BATCH_BYTES", 2000)
     sliced = run(rbm_steps.TRANSFORM, X), run(rbm_steps.SCORE, X, flips=flips)
     np.testing.assert_equal(sliced, whole)
     assert len(np.unique(run(rbm_steps.gibbs(1), 0 * X), axis=0)) == len(X)  # no draw is used twice
+
+
+def test_many_steps_are_cut_into_launches(launches, monkeypatch):
+    device, (weights, X) = with_family(clnn.get_device(), "cpu"), case(30, 20, 200)
+    arguments = device, [Machine(weights)], [(0, rbm_steps.gibbs(40))], X.astype("f")
+    whole = rbm.infer(*arguments)
+    assert len(launches) <= 2
+    monkeypatch.setattr(rbm_plans, "SLICE_SECONDS", 1e-9)
+    np.testing.assert_array_equal(rbm.infer(*arguments), whole)
+    assert len(launches) > 6
+
+
+def test_wide_rows_go_through_a_block_at_a_time():
+    job = rbm_plans.Job(2**20, 4, np.dtype("f"), rbm_steps.ERROR, 1024)
+    assert rbm_plans.plan(described(kind="cpu", compute_units=8, vector_width=8), job).batch == 64
 
 
 def test_a_small_machine_takes_an_epoch_in_one_launch():
