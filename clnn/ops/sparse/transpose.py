@@ -22,7 +22,7 @@ from clnn.runtime.queue import Queue
 
 _BIN_BYTES = 256 * 1024  # a bin and its copy then stay in L2
 _MOST_BINS = 1024  # each is a stream of writes, with its own cache lines and page
-_CACHED_BYTES = 2**20  # a result this small is written in cache, in whatever order
+_CACHED_BYTES = 2**22  # a result this small is written in cache, in whatever order
 _WINDOW = 2**13  # entries in one sample of the pattern
 _OPEN_LINES = 2**11  # of the result, that can be written in turn and stay in cache
 
