@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
 
 from clnn.formats.files import replacing
 from experiments.harness import views
@@ -33,7 +34,8 @@ _QUARTILES = {
     "rate": ("rate_low", "rate_high"),
 }
 # Okabe and Ito's, which colour-blind readers tell apart.
-_COLOURS = ("#000000", "#E69F00", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9")
+_FIXED = {views.BASELINE: "#000000", "clnn": "#D55E00"}
+_COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _STYLES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"), ((0, (5, 1, 1, 1, 1, 1)), "v"))
 
 
@@ -65,7 +67,8 @@ class Chart:
     columns: int = 3
 
     def figure(self, rows: pd.DataFrame, axes: Sequence[str]) -> Figure:
-        colours = dict(zip(rows.method.unique(), _COLOURS * 2, strict=False))
+        others = [method for method in rows.method.unique() if method not in _FIXED]
+        colours = _FIXED | dict(zip(others, cycle(_COLOURS)))
         rows = views.with_speedups(rows, axes)
         rows = rows[rows.method.isin(self.methods)] if self.methods else rows
         across = min(self.columns, len(self.panels))
@@ -83,7 +86,9 @@ class Chart:
         figure.suptitle(self.title, fontsize=11)
         figure.legend(legend.values(), legend, loc="outside right center", fontsize=8)
         note = ["Lines are medians, bands quartiles."] * (self.panels[0].y in _QUARTILES)
-        figure.supxlabel("\n".join([*note, *views.hardware(rows)]), fontsize=7, color="0.3")
+        note += [f"{a.capitalize()}: {rows[a].iloc[0]}." for a in axes if rows[a].nunique() == 1]
+        lines = [" ".join(note), *views.hardware(rows)]
+        figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.3")
         return figure
 
     def write(self, rows: pd.DataFrame, axes: Sequence[str], out: Path) -> Path:
@@ -112,6 +117,10 @@ def _draw(plot: Any, panel: Panel, curve: pd.DataFrame, colour: str, line: Any, 
     return plot.plot(x, curve[panel.y], color=colour, linestyle=line, marker=marker, ms=size)[0]
 
 
+def _tick(value: float, _: object) -> str:
+    return EngFormatter(sep="")(value) if value >= 1000 else f"{value:g}"
+
+
 def _label(plot: Any, panel: Panel) -> None:
     plot.set(xlabel=LABELS[panel.x], ylabel=LABELS[panel.y])
     plot.set_title(panel.title, fontsize=10)
@@ -124,7 +133,7 @@ def _label(plot: Any, panel: Panel) -> None:
         if name in panel.log:
             getattr(plot, f"set_{name}scale")("log")
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axis.set_major_formatter(FuncFormatter(_tick))
             axis.set_minor_formatter(NullFormatter())
     if "y" not in panel.log:
         plot.set_ylim(bottom=0)

@@ -18,7 +18,7 @@ from experiments.harness.sweep import CORES, Contender, Measurement, Stage, Swee
 from experiments.harness.tables import Table
 from experiments.harness.views import BASELINE
 
-_NAIVE, _UNWAITED = "paper: naive kernel", "its launch alone, not waited for"
+_NAIVE, _UNWAITED = "paper: naive kernel", "naive kernel, not waited for"
 _DEPTH = 6
 
 
