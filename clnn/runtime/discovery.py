@@ -1,6 +1,5 @@
 """Ask the installed drivers for their devices, once per process."""
 
-import multiprocessing
 import os
 import platform
 import shutil
@@ -70,29 +69,19 @@ def requested_threads() -> int | None:
 
 @contextmanager
 def _pocl_threads(threads: int | None) -> Iterator[None]:
-    """Size PoCL's thread pool as it starts. Left alone, it ignores the affinity mask.
-
-    Its threads sleep between launches, and Linux often wakes two on one core. Pinning them prevents
-    that, but PoCL pins thread n to core n, which suits only a process that has the whole machine.
-    """
+    """Size PoCL's thread pool as it starts. Left alone, it ignores the affinity mask."""
+    before = os.environ.get(_POCL_THREADS)
     cores = os.cpu_count() or 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
-    sized = any(name in os.environ for name in (_POCL_THREADS, "POCL_CPU_MAX_CU_COUNT"))
-    settings = {}
-    if threads is not None or (not sized and allowed < cores):
-        settings[_POCL_THREADS] = str(min(threads or allowed, allowed))
-    elif not sized and multiprocessing.parent_process() is None:
-        settings["POCL_AFFINITY"] = os.environ.get("POCL_AFFINITY", "1")
-    before = {name: os.environ.get(name) for name in settings}
-    os.environ.update(settings)
+    if threads is not None or (before is None and allowed < cores):
+        os.environ[_POCL_THREADS] = str(min(threads or allowed, allowed))
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+        if before is None:
+            os.environ.pop(_POCL_THREADS, None)
+        else:
+            os.environ[_POCL_THREADS] = before
 
 
 def _enumerate(threads: int | None) -> list[Found]:

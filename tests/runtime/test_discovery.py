@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from types import SimpleNamespace
 
 import pyopencl as cl
@@ -92,26 +91,3 @@ def test_check_survives_a_driver_that_kills_its_process(monkeypatch):
 
 def test_the_trial_build_passes_on_a_working_device():
     assert discovery._compiles(discovery.discover()[clnn.get_device().index].handle)
-
-
-PINNED = """
-import os, sys, clnn, joblib
-
-def pinned():
-    clnn.matmul([[1.0]], [[1.0]], device="cpu")
-    cores = [os.sched_getaffinity(int(task)) for task in os.listdir("/proc/self/task")]
-    return sum(len(own) == 1 for own in cores), os.environ.get("POCL_AFFINITY")
-
-print(*(joblib.Parallel(2)([joblib.delayed(pinned)()])[0] if sys.argv[1:] else pinned()))
-"""
-
-
-def test_threads_are_pinned_only_with_the_whole_machine():
-    cores, device = os.cpu_count(), clnn.get_device()
-    whole = sys.platform == "linux" and 1 < len(os.sched_getaffinity(0)) == cores
-    if not whole or "PoCL" not in device.driver or device.compute_units != cores:
-        pytest.skip("needs PoCL on Linux, with all of several cores")
-    assert python("-c", PINNED).stdout.split() == [str(cores), "None"]
-    assert python("-c", PINNED, POCL_AFFINITY="0").stdout.split() == ["0", "0"]
-    assert python("-c", PINNED, CLNN_THREADS="1").stdout.split() == ["0", "None"]
-    assert python("-c", PINNED, "in a worker").stdout.split() == ["0", "None"]
