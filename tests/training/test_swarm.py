@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import clnn
@@ -69,7 +70,8 @@ def test_the_loss_is_the_weighted_penalised_loss_of_the_model(device, variant):
 @pytest.mark.parametrize("loss", ["log_loss", "squared_error"])
 def test_it_learns(device, loss):
     model = swarm(loss=loss, swarm_size=40, max_iter=80, device=device).fit(X, y)
-    assert model.score(X, y) > 0.8
+    # The classes are overlapping normal clouds, so a linear model is about the best there is.
+    assert model.score(X, y) > LogisticRegression().fit(X, y).score(X, y) - 0.03
 
 
 @pytest.mark.parametrize("variant", ["vector", "gemm"])
