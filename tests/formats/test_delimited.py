@@ -104,7 +104,7 @@ def test_whether_the_first_row_is_data(read, text, header, rows):
         ("1,two,3\n1,2,3\n1,2,3\n", "line 1 mixes numbers.*--no-header"),
         ('a,b\n1,2\n3,"4\n5,6\n', "cannot be read as a table"),
         (b"\x89PNG\0\0\1", "neither text nor a known"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut-off archive"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut-off archive"),
     ],
 )
 def test_errors_name_the_place(read, text, message):
