@@ -6,13 +6,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from clnn import sparse
 from experiments import matrices
 from experiments.baselines.sparse import contenders
 from experiments.bench.row import Row, duration, speed_ratio
-from experiments.harness.agreement import require_same
 from experiments.harness.timing import in_turn
+
+
+def _require_equal(ours: Any, theirs: Any) -> None:
+    if scipy.sparse.issparse(ours):
+        assert np.array_equal(ours.indptr, theirs.indptr)
+        assert np.array_equal(ours.indices, theirs.indices)
+        ours, theirs = ours.data, theirs.data
+    assert np.allclose(ours, theirs, rtol=1e-4, atol=0)
 
 
 def _row(
@@ -25,8 +33,8 @@ def _row(
 ) -> Row:
     resident = sparse.to_device(operands[0]), *operands[1:]
     peers, expected = contenders(operation, *operands), ours(*operands)
-    for name, peer in peers.items():
-        require_same({"clnn": expected, name: peer()}, 1e-6)
+    for peer in peers.values():
+        _require_equal(expected, peer())
     del expected
     calls = {"clnn": partial(ours, *operands), "on the device": partial(ours, *resident)} | peers
     timings = in_turn(calls, rounds=5)

@@ -11,7 +11,6 @@ import clnn
 from experiments import data
 from experiments.baselines import swarm as baselines
 from experiments.bench.row import Row, duration, speed_ratio
-from experiments.harness.agreement import require_same
 from experiments.harness.timing import in_turn
 from experiments.peers import using_pyswarms
 
@@ -22,7 +21,9 @@ _VARIANTS = ("vector", "gemm", "private", "local")
 def _agreeing(
     objectives: dict[str, baselines.Objective], positions: np.ndarray
 ) -> dict[str, Callable[[], object]]:
-    require_same({name: objective(positions) for name, objective in objectives.items()}, 1e-4)
+    first, *others = (objective(positions) for objective in objectives.values())
+    for other in others:
+        np.testing.assert_allclose(first, other, rtol=1e-4)
     return {name: partial(objective, positions) for name, objective in objectives.items()}
 
 
