@@ -6,6 +6,7 @@
 ## stream of random draws.
 <%namespace name="types" file="types.mako"/>
 <%namespace name="activations" file="activation.mako"/>
+<%namespace name="sparse" file="sparse.mako"/>
 <%namespace name="draws" file="random.mako"/>
 
 <%def name="arguments()">\
@@ -74,16 +75,10 @@ INLINE real pseudo_likelihood(const real gain, const long inputs)
     return -(real)inputs * ((gain < 0 ? 0 : gain) + log1p(exp(-fabs(gain))));
 }
 
+${sparse.search("count_below", "__global", "int")}
 // The first entry of a CSR row that is not left of `column`.
-INLINE long entry_from(__global const int *columns, long low, long high, const long column)
+INLINE long entry_from(__global const int *columns, const long first, const long end, const long column)
 {
-    while (low < high) {
-        const long middle = (low + high) / 2;
-        if (columns[middle] < column)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return first + count_below(columns + first, end - first, column);
 }
 </%def>

@@ -11,9 +11,8 @@ from clnn.formats import matrix_market
 from clnn.formats.entries import Lines
 
 # Two numbers in three cells between tabs would pass for an entry without a value.
-_THREE_CELLS = re.compile(
-    rb"(?m)^ *(?:\t *\d+ *\t *[-+.\d]\S*|\d+ *\t *\t *[-+.\d]\S*|\d+ *\t *\d+ *\t) *$"
-)
+_THREE_CELLS = rb"(?m)^ *(?:\t *\d+ *\t *[-+.\d]\S*|\d+ *\t *\t *[-+.\d]\S*|\d+ *\t *\d+ *\t) *$"
+_EMPTY_CELL = rb"(?m)^(?:[^%#\n]*,)?[ \t]*,|^[^%#\n]*,[ \t]*$"
 _QUOTED = re.compile(rb'"([^"\s,;]+)"')
 
 
@@ -32,12 +31,11 @@ def read(lines: Lines, shape: tuple[int, int] | None, at_top: bool = True) -> An
         lines = lines.after(number)
         _, words = next(lines.numbered(), (0, []))
     if words and (mark := next((m.encode() for m in ";," if m in words[0]), None)):
-        _refuse_empty_cells(lines, mark)
+        _refuse_empty_cells(lines, _EMPTY_CELL.replace(b",", mark))
         lines = Lines(lines.path, lines.content.replace(mark, b" "), lines.first)
         _, words = next(lines.numbered(), (0, []))
-    if len(words) == 2 and (found := _THREE_CELLS.search(lines.content)):
-        number = lines.first + lines.content.count(b"\n", 0, found.start())
-        raise InputError(f"{lines.path}, line {number}: a field is empty.")
+    if len(words) == 2:
+        _refuse_empty_cells(lines, _THREE_CELLS)
     if not words and shape is None:
         raise InputError(f"{lines.path} has no entries, so its shape must be given.")
     fields: dict[str, Any] = {"row": np.int64, "column": np.int64}
@@ -49,9 +47,8 @@ def read(lines: Lines, shape: tuple[int, int] | None, at_top: bool = True) -> An
     )
 
 
-def _refuse_empty_cells(lines: Lines, mark: bytes) -> None:
+def _refuse_empty_cells(lines: Lines, empty: bytes) -> None:
     """With blanks for the marks, the next cell would take an empty one's place."""
-    empty = rb"(?m)^(?:[^%#\n]*,)?[ \t]*,|^[^%#\n]*,[ \t]*$".replace(b",", mark)
     if found := re.search(empty, lines.content):
         number = lines.first + lines.content.count(b"\n", 0, found.start())
         raise InputError(f"{lines.path}, line {number}: a field is empty.")

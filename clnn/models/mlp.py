@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state, column_or_1d
@@ -18,12 +18,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
 from clnn.models import initial, parameters, pruning, scaling, validation
+from clnn.models.estimator import DeviceEstimator
 from clnn.models.scaling import Scaler
 from clnn.models.validation import input_errors
 from clnn.ops.backprop import predict
 from clnn.ops.network import Parameters, Recipe, Samples
-from clnn.runtime.device import Device, require_dtype, require_room
-from clnn.runtime.selection import get_device
+from clnn.runtime.device import Device, require_room
 from clnn.training import backprop, swarm
 from clnn.training.progress import Progress, Standing, Stop
 from clnn.training.run import Training, Watchers
@@ -41,7 +41,7 @@ def has_partial_fit(model: "BaseMLP") -> bool:
     return True
 
 
-class BaseMLP(BaseEstimator, ABC):
+class BaseMLP(DeviceEstimator, ABC):
     """A multilayer perceptron. A subclass says how its targets are coded and scored."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = parameters.CONSTRAINTS
@@ -50,10 +50,6 @@ class BaseMLP(BaseEstimator, ABC):
     _standing: Standing
     _fitted_with: dict[str, Any]
     out_activation_: str
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn requires."""
-        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
     @abstractmethod
     def _learn_targets(self, y: Any, first: bool, classes: Any, incremental: bool) -> None:
@@ -94,10 +90,9 @@ class BaseMLP(BaseEstimator, ABC):
         incremental: bool,
         classes: Any = None,
     ) -> Self:
-        before = dict(self.__dict__)
-        try:
+        fitted_with = vars(self).get("_fitted_with")
+        with self._fitting():
             with input_errors():
-                self._validate_params()
                 parameters.check_together(self, incremental)
                 device = self._device()
                 first = not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
@@ -110,17 +105,13 @@ class BaseMLP(BaseEstimator, ABC):
                 samples, validating = self._split(samples, held_out, random)
             own_set = held_out[0] is not None
             rules = parameters.rules(self, own_set, incremental)
-            last = (start.solver, start.watch, before.get("_fitted_with"))
+            last = (start.solver, start.watch, fitted_with)
             if last != (self.solver, rules.watch, self._fitted_with):  # its best is no measure
                 progress = replace(start.progress, best=math.inf, stale=0)
                 start = replace(start, progress=progress, solver=self.solver, watch=rules.watch)
             recipe, watchers = self._recipe(samples), self._watchers(validating)
             training = Training(device, recipe, self.variant, start, samples, rules, watchers)
             self._adopt(self._train(training, random))
-        except BaseException:  # a fit that fails leaves the model as it was
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
         if self._standing.stop is Stop.INTERRUPT:
             warnings.warn("Training interrupted by user.", stacklevel=3)
         elif self._standing.stop is Stop.MAX_ITER and not incremental:
@@ -139,19 +130,10 @@ class BaseMLP(BaseEstimator, ABC):
         batching = parameters.batching(self, len(training.samples), random)
         return backprop.train(training, batching, parameters.optimizer(self))
 
-    @property
-    def _dtype(self) -> np.dtype:
-        return validation.float_dtype(self.dtype)
-
     def _random(self) -> np.random.RandomState:
         if self.random_state is None and self.solver == "pso":
             return np.random.RandomState()  # only scikit-learn's solvers draw on NumPy's own
         return check_random_state(self.random_state)
-
-    def _device(self) -> Device:
-        device = get_device(self.device)
-        require_dtype(device, self._dtype)
-        return device
 
     def _checked(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
         numeric = not is_classifier(self)

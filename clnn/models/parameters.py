@@ -21,51 +21,51 @@ from clnn.training.optimizers import SLOTS, Optimizer
 from clnn.training.progress import Rules
 from clnn.training.swarm import SwarmOptions
 
-_FROM_ZERO = Interval(Real, 0, None, closed="left")
-_POSITIVE = Interval(Real, 0, None, closed="neither")
-_FRACTION = Interval(Real, 0, 1, closed="left")
-_COUNT = Interval(Integral, 1, None, closed="left")
+FROM_ZERO = Interval(Real, 0, None, closed="left")
+POSITIVE = Interval(Real, 0, None, closed="neither")
+FRACTION = Interval(Real, 0, 1, closed="left")
+COUNT = Interval(Integral, 1, None, closed="left")
 _FULL_BATCH = ("lbfgs", "rprop")
 
 CONSTRAINTS: dict[str, list[Any]] = {
-    "hidden_layer_sizes": ["array-like", _COUNT],
+    "hidden_layer_sizes": ["array-like", COUNT],
     "activation": [StrOptions(set(ACTIVATIONS))],
     "solver": [StrOptions({*SLOTS, "pso"})],
-    "alpha": [_FROM_ZERO],
-    "batch_size": [StrOptions({"auto"}), _COUNT],
+    "alpha": [FROM_ZERO],
+    "batch_size": [StrOptions({"auto"}), COUNT],
     "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
-    "learning_rate_init": [_POSITIVE],
-    "power_t": [_FROM_ZERO],
-    "max_iter": [_COUNT],
+    "learning_rate_init": [POSITIVE],
+    "power_t": [FROM_ZERO],
+    "max_iter": [COUNT],
     "shuffle": ["boolean"],
     "random_state": ["random_state"],
-    "tol": [_FROM_ZERO],
+    "tol": [FROM_ZERO],
     "verbose": ["verbose"],
     "warm_start": ["boolean"],
     "momentum": [Interval(Real, 0, 1, closed="both")],
     "nesterovs_momentum": ["boolean"],
     "early_stopping": ["boolean"],
-    "validation_fraction": [_FRACTION],
-    "beta_1": [_FRACTION],
-    "beta_2": [_FRACTION],
-    "epsilon": [_POSITIVE],
-    "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
-    "max_fun": [_COUNT],
-    "dropout": [_FRACTION],
+    "validation_fraction": [FRACTION],
+    "beta_1": [FRACTION],
+    "beta_2": [FRACTION],
+    "epsilon": [POSITIVE],
+    "n_iter_no_change": [COUNT, Options(Real, {np.inf})],
+    "max_fun": [COUNT],
+    "dropout": [FRACTION],
     "density": [Interval(Real, 0, 1, closed="right"), None],
-    "target_loss": [_FROM_ZERO, None],
+    "target_loss": [FROM_ZERO, None],
     "callback": [callable, None],
     "scaling": [StrOptions(set(scaling.METHODS)), None],
     "initial_weights": [list, tuple, None],
     "device": [str, Integral, Device, None],
     "dtype": [StrOptions({"float32", "float64"}), type, np.dtype],
     "variant": [StrOptions({"auto", *backprop.VARIANTS, *fitness_plans.VARIANTS})],
-    "swarm_size": [_COUNT],
-    "inertia": [_FROM_ZERO],
-    "cognitive": [_FROM_ZERO],
-    "social": [_FROM_ZERO],
-    "velocity_limit": [_POSITIVE, Options(Real, {np.inf}), None],
-    "weight_bounds": [_POSITIVE, Options(Real, {np.inf}), "array-like", None],
+    "swarm_size": [COUNT],
+    "inertia": [FROM_ZERO],
+    "cognitive": [FROM_ZERO],
+    "social": [FROM_ZERO],
+    "velocity_limit": [POSITIVE, Options(Real, {np.inf}), None],
+    "weight_bounds": [POSITIVE, Options(Real, {np.inf}), "array-like", None],
     "neighborhood": [StrOptions({"global", "ring"})],
 }
 

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
 from clnn.models import parameters
-from clnn.models.rbm_base import COUNT, BaseBoltzmann, reporter
+from clnn.models.parameters import COUNT
+from clnn.models.rbm_base import BaseBoltzmann, reporter
 from clnn.ops import rbm_steps
 from clnn.ops.rbm import Machine, Rule, Weights
 from clnn.runtime.device import Device, require_room

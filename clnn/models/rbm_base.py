@@ -2,55 +2,48 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from numbers import Integral, Real
+from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import gen_batches
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
 from clnn.models import parameters, scaling, validation
+from clnn.models.estimator import DeviceEstimator
+from clnn.models.parameters import COUNT, FRACTION, FROM_ZERO, POSITIVE
 from clnn.models.scaling import Scaler
 from clnn.models.validation import input_errors
 from clnn.ops import rbm_steps
 from clnn.ops.rbm import Machine, infer
 from clnn.ops.rbm_steps import Steps
-from clnn.runtime.device import Device, require_dtype
-from clnn.runtime.selection import get_device
-
-COUNT = Interval(Integral, 1, None, closed="left")
 
 _ROUNDING = 1e-6  # a scaler's results may be this far outside its range
 _CACHED = 2**16  # elements that stay in cache from finding their least to finding their greatest
 
 
-class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEstimator, ABC):
     """One or more machines, each on the hidden units of the one before."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+        "learning_rate": [POSITIVE],
         "batch_size": [COUNT],
         "n_iter": [Interval(Integral, 0, None, closed="left")],
         "gibbs_steps": [COUNT],
         "shuffle": ["boolean"],
         "persistent": ["boolean"],
-        "momentum": [Interval(Real, 0, 1, closed="left")],
-        "weight_decay": [Interval(Real, 0, None, closed="left")],
-        "target_error": [Interval(Real, 0, None, closed="left"), None],
+        "momentum": [FRACTION],
+        "weight_decay": [FROM_ZERO],
+        "target_error": [FROM_ZERO, None],
         **{n: parameters.CONSTRAINTS[n] for n in ("verbose", "random_state", "device", "dtype")},
     }
 
     _x_scaler: Scaler | None = None
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn requires."""
-        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
     @property
     @abstractmethod
@@ -96,15 +89,6 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         restored = self._x_scaler.restore(visible) if self._x_scaler else visible
         return restored.astype(dtype, copy=False)
 
-    @property
-    def _dtype(self) -> np.dtype:
-        return validation.float_dtype(self.dtype)
-
-    def _device(self) -> Device:
-        device = get_device(self.device)
-        require_dtype(device, self._dtype)
-        return device
-
     def _inputs(self, X: Any, first: bool = False, scale: str | None = None) -> tuple[Any, type]:
         """`X` as the kernels take it, and the float type that scikit-learn would answer it in."""
         if self._gaussian and scipy.sparse.issparse(X):
@@ -125,19 +109,6 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 stacklevel=3,
             )
         return X, dtype
-
-    @contextmanager
-    def _fitting(self) -> Iterator[None]:
-        """Check the parameters. A fit that fails leaves the model as it was."""
-        before = dict(self.__dict__)
-        try:
-            with input_errors():
-                self._validate_params()
-            yield
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

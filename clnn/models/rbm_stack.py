@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from clnn.errors import InputError
 from clnn.models import validation
 from clnn.models.mlp_classifier import MLPClassifier
+from clnn.models.parameters import COUNT
 from clnn.models.rbm import BaseRBM, BernoulliRBM, GaussianRBM
-from clnn.models.rbm_base import COUNT, BaseBoltzmann
+from clnn.models.rbm_base import BaseBoltzmann
 from clnn.ops.rbm import Machine
 from clnn.ops.tiles import ceil_div
 from clnn.runtime.selection import DeviceSpec

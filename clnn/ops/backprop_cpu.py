@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from clnn.ops.sweep import SCRATCH_BYTES, Launcher, Sweep
-from clnn.ops.tiles import CpuTile, ceil_div, cpu_tile, round_up
+from clnn.ops.tiles import CPU_LAUNCH_FLOPS, CpuTile, ceil_div, cpu_tile, round_up
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
@@ -14,7 +14,6 @@ _TEAM_ROWS = 128  # a thread's own chunk: long sums for the gradient, and still 
 _SHARED_ROWS = 256  # the chunk that all threads share, unless there are many of them
 _BLOCK_OUTPUTS = 128  # units whose gradient is taken together
 _STRIP = 3  # panels of inputs that the gradient keeps in L1 when it skips zeros
-_LAUNCH_FLOPS = 1_500_000  # what a thread computes in the time it takes to wake it
 
 
 class Stages(NamedTuple):
@@ -154,7 +153,7 @@ def _plan_together(device: Device, sweep: Sweep, tile: CpuTile, threads: int) ->
     # layers by units as well avoids that, at the price of a launch for each stage.
     sample_parts = min(threads, max(1, panels // 2))
     unit_parts = threads // sample_parts
-    if unit_parts > 1 and _batch_flops(sweep) > 2 * (last + 1) * threads * _LAUNCH_FLOPS:
+    if unit_parts > 1 and _batch_flops(sweep) > 2 * (last + 1) * threads * CPU_LAUNCH_FLOPS:
         launches = [Stages(stage, stage, sample_parts, unit_parts) for stage in range(last + 1)]
     else:
         launches = [Stages(0, last, min(threads, panels))]
@@ -179,7 +178,7 @@ def _batch_flops(sweep: Sweep) -> int:
 
 
 def _threads(device: Device, sweep: Sweep) -> int:
-    return max(1, min(device.compute_units, _batch_flops(sweep) // (2 * _LAUNCH_FLOPS)))
+    return max(1, min(device.compute_units, _batch_flops(sweep) // (2 * CPU_LAUNCH_FLOPS)))
 
 
 def _capacity(device: Device, sweep: Sweep, tile: CpuTile, most: int, teams: int = 1) -> int:

@@ -9,14 +9,13 @@ import numpy as np
 
 from clnn.ops import tiles
 from clnn.ops.rbm_steps import CONSTANTS, Action, Step, Steps
-from clnn.ops.tiles import CpuTile, GpuTile, ceil_div, round_up
+from clnn.ops.sweep import SCRATCH_BYTES
+from clnn.ops.tiles import CPU_LAUNCH_FLOPS, CpuTile, GpuTile, ceil_div, round_up
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 
-_LAUNCH_FLOPS = 1_500_000  # what a thread computes in the time it takes to wake it
 _THREAD_CHUNKS = 2  # of rows that a thread takes through the steps together
-_BATCH_BYTES = 64 * 2**20  # of a pass that is free to choose its batches
 
 # Queues a whole pass, given the arguments that change from one to the next.
 Launcher = Callable[..., None]
@@ -42,7 +41,7 @@ class Job:
 
     def most_rows(self, device: Device) -> int:
         row_bytes = 3 * (self.inputs + self.units) * self.dtype.itemsize
-        return min(_BATCH_BYTES, device.max_buffer) // row_bytes
+        return min(SCRATCH_BYTES, device.max_buffer) // row_bytes
 
     def flops(self, rows: int) -> int:
         """The dense products of one batch, which reads every weight however few its rows."""
@@ -147,7 +146,7 @@ def _straight_through(device: Device, job: Job, batch: int, threads: int) -> tup
 
 
 def _threads(device: Device, flops: int, most: int) -> int:
-    return max(1, min(device.compute_units, flops // _LAUNCH_FLOPS, most))
+    return max(1, min(device.compute_units, flops // CPU_LAUNCH_FLOPS, most))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ import numpy as np
 
 from clnn.runtime.device import GPU_GROUP_SIZE, Device, lanes
 
+CPU_LAUNCH_FLOPS = 1_500_000  # what a thread computes in the time it takes to wake it
+
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)

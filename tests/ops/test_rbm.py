@@ -123,7 +123,7 @@ def test_any_shape(shape, batch, density, rule, gaussian, family):
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(("units", "batch"), [(200, 20), (70, 150), (30, 64)])
 def test_the_number_of_threads_changes_nothing(units, batch, rule, monkeypatch):
-    monkeypatch.setattr(rbm_plans, "_LAUNCH_FLOPS", 1)
+    monkeypatch.setattr(rbm_plans, "CPU_LAUNCH_FLOPS", 1)
     weights, X = case(190, units, 170)
     start = contrastive.Standing(Machine(weights), np.zeros((batch, units)), 5)
     lessons = [contrastive.Lesson(start, Rule(batch, 0.1, **RULES[rule]), 2)]
@@ -175,7 +175,7 @@ def test_rows_go_through_in_slices(device, form, monkeypatch):
 
     whole = run(rbm_steps.TRANSFORM, X), run(rbm_steps.SCORE, X, flips=flips)
     monkeypatch.setattr(rbm, "_SLICE_BYTES", 30 * 4 * 7)
-    monkeypatch.setattr(rbm_plans, "_BATCH_BYTES", 2000)
+    monkeypatch.setattr(rbm_plans, "SCRATCH_BYTES", 2000)
     sliced = run(rbm_steps.TRANSFORM, X), run(rbm_steps.SCORE, X, flips=flips)
     np.testing.assert_equal(sliced, whole)
     assert len(np.unique(run(rbm_steps.gibbs(1), 0 * X), axis=0)) == len(X)  # no draw is used twice
