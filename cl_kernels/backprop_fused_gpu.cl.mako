@@ -24,7 +24,7 @@ __kernel void epoch(${network.arguments()}, __global real *gradients,
     for (long start = first; start < last;) {
         const long step = start / batch, end = MIN((step + 1) * batch, total);
         const int count = MIN(capacity, MIN(end, last) - start);
-        const int begins = start == step * batch, ends = start + count == end;
+        const int ends = start + count == end;
         const Step now = net.steps[step];
         real loss = 0;
 
@@ -55,15 +55,15 @@ __kernel void epoch(${network.arguments()}, __global real *gradients,
                 const int j = e / width, k = e % width, place = place_of(layer, j, k);
                 __local const real *delta = deltas + (layer.outputs + j) * stride;
                 __local const real *input = acts + (layer.inputs + k) * stride;
-                real sum = begins ? 0 : gradients[place];
+                real sum = gradients ? gradients[place] : 0;
                 for (int s = 0; s < count; s++)
                     sum = delta[s] * (k < layer.fan_in ? input[s] : 1) + sum;
                 if (ends) {
                     loss += descend_at(&net, now, place, sum);
                     parameters[place] = state[place];
-                } else {
-                    gradients[place] = sum;
                 }
+                if (gradients)
+                    gradients[place] = ends ? 0 : sum;
             }
         }
         tally(tallies, item, loss * now.share);

@@ -45,10 +45,11 @@ typedef struct {
 
 // Copies rows of a dense matrix, from position `first`, into a block, with zeros past `width`.
 OUTLINE void read_block(__global real *restrict block, __global const real *restrict x, const long stride,
-                        __global const int *order, const long first, const long rows, const long width)
+                        __global const int *order, const long origin, const long first,
+                        const long rows, const long width)
 {
     for (long r = 0; r < rows; r++, block += SIDE) {
-        __global const real *source = x + row_at(order, first + r) * stride;
+        __global const real *source = x + row_at(order, origin, first + r) * stride;
         long j = 0;
         for (; j + LANES <= width; j += LANES) {
             PREFETCH(source + SIDE + j);
@@ -74,18 +75,19 @@ OUTLINE void write_block(__global real *restrict target, const long stride,
 }
 
 OUTLINE void read_visible(const Work *w, __global const real *x, __global const int *columns,
-                          __global const long *row_starts, __global const int *order)
+                          __global const long *row_starts, __global const int *order, const long origin)
 {
     MY_CHUNKS(DATA)
         MY_UNITS(band, w->across) {
             __global real *block = VISIBLE(DATA, chunk, band);
             const long rows = ROWS(DATA, chunk), left = band * SIDE;
             if (!row_starts)
-                read_block(block, x + left, w->inputs, order, POSITION(chunk, 0), rows, WITHIN(w->inputs, band));
+                read_block(block, x + left, w->inputs, order, origin, POSITION(chunk, 0), rows,
+                           WITHIN(w->inputs, band));
             for (long r = 0; row_starts && r < rows; r++) {
                 for (int j = 0; j < SIDE; j += LANES)
                     STORE((vec)(0), block + r * SIDE + j);
-                const long row = row_at(order, POSITION(chunk, r)), end = row_starts[row + 1];
+                const long row = row_at(order, origin, POSITION(chunk, r)), end = row_starts[row + 1];
                 for (long e = entry_from(columns, row_starts[row], end, left);
                      e < end && columns[e] - left < SIDE; e++)
                     block[r * SIDE + columns[e] - left] = x[e];
@@ -290,12 +292,12 @@ __kernel void run(${rbm.arguments()}, __global uint *masks,
             const Step step = ((__global const Step *)table)[s];
             switch (step.action) {
             case READ_VISIBLE:
-                read_visible(w, x, columns, row_starts, order);
+                read_visible(w, x, columns, row_starts, order, origin);
                 break;
             case READ_HIDDEN:
                 MY_CHUNKS(DATA)
                     for (long panel = 0; panel < panels; panel++)
-                        read_block(CHAIN(chunk, panel), x + panel * SIDE, units, order,
+                        read_block(CHAIN(chunk, panel), x + panel * SIDE, units, order, origin,
                                    POSITION(chunk, 0), ROWS(DATA, chunk), WITHIN(units, panel));
                 break;
             case UP:

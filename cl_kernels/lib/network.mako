@@ -14,6 +14,7 @@
 <%def name="arguments()">\
 __global const long *table, const int depth, __global real *state, const long size,
     __global const real *settings, __global const real *steps, const uint key,
+    __global const uint *places,
     ${samples.arguments()},
     __global real *tallies\
 </%def>
@@ -38,19 +39,23 @@ typedef struct {
     Settings settings;
     __global const Step *steps;
     uint key;
+    __global const uint *places;
 ${samples.fields()}
 } Net;
 
 #define NET {(__global const Layer *)table, depth, state, size, *(__global const Settings *)settings, ${"\\"}
-             (__global const Step *)steps, key, ${samples.values()}}
+             (__global const Step *)steps, key, places, ${samples.values()}}
 
 ${samples.declare(recipe)}
 
 % if recipe.dropout:
 ${draws.declare()}
-// 0 for a dropped unit, and for a kept one the factor that keeps its mean.
-INLINE vec kept(const Net *net, const int layer, const long unit, const uvec position)
+// 0 for a dropped unit, and for a kept one the factor that keeps its mean. A pass over a part of
+// the epoch has `places`: each sample's position in the whole, padded to whole tiles.
+INLINE vec kept(const Net *net, const int layer, const long unit, uvec position)
 {
+    if (net->places)
+        position = ${"net->places[position]" if lanes == 1 else f"vload{lanes}(0, net->places + position.s0)"};
     const real rate = net->settings.dropout;
     const vec draw = uniform(net->key, (uint)unit * (uint)net->depth + (uint)layer, position);
     return draw < rate ? (vec)(0) : (vec)(1 / (1 - rate));

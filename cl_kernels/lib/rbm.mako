@@ -3,7 +3,7 @@
 ##
 ## A batch has two phases: DATA, its rows of the input, and MODEL, the states of the Gibbs chains.
 ## A row's `position` is its place in the pass, and in `order` if there is one. It numbers the row's
-## stream of random draws.
+## stream of random draws. Without `order`, the rows at hand begin at the position `origin`.
 <%namespace name="types" file="types.mako"/>
 <%namespace name="activations" file="activation.mako"/>
 <%namespace name="sparse" file="sparse.mako"/>
@@ -11,7 +11,7 @@
 
 <%def name="arguments()">\
 __global const real *x, __global const int *columns, __global const long *row_starts,
-    __global const int *order, const long total, const long batch, const long chains,
+    __global const int *order, const long origin, const long total, const long batch, const long chains,
     const long inputs, const long units, const int gaussian,
     __global real *state, __global real *velocity, __global real *chain,
     __global real *visible, __global real *hidden, __global const int *flips, __global real *out,
@@ -42,9 +42,9 @@ INLINE Batch batch_at(const long number, const long batch, const long total, con
     return at;
 }
 
-INLINE long row_at(__global const int *order, const long position)
+INLINE long row_at(__global const int *order, const long origin, const long position)
 {
-    return order ? order[position] : position;
+    return order ? order[position] : position - origin;
 }
 
 INLINE uint key_of(const uint key, const Step step)

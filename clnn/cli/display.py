@@ -15,20 +15,26 @@ from clnn.formats.files import replacing
 @contextmanager
 def progress_bar(model: Any, hidden: bool = False) -> Iterator[None]:
     """Show the model's epochs on standard error. The caller reports how the fit ends."""
-    with tqdm(total=model.max_iter, unit="epoch", disable=hidden, file=sys.stderr) as bar:
+    bars: list[tqdm] = []  # it opens with the first epoch, so an earlier error stands alone
 
-        def advance(fitted: Any) -> None:
-            bar.set_postfix_str(f"loss {fitted.loss_:.4g}", refresh=False)
-            bar.update()
+    def advance(fitted: Any) -> None:
+        if not bars:
+            done = fitted.n_iter_ - 1
+            bars.append(tqdm(total=model.max_iter, initial=done, unit="epoch", file=sys.stderr))
+        bars[0].set_postfix_str(f"loss {fitted.loss_:.4g}", refresh=False)
+        bars[0].update()
 
-        model.set_params(callback=None if hidden else advance)
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Maximum iterations|Training interrupted")
-                yield
+    model.set_params(callback=None if hidden else advance)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Maximum iterations|Training interrupted")
+            yield
+        for bar in bars:
             bar.total = bar.n  # it may have converged early
-        finally:
-            model.set_params(callback=None)
+    finally:
+        model.set_params(callback=None)
+        for bar in bars:
+            bar.close()
 
 
 def plot_losses(path: str, title: str, curves: Mapping[str, Sequence[float] | None]) -> None:

@@ -2,7 +2,9 @@
 
 import argparse
 import math
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    import numpy as np
-    from tqdm import tqdm
-
-    from clnn.formats.challenge import BIASES, CAP, Layout, present, write_rows, write_truth
-    from clnn.models.sparse_network import SparseNetwork
-    from clnn.runtime.selection import get_device
-    from clnn.sparse import radix_net
+    from clnn.formats.challenge import Layout, present
 
     neurons, depth = options.neurons, options.layers
     layout = Layout(Path(options.folder), neurons, depth)
@@ -42,32 +38,55 @@ def run(options: argparse.Namespace) -> int:
     names = [layout.inputs, layout.truth, *map(layout.layer, range(depth))]
     if not options.force and (found := next(filter(None, map(present, names)), None)):
         raise InputError(f"{found} is there already. Name another folder, or give --force.")
+    layout.folder.mkdir(parents=True, exist_ok=True)
+    # The files belong together, so the earlier ones stay until all the new ones are written.
+    with tempfile.TemporaryDirectory(".part", ".clnn-", layout.folder) as drafts:
+        categories = _write(Layout(Path(drafts), neurons, depth), images, options)
+        moves = {layout.folder / p.relative_to(drafts): p for p in Path(drafts).rglob("*.tsv")}
+        layout.layer(0).parent.mkdir(exist_ok=True)
+        if options.force:  # deeper layers, and categories of any depth, belong to the old network
+            layer_files = layout.layer(0).parent.glob(f"n{neurons}-l*.tsv*")
+            truths = layout.folder.glob(f"neuron{neurons}-l*-categories.tsv*")
+            for stale in sorted({*layer_files, *truths} - moves.keys()):
+                stale.unlink()
+                print(f"Removed {stale}")
+        for target, draft in moves.items():
+            shutil.move(draft, target)
+    print(f"Wrote {depth} layers of {neurons} neurons and {len(images)} inputs to {layout.folder}")
+    if categories is not None:
+        print(f"Wrote {categories} categories to {layout.truth}")
+    return 0
+
+
+def _write(layout: Any, images: Any, options: argparse.Namespace) -> int | None:
+    """Gives the number of categories, if they are wanted."""
+    import numpy as np
+    from tqdm import tqdm
+
+    from clnn.formats.challenge import BIASES, CAP, write_rows, write_truth
+    from clnn.models.sparse_network import SparseNetwork
+    from clnn.runtime.selection import get_device
+    from clnn.sparse import radix_net
+
+    neurons = layout.neurons
     device = None if options.no_truth else get_device(options.device)
-    layers = radix_net.RadixNet(neurons, depth, options.seed)
-    layout.layer(0).parent.mkdir(parents=True, exist_ok=True)
-    if options.force:  # deeper layers, and categories of any depth, belong to what is about to go
-        kept = {layout.layer(number) for number in range(depth)}
-        layer_files = layout.layer(0).parent.glob(f"n{neurons}-l*.tsv*")
-        truths = layout.folder.glob(f"neuron{neurons}-l*-categories.tsv*")
-        for stale in sorted({*layer_files, *truths} - kept):
-            stale.unlink()
-            print(f"Removed {stale}")
-    for number in tqdm(range(depth), "Layers", unit="layer", file=sys.stderr):
+    layers = radix_net.RadixNet(neurons, layout.layers, options.seed)
+    layout.layer(0).parent.mkdir()
+    for number in tqdm(range(layout.layers), "Layers", unit="layer", file=sys.stderr):
         write_rows(layout.layer(number), [layers[number]])
     write_rows(layout.inputs, radix_net.inputs(images, neurons))
-    print(f"Wrote {depth} layers of {neurons} neurons and {len(images)} inputs to {layout.folder}")
-    if device is not None:
-        # By other kernels than `clnn challenge` takes, so that its check compares two methods.
-        network = SparseNetwork(layers, BIASES[neurons], cap=CAP, device=device, variant="csc")
-        categories, done = [], 0
-        with tqdm(desc="Categories", total=len(images), unit="input", file=sys.stderr) as bar:
-            for part in radix_net.inputs(images, neurons):
-                categories.append(done + network.categories(part))
-                done += part.shape[0]
-                bar.update(part.shape[0])
-        write_truth(layout.truth, np.concatenate(categories))
-        print(f"Wrote {sum(map(len, categories))} categories to {layout.truth}")
-    return 0
+    if device is None:
+        return None
+    # By other kernels than `clnn challenge` takes, so that its check compares two methods.
+    network = SparseNetwork(layers, BIASES[neurons], cap=CAP, device=device, variant="csc")
+    categories, done = [], 0
+    with tqdm(desc="Categories", total=len(images), unit="input", file=sys.stderr) as bar:
+        for part in radix_net.inputs(images, neurons):
+            categories.append(done + network.categories(part))
+            done += part.shape[0]
+            bar.update(part.shape[0])
+    write_truth(layout.truth, np.concatenate(categories))
+    return sum(map(len, categories))
 
 
 def _images(source: str | None) -> Any:

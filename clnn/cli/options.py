@@ -1,6 +1,7 @@
 """Options that several commands have, and checks on their values."""
 
 import argparse
+import os
 from pathlib import Path
 
 
@@ -10,21 +11,16 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_header(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether a CSV file's first row has the names (default: its contents decide)",
-    )
-
-
 def output_file(text: str) -> str:
     """A path to write to, checked before the work rather than after it."""
     path = Path(text)
-    if path.is_dir():
+    if os.path.isdir(text) or not text:
         raise argparse.ArgumentTypeError(f"{text} is a folder; name a file")
-    if not path.parent.is_dir():
+    if not os.path.isdir(path.parent):
         raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+    is_replaced = os.path.isfile(text) or not os.path.exists(text)
+    if is_replaced and not os.access(os.path.dirname(os.path.realpath(text)), os.W_OK):
+        raise argparse.ArgumentTypeError(f"the folder of {text} cannot be written to")
     return text
 
 
@@ -61,7 +57,7 @@ def fraction(text: str) -> float:
 
 
 def is_same_file(first: str | None, second: str | None) -> bool:
-    return bool(first and second and Path(first).resolve() == Path(second).resolve())
+    return bool(first and second and os.path.realpath(first) == os.path.realpath(second))
 
 
 def shape(text: str) -> tuple[int, ...]:

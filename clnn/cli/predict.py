@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from clnn.cli import options as shared
+from clnn.cli import reading
 from clnn.errors import InputError
 
 
@@ -13,17 +14,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", metavar="DATA", help="the samples; a target column is ignored")
     add("-o", "--output", type=shared.output_file, metavar="CSV", help="default: standard output")
     add("--proba", action="store_true", help="add a column with each class's probability")
-    shared.add_header(parser)
     shared.add_device(parser)
+    reading.add_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     import pandas as pd
     import scipy.sparse
 
-    from clnn.cli import tasks
-    from clnn.formats.dataset import numbered
+    from clnn.formats.dataset import Schema, numbered
     from clnn.formats.files import replacing
+    from clnn.formats.reading import read_dataset
+    from clnn.formats.spreadsheet import write_csv
     from clnn.models.saving import load
 
     if any(shared.is_same_file(options.output, source) for source in (options.data, options.model)):
@@ -34,15 +36,14 @@ def run(options: argparse.Namespace) -> int:
     model.device = options.device
     if options.proba and not hasattr(model, "predict_proba"):
         raise InputError(f"--proba needs a classifier, and {options.model} is a regressor.")
-    columns = getattr(model, "_columns", {})
+    data = read_dataset(options.data, False, like=model, **reading.arguments(options)).data
     named = list(getattr(model, "feature_names_in_", []))
-    features = named or columns.get("features") or numbered(model.n_features_in_)
-    data = tasks.read_features(options.data, features, options.header).data
-    X = pd.DataFrame(data, columns=named) if named else data
+    X = data.toarray() if named and scipy.sparse.issparse(data) else data
+    X = pd.DataFrame(X, columns=named, copy=False) if named else X
 
     predicted = model.predict(X)
     table = pd.DataFrame(predicted.toarray() if scipy.sparse.issparse(predicted) else predicted)
-    targets = columns.get("targets", [])
+    targets = list(Schema.of(model).targets)
     if len(targets) != table.shape[1] or all(name.isdecimal() for name in targets):
         suffixes = numbered(table.shape[1]) if table.shape[1] > 1 else [""]
         targets = [f"prediction{suffix}" for suffix in suffixes]
@@ -54,7 +55,7 @@ def run(options: argparse.Namespace) -> int:
 
     if options.output:
         with replacing(options.output) as stream:
-            table.to_csv(stream, index=False)
+            write_csv(table, stream)
     else:
-        table.to_csv(sys.stdout.buffer, index=False)
+        write_csv(table, sys.stdout.buffer)
     return 0

@@ -1,17 +1,22 @@
 """From a file to a learning task: its kind, its held-out parts and its scores."""
 
 import argparse
+import hashlib
+import json
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
+from clnn.cli import reading
 from clnn.errors import InputError
 from clnn.formats.dataset import Dataset
 from clnn.formats.reading import read_dataset
 from clnn.models.mlp_classifier import MLPClassifier
 from clnn.models.mlp_regressor import MLPRegressor
+from clnn.training.run import Keeper
 
 _MOST_CLASSES = 50  # whole numbers with more values than this are taken as quantities
 
@@ -24,16 +29,34 @@ class Task:
     dataset: Dataset
     parts: dict[str, tuple[Any, np.ndarray]]
 
-    def summary(self) -> str:
+    def summary(self) -> list[str]:
+        dataset = self.dataset
         sizes = ", ".join(f"{len(y)} {name}" for name, (_, y) in self.parts.items())
-        targets = ", ".join(map(repr, self.dataset.target_names))
-        features = len(self.dataset.feature_names)
-        return f"{self.kind} of {targets} from {features} features; rows: {sizes}"
+        targets, features = _some(dataset.target_names), dataset.data.shape[1]
+        lines = [f"Data: {self.kind} of {targets} from {features} features; rows: {sizes}"]
+        y = self.parts["train"][1]
+        if self.kind == "classification" and y.ndim == 1:
+            lines.append(f"Classes: {_some(np.unique(y).tolist())}")
+        if dataset.categories:
+            counted = [f"{name} ({len(words)})" for name, words in dataset.categories.items()]
+            lines.append(f"Categorical: {', '.join(counted)}")
+        return lines
+
+    def fingerprint(self) -> str:
+        """Of all that training sees."""
+        digest = hashlib.sha256(json.dumps(self.dataset.feature_names).encode())
+        for X, y in (part for name, part in sorted(self.parts.items()) if name != "test"):
+            sparse = scipy.sparse.issparse(X)
+            for array in (*((X.data, X.indices.astype(int)) if sparse else (X,)), y):
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
 
     def model(self, scale: str | None, balanced: bool, **parameters: Any) -> Any:
-        if scale is None:  # Proben1, the one format with a split, comes scaled
-            pixels = self.dataset.data.dtype == np.uint8
-            scale = "none" if self.dataset.split else "minmax" if pixels else "standard"
+        data = self.dataset.data
+        if scale is None and self.dataset.format == "proben1":  # which comes scaled
+            scale = "none"
+        bounded = data.dtype == np.uint8 or scipy.sparse.issparse(data)
+        scale = scale or ("minmax" if bounded else "standard")
         parameters["scaling"] = None if scale == "none" else scale
         if self.kind == "classification":
             return MLPClassifier(class_weight="balanced" if balanced else None, **parameters)
@@ -41,13 +64,10 @@ class Task:
             raise InputError("--balanced weights classes, and this is regression. See --task.")
         return MLPRegressor(**parameters)
 
-    def fit(self, model: Any) -> None:
-        X_val, y_val = self.parts.get("validation", (None, None))
-        model.fit(*self.parts["train"], X_val=X_val, y_val=y_val)
-        model._columns = {
-            "features": self.dataset.feature_names,
-            "targets": self.dataset.target_names,
-        }
+    def fit(self, model: Any, keeper: Keeper | None = None) -> None:
+        X, y = self.parts["train"]
+        model._fit(X, y, None, self.parts.get("validation", (None, None)), False, keeper=keeper)
+        model._schema = self.dataset.schema
 
     def scores(self, model: Any) -> dict[str, float]:
         """On the test part; with none, on the training part."""
@@ -64,55 +84,66 @@ class Task:
 def read_task(options: argparse.Namespace) -> Task:
     target = options.target[0] if options.target and len(options.target) == 1 else options.target
     classes = options.task == "classification"
-    dataset = read_dataset(options.data, target, header=options.header, labels=classes)
+    columns = {"categorical": options.categorical, "ignore": options.ignore}
+    dataset = read_dataset(
+        options.data, target, labels=classes, **columns, **reading.arguments(options)
+    )
     y = _target_of(dataset, options.data)
     kind = options.task or _infer_kind(y)
+    _require_learnable(y, kind, dataset, options.data)
+    if kind == "classification" and y.dtype.kind == "f" and y.ndim == 1:
+        y = _as_labels(y)
     rows = {name: part for name, part in (dataset.split or {}).items() if len(part)}
     rows.setdefault("train", np.arange(0 if dataset.split else len(y)))
     shares = {"test": 0 if options.test else options.test_fraction}
     for name, share in (shares | {"validation": options.validation_fraction}).items():
         if share and name not in rows:
             rows["train"], rows[name] = _hold_out(rows["train"], y, kind, share, options.seed)
-    names = dataset.feature_names
-    parts = {name: (as_input(dataset.data[part], names), y[part]) for name, part in rows.items()}
+    parts = {name: (as_input(dataset, part), y[part]) for name, part in rows.items()}
     if options.test:
-        test = read_features(options.test, names, options.header, dataset)
-        parts["test"] = as_input(test.data, names), _comparable(test, y, kind, options.test)
+        test = read_dataset(options.test, like=dataset, **reading.form(options))
+        parts["test"] = as_input(test), _comparable(test, y, kind, options.test)
     return Task(kind, dataset, parts)
 
 
-def read_features(
-    path: str, names: list[str], header: bool | None, like: Dataset | None = None
-) -> Dataset:
-    """Read a file for a model with these features, and with `like`'s targets if that is given."""
-    dataset = read_dataset(path, header=header, features=names)
-    if like is not None and dataset.target is None and like.data.dtype == np.float64:
-        text = like.target is not None and like.target.dtype.kind == "U"
-        dataset = read_dataset(path, like.target_names, header=header, features=names, labels=text)
-    if dataset.data.shape[1] != len(names):
-        raise InputError(
-            f"{path} has {dataset.data.shape[1]} features; the model takes {len(names)}."
-        )
-    return dataset
-
-
-def as_input(data: np.ndarray, names: list[str]) -> Any:
+def as_input(dataset: Dataset, rows: Any = slice(None)) -> Any:
     """With the column names attached, if they are the file's own and not just numbers."""
-    if all(name.isdecimal() for name in names):
-        return data
-    return pd.DataFrame(data, columns=names, copy=False)
+    if not dataset.schema.named:
+        return dataset.data[rows]
+    return pd.DataFrame(dataset.data[rows], columns=dataset.feature_names, copy=False)
+
+
+def _as_labels(numbers: np.ndarray) -> np.ndarray:
+    return np.array([str(number).removesuffix(".0") for number in numbers.tolist()])
+
+
+def _some(values: list[Any]) -> str:
+    listed = ", ".join(map(repr, values[:10]))
+    return listed if len(values) <= 10 else f"{listed}, ... ({len(values)} in all)"
+
+
+def _require_learnable(y: np.ndarray, kind: str, dataset: Dataset, path: str) -> None:
+    where = f"{path}: the target {_some(dataset.target_names)}"
+    if y.dtype.kind == "U" and kind == "regression":
+        raise InputError(f"{where} must hold numbers for regression, and has {str(y.flat[0])!r}.")
+    count = len(np.unique(y)) if kind == "classification" and y.ndim == 1 else 2
+    if count == 1 or count > max(_MOST_CLASSES, len(y) // 2):
+        raise InputError(
+            f"{where} has {count} different value{'s' * (count > 1)} in {len(y)} rows, which "
+            "leaves no classes to learn. Name another with --target, or see --task."
+        )
 
 
 def _target_of(dataset: Dataset, path: str) -> np.ndarray:
     if dataset.target is None:
-        raise InputError(f"No labels were found for {path}. Name their file with --target.")
+        raise InputError(f"No labels were found for {path}. Name them or their file with --target.")
     return dataset.target
 
 
 def _comparable(test: Dataset, y: np.ndarray, kind: str, path: str) -> np.ndarray:
     """The test file's target, if it is of the same sort as the training file's."""
     found = _target_of(test, path)
-    found = found.astype(str) if y.dtype.kind == "U" else found
+    found = _as_labels(found) if y.dtype.kind == "U" != found.dtype.kind else found
     alike = found.shape[1:] == y.shape[1:] and (found.dtype.kind == "U") == (y.dtype.kind == "U")
     if not alike or (kind == "classification" and not np.isin(found, y).any()):
         raise InputError(
@@ -124,7 +155,9 @@ def _comparable(test: Dataset, y: np.ndarray, kind: str, path: str) -> np.ndarra
 
 def _infer_kind(y: np.ndarray) -> str:
     if y.ndim == 2:
-        return "classification" if np.isin(y, (0, 1)).all() else "regression"
+        return (
+            "classification" if y.dtype.kind != "U" and np.isin(y, (0, 1)).all() else "regression"
+        )
     if y.dtype.kind in "iu":
         few = len(np.unique(y)) <= min(_MOST_CLASSES, max(2, len(y) // 3))
         return "classification" if few else "regression"

@@ -1,13 +1,15 @@
-"""Train a network on a CSV, Proben1 or idx file."""
+"""Train a network on a CSV, Proben1, FANN, idx, svmlight, .npy or .npz file."""
 
 import argparse
 import json
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from clnn.cli import options as shared
+from clnn.cli import reading, resuming
 from clnn.errors import InputError
 
 # Option: the estimator's parameter. One that is not given keeps the estimator's default.
@@ -34,6 +36,8 @@ _PARAMETERS = {
     "dtype": "dtype",
     "variant": "variant",
 }
+# Set once a checkpoint has had its say.
+_DEFAULTS = {"test_fraction": 0.2, "validation_fraction": 0.0, "seed": 0, "balanced": False}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,33 +54,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--target",
         action="append",
         metavar="COLUMN",
-        help="by name or number from 1; repeat for several (default: the last). For idx images, "
-        "the labels file (default: the one beside them)",
+        help="by name or number from 1; repeat for several (default: the last). For idx and .npy, "
+        "also the labels file; for .npz, an array",
     )
+    add("--categorical", action="append", metavar="COLUMN", help="take as categories; may repeat")
+    add("--ignore", action="append", metavar="COLUMN", help="leave out; may repeat")
     add(
         "--task", choices=["classification", "regression"], help="default: from the target's values"
     )
     add(
         "--scale",
         choices=["standard", "minmax", "none"],
-        help="default: minmax for bytes, as in images; none for Proben1; else standard",
+        help="default: minmax for bytes and sparse files; none for Proben1; else standard",
     )
     add("--test", metavar="FILE", help="score on this file")
     add(
         "--test-fraction",
         type=shared.fraction,
-        default=0.2,
         metavar="F",
-        help="or hold out this share of a file that has no split of its own (default: %(default)s)",
+        help="or hold out this share of a file that has no split of its own (default: 0.2)",
     )
     add(
         "--validation-fraction",
         type=shared.fraction,
-        default=0.0,
         metavar="F",
         help="hold out this share of the rest, and stop on its loss (default: none)",
     )
-    shared.add_header(parser)
+    reading.add_arguments(parser)
+    resuming.add_arguments(parser)
 
     add = parser.add_argument_group("network and training").add_argument
     add("--hidden", type=shared.counts, metavar="256,128", help="layer sizes (default: 100)")
@@ -90,8 +95,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dropout", type=shared.fraction, metavar="F", help="default: 0")
     add("--patience", type=shared.count, metavar="N", help="epochs without progress (default: 10)")
     add("--target-loss", type=float, metavar="L", help="stop at this training loss")
-    add("--balanced", action="store_true", help="weight the classes equally")
-    add("--seed", type=shared.seed, default=0, metavar="N", help="default: %(default)s")
+    add("--balanced", action="store_true", default=None, help="weight the classes equally")
+    add("--seed", type=shared.seed, metavar="N", help="default: 0")
     add("--dtype", choices=["float32", "float64"], help="default: float32")
     add(
         "--variant",
@@ -115,32 +120,79 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from clnn.cli import INTERRUPTED, tasks
-    from clnn.cli.display import plot_losses, progress_bar
+    from clnn.cli.display import progress_bar
     from clnn.models.saving import save
+    from clnn.models.saving.checkpoints import CheckpointFile
     from clnn.runtime.selection import get_device
     from clnn.training.progress import Stop
 
     def say(line: str) -> None:
         print(line, file=sys.stderr if options.json else sys.stdout, flush=True)
 
-    if any(shared.is_same_file(options.output, source) for source in (options.data, options.test)):
-        raise InputError(f"-o {options.output} would overwrite the data.")
+    earlier, fingerprint = _settle(options)
     device = get_device(options.device)
     task = tasks.read_task(options)
     parameters = {p: v for o, p in _PARAMETERS.items() if (v := getattr(options, o)) is not None}
     model = task.model(options.scale, options.balanced, device=device, **parameters)
+    keeper = None
+    if options.checkpoint:
+        notes = {"options": resuming.recorded(options), "data": task.fingerprint()}
+        if earlier and notes["data"] != fingerprint:
+            raise InputError(f"{options.resume} was made on other data than {options.data} has.")
+        schema, every = task.dataset.schema, options.checkpoint_every
+        keeper = CheckpointFile(options.checkpoint, model, schema, notes, earlier, every)
     say(f"Device: {device}")
-    say(f"Data: {task.summary()}")
+    for line in task.summary():
+        say(line)
+    if earlier:
+        say(f"Resuming {options.resume} after epoch {earlier.last.progress.epochs}")
 
     start = time.perf_counter()
     with progress_bar(model, hidden=options.quiet):
-        task.fit(model)
+        task.fit(model, keeper)
     seconds = time.perf_counter() - start
     stop = model._standing.stop
-    say(f"Trained {model.n_iter_} epochs in {seconds:.2f} s ({stop.value}); loss {model.loss_:.4g}")
+    if not model.n_iter_:  # nothing is learned, so an earlier model stays
+        raise KeyboardInterrupt
+    # Before anything is printed: the Ctrl-C that ended training may have ended a pipe's reader too.
     if options.output:
         save(model, options.output)
-        say(f"Saved {options.output}")
+    say(f"Trained {model.n_iter_} epochs in {seconds:.2f} s ({stop.value}); loss {model.loss_:.4g}")
+    for path in filter(None, (options.checkpoint, options.output)):
+        say(f"Saved {path}")
+    _report(options, task, model, seconds, say)
+    return INTERRUPTED if stop is Stop.INTERRUPT else 0
+
+
+def _settle(options: argparse.Namespace) -> tuple[Any, str | None]:
+    """Complete and check the options. Gives the checkpoint to resume and its data's digest."""
+    from clnn.models.saving import described_in
+    from clnn.models.saving.checkpoints import read_checkpoint
+
+    resuming.settle_files(options)
+    earlier = fingerprint = None
+    if options.resume:
+        earlier, notes = read_checkpoint(options.resume)
+        with described_in(options.resume):
+            given, fingerprint = dict(notes["options"]), notes["data"]
+        resuming.take_over(options, given)
+    vars(options).update({n: v for n, v in _DEFAULTS.items() if getattr(options, n) is None})
+    if options.checkpoint and options.solver == "lbfgs":
+        raise InputError("lbfgs keeps its state inside SciPy, so it has no --checkpoint.")
+    taken = dict.fromkeys([options.data, options.test, *(options.target or ())], "the data")
+    written = {"--checkpoint": options.checkpoint, "-o": options.output, "--plot": options.plot}
+    for flag, path in written.items():
+        for other, what in taken.items():
+            if shared.is_same_file(path, other) and (what != "the data" or Path(path).exists()):
+                raise InputError(f"{flag} {path} would overwrite {what}.")
+        taken[path] = f"the file of {flag}"
+    return earlier, fingerprint
+
+
+def _report(
+    options: argparse.Namespace, task: Any, model: Any, seconds: float, say: Callable[[str], None]
+) -> None:
+    from clnn.cli.display import plot_losses
 
     scores = task.scores(model)
     for name, value in scores.items():
@@ -154,13 +206,12 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         result: dict[str, Any] = {
             "task": task.kind,
-            "device": device.name,
+            "device": model.device.name,
             "samples": {part: len(rows[1]) for part, rows in task.parts.items()},
             "epochs": model.n_iter_,
-            "stopped": stop.name.lower(),
+            "stopped": model._standing.stop.name.lower(),
             "seconds": seconds,
-            "loss": model.loss_ if model.n_iter_ else None,
+            "loss": model.loss_,
             "model": options.output,
         }
         print(json.dumps(result | scores, indent=2))
-    return INTERRUPTED if stop is Stop.INTERRUPT else 0

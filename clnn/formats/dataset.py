@@ -1,8 +1,69 @@
-"""What every dataset reader returns."""
+"""What a dataset reader is asked for, and what it returns."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
+
+from clnn.errors import InputError
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a training file, as a later file must be read to match it.
+
+    `usual` is its mean or its commonest category. `fill` stands in for a missing value, if any may.
+    """
+
+    name: str
+    categories: tuple[str, ...] = ()
+    usual: float | str | None = None
+    fill: float | str | None = None
+
+    @property
+    def features(self) -> list[str]:
+        return [f"{self.name}={category}" for category in self.categories] or [self.name]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How a file became `width` features. A model from `clnn train` keeps it.
+
+    A sparse file has no `columns`; its indices count from `first_index`. `layout` names all of a
+    table's columns in their order, and `named` says whether those names were the file's own.
+    """
+
+    width: int
+    columns: tuple[Column, ...] = ()
+    targets: tuple[str, ...] = ()
+    text_target: bool = False
+    layout: tuple[str, ...] = ()
+    named: bool = False
+    missing: tuple[str, ...] = ()
+    first_index: int | None = None
+
+    @classmethod
+    def of(cls, like: Any) -> "Schema":
+        """A dataset's, or a fitted model's."""
+        if isinstance(like, Dataset):
+            return like.schema
+        if not hasattr(like, "n_features_in_"):
+            raise InputError(f"like must be a dataset or a fitted model, not {like!r}.")
+        names = getattr(like, "feature_names_in_", ())
+        bare = cls(like.n_features_in_, tuple(Column(name) for name in names), named=len(names) > 0)
+        return getattr(like, "_schema", bare)
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Schema":
+        def frozen(fields: dict[str, Any]) -> dict[str, Any]:
+            return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+
+        columns = [Column(**frozen(column)) for column in stored["columns"]]
+        return cls(**frozen(stored | {"columns": columns}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -11,20 +72,59 @@ class Dataset:
 
     Attributes
     ----------
-    data : a row for each sample, a column for each feature.
+    data : a row for each sample, a column for each feature. From svmlight, a SciPy `csr_array`.
     target : a label or value for each sample, a row of them, or None if the file has none.
-    feature_names, target_names : the file's names for the columns, else their numbers from 1.
+    feature_names, target_names : the file's names for the columns, else their numbers. A
+        categorical column has a feature of 0 or 1 for each category, named ``column=category``.
+    categories : the categories of each such column.
     split : the row numbers under ``"train"``, ``"validation"`` and ``"test"`` if the file says
         how to split it, else None.
+    format : the format that the file was read as.
     """
 
-    data: np.ndarray
+    data: Any
     target: np.ndarray | None
-    feature_names: list[str]
-    target_names: list[str]
+    schema: Schema
+    format: str
     split: dict[str, np.ndarray] | None = None
+
+    @property
+    def feature_names(self) -> list[str]:
+        names = [name for column in self.schema.columns for name in column.features]
+        return names or numbered(self.schema.width, self.schema.first_index or 0)
+
+    @property
+    def target_names(self) -> list[str]:
+        return list(self.schema.targets)
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        return {c.name: list(c.categories) for c in self.schema.columns if c.categories}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `read_dataset`."""
+
+    target: Any = None
+    like: Schema | None = None
+    labels: bool = False
+    categorical: Sequence[str | int] = ()
+    ignore: Sequence[str | int] = ()
+    fill: str | float | None = None
+    missing: Sequence[str] = ()
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
 
 
 def numbered(count: int, first: int = 1) -> list[str]:
     """Names for columns that have none."""
     return [str(number) for number in range(first, first + count)]
+
+
+def option(name: str, value: Any) -> str:
+    """An option for a message, as the command line and Python each write it."""
+    shown = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    shown = shown if shown.replace(",", "").replace("_", "").isalnum() else repr(shown)
+    return f"--{name.replace('_', '-')} {shown} ({name}={value!r})"

@@ -1,194 +1,194 @@
-"""Tables of text: CSV, TSV and their relatives."""
+"""Parse a table of text: CSV, TSV and their relatives."""
 
 import csv
 import io
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator
 from itertools import dropwhile, islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from clnn.errors import InputError
-from clnn.formats import dialect
-from clnn.formats.dataset import Dataset, numbered
-from clnn.formats.files import FilePath
-
-Target = str | int | Sequence[str | int] | None
+from clnn.formats import dialect, numerals
+from clnn.formats.dataset import Request, option
+from clnn.formats.source import Source
+from clnn.formats.table import Cells, Place, Table, Words
 
 # Before 3.1, pandas gets the last digit wrong unless asked not to; later, asking is deprecated.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe):?", re.IGNORECASE)
 
 
-def read_delimited(
-    text: str,
-    path: FilePath,
-    target: Target,
-    header: bool | None,
-    features: Sequence[str] | None,
-    labels: bool,
-) -> Dataset:
-    """Split a table into features and target: see `read_dataset`."""
-    wanted = [] if target is None else [target] if isinstance(target, str | int) else list(target)
-    known = {str(name).lower() for name in (features or [])}
-    table = _Table(text, path, dialect.sniff(text, path, header, known))
-    if features is not None:
-        inputs = table.find_features(features)
-        outputs = [table.find(name) for name in wanted]
-    else:
-        outputs = [table.find(name) for name in wanted or [-1]]
-        inputs = [column for column in table.columns if column not in outputs]
-    if not inputs:
-        raise InputError(f"{path} has no column besides the target. Are its values separated?")
-    table.parse(as_text=outputs if len(outputs) == 1 else [])
-    data = np.column_stack([table.numbers(column) for column in inputs]).astype(np.float64)
-    values = None
-    if len(outputs) == 1:
-        values = table.target(outputs[0], labels)
-    elif outputs:
-        values = _whole_if_exact(np.column_stack([table.numbers(column) for column in outputs]))
-    return Dataset(
-        data, values, [table.names[c] for c in inputs], [table.names[c] for c in outputs]
-    )
+class TextTable(Table):
+    def __init__(self, source: Source, request: Request) -> None:
+        self._source, self._given_decimal = source, request.decimal
+        self._layout = layout = dialect.sniff(source.head, source.path, request)
+        super().__init__(source.path, layout.width, layout.names)
+        if not layout.sample:
+            raise InputError(f"{self.path} has no rows of data.")
 
+    def load(self, used: Collection[int], as_text: Collection[int]) -> None:
+        samples = {column: self._sample(column) for column in used}
+        numeric = [column for column in used if column not in as_text]
+        shown = self._given_decimal or _decimal_of([samples[column] for column in numeric])
+        self.decimal = shown or "."
+        # Where semicolons separate, 1.234 is as likely to be a thousand as not.
+        doubted = ".," if self._layout.separator == ";" else ","
+        text = {*as_text, *(c for c in numeric if _needs_text(samples[c]))}
+        frame = self._parse(text)
+        suspect = "OSUbf" if not shown and "." in doubted else "OSUb"
+        if more := {c for c in numeric if c not in text and frame[c].dtype.kind in suspect}:
+            frame = self._parse(text := text | more)
+        self._take(frame, used, text)
+        if shown:
+            return
+        words = {c: cells for c in numeric if isinstance(cells := self._cells[c], Words)}
+        shown = _decimal_of([cells.distinct for cells in words.values()])
+        if shown == ",":
+            self.decimal = shown
+            text |= {c for c in numeric if frame[c].dtype.kind == "f"}
+            self._take(self._parse(text), used, text)
+        elif not shown:
+            self._refuse_ambiguous(words, doubted)
 
-def _whole_if_exact(values: np.ndarray) -> np.ndarray:
-    whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
-    return values.astype(np.int64) if whole else values
+    def cells(self, column: int) -> Cells:
+        return self._cells[column]
 
+    def place(self, row: int, column: int) -> Place:
+        try:
+            line, cells = next(islice(self._rows(), row, None))
+        except (StopIteration, csv.Error):
+            return Place(f"{self.path}, row {row + 1}", self.names[column], "")
+        cell = cells[column] if column < len(cells) else ""
+        return Place(f"{self.path}, line {line}", self.names[column], cell, line)
 
-class _Table:
-    """A parsed table that can say where in the file a bad cell is."""
+    def _sample(self, column: int) -> list[str]:
+        return [row[column] for row in self._layout.sample if column < len(row) and row[column]]
 
-    def __init__(self, text: str, path: FilePath, layout: dialect.Dialect) -> None:
-        self._text, self._path, self._layout = text, path, layout
-        given = layout.names or [""] * layout.width
-        self.names = [name or n for name, n in zip(given, numbered(layout.width), strict=True)]
-        # A first column with no name above it is the row index that pandas and R write.
-        self.columns = list(range(layout.names is not None and not given[0], layout.width))
-        lowered = [self.names[column].lower() for column in self.columns]
-        if len(set(self.names)) < len(self.names):
-            twice = next(name for name in self.names if self.names.count(name) > 1)
-            raise InputError(f"{path} has two columns named {twice!r}. Rename one.")
-        self._by_name = dict(zip(lowered, self.columns, strict=True))
-        self._by_name |= {self.names[column]: column for column in self.columns}
-
-    def parse(self, as_text: list[int]) -> None:
+    def _parse(self, as_text: Collection[int]) -> pd.DataFrame:
         layout = self._layout
-        body = self._text.split("\n", layout.skip)[layout.skip :]
-        if not body or not body[0].strip():
-            raise InputError(f"{self._path} has no rows of data.")
+        # pandas reads a named file on several threads. It would count a title's lines otherwise.
+        direct = self._source.is_plain and layout.skip <= 1 and layout.width > 1
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-                frame = pd.read_csv(
-                    io.StringIO(body[0]),
+                return pd.read_csv(
+                    str(Path(self.path).resolve()) if direct else io.BytesIO(self._body()),
+                    skiprows=layout.skip if direct else 0,
+                    compression=None,
                     sep=r"\s+" if layout.separator == dialect.SPACES else layout.separator,
-                    decimal=layout.decimal,
+                    decimal=self.decimal if self.decimal != layout.separator else "!",
                     header=None,
-                    names=range(max(layout.width, len(next(self._rows())[1])) + 1),
-                    dtype=dict.fromkeys(as_text, str),
+                    names=range(self._longest_row()),
+                    dtype=dict.fromkeys(as_text, object),
                     skipinitialspace=True,
                     keep_default_na=False,
                     na_values=[""],
                     **_EXACT_FLOATS,
                 )
-        except (pd.errors.ParserError, csv.Error, StopIteration) as error:
+        except (pd.errors.ParserError, pd.errors.EmptyDataError, OverflowError) as error:
             self._refuse_long_row()
-            raise InputError(f"{self._path} cannot be read as a table: {error}".strip()) from error
-        if frame.iloc[:, layout.width :].notna().any(axis=None):
-            self._refuse_long_row()
-        self._frame = frame.dropna(how="all")
+            if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+                line = int(found[1]) + 1 + layout.skip * (not direct)
+                raise InputError(f"{self.path}, line {line}: a quote is never closed.") from error
+            raise InputError(f"{self.path} cannot be read as a table: {error}".strip()) from error
 
-    def _rows(self) -> Any:
-        rows = dialect.records(self._text, self._layout.separator)
+    def _longest_row(self) -> int:
+        """One more than the sample shows, so that a later row may end in a separator too."""
+        layout = self._layout
+        first = self._source.head.split("\n", layout.skip)[-1].lstrip("\n").partition("\n")[0]
+        return 1 + max(layout.width, first.count(layout.separator), *map(len, layout.sample))
+
+    def _body(self) -> bytes:
+        return self._source.text.split("\n", self._layout.skip)[-1].encode()
+
+    def _take(self, frame: pd.DataFrame, used: Collection[int], text: Collection[int]) -> None:
+        """Keep the used columns, without the rows that have nothing in any column."""
+        if not isinstance(frame.index, pd.RangeIndex):  # pandas' answer to a long first row
+            self._refuse_long_row(surely=True)
+        for column in frame.columns[self._layout.width :]:
+            if not _empty(frame[column]).all():
+                self._refuse_long_row(surely=True)
+        blank = np.ones(len(frame), bool)
+        for column in range(self._layout.width):
+            if blank.any():
+                blank &= _empty(frame[column])
+        # In a table of one column, that is how pandas writes a missing value.
+        if self._layout.width == 1 and (gap := re.search(r'(?m)^""$', self._source.text)):
+            line = self._source.text.count("\n", 0, gap.start()) + 1
+            raise InputError(f"{self.path}, line {line}: the only value is missing.")
+        frame = frame[~blank] if blank.any() else frame
+        self.rows = len(frame)
+        self._cells: dict[int, Cells] = {
+            c: Words.of(frame[c].to_numpy()) if c in text else frame[c].to_numpy() for c in used
+        }
+        if not self.rows:
+            raise InputError(f"{self.path} has no rows of data.")
+        self._refuse_totals(frame)
+
+    def _rows(self) -> Iterator[dialect.Row]:
+        rows = dialect.records(self._source.text, self._layout.separator)
         return dropwhile(lambda row: row[0] <= self._layout.skip, rows)
 
-    def _refuse_long_row(self) -> None:
+    def _refuse_long_row(self, surely: bool = False) -> None:
         width = self._layout.width
         try:
             line, cells = next(row for row in self._rows() if any(row[1][width:]))
         except (StopIteration, csv.Error):
+            if surely:
+                raise InputError(f"{self.path} has a row of more than {width} values.") from None
             return
         raise InputError(
-            f"{self._path}, line {line}: {len(cells)} values in a table of {width} columns."
+            f"{self.path}, line {line}: {len(cells)} values in a table of {width} columns. "
+            "Put quotes around a value that holds the separator, name another with --separator "
+            f"(separator=), or pass over the line with {option('skip_lines', [line])}."
         )
 
-    def find(self, name: str | int) -> int:
-        """A column by name in any letter case, or by position: from 0 as an int, from 1 as text."""
-        if isinstance(name, int):
-            if -len(self.columns) <= name < len(self.columns):
-                return self.columns[name]
-        elif (
-            column := self._by_name.get(name, self._by_name.get(name.strip().lower()))
-        ) is not None:
-            return column
-        elif name.isdecimal() and int(name) - 1 in self.columns:
-            return int(name) - 1
-        listed = ", ".join(self.names[:30]) + (", ..." if len(self.names) > 30 else "")
-        raise InputError(f"{self._path} has no column {name!r}. Its columns are: {listed}.")
-
-    def find_features(self, names: Sequence[str]) -> list[int]:
-        """Columns by name. Where either side has no names, the same number of them will do."""
-        if self._layout.names is not None and all(name in self._by_name for name in names):
-            return [self._by_name[name] for name in names]
-        unnamed = self._layout.names is None or all(name.isdecimal() for name in names)
-        if unnamed and len(self.columns) == len(names):
-            return self.columns
-        if self._layout.names is None and not all(name.isdecimal() for name in names):
+    def _refuse_totals(self, frame: pd.DataFrame) -> None:
+        last: Any = frame[0].iloc[-1]
+        named = isinstance(last, str) and _TOTAL.fullmatch(last.strip())
+        if named and self.rows > 2 and (frame[0] == last).sum() == 1:
+            place = self.place(self.rows - 1, 0)
             raise InputError(
-                f"{self._path} has {len(self.columns)} columns and no header; "
-                f"expected the {len(names)} features alone, or a header that names them."
+                f"{place.row} begins with {last!r}, like a row of totals. "
+                f"Pass over it with {option('skip_lines', [place.line])}, or rename it."
             )
-        return [self.find(name) for name in names]
 
-    def numbers(self, column: int) -> np.ndarray:
-        values = self._as_numbers(column)
-        if not np.isfinite(values).all():
-            complaint = "is not a finite number"
-            if not np.isfinite(values).any():
-                complaint += ", as features must be; if this is the target, name it with --target"
-            raise self._bad_cell(column, ~np.isfinite(values), complaint)
-        return values
+    def _refuse_ambiguous(self, words: dict[int, Words], marks: str) -> None:
+        for column, cells in words.items():
+            doubtful = [
+                numerals.is_ambiguous(word) and any(mark in word for mark in marks)
+                for word in cells.distinct
+            ]
+            if any(doubtful) and _are_numbers(cells.distinct):
+                place = self.place(int(np.argmax(np.array(doubtful)[cells.codes])), column)
+                raise InputError(
+                    f"{place}: {place.cell!r} may have a decimal mark or a thousands mark, and no "
+                    f"other number shows which. Name the decimal mark: {option('decimal', ',')} "
+                    "or '.'."
+                )
 
-    def target(self, column: int, labels: bool) -> np.ndarray:
-        """Numbers if most of the column is, else text. `labels` are text unless all integers."""
-        words = self._frame[column].fillna("").str.strip()
-        distinct = pd.Series(words.unique())
-        if labels:
-            numeric = distinct.str.fullmatch(r"0|-?[1-9]\d{0,14}").all()
-        else:
-            codes = distinct.str.fullmatch(r"\d+").all() and distinct.str.match(r"0\d").any()
-            numeric = not codes and 2 * np.isfinite(self._as_numbers(column)).sum() > len(words)
-        if numeric:
-            return _whole_if_exact(self.numbers(column))
-        # "None" and "NA" may well be classes, so only these count as missing.
-        if (missing := words.isin(["", "?"]).to_numpy()).any():
-            raise self._bad_cell(column, missing, "")
-        return words.to_numpy(dtype=str)
 
-    def _as_numbers(self, column: int) -> np.ndarray:
-        """The column, with NaN for whatever is not a number."""
-        cells = self._frame[column]
-        if cells.dtype.kind in "biuf":
-            return cells.to_numpy(np.float64)
-        words = cells.astype(str).str.strip()
-        if self._layout.decimal == ",":
-            words = words.str.replace(".", "!").str.replace(",", ".")
-        # pandas says which are numbers; NumPy's conversion is the exact one.
-        numeric = pd.to_numeric(words, errors="coerce").notna()
-        return words.where(numeric, "nan").to_numpy(object).astype(np.float64)
+def _are_numbers(words: list[str]) -> bool:
+    values = [word for word in words[:1000] if word.lower() not in numerals.NO_NUMBER]
+    return 2 * sum(map(numerals.is_number, values)) >= len(values)
 
-    def _bad_cell(self, column: int, bad: np.ndarray, complaint: str) -> InputError:
-        line, cells = next(islice(self._rows(), int(np.argmax(bad)), None), ("?", []))
-        cell = cells[column] if column < len(cells) else ""
-        problem = f"{cell[:40]!r} {complaint}"
-        if dialect.is_missing(cell):
-            problem = "the value is missing" + (f" ({cell!r})" if cell else "")
-        others = int(bad.sum()) - 1
-        more = f" The column has {others} more like it." if others else ""
-        return InputError(
-            f"{self._path}, line {line}, column {self.names[column]!r}: {problem}.{more}"
-        )
+
+def _decimal_of(columns: list[list[str]]) -> str | None:
+    return numerals.decimal_shown(w for words in columns if _are_numbers(words) for w in words)
+
+
+def _needs_text(sample: list[str]) -> bool:
+    """Whether pandas would surely fail on these cells, or lose the zeros that make them codes."""
+    return any(re.match(r"[^-+.,\d]|0\d+$", word) for word in sample)
+
+
+def _empty(cells: pd.Series) -> np.ndarray:
+    if cells.dtype.kind in "biuf":
+        return cells.isna().to_numpy()
+    return (cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy()

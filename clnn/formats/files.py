@@ -3,10 +3,12 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
 import os
 import secrets
 import stat
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,20 +16,52 @@ from pathlib import Path
 from typing import IO, Any
 
 from clnn.errors import InputError
+from clnn.formats.limits import require_memory
 
 FilePath = str | os.PathLike[str]
 
-_UNPACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\x00": lzma.open}
-_UNPACKERS |= {
-    b"BZh%d%s" % (level, block): bz2.open
-    for level in range(1, 10)
-    for block in (b"1AY", b"\x17rE")  # the second begins an empty archive
+_BLOCK = 2**24
+
+
+def members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """The files that someone put in, without those that macOS adds."""
+    files = (file for file in archive.infolist() if file.filename and not file.is_dir())
+    return [file for file in files if not file.filename.startswith("__MACOSX/")]
+
+
+@contextmanager
+def _unzipped(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """The archive's one file. Any other archive, such as NumPy's .npz, stays as it is."""
+    file = file if file.seekable() else io.BytesIO(file.read())
+    with zipfile.ZipFile(file) as archive:
+        files = members(archive)
+        if len(files) == 1 and not files[0].filename.endswith(".npy"):
+            with archive.open(files[0]) as stream:
+                yield stream
+            return
+    file.seek(0)
+    yield file
+
+
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    b"PK\x03\x04": _unzipped,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
+    **{b"BZh%d\x17rE" % level: bz2.open for level in range(1, 10)},  # an empty archive
 }
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+# zipfile's answers to a password, an unknown method, and a name or an offset that cannot be.
+_UNSUPPORTED = (RuntimeError, ValueError)
+
+
+def is_packed(start: bytes) -> bool:
+    return start.startswith(tuple(_UNPACKERS))
 
 
 @contextmanager
 def unpacked(path: FilePath) -> Iterator[IO[bytes]]:
-    """A stream of the file's contents, unpacked if they are gzip, bzip2 or xz."""
+    """A stream of the file's contents, unpacked if they are gzip, bzip2, xz or zip."""
     with open(path, "rb") as file:
         start = file.peek(8)
         unpack = next((_UNPACKERS[m] for m in _UNPACKERS if start.startswith(m)), None)
@@ -37,26 +71,47 @@ def unpacked(path: FilePath) -> Iterator[IO[bytes]]:
         try:
             with unpack(file) as stream:
                 yield stream
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        except InputError:
+            raise
+        except (*_DAMAGE, *_UNSUPPORTED) as error:
             raise InputError(f"{path} is a damaged or cut-off archive: {error}.") from error
 
 
 def read_bytes(path: FilePath) -> bytes:
+    """All of it. An archive is refused as soon as it has unpacked to more than may be held."""
+    require_memory(str(path), os.stat(path).st_size)
+    content = io.BytesIO()
     with unpacked(path) as stream:
-        return stream.read()
+        while block := stream.read(_BLOCK):
+            require_memory(f"The first part of {path}, unpacked,", content.tell() + len(block))
+            content.write(block)
+    return content.getvalue()
 
 
-def decode(content: bytes, path: FilePath, formats: str = "CSV, Proben1 and idx") -> str:
-    """Text with ``\\n`` line ends, from UTF-8, UTF-16 with its mark, or Windows-1252."""
-    marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if marked else ["utf-8-sig", "cp1252"]:
+def decode(content: bytes, path: FilePath, formats: str, encoding: str | None = None) -> str:
+    """Text with ``\\n`` line ends; by default from UTF-8, UTF-16 or Windows-1252."""
+    for candidate in [encoding] if encoding else _encodings(content):
         try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
+            text = content.decode(candidate).removeprefix("\N{BYTE ORDER MARK}")
+        except UnicodeError as error:
+            if encoding:
+                raise InputError(f"{path} is not in {encoding}: {error}.") from error
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        if (before := text[: text.index("\0")]).count("\n") and "".join(
+            before.split()
+        ).isprintable():
+            line = before.count("\n") + 1
+            raise InputError(f"{path}, line {line}: the text has a NUL byte, as damaged files do.")
     raise InputError(f"{path} is neither text nor a known binary file. clnn reads {formats}.")
+
+
+def _encodings(content: bytes) -> list[str]:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return ["utf-16"]
+    wide = {content[1:4:2]: "utf-16-le", content[0:4:2]: "utf-16-be"}.get(b"\0\0")  # no mark
+    return [wide] if wide else ["utf-8", "cp1252"]
 
 
 @contextmanager

@@ -13,10 +13,11 @@ from typing import IO, Any
 import numpy as np
 import scipy.sparse
 
-from clnn.errors import InputError
-from clnn.formats import matrix_market, triplets
+from clnn.errors import InputError, format_bytes
+from clnn.formats import matrix_market, npy, triplets
 from clnn.formats.entries import MOST, Lines, require_shape
 from clnn.formats.files import FilePath, decode, read_bytes, replacing, unpacked
+from clnn.formats.limits import UNBACKED_ROWS, require_memory
 
 _PART_BYTES = 2**25
 _WRITERS: dict[str, Callable[[IO[bytes], Any], None]] = {
@@ -50,6 +51,10 @@ def read_matrix(path: FilePath, shape: tuple[int, int] | None = None) -> Any:
     matrix = read_entries(path, shape)
     if shape not in (None, matrix.shape):
         raise InputError(f"{path} has shape {matrix.shape}, not {shape}.")
+    if shape is None:
+        advice = " If it is meant, state the shape with --shape (shape=)."
+        require_backed(path, matrix.shape[0], matrix.nnz, advice)
+    require_memory(f"The {matrix.shape[0]} rows of {path}", 4 * matrix.shape[0])
     matrix = scipy.sparse.csr_array(matrix)
     matrix.sum_duplicates()
     return matrix
@@ -61,8 +66,8 @@ def read_entries(path: FilePath, triplet_shape: tuple[int, int] | None = None) -
 
 
 def _parse(content: bytes, path: FilePath, triplet_shape: tuple[int, int] | None) -> Any:
-    if content.startswith(b"PK"):
-        return _read_npz(content, path)
+    if npy.is_npz(content):
+        return matrix_from_npz(content, path)
     lines = text_lines(content, path)
     if matrix_market.recognises(lines.content):
         return matrix_market.read(lines)
@@ -84,6 +89,7 @@ def read_rows(path: FilePath, columns: int, dtype: np.dtype) -> Any:
     height, width = part.shape
     if height == MOST:
         height = 1 + max(int(rows.max(initial=-1)) for rows, *_ in parts)
+    require_backed(path, height, sum(len(values) for *_, values in parts))
     pointers = np.zeros(height + 1, np.int64)
     for rows, counts, *_ in parts:
         pointers[1:][rows] += counts
@@ -125,7 +131,8 @@ def text_lines(content: bytes, path: FilePath) -> Lines:
     return Lines(path, content)
 
 
-def _read_npz(content: bytes, path: FilePath) -> Any:
+def matrix_from_npz(content: bytes, path: FilePath) -> Any:
+    npy.read_npz(content, path)  # SciPy would take the memory that each array's header claims
     try:
         matrix = scipy.sparse.load_npz(io.BytesIO(content))
         if matrix.ndim != 2:
@@ -138,6 +145,15 @@ def _read_npz(content: bytes, path: FilePath) -> Any:
         raise InputError(f"{path} is not a sound matrix from save_npz: {error}") from error
     require_shape(path, matrix.shape)
     return matrix
+
+
+def require_backed(path: FilePath, rows: int, entries: int, advice: str = "") -> None:
+    """A CSR matrix has a pointer for each row, however few of them have an entry."""
+    if rows > max(UNBACKED_ROWS, 16 * entries):
+        raise InputError(
+            f"{path} claims {rows} rows for {entries} entries, and the rows alone would take "
+            f"{format_bytes(4 * rows)}. The limit is {UNBACKED_ROWS}, or 16 for each entry.{advice}"
+        )
 
 
 def written_format(path: FilePath) -> tuple[str, str]:

@@ -36,18 +36,21 @@ def read_model(path: FilePath) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             metadata = file.metadata() or {}
             _require_known_format(metadata, path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, TypeError) as error:
+    except (safetensors.SafetensorError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"{path} is not a clnn model, or is cut off or damaged: {error}"
         ) from error
     if metadata.get("sha256") != _digest(metadata.get("model", ""), arrays):
         raise InputError(f"{path} is damaged: its contents do not match its checksum.")
-    return json.loads(metadata["model"]), arrays
+    try:
+        return json.loads(metadata["model"]), arrays
+    except (KeyError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: its description is not JSON.") from error
 
 
 def _require_known_format(metadata: dict[str, str], path: FilePath) -> None:
     version = metadata.get("format_version", "")
-    if metadata.get("format") != "clnn" or not version.isdecimal():
+    if metadata.get("format") != "clnn" or not version.isdecimal() or len(version) > 9:
         raise InputError(f"{path} is a safetensors file, but not a model that clnn saved.")
     if int(version) > FORMAT_VERSION:
         raise InputError(

@@ -17,6 +17,7 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
+from clnn.formats.dataset import Schema
 from clnn.models import initial, parameters, pruning, scaling, validation
 from clnn.models.estimator import DeviceEstimator
 from clnn.models.scaling import Scaler
@@ -26,12 +27,12 @@ from clnn.ops.network import Parameters, Recipe, Samples
 from clnn.runtime.device import Device, require_room
 from clnn.training import backprop, swarm
 from clnn.training.progress import Progress, Standing, Stop
-from clnn.training.run import Training, Watchers
+from clnn.training.run import Keeper, Training, Watchers
 
 # What a fit learns about the data's columns and labels, as against the weights.
 CODING = (
-    *("n_features_in_", "n_outputs_", "out_activation_", "_fitted_with", "_columns"),
-    *("classes_", "feature_names_in_", "_labels", "_x_scaler", "_y_scaler"),
+    *("n_features_in_", "n_outputs_", "out_activation_", "_fitted_with"),
+    *("classes_", "feature_names_in_", "_labels", "_x_scaler", "_y_scaler", "_schema"),
 )
 
 
@@ -47,6 +48,7 @@ class BaseMLP(DeviceEstimator, ABC):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = parameters.CONSTRAINTS
 
     _x_scaler: Scaler | None
+    _schema: Schema  # how `clnn train` read its file
     _standing: Standing
     _fitted_with: dict[str, Any]
     out_activation_: str
@@ -89,6 +91,7 @@ class BaseMLP(DeviceEstimator, ABC):
         held_out: tuple[Any, Any],
         incremental: bool,
         classes: Any = None,
+        keeper: Keeper | None = None,
     ) -> Self:
         fitted_with = vars(self).get("_fitted_with")
         with self._fitting():
@@ -109,8 +112,11 @@ class BaseMLP(DeviceEstimator, ABC):
             if last != (self.solver, rules.watch, self._fitted_with):  # its best is no measure
                 progress = replace(start.progress, best=math.inf, stale=0)
                 start = replace(start, progress=progress, solver=self.solver, watch=rules.watch)
+            start = keeper.earlier.last if keeper and keeper.earlier else start
             recipe, watchers = self._recipe(samples), self._watchers(validating)
-            training = Training(device, recipe, self.variant, start, samples, rules, watchers)
+            training = Training(
+                device, recipe, self.variant, start, samples, rules, watchers, keeper
+            )
             self._adopt(self._train(training, random))
         if self._standing.stop is Stop.INTERRUPT:
             warnings.warn("Training interrupted by user.", stacklevel=3)
@@ -147,6 +153,7 @@ class BaseMLP(DeviceEstimator, ABC):
     ) -> Samples:
         X, y = self._checked(X, y, reset=first)
         if first:
+            self.__dict__.pop("_schema", None)
             self._x_scaler = scaling.fit_scaler(self.scaling, X) if self.scaling else None
         elif self.scaling != self._fitted_with["scaling"]:
             raise InputError(

@@ -30,7 +30,7 @@ from clnn.sparse.stack import Stack, as_array, canonical
 
 Progress = Callable[[float], Any] | None
 
-_OF_THE_MLP = ("classes_", "n_features_in_", "feature_names_in_", "n_outputs_", "_columns")
+_OF_THE_MLP = ("classes_", "n_features_in_", "feature_names_in_", "n_outputs_", "_schema")
 
 
 def _has_output_layer(network: "SparseNetwork") -> bool:

@@ -12,10 +12,11 @@ from sklearn.utils import check_array
 
 from clnn.errors import InputError
 from clnn.models import validation
+from clnn.ops.feed import Feed, window_rows
 from clnn.ops.fitness import Fitness, from_position
 from clnn.ops.fitness_plans import VARIANTS, Job, plan
 from clnn.ops.network import ACTIVATIONS, Recipe, Samples
-from clnn.runtime.device import require_dtype
+from clnn.runtime.device import require_dtype, require_room
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, get_device
 
@@ -25,7 +26,8 @@ class SwarmFitness:
 
     Call it with positions of shape (particles, n_weights) to get each particle's mean squared
     error. A position holds, layer after layer, the (fan_in, fan_out) weights by row, then that
-    layer's biases. The samples are copied to the device once, here.
+    layer's biases. The samples are copied to the device once, here, or if they
+    do not fit, in windows on each call.
 
     Parameters
     ----------
@@ -93,13 +95,15 @@ class SwarmFitness:
             False,
             samples.sparse,
         )
-        self._job = partial(Job, recipe, self._sizes, rows=len(samples))
+        self._job = partial(
+            Job, recipe, self._sizes, rows=window_rows(self._device, samples) or len(samples)
+        )
         self.n_weights = self._job(1).weights
         plan(self._device, self._job(1), variant)  # refuses now what the variant cannot hold
         # The kernels' squared error is scikit-learn's, which is halved.
         self._scale = (2 if loss == "squared_error" else 1) / samples.total_weight()
         with Queue(self._device) as queue:
-            self._data = samples.share(queue) | {"order": None}
+            self._data = Feed(queue, samples).data
 
     def _checked(self, X: Any, Y: Any, sample_weight: Any) -> Samples:
         """Copies in the kernels' layout: the caller's later changes must not reach the device."""
@@ -127,21 +131,24 @@ class SwarmFitness:
         A single position gives a single number.
         """
         rows = self._positions(positions)
-        if not len(rows):
-            return np.empty(0)
+        losses, device = np.empty(len(rows), self._dtype), self._device
+        require_room(device, rows[:1].nbytes, "One position")
+        room = min(device.max_buffer, device.global_memory // 4)
+        most = max(1, room // (2 * self._dtype.itemsize * self.n_weights))
+        for first in range(0, len(rows), most):
+            self._evaluate(rows[first : first + most], losses[first : first + most])
+        losses = losses.astype(np.float64)
+        return losses if np.ndim(positions) == 2 else float(losses[0])
+
+    def _evaluate(self, rows: np.ndarray, losses: np.ndarray) -> None:
         with Queue(self._device) as queue:
             job, result = self._job(len(rows)), queue.empty(len(rows), self._dtype)
-            Fitness(
-                queue,
-                job,
-                self._variant,
-                self._data,
-                queue.share(rows),
-                self.n_weights,
-                self._scale,
-            ).enqueue(result)
-            losses = queue.read(result).astype(np.float64)
-        return losses if np.ndim(positions) == 2 else float(losses[0])
+            feed, positions = Feed(queue, self._samples, data=self._data), queue.share(rows)
+            fitness = Fitness(
+                queue, job, self._variant, feed, positions, self.n_weights, self._scale
+            )
+            fitness.enqueue(result)
+            queue.read(result, losses)
 
     def unpack(self, position: npt.ArrayLike) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """One position as scikit-learn's `coefs_` and `intercepts_`."""

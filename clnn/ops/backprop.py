@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clnn.ops import backprop_cpu, backprop_gpu, backprop_papers
+from clnn.ops.feed import Feed
 from clnn.ops.network import DeviceNetwork, Parameters, Recipe, Samples, Settings
 from clnn.ops.sweep import Sweep, SweepPlan
 from clnn.ops.tiles import ceil_div
 from clnn.runtime.buffer import Buffer
-from clnn.runtime.device import Device, require_room
+from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 
 Planner = Callable[[Device, Sweep], SweepPlan]
@@ -24,6 +25,7 @@ VARIANTS: dict[str, dict[str, Planner]] = {
     "fused": {"cpu": backprop_cpu.plan_fused, "gpu": backprop_gpu.plan_fused},
 }
 _IS_SMALL = {"cpu": backprop_cpu.is_small, "gpu": backprop_gpu.is_small}
+_WIDEST_PANEL = 64  # samples that a CPU takes side by side, whether they are there or not
 
 
 def choose_variant(device: Device, sweep: Sweep) -> str:
@@ -64,12 +66,12 @@ class _Pass:
         self._dtype = dtype = network.dtype
         chosen, program = queue.fitted(lambda limits: plan(limits, sweep, variant))
         self._tallies = queue.empty(2 * chosen.slots, dtype)
+        gradients = queue.zeros(chosen.parts * network.layout.size, dtype) if chosen.parts else None
         own = {"settings": queue.upload(np.array(settings, dtype)), "tallies": self._tallies}
-        self._launch = chosen.prepare(queue, program, network.arguments | own | arguments)
+        self._arguments = network.arguments | own | {"gradients": gradients} | arguments
+        self._launch = chosen.prepare(queue, program, self._arguments)
 
-    def _run(self, key: int = 0) -> np.ndarray:
-        self.queue.clear(self._tallies)
-        self._launch(key)
+    def _read_tallies(self) -> np.ndarray:
         tallies = np.empty(self._tallies.size, self._dtype)
         self.queue.read_later(self._tallies, tallies)
         return tallies
@@ -87,78 +89,106 @@ class Learning(_Pass):
         variant: str = "auto",
     ) -> None:
         queue, total = network.queue, len(samples)
-        self.samples = samples
-        self.data = samples.share(queue)
-        self.batches = ceil_div(total, batch)
+        step_bytes = ceil_div(3 * network.dtype.itemsize, batch)
+        self.feed = feed = Feed(queue, replace(samples, rows=None), step_bytes)
+        self.batches, self._batch = ceil_div(total, batch), batch
         self._starts = np.arange(0, total, batch)
         self._sizes = np.minimum(batch, total - self._starts)
-        self._order = queue.empty(total, np.int32)
-        self._steps = queue.empty(3 * self.batches, network.dtype)
-        self._sent: np.ndarray | None = None
         self._scale = 1 / self._sizes
-        sweep = Sweep(network.recipe, network.layout, total, batch, learning=True)
-        arguments = self.data | {"order": self._order, "steps": self._steps, "outputs": None}
+        self._sent: np.ndarray | None = None
+        window = min(feed.window, total)
+        self._order = None if feed.streams else queue.empty(window, np.int32)
+        self._steps = queue.empty(3 * ceil_div(window, batch), network.dtype)
+        marks = network.recipe.dropout and feed.streams
+        self._places = queue.zeros(window + _WIDEST_PANEL, np.uint32) if marks else None
+        sweep = Sweep(network.recipe, network.layout, total, batch, True, batch > window)
+        arguments = {"order": self._order, "steps": self._steps, "places": self._places}
+        arguments = feed.arguments | arguments | {"outputs": None}
         super().__init__(network, sweep, variant, settings, arguments)
 
     def enqueue(self, order: np.ndarray, rates: np.ndarray | float, key: int = 0) -> Result:
         """Queue one epoch: the rows in `order` (int32), and a learning rate for each batch."""
-        if order is not self._sent:
-            self.queue.write(self._order, order)
-            self._sent = order
-            if self.samples.weights is not None:
-                totals = np.add.reduceat(
-                    self.samples.weights[order], self._starts, dtype=np.float64
-                )
-                # A batch that weighs nothing has no gradient.
-                self._scale = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+        weights = self.feed.samples.weights
+        if order is not self._sent and weights is not None:
+            totals = np.add.reduceat(weights[order], self._starts, dtype=np.float64)
+            # A batch that weighs nothing has no gradient.
+            self._scale = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
         steps = np.empty((self.batches, 3), self._dtype)
         steps[:, 0] = rates
         steps[:, 1] = self._scale
         steps[:, 2] = self._scale * self._sizes / len(order)
-        self.queue.write(self._steps, steps)
-        return Result(self._run(key))
+        self.queue.clear(self._tallies)
+        self._enqueue_batches(order, steps, key)
+        self._sent = order
+        return Result(self._read_tallies())
+
+    def _enqueue_batches(self, order: np.ndarray, steps: np.ndarray, key: int) -> None:
+        total, batch, window = len(order), self._batch, self.feed.window
+        if self._order is not None:
+            if order is not self._sent:
+                self.queue.write(self._order, order)
+            self.queue.write(self._steps, steps)
+            self._launch(key, total, True)
+            return
+        # A window has whole batches, or else a piece of one.
+        span = max(1, window // batch) * batch
+        for start in range(0, total, span):
+            stop = min(start + span, total)
+            for first in range(start, stop, window):
+                end = min(first + window, stop)
+                self.feed.load(order[first:end])
+                self.queue.write(self._steps, steps[first // batch : ceil_div(end, batch)])
+                if self._places:
+                    self.queue.write(self._places, np.arange(first, end, dtype=np.uint32))
+                self._launch(key, end - first, end == stop)
 
 
 class Evaluation(_Pass):
     """The network as it stands, without dropout or penalty.
 
-    It gives the mean loss if the samples have targets, and the outputs if there is a buffer for
-    them. `data` is what `Samples.share` gave for the same arrays, if that was called already.
+    It gives the mean loss if the samples have targets, and with `outputs` those too: in a new array
+    each time, or in the one that is given. `data` is that of a `Feed` of the same arrays.
     """
 
     def __init__(
         self,
         network: DeviceNetwork,
         samples: Samples,
-        outputs: Buffer | None,
+        outputs: bool | np.ndarray = False,
         data: dict[str, Any] | None = None,
     ) -> None:
-        queue, total = network.queue, len(samples)
-        self._outputs = outputs
-        self._shape = (total, network.layout.layers[-1].fan_out)
-        arguments = (data or samples.share(queue)) | {
-            "order": None if samples.rows is None else queue.share(samples.rows),
-            "steps": queue.upload(np.array([0, 0, 1 / samples.total_weight()], network.dtype)),
-            "outputs": outputs,
+        queue, total, dtype = network.queue, len(samples), network.dtype
+        width = 0 if outputs is False else network.layout.layers[-1].fan_out
+        self._feed = feed = Feed(queue, samples, width * dtype.itemsize, data)
+        self._shape = (total, width)
+        self._into = outputs if isinstance(outputs, np.ndarray) else None
+        self._outputs: Buffer | None = None
+        if self._into is not None and not feed.streams:
+            self._outputs = queue.output(self._into)
+        elif width:
+            self._outputs = queue.empty(feed.window * width, dtype)
+        arguments = feed.arguments | {
+            "steps": queue.upload(np.array([0, 0, 1 / samples.total_weight()], dtype)),
+            "outputs": self._outputs,
+            "places": None,
         }
         recipe = replace(network.recipe, sparse=samples.sparse)
-        sweep = Sweep(recipe, network.layout, total, total, learning=False)
+        sweep = Sweep(recipe, network.layout, feed.window, feed.window, learning=False)
         super().__init__(network, sweep, "gemm", Settings(), arguments)
 
-    def enqueue(self, into: np.ndarray | None = None) -> Result:
-        tallies = self._run()
-        if self._outputs is None:
-            return Result(tallies)
-        outputs = np.empty(self._shape, self._dtype) if into is None else into
-        self.queue.read_later(self._outputs, outputs)
-        return Result(tallies, outputs)
+    def enqueue(self) -> Result:
+        outputs = np.empty(self._shape, self._dtype) if self._into is None else self._into
+        self.queue.clear(self._tallies)
+        for first, end in self._feed.windows():
+            self._launch(0, end - first, True)
+            if self._outputs:
+                self.queue.read_later(self._outputs, outputs[first:end])
+        return Result(self._read_tallies(), outputs)
 
 
 def predict(device: Device, recipe: Recipe, parameters: Parameters, samples: Samples) -> np.ndarray:
     """The network's outputs, a row for each sample."""
     outputs = np.empty((len(samples), parameters.sizes[-1]), recipe.dtype)
     with Queue(device) as queue:
-        require_room(queue.device, outputs.nbytes, "The prediction")
-        network = DeviceNetwork(queue, recipe, [parameters])
-        Evaluation(network, samples, queue.output(outputs)).enqueue(outputs)
+        Evaluation(DeviceNetwork(queue, recipe, [parameters]), samples, outputs).enqueue()
     return outputs

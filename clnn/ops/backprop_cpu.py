@@ -57,6 +57,11 @@ class CpuPlan:
     def slots(self) -> int:
         return max(map(self._items, filter(None, (*self.launches, self.ending))))
 
+    @property
+    def parts(self) -> int:
+        several = self.sweep.learning and self.teams > 1
+        return self.teams if several or self.sweep.gathers(self.capacity) else 0
+
     def _items(self, stages: Stages) -> int:
         return self.teams * stages.sample_parts * stages.unit_parts
 
@@ -65,18 +70,14 @@ class CpuPlan:
         area = layout.units * (self.capacity + 1)
         # A tile of sums, then a block's list of (delta, offset).
         spare_size = 8 * self.tile.panel + 2 * _BLOCK_OUTPUTS * self.capacity * sweep.learning
-        gathers = sweep.learning and (self.teams > 1 or sweep.batch > self.capacity)
         arguments = arguments | {
             "scratch": queue.zeros(3 * area * self.teams, layout.dtype),
             "spares": queue.empty(self.slots * spare_size, layout.dtype),
             "spare_size": spare_size,
-            "gradients": queue.zeros(self.teams * layout.size, layout.dtype) if gathers else None,
             "area": area,
             "capacity": self.capacity,
             "teams": self.teams,
             "learning": sweep.learning,
-            "batch": sweep.batch,
-            "total": sweep.total,
         }
         calls = [
             (queue.bind(program["run"], 1, **arguments, **stages._asdict()), self._items(stages))
@@ -87,15 +88,17 @@ class CpuPlan:
         if self.slots == 1:
             seconds *= queue.device.compute_units
 
-        def run_through(key: int) -> None:
-            for first in range(0, sweep.total, self.span):
-                last = min(first + self.span, sweep.total)
-                queue.launch(calls[0][0], 1, seconds, key=key, first=first, last=last)
+        def run_through(key: int, rows: int, ends: bool) -> None:
+            rest = sweep.extent(rows, ends) | {"key": key}
+            for first in range(0, rows, self.span):
+                last = min(first + self.span, rows)
+                queue.launch(calls[0][0], 1, seconds, first=first, last=last, **rest)
 
-        def run_by_batch(key: int) -> None:
-            for _, first, count, ends in sweep.chunks(self.span):
-                for call, items in calls if ends else within:
-                    queue.launch(call, items, seconds, key=key, first=first, last=first + count)
+        def run_by_batch(key: int, rows: int, ends: bool) -> None:
+            rest = sweep.extent(rows, ends) | {"key": key}
+            for _, first, count, is_last in sweep.chunks(self.span, rows, ends):
+                for call, items in calls if is_last else within:
+                    queue.launch(call, items, seconds, first=first, last=first + count, **rest)
 
         return run_through if self.slots == len(calls) == 1 else run_by_batch
 
@@ -160,7 +163,7 @@ def _plan_together(device: Device, sweep: Sweep, tile: CpuTile, threads: int) ->
     ending = None
     if sweep.learning:
         launches.append(Stages(apply - 1, apply - 1, threads))
-        ending = Stages(apply, apply, threads) if sweep.batch > capacity else None
+        ending = Stages(apply, apply, threads) if sweep.gathers(capacity) else None
     return CpuPlan(sweep, tile, capacity, capacity, tuple(launches), 1, ending)
 
 

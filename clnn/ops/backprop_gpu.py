@@ -22,12 +22,12 @@ _LAUNCH_FLOPS = 150_000
 
 @dataclass(frozen=True)
 class GemmPlan:
-    """Chunks of `capacity` rows go through tiled products; the gradient is summed in `parts`."""
+    """Chunks of `capacity` rows go through tiled products; the gradient is summed in `cuts`."""
 
     sweep: Sweep
     tile: GpuTile
     capacity: int
-    parts: int
+    cuts: int
 
     template = "backprop_gemm_gpu"
 
@@ -42,29 +42,32 @@ class GemmPlan:
     @property
     def slots(self) -> int:
         by_item = ceil_div(max(self.capacity, self.sweep.layout.size), self.group_size)
-        return max(by_item, _gradient_tiles(self.sweep, self.tile) * self.parts)
+        return max(by_item, _gradient_tiles(self.sweep, self.tile) * self.cuts)
+
+    @property
+    def parts(self) -> int:
+        several = self.sweep.learning and self.cuts > 1
+        return self.cuts if several or self.sweep.gathers(self.capacity) else 0
 
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
         sweep, layout, tile, size = self.sweep, self.sweep.layout, self.tile, self.group_size
         area = (layout.units - layout.layers[0].outputs) * self.capacity
-        gathers = sweep.learning and (self.parts > 1 or sweep.batch > self.capacity)
         arguments = arguments | {
             "acts": queue.empty(area, layout.dtype),
             "deltas": queue.empty(area, layout.dtype),
-            "gradients": queue.zeros(self.parts * layout.size, layout.dtype) if gathers else None,
             "capacity": self.capacity,
-            "parts": self.parts,
+            "parts": self.cuts,
         }
         forward, head, backward, gradient, apply = (
             queue.bind(program[name], size, **arguments)
             for name in ("forward", "head", "backward", "gradient", "apply")
         )
         layers = list(enumerate(layout.layers))
-        gradient_groups = _gradient_tiles(sweep, tile) * self.parts
+        gradient_groups = _gradient_tiles(sweep, tile) * self.cuts
         seconds = sweep.seconds(queue.device, self.capacity)
 
-        def run(key: int) -> None:
-            for step, first, count, ends in sweep.chunks(self.capacity):
+        def run(key: int, rows: int, ends: bool) -> None:
+            for step, first, count, is_last in sweep.chunks(self.capacity, rows, ends):
                 chunk = {"key": key, "first": first, "count": count}
                 for index, layer in layers:
                     queue.launch(forward, tile.groups(layer.fan_out, count), l=index, **chunk)
@@ -74,7 +77,7 @@ class GemmPlan:
                 for index, layer in layers[:0:-1]:
                     queue.launch(backward, tile.groups(layer.fan_in, count), l=index, **chunk)
                 queue.launch(gradient, gradient_groups, step=step, **chunk)
-                if gathers and ends:
+                if self.parts and is_last:
                     queue.launch(apply, ceil_div(layout.size, size), key=key, step=step)
 
         return run
@@ -116,6 +119,10 @@ class FusedPlan:
     def slots(self) -> int:
         return self.group_size
 
+    @property
+    def parts(self) -> int:
+        return int(self.sweep.gathers(self.capacity))
+
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
         sweep, layout = self.sweep, self.sweep.layout
         area = Local(layout.units * (self.capacity + 1))
@@ -123,20 +130,18 @@ class FusedPlan:
             program["epoch"],
             self.group_size,
             **arguments,
-            gradients=queue.empty(layout.size, layout.dtype),
             parameters=Local(layout.size),
             acts=area,
             deltas=area,
             capacity=self.capacity,
-            batch=sweep.batch,
-            total=sweep.total,
         )
         seconds = _one_group_seconds(queue.device, sweep, min(self.span, sweep.total))
 
-        def run(key: int) -> None:
-            for first in range(0, sweep.total, self.span):
-                last = min(first + self.span, sweep.total)
-                queue.launch(call, 1, seconds, key=key, first=first, last=last)
+        def run(key: int, rows: int, ends: bool) -> None:
+            rest = sweep.extent(rows, ends) | {"key": key}
+            for first in range(0, rows, self.span):
+                last = min(first + self.span, rows)
+                queue.launch(call, 1, seconds, first=first, last=last, **rest)
 
         return run
 

@@ -21,6 +21,7 @@ class NeuronPlan:
     group_size: int
 
     template = "backprop_neuron"
+    parts = 1
 
     @property
     def parameters(self) -> dict[str, Hashable]:
@@ -35,7 +36,6 @@ class NeuronPlan:
         arguments = arguments | {
             "acts": queue.empty(layout.units, layout.dtype),
             "deltas": queue.empty(layout.units, layout.dtype),
-            "gradients": queue.zeros(layout.size, layout.dtype),
         }
         forward, backward, update = (
             queue.bind(program[name], size, **arguments)
@@ -45,14 +45,14 @@ class NeuronPlan:
         neurons = ceil_div(layout.units - layout.layers[0].outputs, size)
         seconds = sweep.seconds(queue.device, 1) * _SLOWNESS / 16
 
-        def run(key: int) -> None:
-            for step, position, _, ends in sweep.chunks(1):
+        def run(key: int, rows: int, ends: bool) -> None:
+            for step, position, _, is_last in sweep.chunks(1, rows, ends):
                 for index, groups in layers:
                     queue.launch(forward, groups, key=key, position=position, l=index)
                 for index, groups in reversed(layers):
                     queue.launch(backward, groups, key=key, position=position, l=index, step=step)
                 queue.launch(
-                    update, neurons, seconds, key=key, position=position, step=step, ends=ends
+                    update, neurons, seconds, key=key, position=position, step=step, ends=is_last
                 )
 
         return run
@@ -71,6 +71,7 @@ class SamplePlan:
     capacity: int
 
     template = "backprop_sample"
+    parts = 1
 
     @property
     def parameters(self) -> dict[str, Hashable]:
@@ -86,9 +87,8 @@ class SamplePlan:
             "acts": queue.empty(layout.units * self.capacity, layout.dtype),
             "deltas": queue.empty(layout.units * self.capacity, layout.dtype),
             "each": queue.zeros(layout.size * self.capacity, layout.dtype),
-            "gradients": queue.zeros(layout.size, layout.dtype),
             "capacity": self.capacity,
-            "parts": 1,
+            "parts": self.parts,
         }
         propagate, add_pairs, apply = (
             queue.bind(program[name], size, **arguments)
@@ -96,15 +96,15 @@ class SamplePlan:
         )
         seconds = sweep.seconds(queue.device, self.capacity) * _SLOWNESS
 
-        def run(key: int) -> None:
-            for step, first, count, ends in sweep.chunks(self.capacity):
+        def run(key: int, rows: int, ends: bool) -> None:
+            for step, first, count, is_last in sweep.chunks(self.capacity, rows, ends):
                 chunk = {"key": key, "first": first, "count": count, "step": step}
                 queue.launch(propagate, ceil_div(count, size), seconds, **chunk)
                 for _ in range(max(1, (count - 1).bit_length())):
                     pairs = ceil_div(count, 2)
                     queue.launch(add_pairs, ceil_div(layout.size * pairs, size), count=count)
                     count = pairs
-                if ends:
+                if is_last:
                     queue.launch(apply, ceil_div(layout.size, size), key=key, step=step)
 
         return run

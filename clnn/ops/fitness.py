@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clnn.ops.feed import Feed
 from clnn.ops.fitness_plans import Job, Scratch, plan
 from clnn.ops.network import Parameters
 from clnn.runtime.buffer import Buffer, Local
@@ -34,7 +35,6 @@ def from_position(position: np.ndarray, sizes: tuple[int, ...]) -> Parameters:
 class Fitness:
     """A job bound to its buffers. A fitness is `scale` · (the summed losses + the L2 penalty).
 
-    `data` is what `Samples.share` gives, with the buffer of their rows, or None, as ``"order"``.
     Positions are `stride` elements apart in `positions`.
     """
 
@@ -43,7 +43,7 @@ class Fitness:
         queue: Queue,
         job: Job,
         variant: str,
-        data: dict[str, Any],
+        feed: Feed,
         positions: Buffer,
         stride: int,
         scale: float,
@@ -52,7 +52,7 @@ class Fitness:
         self._queue, self._particles, dtype = queue, job.particles, positions.dtype
         self._plan, program = queue.fitted(lambda limits: plan(limits, job, variant))
         self._scratch = [queue.empty(size, dtype) for size in self._plan.scratch]
-        arguments = data | self._resolved(self._plan.arguments)
+        arguments = feed.arguments | self._resolved(self._plan.arguments)
         arguments |= {
             "table": queue.upload(np.array(layer_table(job.sizes), np.int64)),
             "depth": len(job.sizes) - 1,
@@ -69,7 +69,7 @@ class Fitness:
             name: queue.bind(kernel, self._plan.group_size, **arguments)
             for name, kernel in program.kernels.items()
         }
-        self._rows, self._order = job.rows, data["order"]
+        self._feed, self._rows, self._order = feed, job.rows, feed.arguments["order"]
         if self._plan.rankers:
             self._ranked = [queue.empty(job.rows, np.int32) for _ in range(2)]
             queue.launch(self._calls["pack"], self._plan.rankers, offset=0)
@@ -86,10 +86,11 @@ class Fitness:
         A fitness above its entry in `ceilings` may come out as any value that is also above it.
         """
         shared = {"offset": offset, "ceilings": ceilings}
-        for kernel, groups, seconds, own in self._plan.launches():
-            self._queue.launch(
-                self._calls[kernel], groups, seconds, **shared, **self._resolved(own)
-            )
+        for first, end in self._feed.windows():
+            for kernel, groups, seconds, own in self._plan.launches(end - first):
+                self._queue.launch(
+                    self._calls[kernel], groups, seconds, **shared, **self._resolved(own)
+                )
         self._queue.launch(self._calls["finish"], self._particles, **shared, fitness=fitness)
 
     def put_hardest_first(self, offset: int, leader: Buffer) -> None:

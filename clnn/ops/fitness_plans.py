@@ -30,7 +30,7 @@ _RANKED_CHUNKS = 8  # with fewer, a particle cannot be given up much before its 
 
 @dataclass(frozen=True)
 class Job:
-    """`particles` networks with layers of these `sizes`, each on `rows` samples.
+    """`particles` networks with layers of these `sizes`, each on `rows` samples at a time.
 
     With `has_ceilings`, a fitness matters only if it is below a known value.
     """
@@ -81,7 +81,7 @@ class Plan:
     parameters: dict[str, Hashable]
     group_size: int
     parts: int
-    launches: Callable[[], Iterator[Launch]]
+    launches: Callable[[int], Iterator[Launch]]
     arguments: dict[str, Any] = field(default_factory=dict)
     scratch: tuple[int, ...] = ()
     rankers: int = 0
@@ -98,12 +98,12 @@ def _slice_rows(device: Device, job: Job, unit: int, slowness: float = 1) -> int
 
 def _by_rows(
     device: Device, job: Job, groups: int, span: int, slowness: float = 1
-) -> Callable[[], Iterator[Launch]]:
+) -> Callable[[int], Iterator[Launch]]:
     """The kernel `evaluate`, on `span` rows at a time."""
 
-    def launches() -> Iterator[Launch]:
-        for first in range(0, job.rows, span):
-            last = min(first + span, job.rows)
+    def launches(rows: int) -> Iterator[Launch]:
+        for first in range(0, rows, span):
+            last = min(first + span, rows)
             seconds = slowness * job.seconds(device, last - first)
             yield Launch("evaluate", groups, seconds, {"first": first, "last": last})
 
@@ -213,11 +213,11 @@ def plan_gemm_gpu(device: Device, job: Job) -> Plan:
         capacity -= capacity % tile.size
     parts = ceil_div(capacity, tile.group_size)
 
-    def launches() -> Iterator[Launch]:
+    def launches(rows: int) -> Iterator[Launch]:
         for first_particle in range(0, job.particles, block):
             particles = min(block, job.particles - first_particle)
-            for first in range(0, job.rows, capacity):
-                count = min(capacity, job.rows - first)
+            for first in range(0, rows, capacity):
+                count = min(capacity, rows - first)
                 chunk = {"first_particle": first_particle, "first": first, "count": count}
                 for index, fan_out in enumerate(job.sizes[1:]):
                     sides = {"in": Scratch(1 - index % 2), "out": Scratch(index % 2), "l": index}

@@ -155,20 +155,10 @@ class Samples:
         used = self.weights if self.rows is None else self.weights[self.rows]
         return float(used.sum(dtype=np.float64))
 
-    def share(self, queue: Queue) -> dict[str, Any]:
-        """The kernel arguments for the data."""
-        if self.x.shape[0] >= 2**31:
-            raise InputError(f"X has {self.x.shape[0]} rows; the limit is 2**31 - 1.")
-        values = self.x.data if self.sparse else self.x
-        require_room(queue.device, values.nbytes, "X")
-        arrays = {
-            "x": values,
-            "columns": self.x.indices.astype(np.int32, copy=False) if self.sparse else None,
-            "row_starts": self.x.indptr.astype(np.int64, copy=False) if self.sparse else None,
-            "y": self.y,
-            "sample_weights": self.weights,
-        }
-        return {name: None if a is None else queue.share(a) for name, a in arrays.items()}
+    def taken(self, rows: np.ndarray | slice) -> "Samples":
+        """These rows of the arrays alone."""
+        y, weights = (None if a is None else a[rows] for a in (self.y, self.weights))
+        return Samples(self.x[rows], y, weights)
 
 
 class DeviceNetwork:

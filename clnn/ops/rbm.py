@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clnn.ops import rbm_plans, rbm_steps
+from clnn.ops.feed import Feed, window_rows
 from clnn.ops.network import Samples
 from clnn.ops.rbm_steps import Action, Steps
 from clnn.ops.tiles import ceil_div, even_step, rough_seconds, round_up
@@ -43,20 +44,35 @@ class Rule:
 
 
 class Rows(NamedTuple):
-    """`total` rows on the device: the kernels' arguments for them, and which to take in turn."""
+    """`total` rows: the kernels' `arguments` if they are on the device, and `x` if on the host.
+
+    `order` says which to take in turn, and lies on the device if the rows do.
+    """
 
     arguments: dict[str, Any]
     total: int
-    order: Buffer | None = None
+    x: Any = None
+    order: Any = None
 
     @classmethod
-    def shared(cls, queue: Queue, x: Any) -> "Rows":
+    def of(cls, queue: Queue, x: Any) -> "Rows":
         """From a C-ordered matrix or a canonical CSR one."""
-        return cls(Samples(x).share(queue), x.shape[0])
+        fits = window_rows(queue.device, Samples(x)) is None
+        return cls(Feed(queue, Samples(x)).data if fits else {}, x.shape[0], x)
 
     @classmethod
     def dense(cls, buffer: Buffer, total: int) -> "Rows":
         return cls({"x": buffer, "columns": None, "row_starts": None}, total)
+
+    def ordered(self, queue: Queue, order: np.ndarray) -> "Rows":
+        kept = queue.upload(order) if self.arguments else order
+        return self._replace(total=len(order), order=kept)
+
+    def reorder(self, queue: Queue, order: np.ndarray) -> None:
+        if self.arguments:
+            queue.write(self.order, order)
+        else:
+            self.order[:] = order
 
 
 class Layout:
@@ -129,9 +145,12 @@ class Pass:
     ) -> None:
         queue, layout = machine.queue, machine.layout
         self.total = total = rows.total
+        self._order = rows.order
         batch = (rule.batch if rule.persistent else min(rule.batch, total)) if rule else None
         job = rbm_plans.Job(layout.inputs, layout.units, layout.dtype, steps, total, batch)
         plan, program = queue.fitted(lambda limits: rbm_plans.plan(limits, job))
+        self._batch = plan.batch
+        self._feed = None if rows.arguments else Feed(queue, Samples(rows.x), unit=plan.batch)
         self.seconds = rough_seconds(
             queue.device, job.flops(plan.batch) * ceil_div(total, plan.batch)
         )
@@ -139,11 +158,10 @@ class Pass:
         widest = max(layout.padded_inputs, layout.padded_units)
         require_room(queue.device, 2 * height * widest * layout.dtype.itemsize, "A batch")
         arguments = {
-            **rows.arguments,
+            **(self._feed.arguments if self._feed else rows.arguments | {"order": rows.order}),
             **dict.fromkeys(("out", "flips", "velocity")),
             "chain": None if rule else queue.empty(height * layout.padded_units, layout.dtype),
             **buffers,
-            "order": rows.order,
             "total": total,
             "batch": plan.batch,
             "chains": rule.batch if rule and rule.persistent else 0,
@@ -160,16 +178,24 @@ class Pass:
 
     def enqueue(self, key: int = 0, out_start: int = 0) -> None:
         """`out_start` is where in `out` a pass with one value a row begins."""
-        self._launch(key=key, out_start=out_start)
+        feed, batch = self._feed, self._batch
+        span = feed.window if feed else self.total
+        for first in range(0, self.total, span):
+            end = min(first + span, self.total)
+            if feed:
+                feed.load(slice(first, end) if self._order is None else self._order[first:end])
+            batches = range(first // batch, ceil_div(end, batch))
+            self._launch(batches, origin=first, key=key, out_start=out_start)
 
 
 def next_layer(machine: DeviceMachine, rows: Rows) -> Rows:
-    """The hidden units' chances for every row, left on the device."""
+    """The hidden units' chances for every row, left on the device if they fit."""
     queue, layout = machine.queue, machine.layout
-    size = rows.total * layout.units
-    what = f"A hidden layer of {layout.units} units for {rows.total} rows"
-    require_room(queue.device, size * layout.dtype.itemsize, what)
-    out = queue.empty(size, layout.dtype)
+    hidden = np.broadcast_to(layout.dtype.type(0), (rows.total, layout.units))
+    if window_rows(queue.device, Samples(hidden)):
+        x = queue.read(rows.arguments["x"]).reshape(rows.total, -1) if rows.x is None else rows.x
+        return Rows.of(queue, _infer([machine], [(0, rbm_steps.TRANSFORM)], x, None, 0))
+    out = queue.empty(hidden.size, layout.dtype)
     Pass(machine, rbm_steps.TRANSFORM, rows, out=out).enqueue()
     return Rows.dense(out, rows.total)
 
@@ -185,23 +211,31 @@ def infer(
     """Take the rows of `x` through passes, each named by its machine's number and its steps."""
     with Queue(device) as queue:
         loaded = [DeviceMachine(queue, machine, x.dtype) for machine in machines]
-        widths = [loaded[number].width(steps) for number, steps in route]
-        result = np.empty((x.shape[0], widths[-1]), x.dtype)
-        row_bytes = max(x.shape[1], *widths) * x.dtype.itemsize
-        size = even_step(len(result), min(_SLICE_BYTES, device.max_buffer) // row_bytes)
-        for part, first in enumerate(range(0, len(result), size)):
-            taken = slice(first, first + size)
-            rows = Rows.shared(queue, x if size == len(result) else x[taken])
-            flipped = None if flips is None else queue.share(flips[taken])
-            for leg, ((number, steps), width) in enumerate(zip(route, widths, strict=True), 1):
-                last = leg == len(route)
-                out = (
-                    queue.output(result[taken])
-                    if last
-                    else queue.empty(rows.total * width, x.dtype)
-                )
-                key = rbm_steps.key(seed, part * len(steps))
-                Pass(loaded[number], steps, rows, out=out, flips=flipped).enqueue(key)
-                rows = Rows.dense(out, rows.total)
-            queue.read(out, result[taken])
+        return _infer(loaded, route, x, flips, seed)
+
+
+def _infer(
+    loaded: Sequence[DeviceMachine],
+    route: Sequence[tuple[int, Steps]],
+    x: Any,
+    flips: np.ndarray | None,
+    seed: int,
+) -> np.ndarray:
+    queue, device = loaded[0].queue, loaded[0].queue.device
+    widths = [loaded[number].width(steps) for number, steps in route]
+    result = np.empty((x.shape[0], widths[-1]), x.dtype)
+    row_bytes = max(x.shape[1], *widths) * x.dtype.itemsize
+    room = min(_SLICE_BYTES, device.max_buffer, device.global_memory // 8)
+    size = even_step(len(result), room // row_bytes)
+    for part, first in enumerate(range(0, len(result), size)):
+        taken = slice(first, first + size)
+        rows = Rows.of(queue, x if size == len(result) else x[taken])
+        flipped = None if flips is None else queue.share(flips[taken])
+        for leg, ((number, steps), width) in enumerate(zip(route, widths, strict=True), 1):
+            last = leg == len(route)
+            out = queue.output(result[taken]) if last else queue.empty(rows.total * width, x.dtype)
+            key = rbm_steps.key(seed, part * len(steps))
+            Pass(loaded[number], steps, rows, out=out, flips=flipped).enqueue(key)
+            rows = Rows.dense(out, rows.total)
+        queue.read(out, result[taken])
     return result

@@ -17,7 +17,7 @@ from clnn.runtime.queue import SLICE_SECONDS, Queue
 
 _THREAD_CHUNKS = 2  # of rows that a thread takes through the steps together
 
-# Queues a whole pass, given the arguments that change from one to the next.
+# Queues a range of batches, given the arguments that change from one to the next.
 Launcher = Callable[..., None]
 
 
@@ -92,12 +92,11 @@ class CpuPlan:
         ]
         seconds = tiles.rough_seconds(queue.device, job.flops(self.batch)) / len(calls)
         seconds *= queue.device.compute_units / max(items)
-        batches = ceil_div(job.total, self.batch)
         span = max(1, int(SLICE_SECONDS / seconds)) if len(calls) == 1 else 1
 
-        def launch(**rest: int) -> None:
-            for first in range(0, batches, span):
-                end = min(first + span, batches)
+        def launch(batches: range, **rest: int) -> None:
+            for first in batches[::span]:
+                end = min(first + span, batches.stop)
                 for call, groups in calls:
                     cost = seconds * (end - first)
                     queue.launch(call, groups, cost, first_batch=first, end_batch=end, **rest)
@@ -190,8 +189,9 @@ class GpuPlan:
         calls = {name: queue.bind(program[name], self.group_size, **arguments) for name in names}
         seconds = tiles.rough_seconds(queue.device, job.flops(self.batch)) / len(job.steps)
 
-        def launch(**rest: int) -> None:
-            for number, first in enumerate(range(0, job.total, self.batch)):
+        def launch(batches: range, **rest: int) -> None:
+            for number in batches:
+                first = number * self.batch
                 for s, step in enumerate(job.steps):
                     name, groups = self.grid(step, min(self.batch, job.total - first))
                     queue.launch(calls[name], groups, seconds, s=s, number=number, **rest)

@@ -9,6 +9,7 @@ import numpy as np
 from clnn.errors import InputError
 from clnn.ops import tiles
 from clnn.ops.backprop import Result
+from clnn.ops.feed import Feed
 from clnn.ops.fitness import Fitness, from_position, to_position
 from clnn.ops.fitness_plans import Job
 from clnn.ops.network import DeviceNetwork, Parameters, Recipe, Samples
@@ -68,8 +69,9 @@ class Swarm:
         seed: int,
     ) -> None:
         device, dtype = queue.device, np.dtype(recipe.dtype)
-        job = Job(recipe, parameters.sizes, particles, len(samples), has_ceilings=True)
-        self.seconds = job.seconds(device, job.rows)
+        self.feed = feed = Feed(queue, samples)
+        job = Job(recipe, parameters.sizes, particles, feed.window, has_ceilings=not feed.streams)
+        self.seconds = job.seconds(device, len(samples))
         self._queue, self._particles, self._size = queue, particles, job.weights
         stride = tiles.round_up(job.weights, _lanes(device, dtype))
         require_room(device, 3 * particles * stride * dtype.itemsize, "The swarm")
@@ -85,10 +87,8 @@ class Swarm:
         self.network = network = DeviceNetwork(queue, recipe, [parameters], tail=arrays)
         self._offset = network.layout.size
 
-        self.data = samples.share(queue)
-        order = None if samples.rows is None else queue.share(samples.rows)
-        data, scale = self.data | {"order": order}, 1 / samples.total_weight()
-        self._fitness = Fitness(queue, job, variant, data, network.state, stride, scale, alpha)
+        scale = 1 / samples.total_weight()
+        self._fitness = Fitness(queue, job, variant, feed, network.state, stride, scale, alpha)
         self._latest = queue.empty(particles, dtype)
         self._loss = queue.empty(1, dtype)
         self._leader = queue.empty(1, np.int32)

@@ -13,19 +13,24 @@ from clnn.runtime.queue import Queue
 # What one pass may take for activations and partial gradients, whatever the size of the data.
 SCRATCH_BYTES = 64 * 2**20
 
-# Queues a whole pass, given its dropout key.
-Launcher = Callable[[int], None]
+# Queues a pass, given its dropout key, its number of rows, and whether its last batch ends there.
+# Rows that end no batch are all of one, and their gradient is only gathered.
+Launcher = Callable[[int, int, bool], None]
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """A pass over `total` rows in batches. Unless it is `learning`, it ends at the outputs."""
+    """A pass over `total` rows in batches. Unless it is `learning`, it ends at the outputs.
+
+    With `in_pieces`, a batch may take several calls of the launcher.
+    """
 
     recipe: Recipe
     layout: Layout
     total: int
     batch: int
     learning: bool
+    in_pieces: bool = False
 
     @property
     def row_flops(self) -> int:
@@ -42,12 +47,21 @@ class Sweep:
         budget = min(SCRATCH_BYTES, device.max_buffer)
         return max(1, budget // (elements_a_row * self.layout.dtype.itemsize))
 
-    def chunks(self, capacity: int) -> Iterator[tuple[int, int, int, bool]]:
+    def gathers(self, capacity: int) -> bool:
+        """Whether a batch's gradient must be summed over several chunks of this many rows."""
+        return self.learning and (self.in_pieces or self.batch > capacity)
+
+    def chunks(self, capacity: int, rows: int, ends: bool) -> Iterator[tuple[int, int, int, bool]]:
         """Cut the batches up: each chunk's step, first position and size, and if it is the last."""
-        for step, start in enumerate(range(0, self.total, self.batch)):
-            end = min(start + self.batch, self.total)
+        batch = self.batch if ends else rows + 1
+        for step, start in enumerate(range(0, rows, batch)):
+            end = min(start + batch, rows)
             for first in range(start, end, capacity):
-                yield step, first, min(capacity, end - first), first + capacity >= end
+                yield step, first, min(capacity, end - first), ends and first + capacity >= end
+
+    def extent(self, rows: int, ends: bool) -> dict[str, int]:
+        """The same, for kernels that find the batches themselves."""
+        return {"batch": self.batch if ends else rows + 1, "total": rows + (not ends)}
 
     def parameters(self, **more: Hashable) -> dict[str, Hashable]:
         return {"dtype": self.recipe.dtype, "recipe": self.recipe, **more}
@@ -65,6 +79,10 @@ class SweepPlan(Protocol):
     @property
     def slots(self) -> int:
         """How many tallies of the loss its kernels write."""
+
+    @property
+    def parts(self) -> int:
+        """How many gradients its kernels add to: arrays of the parameters' size, zero at first."""
 
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
         """Allocate the scratch and bind the kernels."""

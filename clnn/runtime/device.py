@@ -89,3 +89,12 @@ def require_room(device: Device, nbytes: int, what: str) -> None:
             f"{what} needs {format_bytes(nbytes)}; one buffer on {device.name} holds at most "
             f"{format_bytes(device.max_buffer)}. Split the work, or use a larger device."
         )
+
+
+def require_memory(device: Device, nbytes: int, what: str) -> None:
+    """Refuse what the whole device cannot hold."""
+    if nbytes > device.global_memory:
+        raise InputError(
+            f"{what} needs {format_bytes(nbytes)}; {device.name} has "
+            f"{format_bytes(device.global_memory)} in all. Use a larger device."
+        )

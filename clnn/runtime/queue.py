@@ -251,8 +251,8 @@ class Queue:
         with driver_errors("running kernels"):
             self._wait_for_slices()
             ticket.wait()
-        while self._copies and self._copies.popleft() is not ticket:
-            pass
+        while any(copy is ticket for copy in self._copies):  # a `wait` may have dropped it
+            self._copies.popleft()
 
     def wait(self) -> None:
         """Return when all queued work has ended."""

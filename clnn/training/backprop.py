@@ -35,12 +35,15 @@ def train(training: Training, batching: Batching, optimizer: Optimizer) -> Stand
         network = DeviceNetwork(queue, recipe, arrays, SLOTS[optimizer.solver])
         size = min(batching.size, len(merged))
         learning = Learning(network, merged, size, optimizer.settings, training.variant)
-        run = Run(network, training, learning.data if merged is samples else {})
+        run = Run(network, training, learning.feed.data if merged is samples else {})
         try:
             if optimizer.solver == "lbfgs":
                 stop = lbfgs.minimize(run, learning, order, start, optimizer.max_fun)
             else:
-                stop = run_epochs(run, _Epochs(learning, order, count, batching, optimizer))
+                epochs = _Epochs(learning, order, count, batching, optimizer)
+                for _ in range(start.progress.epochs + 1):  # a resumed fit shuffles its way there
+                    epochs.prepare_next()
+                stop = run_epochs(run, epochs)
         except KeyboardInterrupt:
             stop = Stop.INTERRUPT
         return run.outcome(stop)
@@ -53,9 +56,6 @@ class _Epochs:
     count: int
     batching: Batching
     optimizer: Optimizer
-
-    def __post_init__(self) -> None:
-        self.prepare_next()
 
     @property
     def runs_ahead(self) -> bool:

@@ -55,13 +55,13 @@ class _Mark(NamedTuple):
 
 
 def train(device: Device, x: Any, lessons: Sequence[Lesson]) -> list[Standing]:
-    """Train each machine on the hidden units of the one before, which never leave the device.
+    """Train each machine on the hidden units of the one before, kept on the device if they fit.
 
     After Ctrl-C, the machine in training keeps its last finished epoch and the rest their start.
     """
     standings = [replace(lesson.start, epochs=0, interrupted=True) for lesson in lessons]
     with Queue(device) as queue:
-        rows, run = Rows.shared(queue, x), None
+        rows, run = Rows.of(queue, x), None
         try:
             for number, lesson in enumerate(lessons):
                 if run:
@@ -106,17 +106,16 @@ class _Run:
             velocity = queue.zeros(layout.size, dtype)
         self._live = [buffer for buffer in (machine.state, chain, velocity) if buffer]
         steps = rbm_steps.learning(rule.steps, rule.persistent)
-        shuffles = lesson.shuffle and rows.total > rule.batch
-        self._order = queue.empty(rows.total, np.int32) if shuffles else None
-        dealt = rows._replace(order=self._order)
+        self._shuffles = lesson.shuffle and rows.total > rule.batch
+        dealt = rows.ordered(queue, np.arange(rows.total, dtype="i4")) if self._shuffles else rows
+        self._dealt = dealt
         self._learning = Pass(machine, steps, dealt, rule, chain=chain, velocity=velocity)
 
         # The host waits after each round: one epoch, or several short ones that nobody watches.
         watched = lesson.watcher or lesson.target_error is not None
         fitting = int(SHORT_EPOCH / self._learning.seconds)
         self._round = 1 if watched else max(1, min(fitting, _ROUND_EPOCHS, lesson.epochs))
-        spaced = error_rows(rows.total)
-        sample = rows._replace(total=len(spaced), order=queue.upload(spaced))
+        sample = rows.ordered(queue, error_rows(rows.total))
         self._row_errors = queue.empty(self._round * sample.total, dtype)
         self._measuring = Pass(machine, rbm_steps.ERROR, sample, out=self._row_errors)
         self._errors: list[float] = []
@@ -146,10 +145,10 @@ class _Run:
 
     def _enqueue(self, epoch: int) -> None:
         key = rbm_steps.key(self.lesson.start.seed, self._draws(epoch))
-        if self._order:
-            order = np.arange(self._order.size, dtype=np.int32)
+        if self._shuffles:
+            order = np.arange(self._rows.total, dtype=np.int32)
             np.random.default_rng(key).shuffle(order)
-            self._queue.write(self._order, order)
+            self._dealt.reorder(self._queue, order)
         self._learning.enqueue(key)
 
     def _read_errors(self, epochs: int) -> list[float]:

@@ -35,7 +35,14 @@ class Method(Protocol):
 def run_epochs(run: Run, method: Method) -> Stop:
     queue, most = run.network.queue, run.rules.max_iter
     queued: deque[tuple[Result, Checks, Ticket]] = deque()
+    stop = run.verdict()  # a resumed fit may have ended already
     while True:
+        if stop is Stop.NO_CHANGE and (slower := method.slowed(run.progress)):
+            run.carry_on(slower)
+            stop = run.verdict()
+        if stop:
+            return stop
+        run.keep_if_due()
         while len(queued) <= method.runs_ahead and run.progress.epochs + len(queued) < most:
             result = method.enqueue(method.advanced(run.progress) if queued else run.progress)
             queued.append((result, run.enqueue_checks(), queue.ticket()))
@@ -44,8 +51,3 @@ def run_epochs(run: Run, method: Method) -> Stop:
         result, checks, ticket = queued.popleft()
         queue.wait_for(ticket)
         stop = run.record(result.loss, checks, method.advanced(run.progress))
-        if stop is Stop.NO_CHANGE and (slower := method.slowed(run.progress)):
-            run.carry_on(slower)
-            stop = Stop.MAX_ITER if slower.epochs >= most else None
-        if stop:
-            return stop

@@ -72,3 +72,11 @@ class Standing:
     watch: str = ""
     swarm: np.ndarray | None = None
     stop: Stop | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A fit after one of its epochs. `best` is what it would hand back if it ended there."""
+
+    last: Standing
+    best: Standing

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,8 +12,21 @@ from clnn.errors import DivergenceError
 from clnn.ops.backprop import Evaluation, Result
 from clnn.ops.network import DeviceNetwork, Recipe, Samples
 from clnn.runtime.buffer import Buffer
-from clnn.runtime.device import Device
-from clnn.training.progress import Progress, Rules, Standing, Stop
+from clnn.runtime.device import Device, require_memory
+from clnn.training.progress import Checkpoint, Progress, Rules, Standing, Stop
+
+_COPIES = 5  # of the state: itself, the last, the best, and two that wait to be recorded
+
+
+class Keeper(Protocol):
+    """Stores checkpoints of a fit. `earlier` is the one to go on from, if any."""
+
+    @property
+    def earlier(self) -> Checkpoint | None: ...
+
+    def is_due(self, epochs: int) -> bool: ...
+
+    def keep(self, checkpoint: Checkpoint) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -37,14 +50,23 @@ class Training:
     samples: Samples
     rules: Rules
     watchers: Watchers
+    keeper: Keeper | None = None
+
+    @property
+    def resumed(self) -> Checkpoint | None:
+        """If there is one, `start` is its last epoch."""
+        return self.keeper.earlier if self.keeper else None
 
 
 class _Mark(NamedTuple):
-    """A finished epoch. It is replaced in one assignment, so Ctrl-C never finds half of one."""
+    """A finished epoch. It is replaced in one assignment, so Ctrl-C never finds half of one.
+
+    Without a `best` of its own, a resumed fit still has the checkpoint's.
+    """
 
     progress: Progress
     last: Buffer
-    best: Buffer
+    best: Buffer | None
 
 
 class Checks(NamedTuple):
@@ -76,20 +98,24 @@ class Run:
         """`data` is the training samples on the device, if validation may use the same."""
         start, samples = training.start, training.samples
         rules, watchers = training.rules, training.watchers
-        self._unpack_swarm = unpack_swarm
+        self._unpack_swarm, self._keeper = unpack_swarm, training.keeper
+        self._resumed = training.resumed
+        nbytes = network.state.size * network.dtype.itemsize
+        require_memory(training.device, _COPIES * nbytes, "The network, with its snapshots,")
         self.network, self.rules, self._watchers, self._start = network, rules, watchers, start
         self._queue = queue = network.queue
         self._curves = {name: list(curve) for name, curve in start.curves.items()}
         self._validation = None
         if (held_out := watchers.validation) is not None:
-            size = len(held_out) * start.parameters.sizes[-1]
-            outputs = queue.empty(size, network.dtype) if watchers.score else None
             shared = data if held_out.x is samples.x and held_out.y is samples.y else None
-            self._validation = Evaluation(network, held_out, outputs, shared)
+            self._validation = Evaluation(network, held_out, bool(watchers.score), shared)
         self._snapshots: list[Buffer] = []
         self._pending: deque[Buffer] = deque()
         first = self._snapshot([])
         progress = start.progress
+        if self._resumed:
+            self._mark = _Mark(progress, first, None)
+            return
         if self._validation and rules.watch == "validation_loss" and rules.restores_best:
             # The set may be new, so an earlier best says nothing. Trained weights set the mark.
             progress = replace(progress, best=math.inf, stale=0)
@@ -103,7 +129,7 @@ class Run:
     def progress(self) -> Progress:
         return self._mark.progress
 
-    def _snapshot(self, taken: list[Buffer]) -> Buffer:
+    def _snapshot(self, taken: list[Buffer | None]) -> Buffer:
         free = next((buffer for buffer in self._snapshots if buffer not in taken), None)
         if free is None:
             free = self._queue.empty(self.network.state.size, self.network.dtype)
@@ -157,32 +183,55 @@ class Run:
             and watchers.callback(self._standing(checks.parameters))
         ):
             return Stop.CALLBACK
-        if rules.target_loss is not None and loss <= rules.target_loss:
+        return self.verdict()
+
+    def verdict(self) -> Stop | None:
+        """Whether the rules end the fit after its last finished epoch."""
+        rules, progress = self.rules, self.progress
+        if not progress.epochs:
+            return None
+        if rules.target_loss is not None and self._curves["loss"][-1] <= rules.target_loss:
             return Stop.TARGET
-        if rules.out_of_patience(self.progress.stale):
+        if rules.out_of_patience(progress.stale):
             return Stop.NO_CHANGE
-        return Stop.MAX_ITER if self.progress.epochs >= rules.max_iter else None
+        return Stop.MAX_ITER if progress.epochs >= rules.max_iter else None
 
     def carry_on(self, progress: Progress) -> None:
         """Change the counters of the last finished epoch."""
         self._mark = self._mark._replace(progress=progress)
 
+    def keep_if_due(self) -> None:
+        if self._keeper and self._keeper.is_due(self.progress.epochs):
+            self._keep(self._best())
+
+    def _keep(self, best: Standing) -> None:
+        if self._keeper and self.progress.epochs:
+            last = self._read(self._mark.last) if self.rules.restores_best else best
+            self._keeper.keep(Checkpoint(last, best))
+
     def outcome(self, stop: Stop) -> Standing:
         """The best epoch's state if the rules restore it, else the last finished one's."""
-        state, end = (
-            self._queue.read(self._mark.best),
-            self.network.arrays * self.network.layout.size,
-        )
+        # An interrupted epoch may have reached some of the curves.
+        epochs = self.progress.epochs - self._start.progress.epochs
+        for name, curve in self._curves.items():
+            del curve[len(self._start.curves.get(name, ())) + epochs :]
+        self._keep(best := self._best())
+        if self._watchers.verbose:
+            print(f"Training {'was ' if stop is Stop.INTERRUPT else ''}{stop.value}.")
+        return replace(best, stop=stop)
+
+    def _best(self) -> Standing:
+        if self._mark.best is None and self._resumed:
+            return replace(self._resumed.best, progress=self.progress, curves=self._curves)
+        return self._read(self._mark.best or self._mark.last)
+
+    def _read(self, snapshot: Buffer) -> Standing:
+        state, end = self._queue.read(snapshot), self.network.arrays * self.network.layout.size
         arrays = state[:end].reshape(self.network.arrays, -1)
         if not np.isfinite(arrays).all():
             raise self._diverged(self.progress.epochs)
         swarm = self._unpack_swarm(state[end:]) if self._unpack_swarm else None
-        if self._watchers.verbose:
-            print(f"Training {'was ' if stop is Stop.INTERRUPT else ''}{stop.value}.")
-        # An interrupted epoch may have reached some of the curves.
-        for name, curve in self._curves.items():
-            del curve[len(self._start.curves.get(name, ())) + self.progress.epochs :]
-        return replace(self._standing(arrays), swarm=swarm, stop=stop)
+        return replace(self._standing(arrays), swarm=swarm)
 
     def _standing(self, arrays: np.ndarray) -> Standing:
         parameters, *slots = map(self.network.layout.unpack, arrays)

@@ -52,11 +52,11 @@ def train(training: Training, options: SwarmOptions) -> Standing:
             options.motion,
             start.progress.seed,
         )
-        shared = swarm.data if merged is samples else {}
+        shared = swarm.feed.data if merged is samples else {}
         run = Run(swarm.network, replace(training, start=start), shared, swarm.unpack)
         try:
             swarm.enqueue_start()
-            if start.progress.samples_seen:
+            if start.progress.samples_seen and not training.resumed:
                 run.carry_on(_resumed(run, swarm.loss(), is_new=earlier is None))
             stop = run_epochs(run, _Iterations(swarm, len(samples)))
         except KeyboardInterrupt:

@@ -6,30 +6,9 @@ import pandas as pd
 import pytest
 
 import clnn
-from clnn.cli import main
 from clnn.training.run import Run
+from tests.cli.table import TABLE, X, Y
 from tests.formats.test_idx import idx
-from tests.helpers import blobs
-
-X, Y = blobs(300, 4)
-TABLE = pd.DataFrame(1000 * X + 4 * 1000 * np.eye(4)[Y], columns=list("abcd"))
-TABLE.insert(1, "kind", np.array(["ant", "bee", "cat"])[Y])
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Runs a command line in a folder that holds table.csv, and returns what it printed."""
-    monkeypatch.chdir(tmp_path)
-    TABLE.to_csv("table.csv", index=False)
-
-    def run(line, status=0):
-        try:
-            assert main(line.split()) == status
-        except SystemExit as stop:
-            assert stop.code == status
-        return capsys.readouterr()
-
-    return run
 
 
 def is_png(path):
@@ -117,14 +96,25 @@ def test_ctrl_c_saves_what_was_learned(run, monkeypatch):
     [
         ("", 2, "COMMAND"),
         ("train absent.csv", 1, "absent.csv: No such file"),
-        ("train table.csv", 1, "line 2, column 'kind': 'ant' is not a finite number"),
+        ("train table.csv --target a --task classification", 1, "300 different values in 300 rows"),
+        ("train table.csv --ignore z", 1, "no column 'z'"),
+        ("train table.csv --fill often", 2, "mean, median or a number"),
+        ("train table.csv --skip-lines 3-1", 2, "such as 1-3,9"),
+        ("train table.csv --encoding morse", 1, "name of an encoding"),
+        ("train table.csv --hidden 99999999999", 1, "The network needs"),
+        ("train table.csv --learning-rate nan", 1, "learning_rate_init"),
+        ("train table.csv --checkpoint", 1, "give -o MODEL"),
+        ("train table.csv --checkpoint m -o m", 1, "would overwrite the file of --checkpoint"),
+        ("train table.csv --checkpoint c --solver lbfgs", 1, "has no --checkpoint"),
+        ("train table.csv --resume absent", 1, "absent: No such file"),
+        ("train .", 1, "Is a directory"),
         ("train table.csv --target z", 1, "no column 'z'"),
         ("train table.csv --hidden 4,x", 2, "such as 256,128"),
         ("train table.csv -o nowhere/m", 2, "no folder nowhere"),
         ("train table.csv --plot loss.txt", 2, "must end in .png"),
         ("train table.csv -o table.csv", 1, "would overwrite"),
-        ("train table.csv --target kind --solver newton --quiet", 1, "'solver' parameter"),
-        ("train table.csv --target kind --task regression --quiet", 1, "must hold numbers"),
+        ("train table.csv --target kind --solver newton", 1, "'solver' parameter"),
+        ("train table.csv --target kind --task regression", 1, "must hold numbers"),
         ("train table.csv --device abacus", 1, "matches no device"),
         ("predict table.csv table.csv", 1, "not a clnn model"),
     ],

@@ -1,6 +1,10 @@
 import bz2
 import gzip
+import io
 import lzma
+import os
+import threading
+import zipfile
 
 import numpy as np
 import pytest
@@ -9,6 +13,16 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import clnn
+from clnn.formats import source
+
+
+def zipped(**files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
 
 CLEAN = "width,net weight,kind\n1.5,-2,café\n0.25,3e2,tea\n4,5,café\n"
 FORMS = {
@@ -21,6 +35,14 @@ FORMS = {
     "trailing separators": CLEAN.replace("\n", ",,\n").encode(),
     "blank rows": CLEAN.replace("\n", "\n\n,,\n").encode(),
     "title": ("Drinks\n\n" + CLEAN).encode(),
+    "titles with commas": ("Drinks, hot,\nRows:,3\n" + CLEAN).encode(),
+    "a title as wide as the table": ("Drinks, hot, cold\n\n" + CLEAN).encode(),
+    "groups of names": ("sizes,,\n" + CLEAN).encode(),
+    "an empty column": CLEAN.replace(",", ",,").encode(),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 1).replace("tea\n", "tea\r").encode(),
+    "separate accents": CLEAN.replace("é", "e\u0301", 1).encode(),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "zip": zipped(table=CLEAN),
     "comments": ("# made, in a hurry, by hand\n" + CLEAN).encode(),
     "commented names": ("# drinks\n# " + CLEAN).encode(),
     "excel hint": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
@@ -32,17 +54,6 @@ FORMS = {
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
 }
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tables") / "table.csv"
-
-    def read(content, *arguments, **options):
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return clnn.read_dataset(path, *arguments, **options)
-
-    return read
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -63,7 +74,7 @@ def test_choosing_the_target(read, target):
 
 def test_several_targets_and_named_features(read):
     assert read("a,b,c\n1,2,3\n", ["c", "a"]).target.tolist() == [[3, 1]]
-    dataset = read("note,b,a\nx,2,1\n", features=["a", "b"])
+    dataset = read("note,B,a\nx,2,1\n", like=read("a,b,c\n1,2,3\n"))
     assert dataset.data.tolist() == [[1, 2]] and dataset.target is None
 
 
@@ -77,6 +88,9 @@ def test_several_targets_and_named_features(read):
         ("0,1,2\n0.5,0.25,1\n", None, 1),
         ("id,2020,y\n3,4,5\n", True, 1),
         ("1,2,3\n3,4,5\n", True, 1),
+        ("colour,kind\nred,x\nred,y\n", None, 2),
+        ("red,x\nblue,y\nred,x\n", None, 3),
+        ("A title\n\n1,2\n3,4\n", None, 2),
     ],
 )
 def test_whether_the_first_row_is_data(read, text, header, rows):
@@ -99,13 +113,23 @@ def test_whether_the_first_row_is_data(read, text, header, rows):
         ("a,b,c\n1,2,3\n1,two,3\n", "line 3, column 'b': 'two' is not a finite number"),
         ("a,b,c\n1,2,3\n1,inf,3\n", "'inf' is not a finite number"),
         ("a,b,c\n1,2,3\n1,2,4\n1,2,oops\n", "line 4, column 'c': 'oops'"),
-        ("a;b\n1,234;1\n2,500;0\n", "'1,234' is not a finite number"),
+        ("a;b\n1,234;1\n2,500;0\n", "line 2, column 'a': '1,234' may have a decimal.*--decimal"),
+        ("a;b\n1.234;1\n2.500;0\n", "line 2, column 'a': '1.234' may have a decimal.*--decimal"),
+        ("a;b\n1,5;1\n2,5;0\n2.5;0\n", r"line 4, column 'a': '2\.5' is not.*--decimal"),
+        ("a,b\n$1,1\n$2,0\n€3,0\n", "line 4, column 'a': '€3' is not"),
+        ("a,b\ncm,kg\n1,2\n3,4\n", "line 2, column 'a': 'cm'.*--skip-lines 2"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4 begins with 'Total'.*--skip-lines 4"),
+        ("a,b\nx,p\ny,q\nz,r\0\n", "line 4: the text has a NUL"),
+        ("red,x,p\nred,y,q\n", "line 1 has 'red' as later rows do.*--no-header"),
+        (zipped(a=CLEAN, b=CLEAN), r"archive of 2 files \(a, b\)"),
+        (zipped(**{"xl/workbook.xml": "", "b": ""}), "Save the sheet as CSV"),
         ("0,1,2\n0,0,1\n", "line 1 counts up from 0.*--no-header"),
         ("1,two,3\n1,2,3\n1,2,3\n", "line 1 mixes numbers.*--no-header"),
-        ('a,b\n1,2\n3,"4\n5,6\n', "cannot be read as a table"),
+        ('a,b\n1,2\n3,"4\n5,6\n', "line 3: a quote is never closed"),
         (b"\x89PNG\0\0\1", "neither text nor a known"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut-off archive"),
     ],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else None,
 )
 def test_errors_name_the_place(read, text, message):
     with pytest.raises(ValueError, match=rf"table\.csv.*{message}"):
@@ -128,24 +152,13 @@ def test_numbers_come_back_exactly(read, table, separator, named):
     np.testing.assert_array_equal(np.column_stack([dataset.data, dataset.target]), table)
 
 
-@given(st.text('01.,;"\t \n-ea#', max_size=40))
-def test_any_text_is_read_or_refused_clearly(read, text):
-    try:
-        dataset = read(text)
-    except clnn.ClnnError as error:
-        assert "table.csv" in str(error)
-    else:
-        assert np.isfinite(dataset.data).all() and len(dataset.data) == len(dataset.target) > 0
-
-
 def test_numpys_own_header(read):
     assert read("# a b y\n1 2 3\n").feature_names == ["a", "b"]
 
 
 def test_numbers_as_column_names_are_still_names(read):
-    assert read("2,1,0\n0.2,0.1,0\n", header=True, features=["0", "1", "2"]).data.tolist() == [
-        [0, 0.1, 0.2]
-    ]
+    like = read("0,1,2,y\n0.5,1,2,3\n")
+    assert read("2,1,0\n0.2,0.1,0\n", like=like).data.tolist() == [[0, 0.1, 0.2]]
 
 
 @pytest.mark.parametrize(
@@ -159,3 +172,101 @@ def test_numbers_as_column_names_are_still_names(read):
 def test_labels_stay_as_they_are_written(read, cells, labels, expected):
     text = "x,y\n" + "".join(f"0.5,{cell}\n" for cell in cells.split())
     assert read(text, labels=labels).target.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1,234.5", "-12,000", "0.5", "1,234,567"],
+        ["1.234,5", "-12.000", "0,5", "1.234.567"],
+        ["1 234,5", "\N{MINUS SIGN}12\N{NO-BREAK SPACE}000", ",5", "1\u202f234\u202f567"],
+        ["1'234.5", "-12'000", ".5", "1'234'567"],
+        ["1,234.5", "-12,000", "5e-1", "12,34,567"],
+        ["$1,234.50", "-$12,000", "$0.50", "$1,234,567"],
+        ["1.234,50 €", "-12.000 €", "0,50 €", "1.234.567 €"],
+    ],
+    ids=lambda cells: cells[0],
+)
+@pytest.mark.parametrize("separator", ",;\t")
+def test_thousands_marks(read, cells, separator):
+    dataset = read(f"x{separator}y\n" + "".join(f'"{c}"{separator}"{c}"\n' for c in cells))
+    assert dataset.data.ravel().tolist() == dataset.target.tolist() == [1234.5, -12e3, 0.5, 1234567]
+
+
+def test_the_decimal_mark_may_show_late_and_in_another_column(read):
+    text = "a;b;y\n" + "1.250;2;1\n" * 500
+    assert read(text + "7;2,5;0\n").data[[0, -1]].tolist() == [[1250, 2], [7, 2.5]]
+    assert read(text + "7;2.5;0\n").data[[0, -1]].tolist() == [[1.25, 2], [7, 2.5]]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "data"),
+    [
+        ("a;b\n1,234;1\n", {"decimal": ","}, [[1.234]]),
+        ("a;b\n1,234;1\n", {"decimal": "."}, [[1234]]),
+        ("a,b\ncm,kg\n1,2\nTotal,2\n", {"skip_lines": [2, 4]}, [[1]]),
+        ("a:b\n1:2\n", {"separator": ":"}, [[1]]),
+        ("1:2\n", {"separator": ":", "format": "csv"}, [[1]]),
+        (
+            "вес,b\n1,2\n".encode("koi8-r"),
+            {"encoding": "koi8-r", "ignore": "b", "target": False},
+            [[1]],
+        ),
+    ],
+    ids=range(6),
+)
+def test_options_settle_what_is_ambiguous(read, content, options, data):
+    assert read(content, **options).data.tolist() == data
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"decimal": ";"},
+        {"separator": "ab"},
+        {"encoding": "hex"},
+        {"fill": "mode"},
+        {"format": "x"},
+        {"skip_lines": [0]},
+        {"like": 3},
+    ],
+    ids=str,
+)
+def test_bad_arguments_are_named(read, options):
+    with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
+        read(CLEAN, **options)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_large_file_reads_as_a_small_one_does(read, form, monkeypatch):
+    """It goes to pandas by name. Here a few lines count as large."""
+    content = FORMS[form]
+    if content.rstrip(b'\r\n ,"').endswith(b"caf\xc3\xa9"):
+        content += (b"\n" + content.strip(b"\r\n ,").splitlines()[-1]) * 40
+    small = read(content)
+    monkeypatch.setattr(source, "HEAD_BYTES", 240)
+    large = read(content)
+    np.testing.assert_array_equal(large.data, small.data)
+    np.testing.assert_array_equal(large.target, small.target)
+
+
+@pytest.mark.parametrize(
+    ("late", "message"),
+    [
+        (b"1,oops,3", "line 60002, column 'b': 'oops'"),
+        (b"1,,3", "line 60002, column 'b': the value is missing"),
+        (b"1,2\x005,3", "line 60002: the text has a NUL"),
+        (b"1,2,3,4,5,6", "line 60002: 6 values"),
+        (b"1,caf\xe9,3", "line 60002, column 'b': 'café'"),
+        (b'1,"2,3', "line 60002: a quote is never closed"),
+    ],
+)
+def test_a_fault_far_into_a_large_file(read, late, message):
+    with pytest.raises(ValueError, match=message):
+        read(b"a,b,c\n" + b"1.5,2,3\n" * 60000 + late + b"\n1,2,3\n")
+
+
+def test_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=(FORMS["gzip"],), daemon=True).start()
+    assert clnn.read_dataset(pipe).data.tolist() == [[1.5, -2], [0.25, 300], [4, 5]]

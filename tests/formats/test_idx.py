@@ -39,7 +39,7 @@ def test_every_type(tmp_path, code, dtype):
         (idx(IMAGES)[:-1], idx(LABELS), "promises 24 bytes.* has 23"),
         (idx(IMAGES)[:9], idx(LABELS), "whole idx header"),
         (b"\0\0\x08\x03" + b"\xff" * 12, idx(LABELS), "promises 7922"),
-        (idx(IMAGES), idx(LABELS[1:]), r"4 images.*shape \(3,\)"),
+        (idx(IMAGES), idx(LABELS[1:]), r"4 samples.*shape \(3,\)"),
         (idx(IMAGES), b"3,1,4,1", "whole idx header"),
         (idx(LABELS), idx(LABELS), "Name the images file"),
     ],

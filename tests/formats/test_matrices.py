@@ -105,7 +105,7 @@ def test_a_shape_for_triplets(tmp_path):
         ("", None, "no entries"),
         ("1 1 1", (2,), r"must be \(rows, columns\)"),
         (b"\x00\x01\x02", None, "Matrix Market"),
-        (b"PK\x03\x04 cut off", None, "save_npz"),
+        (b"PK\x03\x04 cut off", None, "cut-off archive"),
     ],
 )
 def test_bad_files_are_named(tmp_path, content, shape, message):

@@ -195,7 +195,7 @@ def test_prediction_and_loss(device, name, sizes, rows):
     some = np.arange(rows, dtype=np.int32)[::-2].copy()
     with Queue(device) as queue:
         network = DeviceNetwork(queue, recipe, [parameters])
-        result = backprop.Evaluation(network, replace(samples, rows=some), None).enqueue()
+        result = backprop.Evaluation(network, replace(samples, rows=some)).enqueue()
     expected, _ = reference.loss_and_gradient(
         recipe, *parameters, x[some], y[some], weights[some], 0
     )

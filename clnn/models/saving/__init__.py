@@ -3,12 +3,15 @@
 A module for each family of models has its `KINDS`, and `describe` and `build` for them.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from clnn.errors import InputError
 from clnn.formats.files import FilePath
 from clnn.formats.model_file import read_model, write_model
 from clnn.models.saving import mlp, rbm, sparse_network
+from clnn.models.saving.values import Arrays, Description
 
 _FAMILIES: dict[str, Any] = {
     kind: family for family in (mlp, rbm, sparse_network) for kind in family.KINDS
@@ -20,10 +23,13 @@ def save(model: Any, path: FilePath) -> None:
 
     An earlier file of that name stays as it was if writing fails.
     """
+    write_model(path, *describe(model))
+
+
+def describe(model: Any) -> tuple[Description, Arrays]:
     for kind, family in _FAMILIES.items():
         if isinstance(model, family.KINDS[kind]):
-            write_model(path, *family.describe(model, kind))
-            return
+            return family.describe(model, kind)
     raise InputError(
         f"clnn.save takes one of {', '.join(_FAMILIES)}, not a {type(model).__name__}. "
         'In place of a Pipeline with a scaler, give the model scaling="standard".'
@@ -33,7 +39,14 @@ def save(model: Any, path: FilePath) -> None:
 def load(path: FilePath) -> Any:
     """Read a model that `save` wrote. It opens no device, and runs no code from the file."""
     description, arrays = read_model(path)
-    try:
+    with described_in(path):
         return _FAMILIES[description["kind"]].build(description, arrays)
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path} does not describe a model that clnn knows: {error!r}") from error
+
+
+@contextmanager
+def described_in(path: FilePath) -> Iterator[None]:
+    """A sound container may still hold anything, so an error in building from it is its own."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as e:
+        raise InputError(f"{path} does not describe a model that clnn knows: {e!r}") from e

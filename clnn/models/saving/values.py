@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from clnn.errors import InputError
+from clnn.formats.limits import require_memory
 
 Description = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -57,7 +58,10 @@ def restored(value: Any) -> Any:
         case {"dict": pairs}:
             return dict(restored(pairs))
         case {"array": items, "dtype": dtype}:
-            return np.array(restored(items), dtype)
+            values = restored(items)
+            count = np.array(values, object).size
+            require_memory(f"An array of {dtype}", count * np.dtype(dtype).itemsize)
+            return np.array(values, dtype)
         case {"random_state": state}:
             random = np.random.RandomState()
             random.set_state(restored(state))

@@ -1,0 +1,56 @@
+"""The options that say how a data file is read. Each is an argument of `read_dataset`."""
+
+import argparse
+from typing import Any
+
+# These hold for every file of a command, where the others are about the first.
+_FORM = ("header", "separator", "decimal", "encoding", "fill", "missing")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading (by default, the contents decide)").add_argument
+    add(
+        "--fill",
+        type=_fill,
+        metavar="HOW",
+        help="mean, median or a number, for missing features; categories get the commonest",
+    )
+    add("--missing", action="append", metavar="WORD", help="also stands for no value; may repeat")
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether a table's first row has the names",
+    )
+    add("--skip-lines", type=_lines, metavar="1-3,9", help="pass over these lines")
+    add("--separator", metavar="MARK", help="between a table's values; or tab, or space")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
+    add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")
+    add("--format", metavar="NAME", help="csv, proben1, fann, idx, svmlight, npy or npz")
+
+
+def form(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in _FORM}
+
+
+def arguments(options: argparse.Namespace) -> dict[str, Any]:
+    return form(options) | {"skip_lines": options.skip_lines, "format": options.format}
+
+
+def _fill(text: str) -> str | float:
+    try:
+        return text if text in ("mean", "median") else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected mean, median or a number, got {text!r}"
+        ) from None
+
+
+def _lines(text: str) -> list[int]:
+    lines: list[int] = []
+    for part in text.split(","):
+        first, _, last = part.strip().partition("-")
+        ends = [int(end) if end.isdecimal() else 0 for end in (first, last or first)]
+        if not 0 < ends[0] <= ends[1] < ends[0] + 10**6:
+            raise argparse.ArgumentTypeError(f"expected line numbers such as 1-3,9, got {text!r}")
+        lines += range(ends[0], ends[1] + 1)
+    return lines

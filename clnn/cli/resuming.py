@@ -1,0 +1,76 @@
+"""`clnn train --checkpoint` and `--resume`: their files, and what a resumed run takes over."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from clnn.cli import options as shared
+from clnn.errors import InputError
+
+# The options that may change on the way. They say where and how long, or what to show.
+_FREE = {"epochs", "patience", "target_loss", "variant", "test", "checkpoint_every"}
+_OF_THIS_RUN = {"run", "data", "output", "plot", "json", "quiet", "device", "checkpoint", "resume"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("checkpoints").add_argument
+    add(
+        "--checkpoint",
+        nargs="?",
+        const=True,
+        type=shared.output_file,
+        metavar="FILE",
+        help="keep the state of training here (default: MODEL.checkpoint)",
+    )
+    add(
+        "--checkpoint-every",
+        type=shared.count,
+        metavar="N",
+        help="epochs (default: as often as costs 5%% of the time, and once a second at most)",
+    )
+    add(
+        "--resume",
+        nargs="?",
+        const=True,
+        metavar="FILE",
+        help="go on from this checkpoint, with its options (default: --checkpoint's, if it exists)",
+    )
+
+
+def settle_files(options: argparse.Namespace) -> None:
+    """Make `checkpoint` and `resume` paths or None. A resumed file is kept up to date."""
+    is_needed = not options.checkpoint
+    options.checkpoint = options.checkpoint or options.resume
+    if options.checkpoint is True:
+        if not options.output:
+            raise InputError("Name the checkpoint's file, or give -o MODEL for MODEL.checkpoint.")
+        options.checkpoint = f"{options.output}.checkpoint"
+    if options.checkpoint_every and not options.checkpoint:
+        raise InputError("--checkpoint-every needs --checkpoint.")
+    if options.resume is True:  # so one command line serves a job's first start and every later one
+        exists = Path(options.checkpoint).exists()
+        options.resume = options.checkpoint if exists or is_needed else None
+
+
+def recorded(options: argparse.Namespace) -> dict[str, Any]:
+    given = {name: value for name, value in vars(options).items() if name not in _OF_THIS_RUN}
+    return {name: list(v) if isinstance(v, tuple) else v for name, v in given.items()}
+
+
+def take_over(options: argparse.Namespace, earlier: dict[str, Any]) -> None:
+    """An option that is left out is the checkpoint's. Most cannot be anything else."""
+    for name, value in recorded(options).items():
+        if value is None:
+            before = earlier.get(name)
+            setattr(options, name, tuple(before) if name == "hidden" and before else before)
+        elif name not in _FREE and value != earlier.get(name):
+            flag = f"--{name.replace('_', '-')}"
+            had = f"no {flag}" if earlier.get(name) is None else f"{flag} {_shown(earlier[name])}"
+            raise InputError(
+                f"{options.resume} was made with {had}, and cannot go on with {flag} "
+                f"{_shown(value)}. Leave the option out, or start anew without --resume."
+            )
+
+
+def _shown(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

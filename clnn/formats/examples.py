@@ -1,0 +1,120 @@
+"""Proben1's and FANN's formats: a header of counts, then each example's inputs and outputs."""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from clnn.errors import InputError
+from clnn.formats.arrays import from_arrays
+from clnn.formats.dataset import Dataset, Request
+from clnn.formats.files import FilePath
+from clnn.formats.numerals import NO_NUMBER, is_number
+from clnn.formats.source import Source
+
+_PARTS = {"train": "training", "validation": "validation", "test": "test"}
+_KEYS = ("bool_in", "real_in", "bool_out", "real_out", *(f"{p}_examples" for p in _PARTS.values()))
+_COUNT = re.compile(r"\s*([a-z_]+)\s*=\s*(\d{1,15})(?!\S)", re.IGNORECASE)
+_FANN = re.compile(r"\s*(\d{1,30})[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t]*(?:\n|$)")
+_FANN_SUFFIXES = {".train", ".test", ".fann"}
+
+
+def is_proben1(head: str) -> bool:
+    match = _COUNT.match(head)
+    return match is not None and match[1].lower() in _KEYS
+
+
+def read_proben1(source: Source, request: Request) -> Dataset:
+    """The examples, with the file's own split."""
+    counts, start = {}, 0
+    while match := _COUNT.match(source.text, start):
+        counts[match[1].lower()], start = int(match[2]), match.end()
+    if missing := [key for key in _KEYS if key not in counts]:
+        raise InputError(
+            f"{source.path}: the Proben1 header has no whole number for {', '.join(missing)}."
+        )
+    sizes = [counts[f"{part}_examples"] for part in _PARTS.values()]
+    shape = sum(sizes), *(counts[f"bool_{side}"] + counts[f"real_{side}"] for side in ("in", "out"))
+    dataset = _read(source, request, "proben1", start, shape, not counts["real_out"])
+    rows = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    return replace(dataset, split=dict(zip(_PARTS, rows, strict=True)))
+
+
+def is_fann(source: Source) -> bool:
+    """Its header could be the first row of a table of three columns. The next lines tell."""
+    if not (match := _FANN.match(source.head)):
+        return False
+    examples, inputs, outputs = map(int, match.groups())
+    lines = [
+        words for line in source.head[match.end() :].split("\n", 8)[:8] if (words := line.split())
+    ]
+    widths = [len(words) for words in lines[:2]]
+    if widths == [3] * len(widths) and widths:
+        fits = 3 in (inputs + outputs, inputs == outputs and inputs)
+        return fits and len(source.text.split()) == 3 + examples * (inputs + outputs)
+    named = bool(_FANN_SUFFIXES & set(Path(str(source.path).lower()).suffixes))
+    alternates = len(lines) > 1 and [len(words) for words in lines[2:4]] == widths[: len(lines) - 2]
+    regular = alternates and widths[0] != 3 and all(map(is_number, lines[0]))
+    return named or regular or widths == [inputs, outputs]
+
+
+def read_fann(source: Source, request: Request) -> Dataset:
+    if not (match := _FANN.match(source.text)):
+        raise InputError(
+            f"{source.path}: a FANN file begins with the counts of examples, inputs and outputs."
+        )
+    return _read(source, request, "fann", match.end(), tuple(map(int, match.groups())), True)
+
+
+def _read(
+    source: Source, request: Request, format: str, start: int, shape: tuple[int, ...], boolean: bool
+) -> Dataset:
+    path, (examples, inputs, outputs) = source.path, shape
+    if request.target is not None and request.target is not False:
+        raise InputError(f"{path} is in {format} format, whose header says what the target is.")
+    if not (examples and inputs and (outputs or request.like or request.target is False)):
+        raise InputError(f"{path}: the header declares no inputs, no outputs or no examples.")
+    values, ends = _numbers(source.text, start, path)
+    width = inputs + outputs
+    if values.size != examples * width:
+        raise InputError(
+            f"{path} promises {examples} examples of {width} values, {examples * width} in all, "
+            f"and has {values.size}. If it is not in {format} format, give --format (format=)."
+        )
+
+    def line_of(row: int, column: int) -> int:
+        return 1 + int(np.searchsorted(ends, row * width + column, "right"))
+
+    table = values.reshape(examples, width)
+    x, y = table[:, :inputs].copy(), _target(table[:, inputs:], boolean) if outputs else None
+    return from_arrays(path, x, y, request, format, line_of=line_of)
+
+
+def _numbers(text: str, start: int, path: FilePath) -> tuple[np.ndarray, list[int]]:
+    """The values, and how many there are up to the end of each line."""
+    values: list[float] = []
+    ends = [0] * text.count("\n", 0, start)
+    for line in text[start:].split("\n"):
+        for word in line.split():
+            try:
+                values.append(float(word.replace("_", "!")))
+            except ValueError:
+                if word.lower() not in NO_NUMBER:
+                    raise InputError(
+                        f"{path}, line {len(ends) + 1}: {word[:40]!r} is not a finite number."
+                    ) from None
+                values.append(math.nan)
+        ends.append(len(values))
+    return np.array(values), ends
+
+
+def _target(outputs: np.ndarray, boolean: bool) -> np.ndarray:
+    """One-of-n outputs become class numbers. FANN's symmetric units have -1 for off."""
+    # A header is not enough: hearta and heartac declare a boolean output and hold real values.
+    if boolean and outputs.shape[1] > 1:
+        on = outputs == 1
+        if any((on | (outputs == off)).all() for off in (0, -1)) and (on.sum(axis=1) == 1).all():
+            return on.argmax(axis=1)
+    return outputs

@@ -1,0 +1,32 @@
+"""What a file may ask for. A few bytes of header must not be able to exhaust the machine."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from clnn.errors import InputError, format_bytes
+
+# Sparse formats state a size that their entries need not back. Beyond these it must be backed.
+UNBACKED_ROWS = 2**27
+UNBACKED_FEATURES = 2**22
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def most_bytes() -> int:
+    """Half of the memory that the machine, or its container, has."""
+    limits = [2**63]
+    with suppress(AttributeError, ValueError):  # Windows does not say
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for name in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(name).read_text()))
+    return min(limits) // 2
+
+
+def require_memory(what: str, nbytes: int, advice: str = "") -> None:
+    if nbytes > 2**20 and nbytes > (most := most_bytes()):
+        raise InputError(
+            f"{what} would take {format_bytes(nbytes)}; the limit is half of this machine's "
+            f"memory, {format_bytes(most)}. {advice}".strip()
+        )

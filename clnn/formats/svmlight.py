@@ -1,0 +1,132 @@
+"""The svmlight or LIBSVM format: on each line a label, then ``index:value`` for what is not 0."""
+
+import io
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from clnn.errors import InputError
+from clnn.formats.arrays import with_target
+from clnn.formats.dataset import Dataset, Request, Schema
+from clnn.formats.files import FilePath
+from clnn.formats.limits import UNBACKED_FEATURES, require_memory
+from clnn.formats.source import Source
+
+_COMMENT = re.compile(r"#.*")
+_LINE = re.compile(r"\s*(?:[^\s:]+\s+)?(?:qid:\d+\s+)?-?\d+:[^\s:,;]+(?:\s+[^\s:]+:\S*)*\s*")
+_NO_LABEL = re.compile(r"(?m)^[ \t]*(?=\w+:)")
+
+
+def is_svmlight(head: str) -> bool:
+    """Its first lines may have nothing but a label."""
+    lines = (line for line in _COMMENT.sub("", head).split("\n", 200)[:200] if line.strip())
+    line = next((line for line in lines if not re.fullmatch(r"\s*[-+.\deE]+\s*", line)), "")
+    return _LINE.fullmatch(line) is not None
+
+
+def read_svmlight(source: Source, request: Request) -> Dataset:
+    path, like = source.path, request.like
+    if request.target is not None and request.target is not False:
+        raise InputError(f"{path} is in svmlight format, where each line begins with its target.")
+    text = _COMMENT.sub("", source.text)
+    multilabel = re.search(r"(?m)^[ \t]*[^\s:]*,", text) is not None
+    unlabelled = None if multilabel else _NO_LABEL.search(text)
+    if unlabelled and like is None and request.target is None:
+        line = text.count("\n", 0, unlabelled.start()) + 1
+        raise InputError(f"{path}, line {line}: the label is missing.")
+    lines = (_NO_LABEL.sub("0 ", text) if unlabelled else text).split("\n")
+    x, y = _parse_or_explain(lines, multilabel, path)
+    if not x.shape[0]:
+        raise InputError(f"{path} has no rows of data.")
+
+    def line_of(row: Any, column: int = 0) -> int:
+        return [number for number, line in enumerate(lines, 1) if line.encode().strip()][row]
+
+    if not (finite := np.isfinite(x.data)).all():
+        entry = int(finite.argmin())
+        raise InputError(
+            f"{path}, line {line_of(np.searchsorted(x.indptr, entry, 'right') - 1)}, index "
+            f"{x.indices[entry]}: {x.data[entry]} is not a finite number. Leave it out for a 0."
+        )
+    # As scikit-learn reads it: from 1, unless there is an index 0. A model knows from training.
+    first = int(not (x.indices == 0).any())
+    first = first if like is None or like.first_index is None else like.first_index
+    dataset = from_sparse(path, x, request, "svmlight", first)
+    target = None if unlabelled else _indicators(y, path, like) if multilabel else y
+    return with_target(dataset, path, target, request, "label", line_of)
+
+
+def from_sparse(
+    path: FilePath, x: Any, request: Request, format: str, first: int | None = None
+) -> Dataset:
+    """With `first`, the columns are indices that count from it, and the file states no width."""
+    if request.categorical or request.ignore:
+        raise InputError(f"{path} is sparse, so its columns cannot be ignored or made categorical.")
+    x, like, shift = scipy.sparse.csr_array(x), request.like, first or 0
+    if x.dtype.kind not in "biuf" or not np.isfinite(x.data).all():
+        raise InputError(f"{path} has values that are not finite real numbers.")
+    width = like.width if like else x.shape[1] - shift
+    if like is None and not 0 < width <= max(UNBACKED_FEATURES, x.nnz):
+        raise InputError(
+            f"{path} has {width} features and {x.nnz} values; the limit is from 1 to "
+            f"{UNBACKED_FEATURES} features, or one for each value."
+        )
+    if first is None and x.shape[1] != width:
+        raise InputError(f"{path} has {x.shape[1]} features; the model takes {width}.")
+    columns = x.indices - shift
+    known = (columns >= 0) & (columns < width)
+    if not known.all():
+        warnings.warn(
+            f"{path}: the index {x.indices[known.argmin()]} was not in the training data. "
+            f"It is left out, as are {np.sum(~known) - 1} more values like it.",
+            stacklevel=4,
+        )
+    pointers = np.concatenate([[0], np.cumsum(known)])[x.indptr]
+    data = scipy.sparse.csr_array((x.data[known], columns[known], pointers), (x.shape[0], width))
+    return Dataset(data, None, Schema(width, first_index=1 if first is None else first), format)
+
+
+def _parse(lines: list[str], multilabel: bool) -> tuple[Any, Any]:
+    from sklearn.datasets import load_svmlight_file
+
+    if "_" in (text := "\n".join(lines)):  # Python would read 1_0 as 10
+        raise ValueError("a number has an underscore")
+    x, y = load_svmlight_file(io.BytesIO(text.encode()), multilabel=multilabel, zero_based=True)
+    return x, y
+
+
+def _parse_or_explain(lines: list[str], multilabel: bool, path: FilePath) -> tuple[Any, Any]:
+    """scikit-learn's errors name no line, so halving finds it."""
+    low, high, failure = 0, len(lines), None
+    while failure is None or high - low > 1:
+        middle = high if failure is None else (low + high) // 2
+        try:
+            parsed = _parse(lines[low:middle], multilabel)
+        except (ValueError, OverflowError, IndexError) as error:
+            high, failure = middle, error
+            continue
+        if failure is None:
+            return parsed
+        low = middle
+    reason = "an index may be at most 2**31 - 1" if isinstance(failure, OverflowError) else failure
+    raise InputError(
+        f"{path}, line {high}: expected a number, then index:value pairs with rising indices, in "
+        f"{lines[low].strip()[:60]!r} ({str(reason).rstrip('.')})."
+    )
+
+
+def _indicators(labels: list[tuple[float, ...]], path: FilePath, like: Schema | None) -> np.ndarray:
+    """A column of 0 or 1 for each label number, from 0."""
+    flat = np.array([label for row in labels for label in row])
+    if not ((flat >= 0) & (flat < 2**31) & (flat == np.round(flat))).all():
+        raise InputError(f"{path}: in a list of labels, each must be a whole number from 0.")
+    width = max(int(flat.max(initial=0)) + 1, len(like.targets) if like else 0)
+    if width > max(2**10, len(flat)):
+        raise InputError(f"{path} has the label number {width - 1} among only {len(flat)} labels.")
+    require_memory(f"{path}, with {width} labels for {len(labels)} rows,", len(labels) * width)
+    indicators = np.zeros((len(labels), width), np.int8)
+    indicators[np.repeat(np.arange(len(labels)), list(map(len, labels))), flat.astype(int)] = 1
+    return indicators

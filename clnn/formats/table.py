@@ -1,0 +1,156 @@
+"""Columns of cells, whichever file they came from, and which of them a request means."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from clnn.errors import InputError
+from clnn.formats.dataset import Request, Schema, numbered, option
+from clnn.formats.files import FilePath
+
+
+class Words(NamedTuple):
+    """A column of text: for each row, the number of its word among the `distinct` ones."""
+
+    codes: np.ndarray
+    distinct: list[str]
+
+    @classmethod
+    def of(cls, cells: np.ndarray) -> "Words":
+        codes, raw = pd.factorize(cells.astype(object), use_na_sentinel=False)
+        cleaned = [_clean(word) for word in raw]
+        again, distinct = pd.factorize(np.array(cleaned, object))
+        return cls(again[codes], list(distinct))
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.distinct))
+
+
+Cells = np.ndarray | Words
+
+
+class Place(NamedTuple):
+    """Where a cell is, in words, and what it holds."""
+
+    row: str
+    column: str
+    cell: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.row}, column {self.column!r}"
+
+
+def _clean(word: Any) -> str:
+    if isinstance(word, str):
+        return unicodedata.normalize("NFC", word.strip())
+    return "" if word != word else str(word).removesuffix(".0")
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+class Table(ABC):
+    """`columns` are those that hold data. After `load`, it knows its `rows` and has its `cells`."""
+
+    rows = 0
+    decimal = "."
+
+    def __init__(self, path: FilePath, width: int, header: Sequence[str] | None) -> None:
+        self.path, self.named = path, header is not None
+        given = [_clean(name) for name in header or [""] * width]
+        self.names = [name or n for name, n in zip(given, numbered(width), strict=True)]
+        self.nameless = [column for column in range(width) if self.named and not given[column]]
+        # A first column with no name above it is the row index that pandas and R write.
+        self.columns = list(range(self.named and not given[0], width))
+        self._by_name: dict[str, list[int]] = {}
+        for column in self.columns:
+            self._by_name.setdefault(_folded(self.names[column]), []).append(column)
+
+    @abstractmethod
+    def load(self, used: Collection[int], as_text: Collection[int]) -> None:
+        """Get the `used` columns ready. Those `as_text` must keep how they are written."""
+
+    @abstractmethod
+    def cells(self, column: int) -> Cells:
+        """Numbers, with NaN for an empty cell, or words."""
+
+    @abstractmethod
+    def place(self, row: int, column: int) -> Place: ...
+
+    def block(self, columns: Sequence[int]) -> np.ndarray | None:
+        """These columns as one matrix of numbers, if the file holds them so."""
+        return None
+
+    def _named(self, name: str) -> list[int]:
+        alike = self._by_name.get(_folded(_clean(name)), [])
+        return [column for column in alike if self.names[column] == name] or alike
+
+    def find(self, name: Any) -> int:
+        """A column by name in any letter case, or by position: from 0 as an int, from 1 as text."""
+        if isinstance(name, Integral) and not isinstance(name, bool):
+            if -len(self.columns) <= int(name) < len(self.columns):
+                return self.columns[int(name)]
+        elif isinstance(name, str):
+            if len(found := self._named(name)) > 1:
+                raise InputError(f"{self.path} has two columns named {name!r}. Rename one.")
+            if found:
+                return found[0]
+            if name.isdecimal() and len(name) < 10 and int(name) - 1 in self.columns:
+                return int(name) - 1
+        raise self._no_column(name)
+
+    def _no_column(self, name: Any) -> InputError:
+        listed = ", ".join(self.names[:30]) + (", ..." if len(self.names) > 30 else "")
+        if not self.named:
+            listed += " (it has no header)"
+        return InputError(f"{self.path} has no column {name!r}. Its columns are: {listed}.")
+
+    def choose(self, request: Request) -> tuple[list[int], list[int]]:
+        """The columns of the features and of the target."""
+        target, like = request.target, request.like
+        wanted = list(target) if isinstance(target, list | tuple) else [target]
+        outputs = [] if target is None or target is False else list(map(self.find, wanted))
+        if like is not None:
+            inputs, own = self._matching(like, outputs)
+            return inputs, own if target is None else outputs
+        ignored = set(map(self.find, request.ignore))
+        kept = [column for column in self.columns if column not in ignored]
+        outputs = kept[-1:] if target is None else outputs
+        inputs = [column for column in kept if column not in outputs]
+        if not inputs:
+            raise InputError(
+                f"{self.path} has no column besides the target. If its values are separated by "
+                f"another mark, name it, as in {option('separator', ':')}."
+            )
+        name, count = Counter(self.names[column] for column in inputs + outputs).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{self.path} has two columns named {name!r}. Rename one.")
+        return inputs, outputs
+
+    def _matching(self, like: Schema, outputs: list[int]) -> tuple[list[int], list[int]]:
+        """By name if both files have names. Else the features alone, or the earlier layout."""
+        names = [column.name for column in like.columns] or numbered(like.width)
+        if self.named and like.named:
+            if absent := next((name for name in names if not self._named(name)), None):
+                raise self._no_column(absent)
+            has_targets = all(map(self._named, like.targets))
+            return list(map(self.find, names)), list(map(self.find, like.targets * has_targets))
+        others = [column for column in self.columns if column not in outputs]
+        if len(others) == len(names):
+            return others, []
+        places = dict(zip(like.layout, self.columns, strict=False))
+        if len(self.columns) == len(like.layout) and all(name in places for name in names):
+            return [places[n] for n in names], [places[n] for n in like.targets if n in places]
+        whole = f", or the {len(like.layout)} of the training file" * bool(like.layout)
+        raise InputError(
+            f"{self.path} has {len(self.columns)} columns, and no names to match them by. "
+            f"Expected the {len(names)} features alone{whole}."
+        )

@@ -1,0 +1,141 @@
+"""Threads, forks, long lives, and what may reach the compiler."""
+
+import sys
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+
+import clnn
+from clnn.runtime import program, queue
+from tests.helpers import blobs, python
+
+X, Y = blobs()
+
+# In a process of its own, so that the threads also race to import, to open the device and to build.
+THREADS = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np, scipy.sparse, clnn
+from tests.helpers import blobs
+
+X, y = blobs(600)
+shared = {}
+
+def work(n):
+    solver = ["adam", "sgd", "rprop", "pso"][n % 4]
+    options = {"solver": solver, "max_iter": 8, "random_state": n, "batch_size": 50}
+    model = clnn.MLPClassifier(5 + n, **options).fit(X, y)
+    rbm = clnn.BernoulliRBM(4, n_iter=2, random_state=n).fit(X > 0)
+    matrix = scipy.sparse.csr_array(X * (X > n / 8))
+    product = clnn.sparse.matmul(clnn.sparse.transpose(matrix), matrix).toarray()
+    return model.predict_proba(X), rbm.transform(X > 0), product, clnn.matmul(X.T, X + n)
+
+def use(n):
+    positions = np.random.default_rng(n).normal(size=(3 + n, shared["fitness"].n_weights))
+    return shared["model"].predict_proba(X[n:]), shared["fitness"](positions)
+
+with ThreadPoolExecutor(8) as pool:
+    np.testing.assert_equal(list(pool.map(work, range(16))), list(map(work, range(16))))
+    shared["model"] = clnn.MLPClassifier(max_iter=2).fit(X, y)
+    shared["fitness"] = clnn.SwarmFitness((7, 4, 1), X, y)
+    np.testing.assert_equal(list(pool.map(use, range(64))), list(map(use, range(64))))
+print("alike")
+"""
+
+
+def test_eight_threads_give_what_one_does(device):
+    child = python("-c", THREADS, CLNN_KERNELS=device.family)
+    assert child.stdout == "alike\n", child.stderr
+
+
+FORKED = """
+import multiprocessing, clnn
+from tests.helpers import blobs
+
+X, y = blobs()
+model, fitness = clnn.MLPClassifier(max_iter=1).fit(X, y), clnn.SwarmFitness((7, 1), X, y)
+calls = [lambda: model.predict(X), lambda: model.fit(X, y), lambda: fitness([0] * 8)]
+
+def attempt(number):
+    try:
+        calls[number]()
+    except clnn.ClnnError as error:
+        return str(error)
+
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(*pool.map_async(attempt, range(3)).get(60), model.predict(X).size, sep="\\n")
+"""
+
+
+def test_a_forked_child_is_told_to_spawn():
+    *errors, size = python("-c", FORKED).stdout.splitlines()
+    assert len(errors) == 3 and all("spawn" in error for error in errors) and size == "150"
+
+
+FITS = """
+import gc, clnn
+from tests.helpers import blobs
+
+X, y = blobs(300)
+for n in range(1200):
+    solver = ["adam", "pso", "sgd"][n % 3]
+    clnn.MLPClassifier(20 + n % 50, solver=solver, max_iter=2).fit(X[n % 99 :], y[n % 99 :]).predict(X)
+    if n in (199, 1199):
+        gc.collect()
+        print(open("/proc/self/status").read().partition("VmRSS:")[2].split()[0])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
+def test_memory_is_flat_over_a_thousand_fits():
+    before, after = map(int, python("-W", "ignore", "-c", FITS).stdout.split())
+    assert after - before < 4096  # KiB; one fit's buffers are some hundreds
+
+
+class Sly(str):
+    """Equal to a known choice, but written as something else."""
+
+    def __str__(self):
+        return "INJECTED"
+
+    __repr__ = __str__
+
+    def __format__(self, _):
+        return "INJECTED"
+
+
+def test_no_string_of_the_users_reaches_the_compiler(monkeypatch, tmp_path):
+    seen, build = [], program.cl.Program.build
+    render = program.render
+    monkeypatch.setattr(queue, "_contexts", {})  # so that all is built again
+    monkeypatch.setattr(program, "render", lambda *a, **k: seen.append(render(*a, **k)) or seen[-1])
+    monkeypatch.setattr(program.cl.Program, "build", lambda p, o: seen.extend(o) or build(p, o))
+    frame = pd.DataFrame(X, columns=[f"INJECTED{n}" for n in range(7)])
+    labels = np.array(["INJECTED", "${INJECTED}", "*/ INJECTED"])[Y]
+    matrix = scipy.sparse.csr_array(X)
+    calls = [
+        lambda **given: clnn.MLPClassifier(max_iter=1, **given).fit(frame, labels),
+        lambda **given: clnn.MLPRegressor(max_iter=1, **given).fit(frame, Y),
+        lambda **given: clnn.GaussianRBM(2, n_iter=1, **given).fit(frame),
+        lambda **given: clnn.SwarmFitness((7, 2, 1), X, Y, **given)(np.zeros(19)),
+        lambda **given: clnn.SparseNetwork([matrix.T], 0, **given).forward(X),
+        lambda **given: clnn.sparse.matmul(matrix.T, matrix, **given),
+        lambda **given: clnn.matmul(X.T, X, **given),
+    ]
+    usual = {"activation": "relu", "output_activation": "logistic", "loss": "squared_error"}
+    usual |= {"solver": "adam", "dtype": "float32", "variant": "auto", "device": "cpu"}
+    for call in calls:
+        call()
+        for name, value in usual.items():
+            with pytest.raises((ValueError, TypeError)):
+                call(**{name: f"{value} INJECTED"})
+            with suppress(ValueError, TypeError):
+                call(**{name: Sly(value)})
+    model = calls[0]()
+    model.out_activation_ = "softmax INJECTED"  # as an altered file could have it
+    clnn.save(model, tmp_path / "model")
+    with pytest.raises(ValueError, match="output must be one of"):
+        clnn.load(tmp_path / "model").predict(frame)
+    assert len(seen) > 10 and not any("INJECTED" in text for text in seen)
