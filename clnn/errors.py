@@ -1,4 +1,7 @@
-"""The toolkit's own errors."""
+"""The toolkit's own errors and warnings."""
+
+import inspect
+import warnings
 
 
 class ClnnError(Exception):
@@ -15,6 +18,14 @@ class DivergenceError(InputError):
 
 class DeviceError(ClnnError, RuntimeError):
     """No device can do the work, or its driver failed."""
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called into clnn, or into scikit-learn's wrappers around it."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("clnn.", "sklearn.")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def format_bytes(count: int) -> str:

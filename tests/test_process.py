@@ -81,7 +81,8 @@ from tests.helpers import blobs
 X, y = blobs(300)
 for n in range(1200):
     solver = ["adam", "pso", "sgd"][n % 3]
-    clnn.MLPClassifier(20 + n % 50, solver=solver, max_iter=2).fit(X[n % 99 :], y[n % 99 :]).predict(X)
+    model = clnn.MLPClassifier(20 + n % 50, solver=solver, max_iter=2)
+    model.fit(X[n % 99 :], y[n % 99 :]).predict(X)
     if n in (199, 1199):
         gc.collect()
         print(open("/proc/self/status").read().partition("VmRSS:")[2].split()[0])

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from clnn.formats.table import Cells, Place, Table, Words
 # Before 3.1, pandas gets the last digit wrong unless asked not to; later, asking is deprecated.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+_SPARE_COLUMNS = 16
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe):?", re.IGNORECASE)
 
 
@@ -59,6 +60,15 @@ class TextTable(Table):
     def cells(self, column: int) -> Cells:
         return self._cells[column]
 
+    def block(self, columns: Sequence[int]) -> np.ndarray | None:
+        if any(isinstance(self._cells[column], Words) for column in columns):
+            return None
+        is_run = list(columns) == list(range(columns[0], columns[-1] + 1))
+        picked = slice(columns[0], columns[-1] + 1) if is_run else list(columns)
+        values: np.ndarray = self._frame.iloc[:, picked].to_numpy(np.float64)
+        values.setflags(write=True)  # it may be a view of the frame, which nobody else has
+        return values
+
     def place(self, row: int, column: int) -> Place:
         try:
             line, cells = next(islice(self._rows(), row, None))
@@ -70,7 +80,8 @@ class TextTable(Table):
     def _sample(self, column: int) -> list[str]:
         return [row[column] for row in self._layout.sample if column < len(row) and row[column]]
 
-    def _parse(self, as_text: Collection[int]) -> pd.DataFrame:
+    def _parse(self, as_text: Collection[int], spare: int = 0) -> pd.DataFrame:
+        """`spare` columns let later rows end in more separators than the first, and cost time."""
         layout = self._layout
         # pandas reads a named file on several threads. It would count a title's lines otherwise.
         direct = self._source.is_plain and layout.skip <= 1 and layout.width > 1
@@ -84,14 +95,16 @@ class TextTable(Table):
                     sep=r"\s+" if layout.separator == dialect.SPACES else layout.separator,
                     decimal=self.decimal if self.decimal != layout.separator else "!",
                     header=None,
-                    names=range(self._longest_row()),
-                    dtype=dict.fromkeys(as_text, object),
-                    skipinitialspace=True,
+                    names=range(self._longest_row() + spare),
+                    dtype=dict.fromkeys(as_text, object) or None,  # with a dict, it is slower
+                    skipinitialspace=self._source.may_have_quotes,  # numbers may follow blanks
                     keep_default_na=False,
                     na_values=[""],
                     **_EXACT_FLOATS,
                 )
         except (pd.errors.ParserError, pd.errors.EmptyDataError, OverflowError) as error:
+            if not spare:
+                return self._parse(as_text, _SPARE_COLUMNS)
             self._refuse_long_row()
             if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
                 line = int(found[1]) + 1 + layout.skip * (not direct)
@@ -99,10 +112,10 @@ class TextTable(Table):
             raise InputError(f"{self.path} cannot be read as a table: {error}".strip()) from error
 
     def _longest_row(self) -> int:
-        """One more than the sample shows, so that a later row may end in a separator too."""
         layout = self._layout
         first = self._source.head.split("\n", layout.skip)[-1].lstrip("\n").partition("\n")[0]
-        return 1 + max(layout.width, first.count(layout.separator), *map(len, layout.sample))
+        marks = 0 if layout.separator == dialect.SPACES else first.count(layout.separator)
+        return max(layout.width, marks + 1, *map(len, layout.sample))
 
     def _body(self) -> bytes:
         return self._source.text.split("\n", self._layout.skip)[-1].encode()
@@ -123,13 +136,13 @@ class TextTable(Table):
             line = self._source.text.count("\n", 0, gap.start()) + 1
             raise InputError(f"{self.path}, line {line}: the only value is missing.")
         frame = frame[~blank] if blank.any() else frame
-        self.rows = len(frame)
+        self.rows, self._frame = len(frame), frame
         self._cells: dict[int, Cells] = {
             c: Words.of(frame[c].to_numpy()) if c in text else frame[c].to_numpy() for c in used
         }
         if not self.rows:
             raise InputError(f"{self.path} has no rows of data.")
-        self._refuse_totals(frame)
+        self._refuse_totals()
 
     def _rows(self) -> Iterator[dialect.Row]:
         rows = dialect.records(self._source.text, self._layout.separator)
@@ -149,10 +162,10 @@ class TextTable(Table):
             f"(separator=), or pass over the line with {option('skip_lines', [line])}."
         )
 
-    def _refuse_totals(self, frame: pd.DataFrame) -> None:
-        last: Any = frame[0].iloc[-1]
+    def _refuse_totals(self) -> None:
+        last: Any = self._frame[0].iloc[-1]
         named = isinstance(last, str) and _TOTAL.fullmatch(last.strip())
-        if named and self.rows > 2 and (frame[0] == last).sum() == 1:
+        if named and self.rows > 2 and (self._frame[0] == last).sum() == 1:
             place = self.place(self.rows - 1, 0)
             raise InputError(
                 f"{place.row} begins with {last!r}, like a row of totals. "

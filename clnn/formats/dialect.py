@@ -17,7 +17,7 @@ SPACES = " "  # as a separator: any run of blanks
 
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)  # a tie goes to the earlier, which is rarer in values
 _SAMPLE_ROWS = 200
-_SAMPLE_CELLS = 4000
+_SAMPLE_CELLS = 2000
 
 Row = tuple[int, list[str]]
 

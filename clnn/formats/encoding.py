@@ -2,13 +2,13 @@
 
 import math
 import re
-import warnings
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from clnn.errors import InputError
+from clnn.errors import InputError, warn
 from clnn.formats import numerals
 from clnn.formats.dataset import Column, Dataset, Request, Schema, option
 from clnn.formats.limits import require_memory
@@ -30,6 +30,8 @@ def encode(table: Table, request: Request, format: str) -> Dataset:
     reader = _Reader(table, request)
     if like is None:
         inputs = [c for c in inputs if c not in table.nameless or not reader.is_empty(c)]
+    if not inputs:
+        raise InputError(f"{table.path} has no values besides the target.")
 
     data = None if declared else table.block(inputs)
     if data is not None:
@@ -73,7 +75,8 @@ def _matrix(table: Table, read: list[tuple[Column, np.ndarray]]) -> np.ndarray:
 
 
 def _loosely(word: str) -> str:
-    return re.sub(r"^(\d+)\.0+$", r"\1", word.casefold())
+    """Without letter case, wide letters, a full stop, or the .0 that pandas adds to a number."""
+    return re.sub(r"(?<=\d)\.0+$|\.$", "", unicodedata.normalize("NFKC", word).casefold())
 
 
 class _Reader:
@@ -241,21 +244,19 @@ class _Reader:
         codes: np.ndarray = found[cells.codes]
         if (unseen := codes < 0).any():
             place = self._table.place(int(unseen.argmax()), at)
-            warnings.warn(
+            warn(
                 f"{place}: the category {place.cell[:40]!r} was not in the training data, and "
-                f"counts as none of its {len(exact)}.{_more(unseen)}",
-                stacklevel=6,
+                f"counts as none of its {len(exact)}.{_more(unseen)}"
             )
         return codes
 
     def _warn_of_twins(self, at: int, words: list[str]) -> None:
         first: dict[str, str] = {}
         for word in words:
-            if (twin := first.setdefault(word.casefold().rstrip("."), word)) != word:
-                warnings.warn(
+            if (twin := first.setdefault(_loosely(word), word)) != word:
+                warn(
                     f"{self._table.path}, column {self._table.names[at]!r} has both {twin!r} and "
-                    f"{word!r}, which are taken as different.",
-                    stacklevel=5,
+                    f"{word!r}, which are taken as different."
                 )
                 return
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -12,6 +13,8 @@ NO_VALUE = frozenset({"", "?"})
 NO_WORD = NO_VALUE | {"na", "n/a", "#n/a", "<na>", "nan", "null"}
 NO_NUMBER = NO_WORD | {"-", ".", "none"}
 
+_VOTES = 500
+_LONGEST = 400  # no float needs more digits, and the patterns are slow on long text
 _BLANKS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\u2009"
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _SIGNED = re.compile(r"([+-]?)([$€£¥₹]?)\s*(.*?)\s*([$€£¥₹%]?)", re.DOTALL)
@@ -30,7 +33,7 @@ _TO_PLAIN = {".": str.maketrans("", "", _BLANKS + ","), ",": str.maketrans(",", 
 
 def _split(word: str) -> tuple[str, str]:
     """A currency or per cent sign, and the rest."""
-    if len(word) > 400:  # no float needs more digits, and the patterns are slow on long text
+    if len(word) >= _LONGEST:
         return "", ""
     parts = _SIGNED.fullmatch(word.replace("\N{MINUS SIGN}", "-"))
     assert parts is not None
@@ -44,7 +47,7 @@ def decimals_of(word: str) -> str:
 
 
 def is_number(word: str) -> bool:
-    return bool(decimals_of(word))
+    return bool((len(word) < _LONGEST and _PLAIN.fullmatch(word)) or decimals_of(word))
 
 
 def is_ambiguous(word: str) -> bool:
@@ -54,7 +57,8 @@ def is_ambiguous(word: str) -> bool:
 
 def decimal_shown(words: Iterable[str]) -> str | None:
     """The decimal mark that most of the telling numbers have, if any is telling."""
-    votes = Counter(decimals_of(word) for word in words if "," in word or "." in word)
+    marks = (decimals_of(word) for word in words if "," in word or "." in word)
+    votes = Counter(islice((mark for mark in marks if len(mark) == 1), _VOTES))
     return "," if votes[","] > votes["."] else "." if votes["."] else None
 
 
@@ -62,7 +66,7 @@ def to_numbers(words: Sequence[str], decimal: str) -> np.ndarray:
     """NaN for whatever is no number, or has another currency or per cent sign than most."""
     values, signs = [], []
     for word in words:
-        if decimal == "." and len(word) < 400 and _PLAIN.fullmatch(word):
+        if decimal == "." and len(word) < _LONGEST and _PLAIN.fullmatch(word):
             sign, value = "", float(word)
         else:
             sign, bare = _split(word)

@@ -19,6 +19,7 @@ class Source:
     def __init__(self, path: FilePath, encoding: str | None, skipped: Collection[int]) -> None:
         self.path, self._encoding, self._skipped = path, encoding, skipped
         self.start, self._in_place = b"", False
+        self.may_have_quotes = True  # until `is_plain` has seen all of it
         if Path(path).is_file():  # a pipe can be read only once
             with open(path, "rb") as file:
                 self.start = file.read(HEAD_BYTES) + file.readline(2**26)
@@ -47,16 +48,19 @@ class Source:
         if not self._in_place or self._encoding or self._skipped or self.start.count(b"\n") < 8:
             return False
         decoder = codecs.getincrementaldecoder("utf-8")()
+        has_quotes = False
         with open(self.path, "rb", buffering=0) as file:
             try:
                 while block := file.read(HEAD_BYTES):
                     if b"\0" in block:
                         return False
+                    has_quotes = has_quotes or b'"' in block
                     if not block.isascii() or decoder.getstate()[0]:
                         decoder.decode(block)
                 decoder.decode(b"", final=True)
             except UnicodeDecodeError:
                 return False
+        self.may_have_quotes = has_quotes
         return self.start.endswith(b"\n")
 
     @cached_property

@@ -2,13 +2,12 @@
 
 import io
 import re
-import warnings
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from clnn.errors import InputError
+from clnn.errors import InputError, warn
 from clnn.formats.arrays import with_target
 from clnn.formats.dataset import Dataset, Request, Schema
 from clnn.formats.files import FilePath
@@ -79,10 +78,9 @@ def from_sparse(
     columns = x.indices - shift
     known = (columns >= 0) & (columns < width)
     if not known.all():
-        warnings.warn(
+        warn(
             f"{path}: the index {x.indices[known.argmin()]} was not in the training data. "
-            f"It is left out, as are {np.sum(~known) - 1} more values like it.",
-            stacklevel=4,
+            f"It is left out, as are {np.sum(~known) - 1} more values like it."
         )
     pointers = np.concatenate([[0], np.cumsum(known)])[x.indptr]
     data = scipy.sparse.csr_array((x.data[known], columns[known], pointers), (x.shape[0], width))

@@ -1,7 +1,6 @@
 """An estimator's parameters: what each may be, and the training options that follow from them."""
 
 import math
-import warnings
 from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 
-from clnn.errors import InputError
+from clnn.errors import InputError, warn
 from clnn.models import scaling
 from clnn.ops import backprop, fitness_plans
 from clnn.ops.fitness import to_position
@@ -116,10 +115,9 @@ def batching(model: Any, count: int, random: np.random.RandomState) -> Batching:
     else:
         size = int(model.batch_size)
         if size > count:
-            warnings.warn(
+            warn(
                 f"Got `batch_size` {size}, larger than the sample size {count}. "
-                "It is going to be clipped.",
-                stacklevel=5,
+                "It is going to be clipped."
             )
     seed = int(random.randint(2**31)) if model.dropout else 0
     return Batching(size, random if model.shuffle else None, seed)

@@ -1,6 +1,5 @@
 """What the restricted Boltzmann machines and their stack share: parameters, inputs and outputs."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from numbers import Integral
@@ -13,7 +12,7 @@ from sklearn.utils import gen_batches
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from clnn.errors import InputError
+from clnn.errors import InputError, warn
 from clnn.models import parameters, scaling, validation
 from clnn.models.estimator import DeviceEstimator
 from clnn.models.parameters import COUNT, FRACTION, FROM_ZERO, POSITIVE
@@ -103,10 +102,9 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
             if not np.isfinite([least, greatest]).all():
                 validation.finite(X, None, self._dtype)
         if not self._gaussian and (least < -_ROUNDING or greatest > 1 + _ROUNDING):
-            warnings.warn(
+            warn(
                 f"Bernoulli units take values in 0..1, and X ranges over {least!s}..{greatest!s}. "
-                "Scale it, or use Gaussian units.",
-                stacklevel=3,
+                "Scale it, or use Gaussian units."
             )
         return X, dtype
 

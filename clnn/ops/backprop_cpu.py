@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from clnn.ops.sweep import SCRATCH_BYTES, Launcher, Sweep
+from clnn.ops.sweep import Launcher, Sweep, scratch_bytes
 from clnn.ops.tiles import CPU_LAUNCH_FLOPS, CpuTile, ceil_div, cpu_tile, round_up
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
@@ -129,7 +129,7 @@ def plan_gemm(device: Device, sweep: Sweep) -> CpuPlan:
     else:
         # Threads that keep apart share no activations, but each has a gradient to be summed.
         apart = sweep.batch > max(_SHARED_ROWS, threads * _TEAM_ROWS // 2)
-        apart = apart and gradient_bytes <= min(SCRATCH_BYTES, device.max_buffer)
+        apart = apart and gradient_bytes <= scratch_bytes(device)
     return (_plan_apart if apart else _plan_together)(device, sweep, tile, threads)
 
 

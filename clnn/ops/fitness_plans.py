@@ -10,7 +10,7 @@ import numpy as np
 from clnn.errors import InputError, format_bytes
 from clnn.ops import tiles
 from clnn.ops.network import Recipe
-from clnn.ops.sweep import SCRATCH_BYTES
+from clnn.ops.sweep import scratch_bytes
 from clnn.ops.tiles import CpuTile, ceil_div, round_up
 from clnn.runtime.buffer import Local
 from clnn.runtime.device import Device, lanes
@@ -169,7 +169,7 @@ def plan_vector(device: Device, job: Job) -> Plan:
 
 def plan_gemm_cpu(device: Device, job: Job) -> Plan:
     tile = tiles.cpu_tile(device, np.dtype(job.recipe.dtype))
-    room = SCRATCH_BYTES // (device.compute_units * 4 * max(job.sizes) * job.itemsize)
+    room = scratch_bytes(device) // (device.compute_units * 4 * max(job.sizes) * job.itemsize)
     capacity = round_up(max(1, min(_GEMM_ROWS, job.rows, room)), tile.panel)
     return _plan_cpu(device, job, tile, capacity, packs=True)
 
@@ -179,12 +179,12 @@ def _plan_cpu(device: Device, job: Job, tile: CpuTile, capacity: int, packs: boo
     area = capacity * (1 + job.sizes[0] + job.sizes[-1] + 2 * width)
     area = round_up(area + tile.rows * max(job.sizes), 64)
     # Several items a thread let one that starts late, or runs slowly, take fewer.
-    room = min(SCRATCH_BYTES, device.max_buffer) // (area * job.itemsize)
+    room = scratch_bytes(device) // (area * job.itemsize)
     items = max(1, min(4 * device.compute_units, room))
     span = min(job.rows, _slice_rows(device, job, capacity))
     chunks, padded = ceil_div(span, capacity), round_up(job.rows, capacity)
     packed = padded * (1 + job.sizes[0] + job.sizes[-1])
-    fits = packed * job.itemsize <= min(SCRATCH_BYTES, device.max_buffer)
+    fits = packed * job.itemsize <= scratch_bytes(device)
     ranks = job.has_ceilings and device.fp64 and fits and chunks >= _RANKED_CHUNKS
     # Cutting by samples gathers each only once, but needs enough chunks to come out even, and an
     # item then sees too little of a particle's loss to give it up early.
@@ -206,7 +206,7 @@ def plan_gemm_gpu(device: Device, job: Job) -> Plan:
     width = max(job.sizes[1:])
     tile = tiles.gpu_tile(device, np.dtype(job.recipe.dtype), width, 2**16, max_block=4)
     # The scratch holds two layers' activations for so many pairs of particle and sample.
-    pairs = max(1, min(SCRATCH_BYTES // 2, device.max_buffer) // (width * job.itemsize))
+    pairs = max(1, scratch_bytes(device) // 2 // (width * job.itemsize))
     block = max(1, min(job.particles, pairs // min(job.rows, 4 * tile.size)))
     capacity = min(job.rows, pairs // block, _slice_rows(device, job, 4 * tile.size))
     if tile.size < capacity < job.rows:

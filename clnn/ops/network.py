@@ -47,6 +47,8 @@ class Recipe:
         for name, known in _CHOICES.items():
             if getattr(self, name) not in known:
                 raise InputError(f"{name} must be one of {known}; got {getattr(self, name)!r}.")
+            # An equal object, such as an enum's member, may be written as something else.
+            object.__setattr__(self, name, known[known.index(getattr(self, name))])
 
 
 class Settings(NamedTuple):

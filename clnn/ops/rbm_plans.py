@@ -9,7 +9,7 @@ import numpy as np
 
 from clnn.ops import tiles
 from clnn.ops.rbm_steps import CONSTANTS, Action, Step, Steps
-from clnn.ops.sweep import SCRATCH_BYTES
+from clnn.ops.sweep import scratch_bytes
 from clnn.ops.tiles import CPU_LAUNCH_FLOPS, CpuTile, GpuTile, ceil_div, round_up
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
@@ -41,7 +41,7 @@ class Job:
 
     def most_rows(self, device: Device) -> int:
         row_bytes = 3 * (self.inputs + self.units) * self.dtype.itemsize
-        return min(SCRATCH_BYTES, device.max_buffer) // row_bytes
+        return scratch_bytes(device) // row_bytes
 
     def flops(self, rows: int) -> int:
         """The dense products of one batch, which reads every weight however few its rows."""

@@ -18,6 +18,10 @@ SCRATCH_BYTES = 64 * 2**20
 Launcher = Callable[[int, int, bool], None]
 
 
+def scratch_bytes(device: Device) -> int:
+    return min(SCRATCH_BYTES, device.max_buffer, device.global_memory // 8)
+
+
 @dataclass(frozen=True)
 class Sweep:
     """A pass over `total` rows in batches. Unless it is `learning`, it ends at the outputs.
@@ -44,7 +48,7 @@ class Sweep:
 
     def scratch_rows(self, device: Device, elements_a_row: int) -> int:
         """How many rows of this size the scratch may hold at once."""
-        budget = min(SCRATCH_BYTES, device.max_buffer)
+        budget = scratch_bytes(device)
         return max(1, budget // (elements_a_row * self.layout.dtype.itemsize))
 
     def gathers(self, capacity: int) -> bool:

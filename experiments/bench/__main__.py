@@ -10,7 +10,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 import clnn
 from clnn.formats.files import replacing
-from experiments.bench import boltzmann, footprint, matmul, networks, sparse, swarm, training
+from experiments.bench import (
+    boltzmann,
+    footprint,
+    matmul,
+    networks,
+    reading,
+    sparse,
+    swarm,
+    training,
+)
 from experiments.bench.row import Row
 from experiments.data import Unavailable
 from experiments.harness import hardware
@@ -38,6 +47,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "rbm": boltzmann.speed,
     "likelihood": boltzmann.likelihood,
     "stack": boltzmann.stack,
+    "reading": reading.csv,
     "compiling": footprint.compiling,
     "memory": footprint.memory,
 }

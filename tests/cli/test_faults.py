@@ -70,7 +70,7 @@ def test_a_checkpoint_goes_on_only_as_it_began(run):
     )
     assert "with --seed 0" in run("train table.csv --resume state --seed 1", 1).err
     assert "m is a finished model" in run("train table.csv --resume m", 1).err
-    TABLE.assign(a=[0, *TABLE["a"][1:]]).to_csv("other.csv", index=False)
+    TABLE.assign(a=TABLE["a"] + 1e-3).to_csv("other.csv", index=False)
     assert "made on other data" in run("train other.csv --resume state", 1).err
     Path("state").write_bytes(Path("state").read_bytes()[:-5])
     assert "state is not a clnn model, or is cut off" in run(f"{TRAIN} --resume state", 1).err

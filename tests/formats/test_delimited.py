@@ -102,6 +102,7 @@ def test_whether_the_first_row_is_data(read, text, header, rows):
     [
         ("", "no rows"),
         ("a,b\n", "no rows of data"),
+        (";;0\n0", "no values besides the target"),
         ("a\n1\n2\n", "no column besides the target"),
         ("a,a,b\n1,2,3\n", "two columns named 'a'"),
         ("a,b,c\n1,2,3\n\n1,,3\n", "line 4, column 'b': the value is missing"),

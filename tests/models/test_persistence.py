@@ -1,14 +1,21 @@
 import json
+import pickle
+from functools import reduce
+from operator import getitem
 
 import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import clnn
 from clnn.formats import model_file
+from tests.fixtures.saved import FIXTURES
+from tests.formats.test_arrays import Bomb
 from tests.helpers import NO_DRIVER, blobs, flat, python
 
 X, Y = blobs()
@@ -102,3 +109,34 @@ def test_what_cannot_be_saved(tmp_path):
     with pytest.raises(ValueError, match="not a Pipeline"):
         clnn.save(make_pipeline(clnn.MLPClassifier()), tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+ODD_VALUES = [None, -1, 10**30, 0.5, "x", [], {}, [[1]], {"array": [0], "dtype": "U2000000000"}]
+
+
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from places(value[key], (*path, key))
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*.clnn")), ids=lambda path: path.stem)
+@settings(max_examples=60)
+@given(data=st.data())
+def test_any_description_loads_or_is_refused_by_name(tmp_path_factory, fixture, data):
+    """The checksum is made to fit, as no accident would."""
+    description, arrays = model_file.read_model(fixture)
+    *parents, key = data.draw(st.sampled_from(list(places(description))[1:]))
+    reduce(getitem, parents, description)[key] = data.draw(st.sampled_from(ODD_VALUES))
+    model_file.write_model(path := tmp_path_factory.getbasetemp() / "odd", description, arrays)
+    try:
+        assert type(clnn.load(path)).__name__ == description["kind"]
+    except clnn.ClnnError as error:
+        assert str(path) in str(error)
+
+
+def test_a_pickle_is_never_opened(tmp_path):
+    (tmp_path / "model").write_bytes(pickle.dumps(Bomb()))
+    with pytest.raises(ValueError, match="model is not a clnn model"):
+        clnn.load(tmp_path / "model")

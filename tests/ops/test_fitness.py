@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import clnn
-from clnn.ops import fitness_plans
+from clnn.ops import fitness_plans, sweep
 from clnn.ops.fitness_plans import VARIANTS, Job, choose_variant, plan
 from clnn.ops.network import Recipe
 from clnn.ops.sweep import SCRATCH_BYTES
@@ -94,7 +94,7 @@ def test_any_network(device, variant, sizes, rows, particles):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_work_cut_into_slices_and_small_scratch(device, variant, monkeypatch, launches):
     monkeypatch.setattr(fitness_plans, "SLICE_SECONDS", 1e-9)
-    monkeypatch.setattr(fitness_plans, "SCRATCH_BYTES", 20_000)
+    monkeypatch.setattr(sweep, "SCRATCH_BYTES", 20_000)
     check((4, 9, 2), *problem((4, 9, 2), 2500, 5), device, variant)
     assert len(launches) > 3
 

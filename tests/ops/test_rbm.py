@@ -9,7 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import clnn
-from clnn.ops import rbm, rbm_plans, rbm_steps
+from clnn.ops import rbm, rbm_plans, rbm_steps, sweep
 from clnn.ops.rbm import Machine, Rule, Weights
 from clnn.runtime.device import with_family
 from clnn.training import contrastive
@@ -175,7 +175,7 @@ def test_rows_go_through_in_slices(device, form, monkeypatch):
 
     whole = run(rbm_steps.TRANSFORM, X), run(rbm_steps.SCORE, X, flips=flips)
     monkeypatch.setattr(rbm, "_SLICE_BYTES", 30 * 4 * 7)
-    monkeypatch.setattr(rbm_plans, "SCRATCH_BYTES", 2000)
+    monkeypatch.setattr(sweep, "SCRATCH_BYTES", 2000)
     sliced = run(rbm_steps.TRANSFORM, X), run(rbm_steps.SCORE, X, flips=flips)
     np.testing.assert_equal(sliced, whole)
     assert len(np.unique(run(rbm_steps.gibbs(1), 0 * X), axis=0)) == len(X)  # no draw is used twice
