@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from typing import NoReturn
 
 import clnn
@@ -34,24 +34,41 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
         module.add_arguments(command)
-    options = parser.parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # names from a file may not suit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        with warnings.catch_warnings(), _stopping_on_sigterm():
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(warnings.catch_warnings())
             warnings.showwarning = _show_warning
-            status: int = options.run(options)
+            stack.enter_context(_stopping_on_sigterm())
+            return _run(parser, sys.argv[1:] if arguments is None else arguments, stack)
+        except BrokenPipeError:  # the reader has all it wants, as with `| head`
+            _drop_unwritable_output()
+            return 0
+        except KeyboardInterrupt:
+            print("clnn: interrupted", file=sys.stderr)
+            return INTERRUPTED
+        except (ClnnError, OSError, MemoryError) as error:
+            print(f"clnn: error: {_one_line(error)}", file=sys.stderr)
+            _drop_unwritable_output()
+            return 1
+
+
+def _run(parser: argparse.ArgumentParser, arguments: Sequence[str], stack: ExitStack) -> int:
+    """With --mpi, every rank runs the command, and all but the first are silent."""
+    options = None if "--mpi" in arguments else parser.parse_args(arguments)
+    from clnn.runtime.team import Team
+
+    team = Team.world() if options is None or getattr(options, "mpi", False) else Team()
+    if team.rank:
+        nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
+        stack.enter_context(redirect_stdout(nowhere))
+        stack.enter_context(redirect_stderr(nowhere))
+    with team.together():
+        options = options or parser.parse_args(arguments)
+        options.team = team
+        status: int = options.run(options)
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader has all it wants, as with `| head`
-        _drop_unwritable_output()
-        return 0
-    except KeyboardInterrupt:
-        print("clnn: interrupted", file=sys.stderr)
-        return INTERRUPTED
-    except (ClnnError, OSError, MemoryError) as error:
-        print(f"clnn: error: {_one_line(error)}", file=sys.stderr)
-        _drop_unwritable_output()
-        return 1
     return status
 
 

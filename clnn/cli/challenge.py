@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--variant", choices=("auto", "csc", "tiled"), default="auto")
     add("--json", action="store_true", help="print one object instead of text")
     shared.add_device(parser)
+    shared.add_mpi(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -35,19 +36,15 @@ def run(options: argparse.Namespace) -> int:
 
     from clnn.formats import challenge
     from clnn.models.sparse_network import SparseNetwork
-    from clnn.runtime.selection import get_device
 
-    neurons, device = options.neurons, get_device(options.device)
+    neurons, team = options.neurons, options.team
+    devices = team.devices(options.device)
+    names = ", ".join(dict.fromkeys(device.name for own in team.gather(devices) for device in own))
     layout = challenge.Layout(Path(options.folder), neurons, options.layers)
     files = layout.layer_files()
-    own_inputs = str(challenge.present(layout.inputs) or layout.inputs)
-    inputs_file = options.inputs or own_inputs
-    own = shared.is_same_file(inputs_file, own_inputs)  # else the folder's categories say nothing
-    truth_file = options.truth or (challenge.present(layout.truth) if own else None)
-    truth = None if truth_file is None else challenge.read_truth(truth_file)
-    if not options.inputs and not Path(own_inputs).exists():
-        raise InputError(f"There is no {own_inputs}. Name the inputs with --inputs.")
-    inputs = challenge.read_inputs(inputs_file, neurons)
+    shares, truth_file, truth = ([], None, None) if team.rank else _read(options, layout)
+    count, inputs = sum(share.shape[0] for share in shares), team.deal(shares)
+    del shares
 
     bars = {"file": sys.stderr, "disable": options.json, "leave": False}
     with tqdm(desc="Reading", total=len(files), unit="layer", **bars) as bar:
@@ -55,11 +52,13 @@ def run(options: argparse.Namespace) -> int:
             _Counted(files, bar),
             challenge.BIASES[neurons],
             cap=challenge.CAP,
-            device=device,
+            device=devices,
+            comm=team,
             variant=options.variant,
             widths=neurons,
         )
     _compile(network, inputs)
+    team.gather(None)  # so that the clock starts for all at once
     shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
     with tqdm(desc="Running", total=1.0, bar_format=shape, **bars) as bar:
         start = time.perf_counter()
@@ -67,13 +66,14 @@ def run(options: argparse.Namespace) -> int:
         seconds = time.perf_counter() - start
 
     report = {
-        "device": device.name,
+        "device": names,
+        "ranks": team.size,
         "neurons": neurons,
         "layers": options.layers,
-        "inputs": inputs.shape[0],
+        "inputs": count,
         "edges": network.nnz,
         "seconds": seconds,
-        "edges_per_second": inputs.shape[0] * network.nnz / seconds,
+        "edges_per_second": count * network.nnz / seconds,
         "categories": len(categories),
         "match": None if truth is None else np.array_equal(categories, truth),
     }
@@ -87,6 +87,23 @@ def run(options: argparse.Namespace) -> int:
         file=sys.stderr,
     )
     return 1
+
+
+def _read(options: argparse.Namespace, layout: Any) -> tuple[list[Any], Any, Any]:
+    """Each rank's share of the inputs, and the file of categories with its contents."""
+    from clnn.formats import challenge
+    from clnn.sparse.inference import rows_of
+
+    own_inputs = str(challenge.present(layout.inputs) or layout.inputs)
+    inputs_file = options.inputs or own_inputs
+    own = shared.is_same_file(inputs_file, own_inputs)  # else the folder's categories say nothing
+    truth_file = options.truth or (challenge.present(layout.truth) if own else None)
+    truth = None if truth_file is None else challenge.read_truth(truth_file)
+    if not options.inputs and not Path(own_inputs).exists():
+        raise InputError(f"There is no {own_inputs}. Name the inputs with --inputs.")
+    inputs, team = challenge.read_inputs(inputs_file, layout.neurons), options.team
+    parts = (team.share(inputs.shape[0], rank) for rank in range(team.size))
+    return [rows_of(inputs, part.start, part.stop) for part in parts], truth_file, truth
 
 
 class _Counted(Sequence[Path]):
@@ -107,7 +124,7 @@ def _compile(network: Any, inputs: Any) -> None:
     """Have the kernels built before the clock starts, by the first layers and a few inputs."""
     stack = network._stack
     layers = [stack.layer(number) for number in range(min(8, stack.depth))]
-    options = {"cap": network.cap, "device": network.device, "variant": network.variant}
+    options = {"cap": network.cap, "device": network.device[0], "variant": network.variant}
     start = type(network)([x.weights for x in layers], [x.bias for x in layers], **options)
     start.categories(inputs[:256])
 
@@ -119,8 +136,9 @@ def _text(report: dict[str, Any], truth_file: Any) -> str:
         False: f"which DO NOT match {truth_file}",
     }
     return (
-        "{inputs} inputs through {layers} layers of {neurons} neurons, on {device}\n"
-        "{seconds:.3f} s, {edges_per_second:.3g} edges per second\n"
+        "{inputs} inputs through {layers} layers of {neurons} neurons, on {device}"
+        + ", in {ranks} ranks" * (report["ranks"] > 1)
+        + "\n{seconds:.3f} s, {edges_per_second:.3g} edges per second\n"
         "{categories} categories, "
     ).format_map(report) + verdicts[report["match"]]
 

@@ -20,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from clnn.runtime.selection import get_device
+    from clnn.runtime.selection import get_devices, only_device
 
-    device = get_device(options.device)
+    device = only_device(get_devices(options.device), "The demo")
     print(f"Device: {device}", flush=True)
 
     from sklearn import neural_network

@@ -65,11 +65,11 @@ def _write(layout: Any, images: Any, options: argparse.Namespace) -> int | None:
 
     from clnn.formats.challenge import BIASES, CAP, write_rows, write_truth
     from clnn.models.sparse_network import SparseNetwork
-    from clnn.runtime.selection import get_device
+    from clnn.runtime.selection import get_devices
     from clnn.sparse import radix_net
 
     neurons = layout.neurons
-    device = None if options.no_truth else get_device(options.device)
+    device = None if options.no_truth else get_devices(options.device)
     layers = radix_net.RadixNet(neurons, layout.layers, options.seed)
     layout.layer(0).parent.mkdir()
     for number in tqdm(range(layout.layers), "Layers", unit="layer", file=sys.stderr):

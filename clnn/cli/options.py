@@ -2,13 +2,28 @@
 
 import argparse
 import os
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--device", help="cpu, gpu, an index from `clnn devices`, or part of a name or driver"
+        "--device",
+        help="cpu, gpu, an index from `clnn devices`, part of a name or driver; "
+        "several between commas, or all",
     )
+
+
+def add_mpi(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--mpi", action="store_true", help="share the work among mpiexec's ranks")
+
+
+def describe_devices(team: Any, devices: list[Any]) -> str:
+    """Every rank must call it."""
+    counts = Counter(str(device) for own in team.gather(devices) for device in own)
+    listed = "; ".join(f"{n} × {name}" if n > 1 else name for name, n in counts.items())
+    return listed if team.size == 1 else f"{listed}, on {team.size} ranks"
 
 
 def output_file(text: str) -> str:

@@ -8,8 +8,11 @@ from clnn.cli import options as shared
 from clnn.errors import InputError
 
 # The options that may change on the way. They say where and how long, or what to show.
-_FREE = {"epochs", "patience", "target_loss", "variant", "test", "checkpoint_every"}
-_OF_THIS_RUN = {"run", "data", "output", "plot", "json", "quiet", "device", "checkpoint", "resume"}
+_FREE = {"epochs", "patience", "target_loss", "variant", "test", "test_target", "checkpoint_every"}
+_OF_THIS_RUN = {
+    *("run", "data", "output", "plot", "json", "quiet"),
+    *("device", "mpi", "team", "checkpoint", "resume"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,15 +60,22 @@ def recorded(options: argparse.Namespace) -> dict[str, Any]:
     return {name: list(v) if isinstance(v, tuple) else v for name, v in given.items()}
 
 
-def take_over(options: argparse.Namespace, earlier: dict[str, Any]) -> None:
-    """An option that is left out is the checkpoint's. Most cannot be anything else."""
+def take_over(
+    options: argparse.Namespace, earlier: dict[str, Any], in_effect: dict[str, Any]
+) -> None:
+    """An option that is left out is the checkpoint's. Most cannot be anything else.
+
+    `in_effect` has the defaults that the earlier run took for some that it was not given.
+    """
     for name, value in recorded(options).items():
         if value is None:
             before = earlier.get(name)
             setattr(options, name, tuple(before) if name == "hidden" and before else before)
-        elif name not in _FREE and value != earlier.get(name):
+        elif name not in _FREE and value != (before := earlier.get(name)):
+            if before is None and _shown(value) == _shown(before := in_effect.get(name)):
+                continue
             flag = f"--{name.replace('_', '-')}"
-            had = f"no {flag}" if earlier.get(name) is None else f"{flag} {_shown(earlier[name])}"
+            had = f"no {flag}" if before is None else f"{flag} {_shown(before)}"
             raise InputError(
                 f"{options.resume} was made with {had}, and cannot go on with {flag} "
                 f"{_shown(value)}. Leave the option out, or start anew without --resume."
@@ -73,4 +83,4 @@ def take_over(options: argparse.Namespace, earlier: dict[str, Any]) -> None:
 
 
 def _shown(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

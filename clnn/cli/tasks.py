@@ -3,19 +3,22 @@
 import argparse
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from sklearn.metrics import r2_score
 
 from clnn.cli import reading
 from clnn.errors import InputError
-from clnn.formats.dataset import Dataset
+from clnn.formats.dataset import Dataset, Schema
 from clnn.formats.reading import read_dataset
 from clnn.models.mlp_classifier import MLPClassifier
 from clnn.models.mlp_regressor import MLPRegressor
+from clnn.runtime.team import Team
 from clnn.training.run import Keeper
 
 _MOST_CLASSES = 50  # whole numbers with more values than this are taken as quantities
@@ -23,40 +26,52 @@ _MOST_CLASSES = 50  # whole numbers with more values than this are taken as quan
 
 @dataclass(frozen=True)
 class Task:
-    """`parts` has X and y under ``"train"`` and, where there are any, the held-out parts."""
+    """`parts` has X and y under ``"train"`` and, where there are any, the held-out parts.
+
+    `sizes` counts their rows on all ranks, and `scale` is the scaling that suits the file.
+    """
 
     kind: str
-    dataset: Dataset
+    schema: Schema
+    scale: str
     parts: dict[str, tuple[Any, np.ndarray]]
+    sizes: dict[str, int]
 
     def summary(self) -> list[str]:
-        dataset = self.dataset
-        sizes = ", ".join(f"{len(y)} {name}" for name, (_, y) in self.parts.items())
-        targets, features = _some(dataset.target_names), dataset.data.shape[1]
-        lines = [f"Data: {self.kind} of {targets} from {features} features; rows: {sizes}"]
+        schema, sizes = self.schema, ", ".join(f"{n} {name}" for name, n in self.sizes.items())
+        targets = _some(schema.targets)
+        lines = [f"Data: {self.kind} of {targets} from {schema.width} features; rows: {sizes}"]
         y = self.parts["train"][1]
         if self.kind == "classification" and y.ndim == 1:
             lines.append(f"Classes: {_some(np.unique(y).tolist())}")
-        if dataset.categories:
-            counted = [f"{name} ({len(words)})" for name, words in dataset.categories.items()]
+        if counted := [f"{c.name} ({len(c.categories)})" for c in schema.columns if c.categories]:
             lines.append(f"Categorical: {', '.join(counted)}")
         return lines
 
     def fingerprint(self) -> str:
         """Of all that training sees."""
-        digest = hashlib.sha256(json.dumps(self.dataset.feature_names).encode())
+        names = [name for column in self.schema.columns for name in column.features]
+        digest = hashlib.sha256(json.dumps(names).encode())
         for X, y in (part for name, part in sorted(self.parts.items()) if name != "test"):
             sparse = scipy.sparse.issparse(X)
-            for array in (*((X.data, X.indices.astype(int)) if sparse else (X,)), y):
+            for array in (*((X.data, X.indices.astype(np.int64)) if sparse else (X,)), y):
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
+    def shares(self, team: Team) -> list["Task"]:
+        """The task with only each rank's rows."""
+
+        def rows(rank: int) -> Iterator[tuple[str, tuple[Any, np.ndarray]]]:
+            for name, (X, y) in self.parts.items():
+                share = team.share(len(y), rank)
+                yield name, (X[share], y[share])
+
+        if team.size == 1:
+            return [self]
+        return [replace(self, parts=dict(rows(rank))) for rank in range(team.size)]
+
     def model(self, scale: str | None, balanced: bool, **parameters: Any) -> Any:
-        data = self.dataset.data
-        if scale is None and self.dataset.format == "proben1":  # which comes scaled
-            scale = "none"
-        bounded = data.dtype == np.uint8 or scipy.sparse.issparse(data)
-        scale = scale or ("minmax" if bounded else "standard")
+        scale = scale or self.scale
         parameters["scaling"] = None if scale == "none" else scale
         if self.kind == "classification":
             return MLPClassifier(class_weight="balanced" if balanced else None, **parameters)
@@ -67,17 +82,18 @@ class Task:
     def fit(self, model: Any, keeper: Keeper | None = None) -> None:
         X, y = self.parts["train"]
         model._fit(X, y, None, self.parts.get("validation", (None, None)), False, keeper=keeper)
-        model._schema = self.dataset.schema
+        model._schema = self.schema
 
-    def scores(self, model: Any) -> dict[str, float]:
+    def scores(self, model: Any, team: Team) -> dict[str, float]:
         """On the test part; with none, on the training part."""
         part = "test" if "test" in self.parts else "train"
         X, y = self.parts[part]
-        predicted = model.predict(X).reshape(y.shape)
+        pairs = team.gather((y, model.predict(X).reshape(y.shape)) if len(y) else None)
+        y, predicted = map(np.concatenate, zip(*filter(None, pairs), strict=True))
         if self.kind == "classification":
             right = (predicted == y).reshape(len(y), -1).all(axis=1)
             return {f"{part}_accuracy": float(right.mean())}
-        scores = {f"{part}_r2": float(model.score(X, y))} if len(y) > 1 else {}
+        scores = {f"{part}_r2": float(r2_score(y, predicted))} if len(y) > 1 else {}
         return scores | {f"{part}_rmse": float(np.sqrt(np.mean((predicted - y) ** 2)))}
 
 
@@ -101,9 +117,19 @@ def read_task(options: argparse.Namespace) -> Task:
             rows["train"], rows[name] = _hold_out(rows["train"], y, kind, share, options.seed)
     parts = {name: (as_input(dataset, part), y[part]) for name, part in rows.items()}
     if options.test:
-        test = read_dataset(options.test, like=dataset, **reading.form(options))
+        test = read_dataset(
+            options.test, options.test_target, like=dataset, **reading.form(options)
+        )
         parts["test"] = as_input(test), _comparable(test, y, kind, options.test)
-    return Task(kind, dataset, parts)
+    sizes = {name: len(targets) for name, (_, targets) in parts.items()}
+    return Task(kind, dataset.schema, _usual_scale(dataset), parts, sizes)
+
+
+def _usual_scale(dataset: Dataset) -> str:
+    if dataset.format == "proben1":  # which comes scaled
+        return "none"
+    bounded = dataset.data.dtype == np.uint8 or scipy.sparse.issparse(dataset.data)
+    return "minmax" if bounded else "standard"
 
 
 def as_input(dataset: Dataset, rows: Any = slice(None)) -> Any:
@@ -117,7 +143,7 @@ def _as_labels(numbers: np.ndarray) -> np.ndarray:
     return np.array([str(number).removesuffix(".0") for number in numbers.tolist()])
 
 
-def _some(values: list[Any]) -> str:
+def _some(values: Sequence[Any]) -> str:
     listed = ", ".join(map(repr, values[:10]))
     return listed if len(values) <= 10 else f"{listed}, ... ({len(values)} in all)"
 
@@ -134,15 +160,15 @@ def _require_learnable(y: np.ndarray, kind: str, dataset: Dataset, path: str) ->
         )
 
 
-def _target_of(dataset: Dataset, path: str) -> np.ndarray:
+def _target_of(dataset: Dataset, path: str, flag: str = "--target") -> np.ndarray:
     if dataset.target is None:
-        raise InputError(f"No labels were found for {path}. Name them or their file with --target.")
+        raise InputError(f"No labels were found for {path}. Name them or their file with {flag}.")
     return dataset.target
 
 
 def _comparable(test: Dataset, y: np.ndarray, kind: str, path: str) -> np.ndarray:
     """The test file's target, if it is of the same sort as the training file's."""
-    found = _target_of(test, path)
+    found = _target_of(test, path, "--test-target")
     found = _as_labels(found) if y.dtype.kind == "U" != found.dtype.kind else found
     alike = found.shape[1:] == y.shape[1:] and (found.dtype.kind == "U") == (y.dtype.kind == "U")
     if not alike or (kind == "classification" and not np.isin(found, y).any()):

@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the result as JSON")
     add("--quiet", action="store_true", help="show no progress")
     shared.add_device(parser)
+    shared.add_mpi(parser)
 
     add = parser.add_argument_group("data").add_argument
     add(
@@ -68,6 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: minmax for bytes and sparse files; none for Proben1; else standard",
     )
     add("--test", metavar="FILE", help="score on this file")
+    add("--test-target", metavar="FILE", help="its labels, if another file has them")
     add(
         "--test-fraction",
         type=shared.fraction,
@@ -119,49 +121,69 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from clnn.cli import INTERRUPTED, tasks
+    from clnn.cli import INTERRUPTED
     from clnn.cli.display import progress_bar
     from clnn.models.saving import save
     from clnn.models.saving.checkpoints import CheckpointFile
-    from clnn.runtime.selection import get_device
     from clnn.training.progress import Stop
 
-    def say(line: str) -> None:
-        print(line, file=sys.stderr if options.json else sys.stdout, flush=True)
-
-    earlier, fingerprint = _settle(options)
-    device = get_device(options.device)
-    task = tasks.read_task(options)
+    team, say = options.team, partial(_say, options)
+    devices = team.devices(options.device)
+    task, earlier, notes = _dealt(options, shared.describe_devices(team, devices))
     parameters = {p: v for o, p in _PARAMETERS.items() if (v := getattr(options, o)) is not None}
-    model = task.model(options.scale, options.balanced, device=device, **parameters)
+    model = task.model(options.scale, options.balanced, device=devices, comm=team, **parameters)
     keeper = None
     if options.checkpoint:
-        notes = {"options": resuming.recorded(options), "data": task.fingerprint()}
-        if earlier and notes["data"] != fingerprint:
-            raise InputError(f"{options.resume} was made on other data than {options.data} has.")
-        schema, every = task.dataset.schema, options.checkpoint_every
-        keeper = CheckpointFile(options.checkpoint, model, schema, notes, earlier, every)
-    say(f"Device: {device}")
-    for line in task.summary():
-        say(line)
-    if earlier:
-        say(f"Resuming {options.resume} after epoch {earlier.last.progress.epochs}")
+        path = None if team.rank else options.checkpoint
+        keeper = CheckpointFile(path, model, task.schema, notes, earlier, options.checkpoint_every)
 
     start = time.perf_counter()
-    with progress_bar(model, hidden=options.quiet):
+    with progress_bar(model, hidden=options.quiet or team.rank > 0):
         task.fit(model, keeper)
     seconds = time.perf_counter() - start
     stop = model._standing.stop
     if not model.n_iter_:  # nothing is learned, so an earlier model stays
         raise KeyboardInterrupt
     # Before anything is printed: the Ctrl-C that ended training may have ended a pipe's reader too.
-    if options.output:
+    if options.output and not team.rank:
         save(model, options.output)
     say(f"Trained {model.n_iter_} epochs in {seconds:.2f} s ({stop.value}); loss {model.loss_:.4g}")
-    for path in filter(None, (options.checkpoint, options.output)):
-        say(f"Saved {path}")
-    _report(options, task, model, seconds, say)
+    for saved in filter(None, (options.checkpoint, options.output)):
+        say(f"Saved {saved}")
+    scores = task.scores(model, team)
+    if not team.rank:
+        _report(options, task, model, seconds, scores)
     return INTERRUPTED if stop is Stop.INTERRUPT else 0
+
+
+def _say(options: argparse.Namespace, line: str) -> None:
+    print(line, file=sys.stderr if options.json else sys.stdout, flush=True)
+
+
+def _dealt(options: argparse.Namespace, devices: str) -> tuple[Any, Any, dict[str, Any]]:
+    """This rank's share of the task, the checkpoint to resume, and the notes for later ones.
+
+    Only rank 0 opens files.
+    """
+    from clnn.cli.tasks import read_task
+
+    team, shares, earlier, notes = options.team, [], None, {}
+    if not team.rank:
+        earlier, fingerprint = _settle(options)
+        task = read_task(options)
+        if options.checkpoint:
+            notes = {"options": resuming.recorded(options), "data": task.fingerprint()}
+        if earlier and notes["data"] != fingerprint:
+            raise InputError(f"{options.resume} was made on other data than {options.data} has.")
+        for line in (f"Device: {devices}", *task.summary()):
+            _say(options, line)
+        if earlier:
+            _say(options, f"Resuming {options.resume} after epoch {earlier.last.progress.epochs}")
+        shares = task.shares(team)
+    settled = {name: value for name, value in vars(options).items() if name != "team"}
+    settled, earlier = team.from_first((settled, earlier))
+    vars(options).update(settled)
+    return team.deal(shares), earlier, notes
 
 
 def _settle(options: argparse.Namespace) -> tuple[Any, str | None]:
@@ -172,14 +194,16 @@ def _settle(options: argparse.Namespace) -> tuple[Any, str | None]:
     resuming.settle_files(options)
     earlier = fingerprint = None
     if options.resume:
-        earlier, notes = read_checkpoint(options.resume)
+        earlier, model, notes = read_checkpoint(options.resume)
         with described_in(options.resume):
             given, fingerprint = dict(notes["options"]), notes["data"]
-        resuming.take_over(options, given)
+        resuming.take_over(options, given, {o: getattr(model, p) for o, p in _PARAMETERS.items()})
     vars(options).update({n: v for n, v in _DEFAULTS.items() if getattr(options, n) is None})
     if options.checkpoint and options.solver == "lbfgs":
         raise InputError("lbfgs keeps its state inside SciPy, so it has no --checkpoint.")
-    taken = dict.fromkeys([options.data, options.test, *(options.target or ())], "the data")
+    taken = dict.fromkeys(
+        [options.data, options.test, options.test_target, *(options.target or ())], "the data"
+    )
     written = {"--checkpoint": options.checkpoint, "-o": options.output, "--plot": options.plot}
     for flag, path in written.items():
         for other, what in taken.items():
@@ -190,11 +214,11 @@ def _settle(options: argparse.Namespace) -> tuple[Any, str | None]:
 
 
 def _report(
-    options: argparse.Namespace, task: Any, model: Any, seconds: float, say: Callable[[str], None]
+    options: argparse.Namespace, task: Any, model: Any, seconds: float, scores: dict[str, float]
 ) -> None:
     from clnn.cli.display import plot_losses
 
-    scores = task.scores(model)
+    say = partial(_say, options)
     for name, value in scores.items():
         shown = f"{value:.2%}" if name.endswith("accuracy") else f"{value:.4g}"
         part, _, score = name.partition("_")
@@ -206,8 +230,9 @@ def _report(
     if options.json:
         result: dict[str, Any] = {
             "task": task.kind,
-            "device": model.device.name,
-            "samples": {part: len(rows[1]) for part, rows in task.parts.items()},
+            "device": model.device[0].name,
+            "ranks": options.team.size,
+            "samples": task.sizes,
             "epochs": model.n_iter_,
             "stopped": model._standing.stop.name.lower(),
             "seconds": seconds,

@@ -83,6 +83,8 @@ def _from_one(path: FilePath, array: np.ndarray, request: Request, format: str) 
     target = request.target
     if array.dtype.names and array.ndim == 1:
         return encode(ArrayTable(path, {n: array[n] for n in array.dtype.names}), request, format)
+    if array.ndim == 1 and request.like and request.like.width > 1:  # one sample
+        array = array[None]
     in_file = isinstance(target, PathLike) or (isinstance(target, str) and not target.isdecimal())
     if array.ndim == 2 and not in_file:
         return encode(ArrayTable(path, array), request, format)

@@ -32,6 +32,7 @@ class Schema:
 
     A sparse file has no `columns`; its indices count from `first_index`. `layout` names all of a
     table's columns in their order, and `named` says whether those names were the file's own.
+    `marks` is its separator and decimal mark, for a later file whose numbers leave that open.
     """
 
     width: int
@@ -41,6 +42,7 @@ class Schema:
     layout: tuple[str, ...] = ()
     named: bool = False
     missing: tuple[str, ...] = ()
+    marks: str = ""
     first_index: int | None = None
 
     @classmethod

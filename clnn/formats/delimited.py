@@ -29,7 +29,9 @@ class TextTable(Table):
     def __init__(self, source: Source, request: Request) -> None:
         self._source, self._given_decimal = source, request.decimal
         self._layout = layout = dialect.sniff(source.head, source.path, request)
-        super().__init__(source.path, layout.width, layout.names)
+        super().__init__(source.path, layout.width, layout.names, _has_index(layout))
+        earlier = request.like.marks if request.like else ""
+        self._earlier_decimal = earlier[1] if earlier[:1] == layout.separator else None
         if not layout.sample:
             raise InputError(f"{self.path} has no rows of data.")
 
@@ -38,8 +40,9 @@ class TextTable(Table):
         numeric = [column for column in used if column not in as_text]
         shown = self._given_decimal or _decimal_of([samples[column] for column in numeric])
         self.decimal = shown or "."
+        self.marks = self._layout.separator + shown if shown else ""
         # Where semicolons separate, 1.234 is as likely to be a thousand as not.
-        doubted = ".," if self._layout.separator == ";" else ","
+        doubted = ".," if self._layout.separator == ";" or self._earlier_decimal == "," else ","
         text = {*as_text, *(c for c in numeric if _needs_text(samples[c]))}
         frame = self._parse(text)
         suspect = "OSUbf" if not shown and "." in doubted else "OSUb"
@@ -50,6 +53,8 @@ class TextTable(Table):
             return
         words = {c: cells for c in numeric if isinstance(cells := self._cells[c], Words)}
         shown = _decimal_of([cells.distinct for cells in words.values()])
+        shown = shown or self._earlier_decimal
+        self.marks = self._layout.separator + shown if shown else ""
         if shown == ",":
             self.decimal = shown
             text |= {c for c in numeric if frame[c].dtype.kind == "f"}
@@ -143,6 +148,8 @@ class TextTable(Table):
         if not self.rows:
             raise InputError(f"{self.path} has no rows of data.")
         self._refuse_totals()
+        self._refuse_swallowed_rows()
+        self._refuse_second_header()
 
     def _rows(self) -> Iterator[dialect.Row]:
         rows = dialect.records(self._source.text, self._layout.separator)
@@ -172,6 +179,36 @@ class TextTable(Table):
                 f"Pass over it with {option('skip_lines', [place.line])}, or rename it."
             )
 
+    def _refuse_swallowed_rows(self) -> None:
+        """Two stray quotes make one value of all the rows between them."""
+        separator, marks = self._layout.separator, self._layout.width - 1
+        for column in range(self._layout.width) if self._source.may_have_quotes else ():
+            cells = self._frame[column]
+            for row, cell in enumerate(() if cells.dtype.kind in "biuf" else cells.tolist()):
+                if not isinstance(cell, str) or "\n" not in cell or not marks:
+                    continue
+                first, *inner, last = (line.count(separator) for line in cell.split("\n"))
+                if first + last == marks and all(count in (0, marks) for count in inner):
+                    line = (self.place(row, column).line or 0) - len(inner) - 1
+                    raise InputError(
+                        f"{self.path}, line {line}: a quote opens here and closes {len(inner) + 1} "
+                        "lines on, with what look like rows between. Remove or double the quotes."
+                    )
+
+    def _refuse_second_header(self) -> None:
+        """Among numbers it is a stray word. In a table of text it would pass for data."""
+        repeats = np.full(self.rows, self.named and len(self._cells) > 1)
+        for column, cells in self._cells.items():
+            if not isinstance(cells, Words) or self.names[column] not in cells.distinct:
+                return
+            repeats &= cells.codes == cells.distinct.index(self.names[column])
+        if repeats.any():
+            place = self.place(int(repeats.argmax()), 0)
+            raise InputError(
+                f"{place.row} repeats the header. "
+                f"Pass over it with {option('skip_lines', [place.line])}."
+            )
+
     def _refuse_ambiguous(self, words: dict[int, Words], marks: str) -> None:
         for column, cells in words.items():
             doubtful = [
@@ -185,6 +222,15 @@ class TextTable(Table):
                     f"other number shows which. Name the decimal mark: {option('decimal', ',')} "
                     "or '.'."
                 )
+
+
+def _has_index(layout: dialect.Dialect) -> bool:
+    """Whether the first column has no name, and numbers or names the rows as pandas and R do."""
+    if layout.names is None or layout.names[0]:
+        return False
+    cells = [row[0] for row in layout.sample if row[0]]
+    are_names = len(set(cells)) == len(cells) and not all(map(numerals.is_number, cells))
+    return are_names or all(map(str.isdecimal, cells))
 
 
 def _are_numbers(words: list[str]) -> bool:

@@ -16,6 +16,7 @@ from clnn.formats.table import Cells, Table, Words
 
 _MOST_CATEGORIES = 1000  # unless the column is declared categorical
 _FEW_CATEGORIES = 20  # which are taken even if most rows have their own
+_CODE = re.compile(r"(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}")
 _TRUTH = {"false": 0.0, "true": 1.0}
 
 
@@ -48,9 +49,10 @@ def encode(table: Table, request: Request, format: str) -> Dataset:
         tuple(columns),
         tuple(table.names[column] for column in outputs),
         target is not None and target.dtype.kind == "U",
-        tuple(table.names[column] for column in table.columns),
+        table.layout,
         like.named if like else table.named,
         reader.missing,
+        table.marks,
     )
     return Dataset(data, target, schema, format)
 
@@ -85,7 +87,11 @@ class _Reader:
         self._learning = request.like is None
         self.missing = (*(request.like.missing if request.like else ()), *request.missing)
         self._extra = {word.lower() for word in self.missing}
-        sentinels = numerals.to_numbers(self.missing, ".")
+        own, plain = (
+            np.array([numerals.to_numbers([word], mark)[0] for word in self.missing])
+            for mark in (table.decimal, ".")
+        )
+        sentinels = np.where(np.isnan(own), plain, own)
         self._sentinels = sentinels[np.isfinite(sentinels)]
 
     def is_empty(self, column: int) -> bool:
@@ -99,7 +105,7 @@ class _Reader:
             if known and known.categories:
                 return known, self._codes(at, cells, known, numerals.NO_WORD)
             if declared or (self._learning and not self._is_numeric(cells, truth=True)):
-                blanks = numerals.NO_VALUE if declared else self._no_words(cells)
+                blanks = self._no_words(at, cells, declared)
                 column = self._categorical(at, cells, blanks, declared)
                 return column, self._codes(at, cells, column, blanks)
         advice = f"If the column holds categories, give {option('categorical', name)}. "
@@ -137,7 +143,7 @@ class _Reader:
             numeric = not codes and self._is_numeric(cells, truth=False)
         if numeric:
             return numerals.whole_if_exact(self.amounts(at))
-        blanks = numerals.NO_VALUE if as_labels else self._no_words(cells)
+        blanks = self._no_words(at, cells, as_labels)
         if (absent := self._among(words, blanks)[cells.codes]).any():
             raise self._missing_target(at, absent)
         self._warn_of_twins(at, words)
@@ -156,10 +162,23 @@ class _Reader:
         listed = blanks | self._extra
         return np.array([word.lower() in listed for word in words], bool)
 
-    def _no_words(self, cells: Words) -> frozenset[str]:
-        """Among codes such as EU and AS, NA is one too."""
-        are_codes = all(len(word) <= 3 and word.isupper() for word in cells.distinct if word)
-        return numerals.NO_WORD - {"na"} if are_codes else numerals.NO_WORD
+    def _no_words(self, at: int, cells: Words, declared: bool) -> frozenset[str]:
+        """What is missing in a column of text.
+
+        Among codes such as EU and AS, NA is one too. A declared column of words keeps all of them.
+        """
+        doubtful = [word for word in cells.distinct if word.lower() in numerals.NO_WORD]
+        others = [word for word in cells.distinct if word not in doubtful]
+        if others and all(_CODE.fullmatch(word) for word in others):
+            return numerals.NO_WORD - {"na"}
+        if not declared or all(map(numerals.is_number, others)):
+            return numerals.NO_WORD
+        if kept := [w for w in doubtful if w.lower() not in numerals.NO_VALUE | self._extra]:
+            warn(
+                f"{self._table.path}, column {self._table.names[at]!r}: {kept[0]!r} is taken as it "
+                f"is written. If it stands for no value, give {option('missing', kept[0])}."
+            )
+        return numerals.NO_VALUE
 
     def _is_numeric(self, cells: Words, truth: bool) -> bool:
         """Whether numbers outweigh words, by rows or by kinds. One word never outweighs any."""
@@ -270,6 +289,11 @@ class _Reader:
         if (marks := numerals.decimals_of(cell)) and self._table.decimal not in marks:
             advice = f"The file's decimal mark is taken as {self._table.decimal!r}; "
             advice += f"change it with {option('decimal', marks)}. "
+        elif marks and math.isfinite(numerals.to_numbers([cell], self._table.decimal)[0]):
+            return InputError(
+                f"{place}: {cell!r} is not written with the currency or per cent sign of the "
+                f"others.{_more(bad)} Write the whole column in one unit."
+            )
         skip = f"; if the line is no data, {option('skip_lines', [place.line])}" * bool(place.line)
         return InputError(
             f"{place}: {cell!r} is not a finite number like the others.{_more(bad)} {advice}"

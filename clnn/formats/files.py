@@ -92,7 +92,10 @@ def decode(content: bytes, path: FilePath, formats: str, encoding: str | None = 
     """Text with ``\\n`` line ends; by default from UTF-8, UTF-16 or Windows-1252."""
     for candidate in [encoding] if encoding else _encodings(content):
         try:
-            text = content.decode(candidate).removeprefix("\N{BYTE ORDER MARK}")
+            # DOS ended a file with Ctrl-Z.
+            text = (
+                content.decode(candidate).removeprefix("\N{BYTE ORDER MARK}").removesuffix("\x1a")
+            )
         except UnicodeError as error:
             if encoding:
                 raise InputError(f"{path} is not in {encoding}: {error}.") from error

@@ -75,8 +75,8 @@ def to_numbers(words: Sequence[str], decimal: str) -> np.ndarray:
         values.append(value)
         signs.append(sign)
     numbers, marks = np.array(values), np.array(signs)
-    if len(counts := Counter(marks[~np.isnan(numbers)].tolist())) > 1:
-        numbers[marks != counts.most_common(1)[0][0]] = math.nan
+    if len(counts := Counter(marks[np.abs(numbers) > 0].tolist())) > 1:  # 0 is 0 in any unit
+        numbers[(marks != counts.most_common(1)[0][0]) & (numbers != 0)] = math.nan
     return numbers
 
 

@@ -62,14 +62,17 @@ class Table(ABC):
 
     rows = 0
     decimal = "."
+    marks = ""  # the separator and the decimal mark, if the file has shown both
 
-    def __init__(self, path: FilePath, width: int, header: Sequence[str] | None) -> None:
+    def __init__(
+        self, path: FilePath, width: int, header: Sequence[str] | None, has_index: bool = False
+    ) -> None:
         self.path, self.named = path, header is not None
         given = [_clean(name) for name in header or [""] * width]
         self.names = [name or n for name, n in zip(given, numbered(width), strict=True)]
         self.nameless = [column for column in range(width) if self.named and not given[column]]
-        # A first column with no name above it is the row index that pandas and R write.
-        self.columns = list(range(self.named and not given[0], width))
+        self.columns = list(range(has_index, width))
+        self.layout = ("",) * has_index + tuple(self.names[has_index:])
         self._by_name: dict[str, list[int]] = {}
         for column in self.columns:
             self._by_name.setdefault(_folded(self.names[column]), []).append(column)

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from clnn.models import validation
-from clnn.runtime.device import Device, require_dtype
-from clnn.runtime.selection import get_device
+from clnn.runtime.device import Device, capable
+from clnn.runtime.selection import get_devices, only_device
 
 
 class DeviceEstimator(BaseEstimator):
@@ -23,10 +23,11 @@ class DeviceEstimator(BaseEstimator):
     def _dtype(self) -> np.dtype:
         return validation.float_dtype(self.dtype)
 
-    def _device(self) -> Device:
-        device = get_device(self.device)
-        require_dtype(device, self._dtype)
-        return device
+    def _devices(self) -> list[Device]:
+        return capable(get_devices(self.device), self._dtype)
+
+    def _device(self, work: str) -> Device:
+        return only_device(self._devices(), work)
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

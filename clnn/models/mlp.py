@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -21,10 +22,15 @@ from clnn.formats.dataset import Schema
 from clnn.models import initial, parameters, pruning, scaling, validation
 from clnn.models.estimator import DeviceEstimator
 from clnn.models.scaling import Scaler
+from clnn.models.spreading import ROW_UNIT, joined, spread
 from clnn.models.validation import input_errors
 from clnn.ops.backprop import predict
 from clnn.ops.network import Parameters, Recipe, Samples
-from clnn.runtime.device import Device, require_room
+from clnn.runtime.device import Device, capable, require_room
+from clnn.runtime.selection import only_device
+from clnn.runtime.sharing import crew_for
+from clnn.runtime.team import Team
+from clnn.sparse.inference import rows_of
 from clnn.training import backprop, swarm
 from clnn.training.progress import Progress, Standing, Stop
 from clnn.training.run import Keeper, Training, Watchers
@@ -93,31 +99,34 @@ class BaseMLP(DeviceEstimator, ABC):
         classes: Any = None,
         keeper: Keeper | None = None,
     ) -> Self:
-        fitted_with = vars(self).get("_fitted_with")
-        with self._fitting():
+        fitted_with, team = vars(self).get("_fitted_with"), Team.of(self.comm)
+        with team.together(), self._fitting():
             with input_errors():
                 parameters.check_together(self, incremental)
-                device = self._device()
                 first = not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
-                random = self._random()
-                samples = self._samples(X, y, sample_weight, first, classes, incremental)
+                device, *helpers = self._training_devices(team, first)
+                own_set = any(team.gather(held_out[0] is not None))
+                random = team.from_first(self._random())
+                samples = self._samples(X, y, sample_weight, first, classes, incremental, team)
                 start = self._start(device, samples, first, incremental, random)
                 if self.density is not None:
                     kept = pruning.pruned(start.parameters, self.density)
                     start = replace(start, parameters=kept)
-                samples, validating = self._split(samples, held_out, random)
-            own_set = held_out[0] is not None
+                samples, validating = self._split(samples, held_out, own_set, random, team)
             rules = parameters.rules(self, own_set, incremental)
             last = (start.solver, start.watch, fitted_with)
             if last != (self.solver, rules.watch, self._fitted_with):  # its best is no measure
                 progress = replace(start.progress, best=math.inf, stale=0)
                 start = replace(start, progress=progress, solver=self.solver, watch=rules.watch)
-            start = keeper.earlier.last if keeper and keeper.earlier else start
-            recipe, watchers = self._recipe(samples), self._watchers(validating)
+            start = keeper.earlier.last if keeper and keeper.earlier else team.from_first(start)
+            recipe, watchers = self._recipe(samples), self._watchers(validating, team)
             training = Training(
-                device, recipe, self.variant, start, samples, rules, watchers, keeper
+                device, recipe, self.variant, start, samples, rules, watchers, keeper, helpers, team
             )
-            self._adopt(self._train(training, random))
+            with team.uninterrupted():
+                self._adopt(team.from_first(self._train(training, random)))
+        if team.rank:
+            return self
         if self._standing.stop is Stop.INTERRUPT:
             warnings.warn("Training interrupted by user.", stacklevel=3)
         elif self._standing.stop is Stop.MAX_ITER and not incremental:
@@ -129,8 +138,16 @@ class BaseMLP(DeviceEstimator, ABC):
             )
         return self
 
+    def _training_devices(self, team: Team, first: bool) -> list[Device]:
+        if team.size > 1:
+            team.require_same(parameters.common_to_ranks(self) | {"fresh start": first})
+        devices = capable(team.devices(self.device), self._dtype)
+        return devices if self.solver == "pso" else [only_device(devices, "Backprop")]
+
     def _train(self, training: Training, random: np.random.RandomState) -> Standing:
         if self.solver == "pso":
+            x = joined(training.team.gather(training.samples.x))  # a particle needs every row
+            training = replace(training, samples=replace(training.samples, x=x, first=None))
             options = parameters.swarm_options(self, training.start.parameters, random)
             return swarm.train(training, options)
         batching = parameters.batching(self, len(training.samples), random)
@@ -141,34 +158,44 @@ class BaseMLP(DeviceEstimator, ABC):
             return np.random.RandomState()  # only scikit-learn's solvers draw on NumPy's own
         return check_random_state(self.random_state)
 
-    def _checked(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
+    def _checked(self, X: Any, y: Any, weights: Any, reset: bool) -> tuple[Any, Any, Any]:
         numeric = not is_classifier(self)
         X, y = validation.checked(self, X, y, reset=reset, multi_output=True, y_numeric=numeric)
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
-        return X, y
+        return X, y, validation.sample_weights(weights, X.shape[0])
+
+    def _given(self, arrays: tuple[Any, Any, Any], reset: bool, team: Team) -> Samples:
+        """X, y and the weights, checked but not yet converted."""
+        if team.size == 1:
+            return Samples(*self._checked(*arrays, reset))
+        x, first, (y, weights) = spread(team, arrays, partial(self._checked, reset=reset))
+        team.require_same({"feature names": list(getattr(self, "feature_names_in_", ()))})
+        return Samples(x, y, weights, first=first)
 
     def _samples(
-        self, X: Any, y: Any, weights: Any, first: bool, classes: Any, incremental: bool
+        self, X: Any, y: Any, weights: Any, first: bool, classes: Any, incremental: bool, team: Team
     ) -> Samples:
-        X, y = self._checked(X, y, reset=first)
+        given = self._given((X, y, weights), first, team)
         if first:
             self.__dict__.pop("_schema", None)
-            self._x_scaler = scaling.fit_scaler(self.scaling, X) if self.scaling else None
+            self._x_scaler = self.scaling and scaling.fit_scaler(self.scaling, given.x, team)
         elif self.scaling != self._fitted_with["scaling"]:
             raise InputError(
                 f"The model was trained with scaling={self._fitted_with['scaling']!r} and cannot "
                 f"go on with {self.scaling!r}. Set warm_start=False and call fit."
             )
         self._fitted_with = {"loss": self.loss, "scaling": self.scaling, "density": self.density}
-        self._learn_targets(y, first, classes, incremental)
-        return self._converted(X, y, validation.sample_weights(weights, X.shape[0]))
+        self._learn_targets(given.y, first, classes, incremental)
+        return self._converted(given)
 
-    def _converted(self, X: Any, y: Any, weights: np.ndarray | None) -> Samples:
-        targets, weights = self._encode(y, weights)
+    def _converted(self, given: Samples) -> Samples:
+        targets, weights = self._encode(given.y, given.weights)
         weights = validation.usable_weights(weights, self._dtype)
-        X = validation.finite(X, self._x_scaler, self._dtype)
-        return Samples(X, validation.finite(targets, None, self._dtype, "y"), weights)
+        x = validation.finite(given.x, self._x_scaler, self._dtype)
+        return replace(
+            given, x=x, y=validation.finite(targets, None, self._dtype, "y"), weights=weights
+        )
 
     def _start(
         self,
@@ -201,15 +228,20 @@ class BaseMLP(DeviceEstimator, ABC):
         )
 
     def _split(
-        self, samples: Samples, held_out: tuple[Any, Any], random: np.random.RandomState
+        self,
+        samples: Samples,
+        held_out: tuple[Any, Any],
+        own_set: bool,
+        random: np.random.RandomState,
+        team: Team,
     ) -> tuple[Samples, Samples | None]:
         """The rows to train on and those to validate on. A split copies no data."""
         X_val, y_val = held_out
         if (X_val is None) != (y_val is None):
             raise InputError("X_val and y_val must be given together.")
-        if X_val is not None:
+        if own_set:
             with input_errors("In X_val and y_val: "):
-                return samples, self._converted(*self._checked(X_val, y_val, reset=False), None)
+                return samples, self._converted(self._given((X_val, y_val, None), False, team))
         if not parameters.stops_early(self):
             return samples, None
         parts = train_test_split(
@@ -226,7 +258,7 @@ class BaseMLP(DeviceEstimator, ABC):
             )
         return kept, held
 
-    def _watchers(self, validating: Samples | None) -> Watchers:
+    def _watchers(self, validating: Samples | None, team: Team) -> Watchers:
         score: Callable[[np.ndarray], float] | None = None
         if validating is not None and validating.y is not None and parameters.stops_early(self):
             rows = slice(None) if validating.rows is None else validating.rows
@@ -240,7 +272,8 @@ class BaseMLP(DeviceEstimator, ABC):
             self._adopt(standing)
             return self.callback(self)
 
-        return Watchers(validating, score, callback if self.callback else None, bool(self.verbose))
+        verbose = bool(self.verbose) and not team.rank
+        return Watchers(validating, score, callback if self.callback else None, verbose)
 
     def _recipe(self, samples: Samples) -> Recipe:
         return Recipe(
@@ -294,13 +327,17 @@ class BaseMLP(DeviceEstimator, ABC):
     def _outputs(self, X: Any) -> tuple[np.ndarray, type]:
         check_is_fitted(self)
         X, dtype = self._inputs(X)
-        samples = Samples(X)
-        outputs = predict(self._device(), self._recipe(samples), self._parameters(), samples)
-        return validation.finite_outputs(outputs), dtype
+        recipe, weights = self._recipe(Samples(X)), self._parameters()
+
+        def work(device: Device, first: int, end: int) -> np.ndarray:
+            return predict(device, recipe, weights, Samples(rows_of(X, first, end)))
+
+        crew = crew_for(tuple(self._devices()), ROW_UNIT, recipe, weights.sizes)
+        return validation.finite_outputs(joined(crew.run(X.shape[0], work))), dtype
 
     def _without_weights(self) -> Self:
         """A copy that can only bring inputs to the network and its outputs back."""
-        dropped = dict.fromkeys(("callback", "device", "initial_weights"))
+        dropped = dict.fromkeys(("callback", "comm", "device", "initial_weights"))
         bare = type(self)(**self.get_params() | dropped)
         bare.__dict__.update({name: vars(self)[name] for name in CODING if name in vars(self)})
         return deepcopy(bare)

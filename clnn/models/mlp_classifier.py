@@ -46,6 +46,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     weight_bounds : for a swarm, a number b for -b..b, or (low, high), each a number or an array.
     neighborhood : ``"global"``, or ``"ring"`` for a particle and the two beside it.
     device : see `clnn.get_device`.
+    comm : an mpi4py communicator, whose ranks all call `fit`: each with the whole set, or each with
+        its share. They all get the same model, and predict on their own.
     dtype : ``"float32"`` or ``"float64"``, for the weights and all arithmetic.
     variant : the training kernels. ``"auto"``; for backprop ``"fused"``, ``"gemm"``, ``"sample"``
         or ``"neuron"``; for a swarm ``"vector"``, ``"gemm"``, ``"private"`` or ``"local"``.
@@ -103,6 +105,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         weight_bounds: Any = None,
         neighborhood: str = "global",
         device: DeviceSpec = None,
+        comm: Any = None,
         dtype: Any = "float32",
         variant: str = "auto",
     ) -> None:

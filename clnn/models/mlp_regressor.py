@@ -78,6 +78,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         weight_bounds: Any = None,
         neighborhood: str = "global",
         device: DeviceSpec = None,
+        comm: Any = None,
         dtype: Any = "float32",
         variant: str = "auto",
     ) -> None:

@@ -56,7 +56,8 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "callback": [callable, None],
     "scaling": [StrOptions(set(scaling.METHODS)), None],
     "initial_weights": [list, tuple, None],
-    "device": [str, Integral, Device, None],
+    "device": [str, Integral, Device, list, tuple, None],
+    "comm": [object],
     "dtype": [StrOptions({"float32", "float64"}), type, np.dtype],
     "variant": [StrOptions({"auto", *backprop.VARIANTS, *fitness_plans.VARIANTS})],
     "swarm_size": [COUNT],
@@ -83,6 +84,12 @@ def check_together(model: Any, incremental: bool) -> None:
         raise InputError(
             f"solver={model.solver!r} has variants {', '.join(variants)}; got {model.variant!r}."
         )
+
+
+def common_to_ranks(model: Any) -> dict[str, str]:
+    """The parameters that must not differ. The seed and the first weights are rank 0's."""
+    own = {"device", "comm", "variant", "callback", "verbose", "random_state", "initial_weights"}
+    return {name: repr(value) for name, value in model.get_params().items() if name not in own}
 
 
 def stops_early(model: Any) -> bool:

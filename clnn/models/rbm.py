@@ -51,7 +51,7 @@ class BaseRBM(BaseBoltzmann):
 
     def _fit(self, X: Any, first: bool, epochs: int) -> Standing:
         with self._fitting():
-            device = self._device()
+            device = self._device("Training a Boltzmann machine")
             X, dtype = self._inputs(X, first, getattr(self, "scaling", None))
             start = self._fresh(device, X.shape[1]) if first else self._resumed(device, X.shape[1])
             (standing,) = contrastive.train(device, X, [self._lesson(start, epochs)])

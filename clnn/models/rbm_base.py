@@ -17,10 +17,14 @@ from clnn.models import parameters, scaling, validation
 from clnn.models.estimator import DeviceEstimator
 from clnn.models.parameters import COUNT, FRACTION, FROM_ZERO, POSITIVE
 from clnn.models.scaling import Scaler
+from clnn.models.spreading import ROW_UNIT, joined
 from clnn.models.validation import input_errors
 from clnn.ops import rbm_steps
 from clnn.ops.rbm import Machine, infer
 from clnn.ops.rbm_steps import Steps
+from clnn.runtime.device import Device
+from clnn.runtime.sharing import crew_for
+from clnn.sparse.inference import rows_of
 
 _ROUNDING = 1e-6  # a scaler's results may be this far outside its range
 _CACHED = 2**16  # elements that stay in cache from finding their least to finding their greatest
@@ -82,7 +86,16 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
     ) -> np.ndarray:
         if X.shape[1] != (inputs := machines[0].weights.visible.size):
             raise InputError(f"X has {X.shape[1]} features, but the machine has {inputs}.")
-        return validation.finite_outputs(infer(self._device(), machines, route, X, **options))
+        if options:  # a row's draws depend on its place
+            outputs = infer(self._device("Sampling from a machine"), machines, route, X, **options)
+            return validation.finite_outputs(outputs)
+
+        def work(device: Device, first: int, end: int) -> np.ndarray:
+            return infer(device, machines, route, rows_of(X, first, end))
+
+        shapes = (machine.weights.components.shape for machine in machines)
+        crew = crew_for(tuple(self._devices()), ROW_UNIT, X.dtype, *route, *shapes)
+        return validation.finite_outputs(joined(crew.run(X.shape[0], work)))
 
     def _unscaled(self, visible: np.ndarray, dtype: type) -> np.ndarray:
         restored = self._x_scaler.restore(visible) if self._x_scaler else visible

@@ -83,7 +83,7 @@ class RBMStack(BaseBoltzmann):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train each machine in turn. The layers' activations stay on the device."""
         with self._fitting():
-            device = self._device()
+            device = self._device("Training a Boltzmann machine")
             sizes = validation.hidden_sizes(self.layer_sizes, "layer_sizes")
             if not sizes:
                 raise InputError("layer_sizes must name at least one layer.")

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
-from sklearn.utils import gen_batches
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import assert_all_finite, gen_batches
+
+from clnn.runtime.team import Team
 
 METHODS = ("standard", "minmax")
 
@@ -24,17 +26,40 @@ class Scaler:
         return values * self.scale + self.shift
 
 
-def fit_scaler(method: str, x: Any) -> Scaler:
-    """Measure the columns. Sparse data is scaled but not shifted, which keeps it sparse."""
-    if scipy.sparse.issparse(x):
-        scaler = StandardScaler(with_mean=False) if method == "standard" else MaxAbsScaler()
-        return Scaler(np.zeros(x.shape[1]), scaler.fit(x).scale_.astype(np.float64))
-    scaler = StandardScaler() if method == "standard" else MinMaxScaler()
-    for block in _blocks(x):
-        scaler.partial_fit(x[block].astype(np.float64))
+def fit_scaler(method: str, x: Any, team: Team | None = None) -> Scaler:
+    """Measure the columns, over all ranks' rows. Sparse data is not shifted, so it stays sparse."""
+    team = team or Team()
+    is_sparse = any(team.gather(scipy.sparse.issparse(x)))
+    if is_sparse or x.dtype.kind == "f":  # one NaN or infinity would spoil its whole column
+        assert_all_finite(x, input_name="X")
+    own = _measured(method, x) if x.shape[0] else None
+    counts, *figures = map(np.array, zip(*filter(None, team.gather(own)), strict=True))
     if method == "standard":
-        return Scaler(scaler.mean_, scaler.scale_)
-    return Scaler(scaler.data_min_, 1 / scaler.scale_)
+        (means, variances), total = figures, counts.sum()
+        shares, epsilon = counts[:, None] / total, np.finfo(np.float64).eps
+        shift = (shares * means).sum(axis=0)
+        variance = (shares * (variances + (means - shift) ** 2)).sum(axis=0)
+        # As in scikit-learn, a column that varies only by the rounding of its sum is constant.
+        is_constant = variance <= total * epsilon * variance + (total * shift * epsilon) ** 2
+        scale = np.where(is_constant, 1, np.sqrt(variance))
+    else:
+        shift, greatest = figures[0].min(axis=0), figures[1].max(axis=0)
+        scale = np.maximum(-shift, greatest) if is_sparse else greatest - shift
+        scale = np.where(scale < 10 * np.finfo(np.float64).eps, 1, scale)
+    return Scaler(np.zeros_like(shift) if is_sparse else shift, scale)
+
+
+def _measured(method: str, x: Any) -> tuple[int, np.ndarray, np.ndarray]:
+    """The number of rows, and each column's mean and variance, or its least and greatest value."""
+    sparse = scipy.sparse.issparse(x)
+    if method == "standard":
+        scaler = StandardScaler(with_mean=not sparse)
+        for block in [slice(None)] if sparse else _blocks(x):
+            scaler.partial_fit(x[block].astype(np.float64))
+        return x.shape[0], scaler.mean_, scaler.var_
+    ends = (end.toarray().ravel() if sparse else end for end in (x.min(axis=0), x.max(axis=0)))
+    least, greatest = (end.astype(np.float64) for end in ends)
+    return x.shape[0], least, greatest
 
 
 def prepare(x: Any, scaler: Scaler | None, dtype: np.dtype) -> Any:
@@ -63,4 +88,4 @@ def _prepare_sparse(x: Any, scaler: Scaler | None, dtype: np.dtype) -> Any:
 
 
 def _blocks(x: Any) -> Any:
-    return gen_batches(x.shape[0], max(1, _BLOCK // x.shape[1]))
+    return gen_batches(x.shape[0], max(1, _BLOCK // x.shape[1])) if x.shape[0] else ()

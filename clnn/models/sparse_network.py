@@ -1,6 +1,7 @@
 """Inference in deep networks with sparse weights."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from numbers import Real
@@ -16,11 +17,14 @@ from sklearn.utils.validation import check_is_fitted
 from clnn.errors import InputError
 from clnn.models import pruning, validation
 from clnn.models.mlp import BaseMLP
+from clnn.models.spreading import ROW_UNIT, joined, spread
 from clnn.ops.network import Samples
 from clnn.ops.sparse.layers import Block, Layer
 from clnn.ops.sparse.tiled import Tiles
-from clnn.runtime.device import require_dtype
-from clnn.runtime.selection import DeviceSpec, get_device
+from clnn.runtime.device import Device, capable
+from clnn.runtime.selection import DeviceSpec, get_device, get_devices
+from clnn.runtime.sharing import crew_for
+from clnn.runtime.team import Team
 from clnn.sparse import host, inference
 from clnn.sparse.functions import DeviceMatrix, transpose
 from clnn.sparse.inference import Inference, SparseRows
@@ -29,6 +33,9 @@ from clnn.sparse.operand import require_variant
 from clnn.sparse.stack import Stack, as_array, canonical
 
 Progress = Callable[[float], Any] | None
+Pieces = Iterator[Tiles | SparseRows]
+# Makes a result from the pieces of some rows, the first one's number and their count.
+Collector = Callable[[Pieces, int, int], Any]
 
 _OF_THE_MLP = ("classes_", "n_features_in_", "feature_names_in_", "n_outputs_", "_schema")
 
@@ -53,6 +60,8 @@ class SparseNetwork:
     biases : for each layer, a number or one for each column.
     cap : the largest value of an activation, or None.
     device : see `clnn.get_device`.
+    comm : an mpi4py communicator, whose ranks all call `forward` or `categories`: each with all
+        the samples, or each with its share. They all get the whole result.
     variant : ``"csc"`` keeps the activations sparse and ``"tiled"`` dense. ``"auto"`` goes from
         the first to the second when they become dense enough.
     dtype : ``"float32"`` or ``"float64"``, for the weights and all arithmetic.
@@ -77,16 +86,19 @@ class SparseNetwork:
         *,
         cap: float | None = None,
         device: DeviceSpec = None,
+        comm: Any = None,
         variant: str = "auto",
         dtype: Any = "float32",
         widths: Any = None,
         memory: float = 2**31,
     ) -> None:
-        self.cap, self.device, self.variant = cap, device, variant
-        self._require_options()
-        if not isinstance(memory, Real) or not float(memory) >= 0:
-            raise InputError(f"memory must be a number of bytes; got {memory!r}.")
-        self._stack = Stack(weights, biases, validation.float_dtype(dtype), widths, float(memory))
+        self.cap, self.device, self.comm, self.variant = cap, device, comm, variant
+        with Team.of(comm).together():
+            self._require_options()
+            if not isinstance(memory, Real) or not float(memory) >= 0:
+                raise InputError(f"memory must be a number of bytes; got {memory!r}.")
+            dtype = validation.float_dtype(dtype)
+            self._stack = Stack(weights, biases, dtype, widths, float(memory))
         self._coder: Any = None  # the MLP without its weights, for its scaling and labels
         self._head: Block | None = None
 
@@ -163,26 +175,28 @@ class SparseNetwork:
 
         `progress` is called now and then with the share of the work that is done.
         """
-        samples = self._samples(Y)
-        count = samples.shape[0]
+        parts = self._on_all_ranks(Y, progress, self._as_matrix)
+        kind = scipy.sparse.csr_array if host.is_array(Y) else scipy.sparse.csr_matrix
+        result = kind(joined(parts))
+        result.has_canonical_format = True
+        return result
+
+    def _as_matrix(self, pieces: Pieces, first: int, count: int) -> Any:
         pointers = np.zeros(count + 1, np.int64)
         values, indices = [np.empty(0, self.dtype)], [np.empty(0, np.int32)]
-        for piece in self._run(samples, progress):
+        for piece in pieces:
             rows, (own_values, own_indices, own_pointers) = piece.to_sparse()
             pointers[rows + 1] = np.diff(own_pointers)
             values.append(own_values)
             indices.append(own_indices)
         pointers = pointers.cumsum()
         pointers = pointers.astype(np.int32) if pointers[-1] < 2**31 else pointers
-        kind = scipy.sparse.csr_array if host.is_array(Y) else scipy.sparse.csr_matrix
-        result = kind((_joined(values), _joined(indices), pointers), (count, self.widths[-1]))
-        result.has_canonical_format = True
-        return result
+        arrays = joined(values[1:] or values), joined(indices[1:] or indices), pointers
+        return scipy.sparse.csr_array(arrays, (count, self.widths[-1]))
 
     def categories(self, Y: Any, *, progress: Progress = None) -> np.ndarray:
         """The numbers, from 0, of the rows of `forward` that are not all zero."""
-        pieces = self._run(self._samples(Y), progress)
-        return np.sort(np.concatenate([np.empty(0, np.int64), *(p.living() for p in pieces)]))
+        return np.sort(np.concatenate(self._on_all_ranks(Y, progress, _living)))
 
     @available_if(_has_output_layer)
     def predict(self, X: Any) -> Any:
@@ -204,11 +218,16 @@ class SparseNetwork:
     def _outputs(self, X: Any) -> tuple[np.ndarray, type]:
         X, dtype = self._coder._inputs(X)
         recipe = replace(self._coder._recipe(Samples(X)), solver="sgd", dropout=False, sparse=False)
-        outputs = np.empty((X.shape[0], self._coder.n_outputs_), self.dtype)
-        for piece in self._run(X, None, self._head):
-            assert isinstance(piece, Tiles)
-            outputs[piece.rows[: len(piece)]] = piece.to_outputs(recipe)
-        return validation.finite_outputs(outputs), dtype
+
+        def as_outputs(pieces: Pieces, first: int, count: int) -> np.ndarray:
+            outputs = np.empty((count, self._coder.n_outputs_), self.dtype)
+            for piece in pieces:
+                assert isinstance(piece, Tiles)
+                outputs[piece.rows[: len(piece)]] = piece.to_outputs(recipe)
+            return outputs
+
+        parts = self._run(get_devices(self.device), X, 0, None, as_outputs, self._head)
+        return validation.finite_outputs(joined(parts)), dtype
 
     def _samples(self, Y: Any) -> Any:
         """An array, or a CSR matrix whose pointers are sound."""
@@ -227,31 +246,59 @@ class SparseNetwork:
         if isinstance(Y, np.ndarray):
             return Y
         Y = host.compressed(Y, "Y")
-        return Y if Y.format == "csr" else transpose(Y.T, device=self.device)
+        return Y if Y.format == "csr" else transpose(Y.T, device=get_device(self.device))
 
     def _require_options(self) -> None:
         require_variant(self.variant, inference.VARIANTS, "a sparse network")
         if self.cap is not None and not (isinstance(self.cap, Real) and float(self.cap) > 0):
             raise InputError(f"cap must be a positive number or None; got {self.cap!r}.")
 
+    def _on_all_ranks(self, Y: Any, progress: Progress, collect: Collector) -> list[Any]:
+        team = Team.of(self.comm)
+        with team.together():
+            devices = team.devices(self.device)
+            if team.size == 1:
+                return self._run(devices, self._samples(Y), 0, progress, collect)
+            team.require_same({"network": repr(self), "cap": self.cap})
+            samples, first, _ = spread(team, [Y], lambda given: [self._samples(given)])
+            own = self._run(devices, samples, first, progress, collect)
+            return [part for parts in team.gather(own) for part in parts]
+
     def _run(
-        self, samples: Any, progress: Progress, head: Block | None = None
-    ) -> Iterator[Tiles | SparseRows]:
+        self,
+        devices: list[Device],
+        samples: Any,
+        first_row: int,
+        progress: Progress,
+        collect: Collector,
+        head: Block | None = None,
+    ) -> list[Any]:
+        """What `collect` makes of each part of the samples, which begin at `first_row` of all."""
         self._require_options()
-        device = get_device(self.device)
-        require_dtype(device, self.dtype)
+        devices, depth, count = capable(devices, self.dtype), self._stack.depth, samples.shape[0]
         within = self.cap is not None and self.cap <= np.finfo(self.dtype).max
-        cap = float(self.cap or 0) if within else math.inf
-        done, total = 0, samples.shape[0] * self._stack.depth
+        cap, caller = float(self.cap or 0) if within else math.inf, threading.get_ident()
+        done = 0
+
+        def reached(steps: int) -> None:
+            nonlocal done
+            done = max(done, steps)
+            if progress:
+                progress(done / (count * depth))
 
         def advanced(steps: int) -> None:
-            nonlocal done
-            done += steps
-            if progress:
-                progress(done / total)
+            if threading.get_ident() == caller:  # another device's rows count when they have ended
+                reached(done + steps)
 
-        return Inference(device, self._stack, cap, self.variant, head, advanced).run(samples)
+        def work(device: Device, first: int, end: int) -> Any:
+            passing = Inference(device, self._stack, cap, self.variant, head, advanced)
+            pieces = passing.run(inference.rows_of(samples, first, end))
+            return collect(pieces, first_row + first, end - first)
+
+        kind = self.widths, self.nnz, self.dtype, self.variant, collect.__name__
+        crew = crew_for(tuple(devices), ROW_UNIT, *kind)
+        return crew.run(count, work, lambda rows: reached(rows * depth))
 
 
-def _joined(arrays: list[np.ndarray]) -> np.ndarray:
-    return arrays[1] if len(arrays) == 2 else np.concatenate(arrays)
+def _living(pieces: Pieces, first: int, count: int) -> np.ndarray:
+    return first + np.concatenate([np.empty(0, np.int64), *(piece.living() for piece in pieces)])

@@ -1,6 +1,7 @@
 """A network's error as the objective of any population-based optimiser."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -12,13 +13,16 @@ from sklearn.utils import check_array
 
 from clnn.errors import InputError
 from clnn.models import validation
-from clnn.ops.feed import Feed, window_rows
+from clnn.models.spreading import digest, joined, spread
+from clnn.ops.feed import Feed
 from clnn.ops.fitness import Fitness, from_position
 from clnn.ops.fitness_plans import VARIANTS, Job, plan
 from clnn.ops.network import ACTIVATIONS, Recipe, Samples
-from clnn.runtime.device import require_dtype, require_room
+from clnn.runtime.device import Device, capable, require_room
 from clnn.runtime.queue import Queue
-from clnn.runtime.selection import DeviceSpec, get_device
+from clnn.runtime.selection import DeviceSpec
+from clnn.runtime.sharing import Crew
+from clnn.runtime.team import Team
 
 
 class SwarmFitness:
@@ -39,6 +43,7 @@ class SwarmFitness:
         samples, for logistic or softmax outputs.
     sample_weight : each sample's weight in that average.
     device : see `clnn.get_device`.
+    comm : an mpi4py communicator. Its ranks all make the same calls, and share the particles.
     dtype : ``"float32"`` or ``"float64"``, for the arithmetic.
     variant : ``"auto"``, ``"vector"``, ``"gemm"``, ``"private"`` or ``"local"``.
 
@@ -58,6 +63,7 @@ class SwarmFitness:
         loss: str = "squared_error",
         sample_weight: Any = None,
         device: DeviceSpec = None,
+        comm: Any = None,
         dtype: Any = "float32",
         variant: str = "auto",
     ) -> None:
@@ -76,15 +82,16 @@ class SwarmFitness:
             "variant": _choice("variant", variant, ("auto", *VARIANTS)),
             "dtype": validation.float_dtype(dtype),
             "device": device,
+            "comm": comm,
         }
         self._sizes, self._variant = tuple(map(int, sizes)), variant
         self._dtype = validation.float_dtype(dtype)
-        with validation.input_errors():
-            self._samples = samples = self._checked(X, Y, sample_weight)
+        self._team = team = Team.of(comm)
+        with team.together():
+            self._samples = samples = self._gathered(X, Y, sample_weight)
+            self._crew = Crew(capable(team.devices(device), self._dtype))
         if loss == "log_loss" and output_activation not in ("logistic", "softmax"):
             raise InputError("loss='log_loss' needs output_activation='logistic' or 'softmax'.")
-        self._device = get_device(device)
-        require_dtype(self._device, self._dtype)
         recipe = Recipe(
             self._dtype.name,
             activation,
@@ -95,17 +102,29 @@ class SwarmFitness:
             False,
             samples.sparse,
         )
-        self._job = partial(
-            Job, recipe, self._sizes, rows=window_rows(self._device, samples) or len(samples)
-        )
-        self.n_weights = self._job(1).weights
-        plan(self._device, self._job(1), variant)  # refuses now what the variant cannot hold
+        self._job = job = Job(recipe, self._sizes, 1, len(samples))
+        self.n_weights = job.weights
         # The kernels' squared error is scikit-learn's, which is halved.
         self._scale = (2 if loss == "squared_error" else 1) / samples.total_weight()
-        with Queue(self._device) as queue:
-            self._data = Feed(queue, samples).data
+        self._data: dict[Device, dict[str, Any]] = {}
+        with team.together(), Queue(self._crew.devices[0]) as queue:
+            plan(queue.device, job, variant)  # refuses now what the variant cannot hold
+            self._feed(queue)
 
-    def _checked(self, X: Any, Y: Any, sample_weight: Any) -> Samples:
+    def _feed(self, queue: Queue) -> Feed:
+        feed = Feed(queue, self._samples, data=self._data.get(queue.device))
+        self._data[queue.device] = feed.data
+        return feed
+
+    def _gathered(self, *arrays: Any) -> Samples:
+        team = self._team
+        with validation.input_errors():
+            if team.size == 1:
+                return Samples(*self._checked(*arrays))
+            x, _, others = spread(team, arrays, self._checked)
+        return Samples(joined(team.gather(x)), *others)
+
+    def _checked(self, X: Any, Y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
         """Copies in the kernels' layout: the caller's later changes must not reach the device."""
         validation.require_sound_indices(X)
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
@@ -123,32 +142,36 @@ class SwarmFitness:
             validation.sample_weights(sample_weight, len(y)), self._dtype
         )
         x = x.copy() if scipy.sparse.issparse(x) or x is X else x
-        return Samples(x, y.copy(), None if weights is None else weights.copy())
+        return x, y.copy(), None if weights is None else weights.copy()
 
     def __call__(self, positions: npt.ArrayLike) -> Any:
         """Each particle's loss in float64, or infinity where that is not finite.
 
         A single position gives a single number.
         """
-        rows = self._positions(positions)
-        losses, device = np.empty(len(rows), self._dtype), self._device
-        require_room(device, rows[:1].nbytes, "One position")
-        room = min(device.max_buffer, device.global_memory // 4)
-        most = max(1, room // (2 * self._dtype.itemsize * self.n_weights))
-        for first in range(0, len(rows), most):
-            self._evaluate(rows[first : first + most], losses[first : first + most])
-        losses = losses.astype(np.float64)
+        team = self._team
+        with team.together():
+            rows = self._positions(positions)
+            if team.size > 1 and not team.agrees(digest(rows)):
+                raise InputError("Every rank must pass the same positions. Seed the optimiser.")
+            losses, mine = np.zeros(len(rows)), team.share(len(rows))
+            if len(own := rows[mine]):
+                losses[mine] = joined(self._crew.run(len(own), partial(self._evaluate, own)))
+            team.sum(losses)
         return losses if np.ndim(positions) == 2 else float(losses[0])
 
-    def _evaluate(self, rows: np.ndarray, losses: np.ndarray) -> None:
-        with Queue(self._device) as queue:
-            job, result = self._job(len(rows)), queue.empty(len(rows), self._dtype)
-            feed, positions = Feed(queue, self._samples, data=self._data), queue.share(rows)
-            fitness = Fitness(
-                queue, job, self._variant, feed, positions, self.n_weights, self._scale
-            )
-            fitness.enqueue(result)
-            queue.read(result, losses)
+    def _evaluate(self, rows: np.ndarray, device: Device, first: int, end: int) -> np.ndarray:
+        require_room(device, rows[0].nbytes, "One position")
+        most = max(1, min(device.max_buffer, device.global_memory // 4) // (2 * rows[0].nbytes))
+        losses = []
+        for part in np.split(rows[first:end], range(most, end - first, most)):
+            with Queue(device) as queue:
+                feed, result = self._feed(queue), queue.empty(len(part), self._dtype)
+                job = replace(self._job, particles=len(part), rows=feed.window)
+                fitness = Fitness(queue, job, self._variant, feed, self.n_weights, self._scale)
+                fitness.enqueue(result, queue.share(part))
+                losses.append(queue.read(result))
+        return np.concatenate(losses)
 
     def unpack(self, position: npt.ArrayLike) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """One position as scikit-learn's `coefs_` and `intercepts_`."""

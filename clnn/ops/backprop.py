@@ -50,7 +50,7 @@ class Result(NamedTuple):
             return float(self.tallies.sum(dtype=np.float64))
 
 
-class _Pass:
+class Pass:
     """A sweep bound to its buffers."""
 
     def __init__(
@@ -66,9 +66,12 @@ class _Pass:
         self._dtype = dtype = network.dtype
         chosen, program = queue.fitted(lambda limits: plan(limits, sweep, variant))
         self._tallies = queue.empty(2 * chosen.slots, dtype)
+        self._parts = chosen.parts
         gradients = queue.zeros(chosen.parts * network.layout.size, dtype) if chosen.parts else None
         own = {"settings": queue.upload(np.array(settings, dtype)), "tallies": self._tallies}
-        self._arguments = network.arguments | own | {"gradients": gradients} | arguments
+        self._arguments: dict[str, Any] = (
+            network.arguments | own | {"gradients": gradients} | arguments
+        )
         self._launch = chosen.prepare(queue, program, self._arguments)
 
     def _read_tallies(self) -> np.ndarray:
@@ -77,7 +80,35 @@ class _Pass:
         return tallies
 
 
-class Learning(_Pass):
+class Batches:
+    """The kernels' ``Step`` for each batch of an epoch."""
+
+    def __init__(self, samples: Samples, batch: int, dtype: np.dtype) -> None:
+        self._weights, self._dtype = samples.weights, dtype
+        self.starts = np.arange(0, len(samples), batch)
+        self._sizes = np.minimum(batch, len(samples) - self.starts)
+        self._scale = 1 / self._sizes
+        self._order: np.ndarray | None = None
+
+    def steps(self, order: np.ndarray, rates: np.ndarray | float) -> np.ndarray:
+        if order is not self._order and self._weights is not None:
+            totals = np.add.reduceat(self._weights[order], self.starts, dtype=np.float64)
+            # A batch that weighs nothing has no gradient.
+            self._scale = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+            self._order = order
+        steps = np.empty((len(self.starts), 3), self._dtype)
+        steps[:, 0] = rates
+        steps[:, 1] = self._scale
+        steps[:, 2] = self._scale * self._sizes / len(order)
+        return steps
+
+
+def places_for(network: DeviceNetwork, rows: int) -> Buffer | None:
+    """Room for dropout's positions, when the kernels see only so many rows of the epoch."""
+    return network.queue.zeros(rows + _WIDEST_PANEL, np.uint32) if network.recipe.dropout else None
+
+
+class Learning(Pass):
     """Epochs of backprop. The loss is the mean over batches, each before its own step."""
 
     def __init__(
@@ -92,15 +123,12 @@ class Learning(_Pass):
         step_bytes = ceil_div(3 * network.dtype.itemsize, batch)
         self.feed = feed = Feed(queue, replace(samples, rows=None), step_bytes)
         self.batches, self._batch = ceil_div(total, batch), batch
-        self._starts = np.arange(0, total, batch)
-        self._sizes = np.minimum(batch, total - self._starts)
-        self._scale = 1 / self._sizes
+        self._table = Batches(samples, batch, network.dtype)
         self._sent: np.ndarray | None = None
         window = min(feed.window, total)
         self._order = None if feed.streams else queue.empty(window, np.int32)
         self._steps = queue.empty(3 * ceil_div(window, batch), network.dtype)
-        marks = network.recipe.dropout and feed.streams
-        self._places = queue.zeros(window + _WIDEST_PANEL, np.uint32) if marks else None
+        self._places = places_for(network, window) if feed.streams else None
         sweep = Sweep(network.recipe, network.layout, total, batch, True, batch > window)
         arguments = {"order": self._order, "steps": self._steps, "places": self._places}
         arguments = feed.arguments | arguments | {"outputs": None}
@@ -108,17 +136,8 @@ class Learning(_Pass):
 
     def enqueue(self, order: np.ndarray, rates: np.ndarray | float, key: int = 0) -> Result:
         """Queue one epoch: the rows in `order` (int32), and a learning rate for each batch."""
-        weights = self.feed.samples.weights
-        if order is not self._sent and weights is not None:
-            totals = np.add.reduceat(weights[order], self._starts, dtype=np.float64)
-            # A batch that weighs nothing has no gradient.
-            self._scale = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
-        steps = np.empty((self.batches, 3), self._dtype)
-        steps[:, 0] = rates
-        steps[:, 1] = self._scale
-        steps[:, 2] = self._scale * self._sizes / len(order)
         self.queue.clear(self._tallies)
-        self._enqueue_batches(order, steps, key)
+        self._enqueue_batches(order, self._table.steps(order, rates), key)
         self._sent = order
         return Result(self._read_tallies())
 
@@ -143,7 +162,7 @@ class Learning(_Pass):
                 self._launch(key, end - first, end == stop)
 
 
-class Evaluation(_Pass):
+class Evaluation(Pass):
     """The network as it stands, without dropout or penalty.
 
     It gives the mean loss if the samples have targets, and with `outputs` those too: in a new array

@@ -35,7 +35,7 @@ def from_position(position: np.ndarray, sizes: tuple[int, ...]) -> Parameters:
 class Fitness:
     """A job bound to its buffers. A fitness is `scale` · (the summed losses + the L2 penalty).
 
-    Positions are `stride` elements apart in `positions`.
+    Positions are `stride` elements apart.
     """
 
     def __init__(
@@ -44,19 +44,20 @@ class Fitness:
         job: Job,
         variant: str,
         feed: Feed,
-        positions: Buffer,
         stride: int,
         scale: float,
         alpha: float = 0.0,
     ) -> None:
-        self._queue, self._particles, dtype = queue, job.particles, positions.dtype
+        self._queue, self._particles, self._stride = queue, job.particles, stride
+        self._dtype = dtype = np.dtype(job.recipe.dtype)
+        self._staged: list[Buffer] = []
         self._plan, program = queue.fitted(lambda limits: plan(limits, job, variant))
         self._scratch = [queue.empty(size, dtype) for size in self._plan.scratch]
         arguments = feed.arguments | self._resolved(self._plan.arguments)
         arguments |= {
             "table": queue.upload(np.array(layer_table(job.sizes), np.int64)),
             "depth": len(job.sizes) - 1,
-            "positions": positions,
+            "positions": None,
             "stride": stride,
             "particles": job.particles,
             "tallies": queue.upload(np.zeros(2 * job.particles * self._plan.parts, dtype)),
@@ -80,20 +81,44 @@ class Fitness:
             for name, value in arguments.items()
         }
 
-    def enqueue(self, fitness: Buffer, offset: int = 0, ceilings: Buffer | None = None) -> None:
-        """Fill `fitness` for the positions that begin at `offset`.
+    def enqueue(
+        self,
+        fitness: Buffer,
+        positions: Buffer,
+        offset: int = 0,
+        ceilings: Buffer | None = None,
+        count: int | None = None,
+    ) -> None:
+        """Fill `fitness` for the job's number of positions from `offset` on, or for `count`.
 
         A fitness above its entry in `ceilings` may come out as any value that is also above it.
         """
-        shared = {"offset": offset, "ceilings": ceilings}
+        count = count or self._particles
+        shared = {"positions": positions, "offset": offset, "ceilings": ceilings}
         for first, end in self._feed.windows():
-            for kernel, groups, seconds, own in self._plan.launches(end - first):
-                self._queue.launch(
-                    self._calls[kernel], groups, seconds, **shared, **self._resolved(own)
-                )
-        self._queue.launch(self._calls["finish"], self._particles, **shared, fitness=fitness)
+            for kernel, groups, seconds, own in self._plan.launches(end - first, count):
+                rest = shared | self._resolved(own)
+                self._queue.launch(self._calls[kernel], groups, seconds, particles=count, **rest)
+        self._queue.launch(self._calls["finish"], count, **shared, fitness=fitness)
 
-    def put_hardest_first(self, offset: int, leader: Buffer) -> None:
+    def evaluate(
+        self, positions: np.ndarray, ceilings: np.ndarray, leader: np.ndarray | None
+    ) -> np.ndarray:
+        """The same from the host, and back. A `leader` is a position to order the samples by."""
+        queue, count = self._queue, len(positions)
+        if not self._staged:
+            sizes = self._particles * self._stride, self._particles, self._particles
+            self._staged = [*(queue.empty(n, self._dtype) for n in sizes), queue.zeros(1, np.int32)]
+        room, limits, fitness, zero = self._staged
+        if leader is not None:
+            queue.write(room, leader)
+            self.put_hardest_first(room, 0, zero)
+        queue.write(room, positions)
+        queue.write(limits, ceilings)
+        self.enqueue(fitness, room, 0, limits, count)
+        return queue.read(fitness, np.empty(count, self._dtype))
+
+    def put_hardest_first(self, positions: Buffer, offset: int, leader: Buffer) -> None:
         """Where the plan gains by it, order the samples by their loss at one position.
 
         `leader` holds its number among those that begin at `offset`. No fitness changes.
@@ -101,7 +126,7 @@ class Fitness:
         queue, calls, groups = self._queue, self._calls, self._plan.rankers
         if not groups:
             return
-        whole = {"first": 0, "last": self._rows, "ceilings": None}
+        whole = {"first": 0, "last": self._rows, "ceilings": None, "positions": positions}
         queue.launch(calls["evaluate"], groups, offset=offset, leader=leader, **whole)
         self._ranked.reverse()
         queue.launch(calls["rank"], 1, order=self._order, ranked=self._ranked[0])

@@ -74,14 +74,15 @@ class Scratch(NamedTuple):
 class Plan:
     """Each particle has `parts` tallies. `scratch` lists the sizes of the working buffers.
 
-    A plan with `rankers` keeps the samples packed and hardest first, with that many work-groups.
+    `launches` is for so many rows and particles, up to the job's. A plan with `rankers` keeps the
+    samples packed and hardest first, with that many work-groups.
     """
 
     template: str
     parameters: dict[str, Hashable]
     group_size: int
     parts: int
-    launches: Callable[[int], Iterator[Launch]]
+    launches: Callable[[int, int], Iterator[Launch]]
     arguments: dict[str, Any] = field(default_factory=dict)
     scratch: tuple[int, ...] = ()
     rankers: int = 0
@@ -97,15 +98,17 @@ def _slice_rows(device: Device, job: Job, unit: int, slowness: float = 1) -> int
 
 
 def _by_rows(
-    device: Device, job: Job, groups: int, span: int, slowness: float = 1
-) -> Callable[[int], Iterator[Launch]]:
-    """The kernel `evaluate`, on `span` rows at a time."""
+    device: Device, job: Job, parts: int, span: int, teams: int, slowness: float = 1
+) -> Callable[[int, int], Iterator[Launch]]:
+    """The kernel `evaluate`, on `span` rows at a time, in `parts` groups for each of `teams`."""
 
-    def launches(rows: int) -> Iterator[Launch]:
+    def launches(rows: int, count: int) -> Iterator[Launch]:
         for first in range(0, rows, span):
             last = min(first + span, rows)
-            seconds = slowness * job.seconds(device, last - first)
-            yield Launch("evaluate", groups, seconds, {"first": first, "last": last})
+            seconds = slowness * job.seconds(device, last - first) * count / job.particles
+            yield Launch(
+                "evaluate", parts * min(teams, count), seconds, {"first": first, "last": last}
+            )
 
     return launches
 
@@ -127,7 +130,7 @@ def plan_private(device: Device, job: Job) -> Plan:
     size = tiles.group_size(device, min(64, _STACK_BYTES // needed))
     rows = min(job.rows, _slice_rows(device, job, size, _PAPER_SLOWNESS))
     parts = max(1, min(ceil_div(rows, size), _MOST_TALLIES // job.particles))
-    launches = _by_rows(device, job, job.particles * parts, parts * size, _PAPER_SLOWNESS)
+    launches = _by_rows(device, job, parts, parts * size, job.particles, _PAPER_SLOWNESS)
     return Plan("fitness_private", _parameters(job, width=width), size, parts, launches)
 
 
@@ -157,7 +160,7 @@ def plan_local(device: Device, job: Job) -> Plan:
     span = min(_slice_rows(device, job, parts * size, _PAPER_SLOWNESS), 512 * parts * size)
     width = max(job.sizes)
     memory = {"w": Local(job.weights), "size": job.weights, "acts": Local(2 * size * width)}
-    launches = _by_rows(device, job, job.particles * parts, span, _PAPER_SLOWNESS)
+    launches = _by_rows(device, job, parts, span, job.particles, _PAPER_SLOWNESS)
     return Plan("fitness_local", _parameters(job), size, parts, launches, memory | {"width": width})
 
 
@@ -198,7 +201,7 @@ def _plan_cpu(device: Device, job: Job, tile: CpuTile, capacity: int, packs: boo
         arguments |= {"packed": Scratch(1), "losses": Scratch(2), "rows": job.rows}
         scratch += (packed, padded)
     parameters = _parameters(job, **asdict(tile), packs=packs, ranks=ranks)
-    launches = _by_rows(device, job, groups, span)
+    launches = _by_rows(device, job, parts, span, groups // parts)
     return Plan("fitness_cpu", parameters, 1, parts, launches, arguments, scratch, groups * ranks)
 
 
@@ -213,9 +216,9 @@ def plan_gemm_gpu(device: Device, job: Job) -> Plan:
         capacity -= capacity % tile.size
     parts = ceil_div(capacity, tile.group_size)
 
-    def launches(rows: int) -> Iterator[Launch]:
-        for first_particle in range(0, job.particles, block):
-            particles = min(block, job.particles - first_particle)
+    def launches(rows: int, wanted: int) -> Iterator[Launch]:
+        for first_particle in range(0, wanted, block):
+            particles = min(block, wanted - first_particle)
             for first in range(0, rows, capacity):
                 count = min(capacity, rows - first)
                 chunk = {"first_particle": first_particle, "first": first, "count": count}

@@ -14,7 +14,7 @@ from clnn.ops import tiles
 from clnn.ops.tiles import ceil_div, even_step
 from clnn.runtime.device import Device, require_dtype, require_room, with_family
 from clnn.runtime.queue import Queue
-from clnn.runtime.selection import DeviceSpec, get_device
+from clnn.runtime.selection import DeviceSpec, get_devices, only_device
 
 _PACKED_BYTES = 256 * 1024  # of B, for one work-item: half of a core's L2
 _SLAB_BYTES = 4096  # of a row of A: a strip of six then fits L1
@@ -118,7 +118,7 @@ def matmul(
             f"and b has {b.shape[0]} rows."
         )
     dtype = np.result_type(a.dtype, b.dtype, np.float32)
-    chosen = get_device(device)
+    chosen = only_device(get_devices(device), "clnn.matmul")
     require_dtype(chosen, dtype)
     left = (a if a.ndim == 2 else a[None]).astype(dtype, copy=not a.flags.aligned)
     right = (b if b.ndim == 2 else b[:, None]).astype(dtype, copy=not b.flags.aligned)

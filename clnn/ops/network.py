@@ -137,19 +137,33 @@ class Samples:
     """Rows on the host, already in the network's dtype.
 
     `x` is a C-ordered matrix or a canonical CSR one. `rows` picks and orders those to use.
+    With `first`, they are spread over ranks: `x` has only the rows from that one on that are here.
     """
 
     x: Any
     y: np.ndarray | None = None
     weights: np.ndarray | None = None
     rows: np.ndarray | None = None
+    first: int | None = None
 
     @property
     def sparse(self) -> bool:
         return not isinstance(self.x, np.ndarray)
 
     def __len__(self) -> int:
-        return self.x.shape[0] if self.rows is None else len(self.rows)
+        if self.rows is not None:
+            return len(self.rows)
+        return self.x.shape[0] if self.y is None else len(self.y)
+
+    def own(self) -> tuple["Samples", np.ndarray]:
+        """The part that is here, and the position of each of its rows among all."""
+        first = self.first or 0
+        here = slice(first, first + self.x.shape[0])
+        y, weights = (None if a is None else a[here] for a in (self.y, self.weights))
+        if self.rows is None:
+            return Samples(self.x, y, weights), np.arange(here.start, here.stop)
+        positions = np.flatnonzero((self.rows >= here.start) & (self.rows < here.stop))
+        return Samples(self.x, y, weights, self.rows[positions] - first), positions
 
     def total_weight(self) -> float:
         if self.weights is None:

@@ -1,7 +1,7 @@
 """A particle swarm in device memory, and one iteration of it."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from clnn.ops.network import DeviceNetwork, Parameters, Recipe, Samples
 from clnn.runtime.buffer import Local
 from clnn.runtime.device import Device, lanes, require_room
 from clnn.runtime.queue import Queue
+from clnn.runtime.sharing import Crew
+from clnn.runtime.team import Team
 
 _RANK_EVERY = 8  # iterations; the hard samples change slowly
 
@@ -52,6 +54,9 @@ class Swarm:
     `earlier` is a swarm to go on from: its positions, velocities and bests, as
     (3, particles, weights). Without it, particle 0 starts at `parameters` and the rest at random.
     `bounds` is the least and the greatest value of each weight, as (2, weights).
+
+    Only the fitness is shared with `helpers` or among the `team`. Each rank moves a whole swarm of
+    its own by the same draws, so that nothing else need be sent.
     """
 
     def __init__(
@@ -67,11 +72,13 @@ class Swarm:
         bounds: np.ndarray,
         motion: Motion,
         seed: int,
+        helpers: Sequence[Device],
+        team: Team,
     ) -> None:
         device, dtype = queue.device, np.dtype(recipe.dtype)
-        self.feed = feed = Feed(queue, samples)
-        job = Job(recipe, parameters.sizes, particles, feed.window, has_ceilings=not feed.streams)
-        self.seconds = job.seconds(device, len(samples))
+        self.feed, self._team, self._crew = Feed(queue, samples), team, Crew([device, *helpers])
+        job = Job(recipe, parameters.sizes, particles, len(samples))
+        self.seconds = job.seconds(device, job.rows) if team.size == 1 else np.inf
         self._queue, self._particles, self._size = queue, particles, job.weights
         stride = tiles.round_up(job.weights, _lanes(device, dtype))
         require_room(device, 3 * particles * stride * dtype.itemsize, "The swarm")
@@ -87,8 +94,16 @@ class Swarm:
         self.network = network = DeviceNetwork(queue, recipe, [parameters], tail=arrays)
         self._offset = network.layout.size
 
-        scale = 1 / samples.total_weight()
-        self._fitness = Fitness(queue, job, variant, feed, network.state, stride, scale, alpha)
+        self._mine, scale = team.share(particles), 1 / samples.total_weight()
+
+        def fitness_on(queue: Queue, feed: Feed) -> Fitness:
+            count = max(1, self._mine.stop - self._mine.start)
+            own = replace(job, particles=count, rows=feed.window, has_ceilings=not feed.streams)
+            return Fitness(queue, own, variant, feed, stride, scale, alpha)
+
+        self._fitness_on, self._stride = fitness_on, stride
+        self._fitness = fitness_on(queue, self.feed)
+        self._evaluators, self._ranked_at = {device: self._fitness}, {device: -_RANK_EVERY}
         self._latest = queue.empty(particles, dtype)
         self._loss = queue.empty(1, dtype)
         self._leader = queue.empty(1, np.int32)
@@ -128,7 +143,7 @@ class Swarm:
 
     def enqueue_start(self) -> None:
         """Measure the bests afresh, since the samples may not be those that they were found on."""
-        self._fitness.enqueue(self._latest, self._bests)
+        self._measure(self._bests, None)
         self._queue.copy(self._best_fitness, self._latest)
         self._lead()
 
@@ -139,15 +154,53 @@ class Swarm:
     def enqueue(self, step: int) -> Result:
         """Queue one iteration. Its loss is the fitness of the best position so far."""
         queue = self._queue
-        if step % _RANK_EVERY == 0:
-            self._fitness.put_hardest_first(self._bests, self._leader)
         queue.launch(self._calls["move"], self._particles, step=step % 2**31)
-        self._fitness.enqueue(self._latest, self._offset, ceilings=self._best_fitness)
+        self._measure(self._offset, step)
         queue.launch(self._calls["keep"], self._particles)
         self._lead()
         loss = np.empty(1, self._loss.dtype)
         queue.read_later(self._loss, loss)
         return Result(loss)
+
+    def _measure(self, offset: int, step: int | None) -> None:
+        """The fitness of the positions at `offset`. Before any step there are no bests to beat."""
+        state = self.network.state
+        if self._team.size > 1 or not self._crew.rests(self._particles):
+            self._queue.write(self._latest, self._measure_shared(offset, step))
+            return
+        if self._ranks_now(self._queue.device, step):
+            self._fitness.put_hardest_first(state, self._bests, self._leader)
+        self._fitness.enqueue(
+            self._latest, state, offset, None if step is None else self._best_fitness
+        )
+
+    def _ranks_now(self, device: Device, step: int | None) -> bool:
+        if step is None or step < self._ranked_at.get(device, -_RANK_EVERY) + _RANK_EVERY:
+            return False
+        self._ranked_at[device] = step
+        return True
+
+    def _measure_shared(self, offset: int, step: int | None) -> np.ndarray:
+        queue, mine, dtype = self._queue, self._mine, self.network.dtype
+        ceilings = np.full(self._particles, np.inf, dtype)
+        if step is not None:
+            queue.read_later(self._best_fitness, ceilings)
+        state = queue.read(self.network.state)
+        positions = state[offset:].reshape(-1, self._stride)
+        leader = state[self._bests :].reshape(-1, self._stride)[ceilings.argmin()]
+
+        def work(device: Device, first: int, end: int) -> np.ndarray:
+            if device not in self._evaluators:
+                other = Queue(device)
+                self._evaluators[device] = self._fitness_on(other, Feed(other, self.feed.samples))
+            taken = slice(mine.start + first, mine.start + end)
+            ranks_by = leader if self._ranks_now(device, step) else None
+            return self._evaluators[device].evaluate(positions[taken], ceilings[taken], ranks_by)
+
+        fitness = np.zeros(self._particles, dtype)
+        if count := mine.stop - mine.start:
+            fitness[mine] = np.concatenate(self._crew.run(count, work))
+        return self._team.sum(fitness)
 
     def _lead(self) -> None:
         self._queue.launch(self._calls["lead"], 1)

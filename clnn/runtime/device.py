@@ -82,6 +82,13 @@ def require_dtype(device: Device, dtype: np.dtype) -> None:
         )
 
 
+def capable(devices: list[Device], dtype: np.dtype) -> list[Device]:
+    """Those that compute in this type. There must be one."""
+    able = [device for device in devices if dtype != np.float64 or device.fp64]
+    require_dtype((able or devices)[0], dtype)
+    return able
+
+
 def require_room(device: Device, nbytes: int, what: str) -> None:
     """Refuse what one buffer cannot hold."""
     if nbytes > device.max_buffer:

@@ -35,13 +35,16 @@ _found: list[Found] | None = None
 _owner: int | None = None
 
 
-def discover() -> list[Found]:
-    """Every device of every platform, in the drivers' order."""
+def discover(usual_threads: int | None = None) -> list[Found]:
+    """Every device of every platform, in the drivers' order.
+
+    The first call sizes the CPU drivers: by CLNN_THREADS, else by `usual_threads`.
+    """
     global _found, _owner
     require_same_process()
     with _lock:
         if _found is None:
-            threads = requested_threads()
+            threads = requested_threads() or usual_threads
             _owner = os.getpid()
             with _pocl_threads(threads):
                 _found = _enumerate(threads)
@@ -67,12 +70,17 @@ def requested_threads() -> int | None:
     return int(text)
 
 
+def allowed_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
 @contextmanager
 def _pocl_threads(threads: int | None) -> Iterator[None]:
     """Size PoCL's thread pool as it starts. Left alone, it ignores the affinity mask."""
     before = os.environ.get(_POCL_THREADS)
-    cores = os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
+    cores, allowed = os.cpu_count() or 1, len(allowed_cores())
     if threads is not None or (before is None and allowed < cores):
         os.environ[_POCL_THREADS] = str(min(threads or allowed, allowed))
     try:

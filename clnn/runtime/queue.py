@@ -27,7 +27,7 @@ _SLICES_AHEAD = 2
 _HUGE_PAGE = 2**21
 _FLAGS = cl.mem_flags
 
-Ticket = cl.Event
+Ticket = cl.Event | None
 
 
 class Plan(Protocol):
@@ -244,13 +244,14 @@ class Queue:
     def ticket(self) -> Ticket:
         """Start the queued work, and name its latest copy to or from the host for `wait_for`."""
         self._queue.flush()
-        return self._copies[-1]
+        return self._copies[-1] if self._copies else None
 
     def wait_for(self, ticket: Ticket) -> None:
         """Return when the ticket's copy and all before it have ended. Later work goes on."""
         with driver_errors("running kernels"):
             self._wait_for_slices()
-            ticket.wait()
+            if ticket is not None:
+                ticket.wait()
         while any(copy is ticket for copy in self._copies):  # a `wait` may have dropped it
             self._copies.popleft()
 

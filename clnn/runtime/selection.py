@@ -1,16 +1,19 @@
-"""Choose a device from an argument or the environment. Never asks."""
+"""Choose devices from an argument or the environment. Never asks."""
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
-from clnn.errors import DeviceError, InputError
+from clnn.errors import DeviceError, InputError, warn
 from clnn.runtime import discovery
 from clnn.runtime.advice import install_advice
 from clnn.runtime.device import Device, with_family
 
-DeviceSpec = Device | str | int | None
+OneDevice = Device | str | int
+DeviceSpec = OneDevice | Sequence[OneDevice] | None
 
 _KINDS = ("gpu", "cpu", "accelerator")  # best first
 
@@ -26,28 +29,74 @@ def get_device(spec: DeviceSpec = None) -> Device:
     `spec` is ``"cpu"``, ``"gpu"``, an index from `devices()`, part of a name or driver, or a
     `Device`. With None, CLNN_DEVICE decides, then PYOPENCL_CTX; with neither set, the choice is
     the best GPU, else a CPU.
+
+    A list of those, the same between commas, or ``"all"`` names several devices to share work
+    among. This function then returns the best of them.
     """
+    return get_devices(spec)[0]
+
+
+def get_devices(spec: DeviceSpec = None) -> list[Device]:
+    """Every device that `spec` names, the best first."""
+    chosen = dict.fromkeys(alike[0] for alike in _choices(spec))
+    return sorted(chosen, key=_merit, reverse=True) if len(chosen) > 1 else list(chosen)
+
+
+def only_device(named: Sequence[Device], work: str) -> Device:
+    """For work that cannot be shared."""
+    if len(named) > 1:
+        warn(f"{work} is not shared among devices. It runs on {named[0].index}: {named[0]}.")
+    return named[0]
+
+
+def device_of_rank(spec: DeviceSpec, place: int, threads: int) -> Device:
+    """A node's ranks take turns over the devices named, or over all that are as good as the one.
+
+    Of a CPU, a rank takes `threads` unless CLNN_THREADS says otherwise.
+    """
+    discovery.discover(threads)
+    choices = _choices(spec)
+    best = choices[0][0]
+    equals = [device for device in choices[0] if _merit(device) == _merit(best)]
+    named = [alike[0] for alike in choices] if len(choices) > 1 else equals
+    device = named[place % len(named)]
+    if device.kind == "cpu" and not discovery.requested_threads():
+        return replace(device, compute_units=min(device.compute_units, threads))
+    return device
+
+
+def _choices(spec: DeviceSpec) -> list[list[Device]]:
+    """For each device that `spec` names, those that fit the name, the best first."""
     listed = devices()
     if not listed:
         raise DeviceError(f"No OpenCL platform with a device was found. {install_advice()}")
-    if spec is not None:
-        source, matches = f"device={spec!r}", _matching(spec, listed)
-    elif text := os.environ.get("CLNN_DEVICE", "").strip():
-        source, matches = f"CLNN_DEVICE={text!r}", _matching(text, listed)
-    elif text := os.environ.get("PYOPENCL_CTX", "").strip():
-        source, matches = f"PYOPENCL_CTX={text!r}", _matching_pyopencl(text, listed)
-    else:
-        source, matches = "", listed
+    source, named = "device=", spec
+    if spec is None:
+        source, named = "CLNN_DEVICE=", os.environ.get("CLNN_DEVICE", "").strip()
+        if not named and (text := os.environ.get("PYOPENCL_CTX", "").strip()):
+            return [_ranked(_matching_pyopencl(text, listed), "PYOPENCL_CTX=", text, listed)]
+    if isinstance(named, str) and named.strip().lower() == "all":
+        usable = [[device] for device in listed if not device.problem]
+        return usable or [_ranked(listed, source, named, listed)]
+    if isinstance(named, str) and "," in named and not _matching(named, listed):
+        named = [part for part in named.split(",") if part.strip()]
+    parts: Any = named if isinstance(named, list | tuple) else [named]
+    if not parts:
+        raise InputError(f"{source}{spec!r} names no device.")
+    return [_ranked(_matching(part, listed), source, part, listed) for part in parts]
+
+
+def _ranked(matches: list[Device], source: str, name: Any, listed: list[Device]) -> list[Device]:
     if not matches:
         choices = "; ".join(f"{device.index}: {device}" for device in listed)
         raise InputError(
-            f"{source} matches no device. Use cpu, gpu, an index, or part of a name or driver. "
-            f"The devices are {choices}."
+            f"{source}{name!r} matches no device. Use cpu, gpu, all, an index, or part of a name "
+            f"or driver. The devices are {choices}."
         )
-    best = max(matches, key=_merit) if len(matches) > 1 else matches[0]
+    best, *_ = ranked = sorted(matches, key=_merit, reverse=True) if len(matches) > 1 else matches
     if best.problem:
         raise DeviceError(f"{best} cannot be used: {best.problem}")
-    return best
+    return ranked
 
 
 def _configured(device: Device) -> Device:
@@ -55,24 +104,33 @@ def _configured(device: Device) -> Device:
     threads = discovery.requested_threads()
     if threads and device.kind == "cpu" and threads < device.compute_units:
         device = replace(device, compute_units=threads)
-    family = os.environ.get("CLNN_KERNELS", "").strip().lower()
-    if family not in ("", "cpu", "gpu"):
-        raise InputError(f"CLNN_KERNELS is {family!r}; set it to cpu or gpu, or unset it.")
-    return with_family(device, family or device.family)
+    text = os.environ.get("CLNN_KERNELS", "").lower()
+    families = [family.strip() for family in text.split(",")]
+    if not {*families} <= {"", "cpu", "gpu"}:
+        raise InputError(
+            f"CLNN_KERNELS is {text!r}; set it to cpu or gpu, or to one for each device, "
+            "or unset it."
+        )
+    own = families[device.index : device.index + 1] if len(families) > 1 else families
+    return with_family(device, "".join(own) or device.family)
 
 
 def _merit(device: Device) -> tuple[object, ...]:
-    """Usable first; then by kind, a card before integrated graphics, size, and newer driver."""
+    """Usable first; then by kind, a card before integrated graphics, size, and newer driver.
+
+    Kernels that are forced on a device are slower than its own.
+    """
     return (
         device.problem is None,
         -_KINDS.index(device.kind),
+        (device.family == "cpu") == (device.kind == "cpu"),
         not device.shares_memory,
         device.compute_units,
         [int(number) for number in re.findall(r"\d+", device.driver)],
     )
 
 
-def _matching(spec: Device | str | int, listed: list[Device]) -> list[Device]:
+def _matching(spec: OneDevice, listed: list[Device]) -> list[Device]:
     if isinstance(spec, Device):
         # Its limits are kept, so that a caller can plan for less than the device allows.
         same = [d for d in listed if (d.name, d.driver) == (spec.name, spec.driver)]
@@ -80,7 +138,8 @@ def _matching(spec: Device | str | int, listed: list[Device]) -> list[Device]:
         return [replace(spec, index=d.index, problem=d.problem) for d in same]
     if isinstance(spec, bool) or not isinstance(spec, str | Integral):
         raise InputError(
-            f"device must be a name, an index or a Device, not {type(spec).__name__} {spec!r}."
+            f"device must be a name, an index, a Device or a list of them, not "
+            f"{type(spec).__name__} {spec!r}."
         )
     text = str(spec).strip().lower()
     if text in _KINDS:

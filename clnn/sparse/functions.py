@@ -13,7 +13,7 @@ from clnn.ops.sparse.matrix import Compressed, checked
 from clnn.ops.sparse.transpose import VARIANTS, flipped
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
-from clnn.runtime.selection import DeviceSpec, get_device
+from clnn.runtime.selection import DeviceSpec, get_devices, only_device
 from clnn.sparse import host, layers
 from clnn.sparse.operand import (
     OnDevice,
@@ -107,13 +107,13 @@ def matmul(
 def to_device(A: Any, *, device: DeviceSpec = None) -> "DeviceMatrix":
     """Copy a SciPy sparse matrix to a device, where it stays through ``.T`` and ``@``."""
     if isinstance(A, DeviceMatrix):
-        if device is None or get_device(device) == A.device:
+        if device is None or A.device in get_devices(device):
             return A
         A = A.get()
     matrix = host.compressed(A, "A")
     if A.ndim == 1:
         raise InputError(f"A must be a matrix; its shape is {A.shape}.")
-    with Queue(get_device(device)) as queue:
+    with Queue(_device_for(device)) as queue:
         sent = checked(queue, host.send(queue, matrix, "A", copy=True))
         return DeviceMatrix(OnDevice(sent, queue.device, host.is_array(A)))
 
@@ -242,7 +242,9 @@ def _sparse_or_dense(value: Any, name: str) -> Operand | np.ndarray:
 def _device_for(spec: DeviceSpec, *operands: Any) -> Device:
     """Where the operands already are, if any is on a device."""
     homes = [operand.device for operand in operands if isinstance(operand, DeviceMatrix)]
-    device = homes[0] if homes and spec is None else get_device(spec)
+    named = homes if homes and spec is None else get_devices(spec)
+    there = [device for device in named if device in homes]
+    device = there[0] if there else only_device(named, "A sparse product or transpose")
     for home in homes:
         if home.index != device.index:
             raise InputError(

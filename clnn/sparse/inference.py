@@ -102,7 +102,7 @@ class Inference:
             row_bytes = max(row_bytes, 32 * samples.shape[1])
         step = even_step(samples.shape[0], self._most_bytes // row_bytes)
         for first in range(0, samples.shape[0], step):
-            part = _rows(samples, first, first + step)
+            part = rows_of(samples, first, first + step)
             if isinstance(part, np.ndarray):
                 part = scipy.sparse.csr_array(_converted(part, self.stack.dtype))
             yield from self._sparse(part, first, 0)
@@ -116,7 +116,7 @@ class Inference:
             yield SparseRows(first_row, samples)
         else:
             for first, end in ((0, count // 2), (count // 2, count)):
-                yield from self._sparse(_rows(samples, first, end), first_row + first, layer)
+                yield from self._sparse(rows_of(samples, first, end), first_row + first, layer)
 
     def _sparse_layers(self, samples: Any, layer: int) -> tuple[Any, int]:
         """Go on until the end, until tiles would be quicker, or until the rows must be halved."""
@@ -157,7 +157,7 @@ class Inference:
 
         def batches() -> Iterator[Tiles]:
             for first in range(0, count, step):
-                part = _rows(samples, first, first + step)
+                part = rows_of(samples, first, first + step)
                 with Queue(self.device) as queue, np.errstate(over="ignore"):
                     if isinstance(part, np.ndarray):
                         part = _converted(part, tiling.dtype)
@@ -234,10 +234,12 @@ def _converted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
         return np.ascontiguousarray(array, dtype)
 
 
-def _rows(samples: Any, first: int, end: int) -> Any:
+def rows_of(samples: Any, first: int, end: int) -> Any:
     """Some rows. SciPy's own slicing would copy them, and trust their indices."""
     if isinstance(samples, np.ndarray):
         return samples[first:end]
+    if not first and end >= samples.shape[0]:
+        return samples
     pointers = samples.indptr[first : end + 1]
     entries = slice(pointers[0], pointers[-1])
     part = scipy.sparse.csr_array((len(pointers) - 1, samples.shape[1]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clnn.ops.backprop import Learning, Result
+from clnn.ops.backprop_ranks import SharedLearning
 from clnn.ops.network import DeviceNetwork
 from clnn.runtime.queue import Queue
 from clnn.training import lbfgs
@@ -28,13 +29,17 @@ def train(training: Training, batching: Batching, optimizer: Optimizer) -> Stand
     """Train until a rule or Ctrl-C ends it."""
     start, samples, recipe = training.start, training.samples, training.recipe
     count = len(samples)
-    merged = merge_equal_rows(samples) if batching.size >= count and not recipe.dropout else samples
+    merges = batching.size >= count and not recipe.dropout and samples.first is None
+    merged = merge_equal_rows(samples) if merges else samples
     order = np.arange(count, dtype=np.int32) if merged.rows is None else merged.rows
     with Queue(training.device) as queue:
         arrays = [start.parameters, *start.slots]
         network = DeviceNetwork(queue, recipe, arrays, SLOTS[optimizer.solver])
         size = min(batching.size, len(merged))
-        learning = Learning(network, merged, size, optimizer.settings, training.variant)
+        given = network, merged, size, optimizer.settings, training.variant
+        learning = (
+            Learning(*given) if samples.first is None else SharedLearning(*given, training.team)
+        )
         run = Run(network, training, learning.feed.data if merged is samples else {})
         try:
             if optimizer.solver == "lbfgs":
@@ -51,7 +56,7 @@ def train(training: Training, batching: Batching, optimizer: Optimizer) -> Stand
 
 @dataclass
 class _Epochs:
-    learning: Learning
+    learning: Learning | SharedLearning
     order: np.ndarray
     count: int
     batching: Batching

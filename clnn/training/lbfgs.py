@@ -10,12 +10,13 @@ import scipy.optimize
 from sklearn.exceptions import ConvergenceWarning
 
 from clnn.ops.backprop import Learning
+from clnn.ops.backprop_ranks import SharedLearning
 from clnn.training.progress import Standing, Stop
 from clnn.training.run import Run
 
 
 def minimize(
-    run: Run, learning: Learning, order: np.ndarray, start: Standing, max_fun: int
+    run: Run, learning: Learning | SharedLearning, order: np.ndarray, start: Standing, max_fun: int
 ) -> Stop:
     """Iterate until SciPy or a rule stops. An iteration counts as an epoch."""
     network, queue, layout = run.network, learning.queue, run.network.layout

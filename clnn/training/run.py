@@ -2,17 +2,19 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from clnn.errors import DivergenceError
 from clnn.ops.backprop import Evaluation, Result
+from clnn.ops.backprop_ranks import SharedEvaluation
 from clnn.ops.network import DeviceNetwork, Recipe, Samples
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, require_memory
+from clnn.runtime.team import Team
 from clnn.training.progress import Checkpoint, Progress, Rules, Standing, Stop
 
 _COPIES = 5  # of the state: itself, the last, the best, and two that wait to be recorded
@@ -41,7 +43,7 @@ class Watchers:
 
 @dataclass(frozen=True)
 class Training:
-    """What one call of fit asks for, whatever its solver."""
+    """What one call of fit asks for, whatever its solver. `helpers` are further devices."""
 
     device: Device
     recipe: Recipe
@@ -51,6 +53,8 @@ class Training:
     rules: Rules
     watchers: Watchers
     keeper: Keeper | None = None
+    helpers: Sequence[Device] = ()
+    team: Team = field(default_factory=Team)
 
     @property
     def resumed(self) -> Checkpoint | None:
@@ -105,8 +109,11 @@ class Run:
         self.network, self.rules, self._watchers, self._start = network, rules, watchers, start
         self._queue = queue = network.queue
         self._curves = {name: list(curve) for name, curve in start.curves.items()}
-        self._validation = None
-        if (held_out := watchers.validation) is not None:
+        self._team = training.team
+        self._validation: Evaluation | SharedEvaluation | None = None
+        if (held_out := watchers.validation) is not None and held_out.first is not None:
+            self._validation = SharedEvaluation(network, held_out, bool(watchers.score), self._team)
+        elif held_out is not None:
             shared = data if held_out.x is samples.x and held_out.y is samples.y else None
             self._validation = Evaluation(network, held_out, bool(watchers.score), shared)
         self._snapshots: list[Buffer] = []
@@ -177,11 +184,10 @@ class Run:
             print(f"Iteration {self.progress.epochs}, loss = {loss:.8f}")
             for name in list(values)[1:]:
                 print(f"{name.replace('_', ' ').capitalize()}: {values[name]:f}")
-        if (
-            watchers.callback
-            and checks.parameters is not None
-            and watchers.callback(self._standing(checks.parameters))
-        ):
+        stops = False
+        if watchers.callback and checks.parameters is not None:
+            stops = bool(watchers.callback(self._standing(checks.parameters)))
+        if any(self._team.gather(stops)):
             return Stop.CALLBACK
         return self.verdict()
 

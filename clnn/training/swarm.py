@@ -51,6 +51,8 @@ def train(training: Training, options: SwarmOptions) -> Standing:
             options.bounds,
             options.motion,
             start.progress.seed,
+            training.helpers,
+            training.team,
         )
         shared = swarm.feed.data if merged is samples else {}
         run = Run(swarm.network, replace(training, start=start), shared, swarm.unpack)

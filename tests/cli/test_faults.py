@@ -68,6 +68,8 @@ def test_a_checkpoint_goes_on_only_as_it_began(run):
     assert "with --hidden 6, and cannot go on with --hidden 7" in (
         run("train table.csv --resume state --hidden 7", 1).err
     )
+    assert "after epoch 2" in run("train table.csv --resume state --solver adam").out
+    assert "with --solver adam," in run("train table.csv --resume state --solver sgd", 1).err
     assert "with --seed 0" in run("train table.csv --resume state --seed 1", 1).err
     assert "m is a finished model" in run("train table.csv --resume m", 1).err
     TABLE.assign(a=TABLE["a"] + 1e-3).to_csv("other.csv", index=False)

@@ -113,3 +113,12 @@ def test_labels_come_back_as_written_and_stay_text(run, labels, written):
     names, *rows = csv.reader(io.StringIO(out))
     assert names == ["'=y"] and ";=" not in out.replace('"a;=b"', "")
     assert np.mean(np.ravel(rows) == np.array(written)[Y]) > 0.95
+
+
+def test_labels_in_files_of_their_own(run):
+    for name, array in {"x": X, "y": Y, "tx": X[:40], "ty": Y[:40], "one": X[0]}.items():
+        np.save(f"{name}.npy", array)
+    line = f"train x.npy --target y.npy --test tx.npy --json {TRAIN}"
+    assert "--test-target" in run(line, 1).err
+    assert json.loads(run(f"{line} --test-target ty.npy").out)["samples"]["test"] == 40
+    assert len(predicted(run, "one.npy")) == 1

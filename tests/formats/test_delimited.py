@@ -25,6 +25,7 @@ def zipped(**files):
 
 
 CLEAN = "width,net weight,kind\n1.5,-2,café\n0.25,3e2,tea\n4,5,café\n"
+R_TABLE = '"width" "net weight" "kind"\n"a" 1.5 -2 "café"\n"b" .25 300 "tea"\n"c" 4 5 "café"\n'
 FORMS = {
     "clean": CLEAN.encode(),
     "tabs": CLEAN.replace(",", "\t").encode(),
@@ -43,6 +44,13 @@ FORMS = {
     "separate accents": CLEAN.replace("é", "e\u0301", 1).encode(),
     "utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "zip": zipped(table=CLEAN),
+    "R's write.table": R_TABLE.encode(),
+    "blanks and decimal commas": R_TABLE.replace('"a" ', "")
+    .replace('"b" ', "")
+    .replace('"c" ', "")
+    .replace(".", ",")
+    .encode(),
+    "ctrl-z": (CLEAN + "\x1a").encode(),
     "comments": ("# made, in a hurry, by hand\n" + CLEAN).encode(),
     "commented names": ("# drinks\n# " + CLEAN).encode(),
     "excel hint": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
@@ -89,7 +97,10 @@ def test_several_targets_and_named_features(read):
         ("id,2020,y\n3,4,5\n", True, 1),
         ("1,2,3\n3,4,5\n", True, 1),
         ("colour,kind\nred,x\nred,y\n", None, 2),
-        ("red,x\nblue,y\nred,x\n", None, 3),
+        ("red,x\nblue,x\nred,y\n", None, 3),
+        ("0,1,2,yes\n1,1,0,no\n2,0,0,yes\n", None, 3),
+        ("Pets, spring\n\ncolour,kind\n" + "red,cat\nblue,dog\n" * 6, None, 12),
+        ("#ai,1.5,u\n#ml,2,v\nnone,3,u\n#ai,4,v\n", None, 4),
         ("A title\n\n1,2\n3,4\n", None, 2),
     ],
 )
@@ -117,10 +128,16 @@ def test_whether_the_first_row_is_data(read, text, header, rows):
         ("a;b\n1,234;1\n2,500;0\n", "line 2, column 'a': '1,234' may have a decimal.*--decimal"),
         ("a;b\n1.234;1\n2.500;0\n", "line 2, column 'a': '1.234' may have a decimal.*--decimal"),
         ("a;b\n1,5;1\n2,5;0\n2.5;0\n", r"line 4, column 'a': '2\.5' is not.*--decimal"),
-        ("a,b\n$1,1\n$2,0\n€3,0\n", "line 4, column 'a': '€3' is not"),
+        ("a,b\n$1,1\n$2,0\n€3,0\n", "line 4, column 'a': '€3' is not written with the currency"),
         ("a,b\ncm,kg\n1,2\n3,4\n", "line 2, column 'a': 'cm'.*--skip-lines 2"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "line 4 begins with 'Total'.*--skip-lines 4"),
         ("a,b\nx,p\ny,q\nz,r\0\n", "line 4: the text has a NUL"),
+        ("400,410,kind\n" + "0.1,0.7,oak\n" * 10, "line 1 has rising numbers.*--no-header"),
+        ("400,410,420\n" + "0.1,0.7,1\n" * 10, "line 1 has rising numbers.*--no-header"),
+        ("red,lost,a\nblue,2,b\nred,4,a\nred,5,b\n", "line 1, column '2': 'lost'"),
+        ("red,,\nblue,2,5\nred,4,1\n", "line 1, column '2': the value is missing"),
+        ('a,b,y\nr,1,u\n",2,v\nb,3,u\n",4,v\nr,3,u', "line 3: a quote opens here and closes 2"),
+        ("a,b\nx,p\na,b\ny,q\n", "line 1 has 'a' as later rows do"),
         ("red,x,p\nred,y,q\n", "line 1 has 'red' as later rows do.*--no-header"),
         (zipped(a=CLEAN, b=CLEAN), r"archive of 2 files \(a, b\)"),
         (zipped(**{"xl/workbook.xml": "", "b": ""}), "Save the sheet as CSV"),
@@ -242,7 +259,7 @@ def test_bad_arguments_are_named(read, options):
 def test_a_large_file_reads_as_a_small_one_does(read, form, monkeypatch):
     """It goes to pandas by name. Here a few lines count as large."""
     content = FORMS[form]
-    if content.rstrip(b'\r\n ,"').endswith(b"caf\xc3\xa9"):
+    if content != R_TABLE.encode() and content.rstrip(b'\r\n ,"').endswith(b"caf\xc3\xa9"):
         content += (b"\n" + content.strip(b"\r\n ,").splitlines()[-1]) * 40
     small = read(content)
     monkeypatch.setattr(source, "HEAD_BYTES", 240)
@@ -271,3 +288,24 @@ def test_a_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=(FORMS["gzip"],), daemon=True).start()
     assert clnn.read_dataset(pipe).data.tolist() == [[1.5, -2], [0.25, 300], [4, 5]]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("header", [True, False])
+def test_a_blank_within_values_does_not_separate(read, separator, header):
+    text = "term,size,y\n" * header + "36 months,S,Level 2\n60 months,S,Level 1\n" * 3
+    dataset = read(text.replace(",", separator))
+    assert dataset.data.shape == (6, 3) and dataset.target[0] == "Level 2"
+
+
+def test_a_repeated_header_in_a_table_of_text(read):
+    with pytest.raises(ValueError, match=r"line 3 repeats the header.*--skip-lines 3"):
+        read("a,b\nx,p\na,b\ny,q\n", header=True)
+
+
+def test_an_unnamed_first_column_of_measurements_is_kept(read):
+    assert read(",b,y\n10.5,2,u\n7.2,3,v\n").data.tolist() == [[10.5, 2], [7.2, 3]]
+
+
+def test_zero_needs_no_sign(read):
+    assert read("a,y\n5%,u\n0,v\n0,u\n").data.ravel().tolist() == [5, 0, 0]

@@ -103,9 +103,39 @@ def test_words_that_only_look_missing(read, cells):
 
 
 def test_declared_categories_and_ignored_columns(read):
-    dataset = read("id,zip,y\nx,01,0\ny,2,1\nz,NA,1\n", categorical="ZIP", ignore=["id"])
-    assert dataset.feature_names == ["zip=01", "zip=2", "zip=NA"]
-    assert read("zip\n2.0\nNA\n", like=dataset).data.tolist() == [[0, 1, 0], [0, 0, 1]]
+    dataset = read("id,zip,y\nx,01,0\ny,2,1\n", categorical="ZIP", ignore=["id"])
+    assert dataset.feature_names == ["zip=01", "zip=2"]
+    assert read("zip\n2.0\n01\n", like=dataset).data.tolist() == [[0, 1], [1, 0]]
+
+
+def test_na_stays_only_in_a_declared_column_of_words(read):
+    for cells, options in [("0 1", {"labels": True}), ("M F", {}), ("YES NO", {})]:
+        with pytest.raises(ValueError, match=r"line 4, column 'y': the value is missing \('NA'\)"):
+            read("x,y\n" + "".join(f"1,{cell}\n" for cell in [*cells.split(), "NA"]), **options)
+    with pytest.warns(UserWarning, match="'NA' is taken as it is written.*--missing NA"):
+        assert read("x,y\n1,oak\n2,NA\n", labels=True).target.tolist() == ["oak", "NA"]
+
+
+@pytest.mark.filterwarnings("ignore:.*was not in the training data")
+@pytest.mark.parametrize("first", ["red,", "green,", "green,?", "RED,1"])
+@pytest.mark.parametrize("header", ["colour,w,y\n", ""])
+def test_the_first_row_of_a_later_file_is_not_lost(read, header, first):
+    like = read(f"{header}red,1,0\nblue,2,1\nred,4,1\n", fill="mean")
+    assert len(read(f"{first}\nblue,3\nblue,4\n", like=like).data) == 3
+
+
+def test_a_later_file_keeps_the_decimal_mark_unless_it_shows_another(read):
+    like = read("a\tb\ty\n1.868\t2,5\tu\n-99,9\t3\tv\n", missing="-99,9", fill="mean")
+    assert like.data[:, 0].tolist() == [1868, 1868]
+    assert read("a\tb\n1.200\t3\n", like=like).data.tolist() == [[1200, 3]]
+    assert read("a\tb\n1.200\t3.5\n", like=like).data.tolist() == [[1.2, 3.5]]
+
+
+def test_row_numbers_without_names_are_not_taken_for_a_feature(read):
+    like = read(",a,b,y\n0,1.5,2,u\n1,2.5,3,v\n")
+    assert read("0,1.5,2,u\n", like=like).data.tolist() == [[1.5, 2]]
+    with pytest.raises(ValueError, match="3 columns, and no names"):
+        read("0,1.5,2\n", like=like)
 
 
 @pytest.mark.parametrize("last", ["", "?", "N/A"])

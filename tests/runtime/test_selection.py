@@ -80,7 +80,7 @@ def test_bad_variables(monkeypatch, name, value, message):
     ("spec", "message"),
     [
         ("broken", "cannot be used: it is on fire"),
-        (1.5, "a name, an index or a Device"),
+        (1.5, "a name, an index, a Device or a list"),
         (-1, "matches no"),
     ],
 )

@@ -18,26 +18,26 @@ _LEAST_SECONDS = 1.0
 _WORK_TO_SAVING = 20
 
 
-def read_checkpoint(path: FilePath) -> tuple[Checkpoint, dict[str, Any]]:
-    """The state, and the notes that were stored with it."""
+def read_checkpoint(path: FilePath) -> tuple[Checkpoint, BaseMLP, dict[str, Any]]:
+    """The state, its model, and the notes that were stored with it."""
     description, arrays = read_model(path)
     with described_in(path):
         if notes := dict(description.get("checkpoint", {})):
-            best = mlp.build(description, arrays)._standing
+            best = (model := mlp.build(description, arrays))._standing
             apart = any(name.startswith(_PREFIX) for name in arrays)
             last = mlp.build_standing(description, arrays, _PREFIX) if apart else best
-            return Checkpoint(last, best), notes
+            return Checkpoint(last, best), model, notes
     raise InputError(f"{path} is a finished model, not a checkpoint. Write one with --checkpoint.")
 
 
 @dataclass
 class CheckpointFile:
-    """Keeps a fit of `model` at `path`: after `every` epochs, and at its end.
+    """Keeps a fit of `model` at `path`, if there is one: after `every` epochs, and at its end.
 
     Without `every`, as often as takes a twentieth of the time, and once a second at most.
     """
 
-    path: FilePath
+    path: FilePath | None
     model: BaseMLP
     schema: Schema
     notes: dict[str, Any]
@@ -50,11 +50,13 @@ class CheckpointFile:
 
     def is_due(self, epochs: int) -> bool:
         self._asked = time.monotonic()
-        if epochs == self._epochs:
+        if self.path is None or epochs == self._epochs:
             return False
         return epochs % self.every == 0 if self.every else self._asked >= self._next
 
     def keep(self, checkpoint: Checkpoint) -> None:
+        if self.path is None:
+            return
         model = copy.copy(self.model)
         model._adopt(checkpoint.best)
         model._schema = self.schema

@@ -11,7 +11,7 @@ from clnn.formats.limits import require_memory
 Description = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 
-_OF_THIS_PROCESS = ("device", "callback")  # parameters that a file does not carry
+_OF_THIS_PROCESS = ("device", "comm", "callback")  # parameters that a file does not carry
 
 
 def plain_section(values: Mapping[str, Any]) -> Description:

@@ -1,0 +1,173 @@
+"""Tell a table's titles and names from its data, by its first rows."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+
+from clnn.errors import InputError
+from clnn.formats.dataset import Schema
+from clnn.formats.numerals import NO_NUMBER, is_number, to_numbers
+
+Row = tuple[int, list[str]]  # a line's number and its cells
+
+_TELLING_ROWS = 10  # in fewer, it says nothing that a value does not come again
+
+
+def filled(cells: list[str]) -> int:
+    """The number of cells, not counting empty ones at the end."""
+    return max(place for place, cell in enumerate(cells, 1) if cell)
+
+
+def usual_length(rows: list[Row]) -> tuple[int, int]:
+    """The commonest number of cells, the latest among equals, and how many rows have it."""
+    return Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0]
+
+
+def usual_width(rows: list[Row]) -> int:
+    length, _ = usual_length(rows)
+    return max(filled(cells) for _, cells in rows if len(cells) == length)
+
+
+def untitled(rows: list[Row], like: Schema | None) -> list[Row]:
+    """Drop what stands above the names: narrower rows, and those that an empty line sets apart."""
+    rows = _uncommented(rows)
+    width, (length, _) = usual_width(rows), usual_length(rows)
+    for number, (line, cells) in enumerate(rows[:-1]):
+        if _known(cells, like)[1]:
+            break
+        if filled(cells) < width:
+            continue
+        body = [row for _, row in rows[number + 1 :]]
+        if not _could_name(cells, body):
+            break
+        is_apart = rows[number + 1][0] > line + 1
+        if not (is_apart and _surely_names(body[0], body[1:])):
+            return rows[number:]
+    # Above data without names, a title is one cell of text that could not begin a row of it.
+    while len(rows) > 1 and filled(first := rows[0][1]) == 1 < width and not is_number(first[0]):
+        is_short = len(first) < length or rows[1][0] > rows[0][0] + 1
+        if _known(first, like)[1] or not (is_short or is_number(rows[-1][1][0])):
+            break
+        rows = rows[1:]
+    return rows
+
+
+def is_header(first: list[str], body: list[list[str]], like: Schema | None, where: str) -> bool:
+    as_names, as_values = _known(first, like)
+    if as_names != as_values:
+        return as_names > as_values
+    if like and like.named and set(first) >= {column.name for column in like.columns}:
+        return True
+    numbers, words = _above_numbers(first, body)
+    texts = [
+        cell for cell in first if _is_value(cell) and not is_number(cell) and cell not in words
+    ]
+    recurring = [cell for cell in _recurring(first, body) if cell in texts]
+    if not numbers and not words:  # the columns are text, so only what comes again can tell
+        if like and like.columns:
+            return False
+        if recurring and (2 * len(recurring) >= len(texts) or first in body):
+            return False
+        if recurring or first in body:
+            raise _undecided(where, f"has {(recurring or first)[0]!r} as later rows do")
+        return True
+    if recurring and len(recurring) == len(texts):
+        return False
+    # pandas names columns 0, 1, 2, ..., which a row of small whole numbers could be too.
+    counting = len(numbers) > 2 and numbers == [str(number) for number in range(len(numbers))]
+    fractions = any(is_number(cell) and not cell.isdecimal() for row in body for cell in row)
+    if not numbers or (counting and (words or texts or fractions or len(numbers) > 5)):
+        return True
+    if body and (words or counting):
+        reason = f"mixes numbers with the text {words[0]!r}" if words else "counts up from 0"
+        raise _undecided(where, reason)
+    if _stands_out(first, numbers, body):
+        raise _undecided(where, "has rising numbers, like years, and is unlike the rows below")
+    return False
+
+
+def _known(cells: list[str], like: Schema | None) -> tuple[int, int]:
+    """How many of the cells are an earlier file's names, and how many its categories."""
+    columns = like.columns if like else ()
+    names = {column.name.casefold() for column in columns if not is_number(column.name)}
+    values = {word.casefold() for column in columns for word in column.categories}
+    folded = [cell.casefold() for cell in cells]
+    return sum(c in names for c in folded), sum(c in values - names for c in folded)
+
+
+def _uncommented(rows: list[Row]) -> list[Row]:
+    """Drop leading ``#`` lines, but keep the last as the names if it has one for each column."""
+    width = usual_width(rows)
+    count = next((i for i, (_, cells) in enumerate(rows) if not _is_comment(cells, width)), 0)
+    if not count:
+        return rows
+    line, (first, *others) = rows[count - 1]
+    names = [first.lstrip("#").strip(), *others]
+    if not names[0] and len(names) > len(rows[count][1]):  # "# a b", as NumPy writes
+        del names[0]
+    fits = any(names) and filled(names) == filled(rows[count][1])
+    return [(line, names)] * (fits and any(map(is_number, rows[count][1]))) + rows[count:]
+
+
+def _is_comment(cells: list[str], width: int) -> bool:
+    """A row of data may begin with a tag, a colour or a spreadsheet's error."""
+    is_tag = re.fullmatch(r"#\S+", cells[0]) and filled(cells) == width
+    is_value = re.fullmatch(r"#(N/A|[A-Z/0]+[!?]|[0-9a-fA-F]{6})", cells[0])
+    return cells[0].startswith("#") and not (is_value or (is_tag and any(map(is_number, cells))))
+
+
+def _above_numbers(first: list[str], body: list[list[str]]) -> tuple[list[str], list[str]]:
+    """The numbers and the words that a row has above the columns that are mostly numbers."""
+    late = body[len(body) // 2 :] if len(body) > 4 else body
+    above = []
+    for place, cell in enumerate(first):
+        below = [row[place] for row in late if place < len(row) and _is_value(row[place])]
+        if _is_value(cell) and (below or not body) and 2 * sum(map(is_number, below)) >= len(below):
+            above.append(cell)
+    return [cell for cell in above if is_number(cell)], [c for c in above if not is_number(c)]
+
+
+def _is_value(cell: str) -> bool:
+    return cell.lower() not in NO_NUMBER
+
+
+def _could_name(cells: list[str], body: list[list[str]]) -> bool:
+    numbers, words = _above_numbers(cells, body)
+    return not numbers and (bool(words) or not _recurring(cells, body))
+
+
+def _surely_names(cells: list[str], body: list[list[str]]) -> bool:
+    numbers, words = _above_numbers(cells, body)
+    tells = len(body) >= (1 if words else _TELLING_ROWS)
+    return tells and not numbers and not _recurring(cells, body)
+
+
+def _recurring(first: list[str], body: list[list[str]]) -> list[str]:
+    """The row's cells that come again in their column, as names do only in a repeated header."""
+    others = [row for row in body if row != first]
+    return [c for at, c in enumerate(first) if c and any(row[at : at + 1] == [c] for row in others)]
+
+
+def _stands_out(first: list[str], numbers: list[str], body: list[list[str]]) -> bool:
+    """Whether its numbers rise, and it alone has whole ones, or its word in a column of few."""
+    rising = all(a < b for a, b in pairwise(to_numbers(numbers, ".")))
+    if len(body) < _TELLING_ROWS or len(numbers) < 2 or not rising:
+        return False
+    for place, cell in enumerate(first):
+        below = {row[place] for row in body if place < len(row)}
+        if (
+            _is_value(cell)
+            and not is_number(cell)
+            and cell not in below
+            and 4 * len(below) <= len(body)
+        ):
+            return True
+    whole = (all(c.isdecimal() for c in row if is_number(c)) for row in (first, *body))
+    return len(numbers) > 2 and next(whole) and not any(whole)
+
+
+def _undecided(where: str, reason: str) -> InputError:
+    return InputError(
+        f"{where} {reason}, so it may be names or data. "
+        "Say which with --header or --no-header (header=True or False)."
+    )

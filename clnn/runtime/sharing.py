@@ -1,0 +1,111 @@
+"""Share work whose parts are independent among the devices of one process."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache, lru_cache
+from typing import TypeVar
+
+from clnn.errors import ClnnError, warn
+from clnn.runtime import discovery
+from clnn.runtime.balance import Balance
+from clnn.runtime.device import Device
+
+T = TypeVar("T")
+# Does the items from the first number to the second on a device, and returns when they are done.
+Work = Callable[[Device, int, int], T]
+
+
+@cache
+def _thread(device: Device) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, "clnn-device")
+
+
+def _timed(work: Work[T], device: Device, first: int, end: int) -> tuple[T, float]:
+    start = time.perf_counter()
+    return work(device, first, end), max(time.perf_counter() - start, 1e-9)
+
+
+def _rate(work: Work[T], device: Device, end: int) -> float:
+    """The first call builds the kernels."""
+    return 1 / min(_timed(work, device, 0, end)[1] for _ in range(2))
+
+
+class Crew:
+    """Devices, and what is known of their speeds at one kind of work, in `unit`s of items.
+
+    The lead works in the caller's thread, and never waits for another device to get ready.
+    """
+
+    def __init__(self, devices: Sequence[Device], unit: int = 1) -> None:
+        self.devices, self._unit = devices, unit
+        self._balance, self._lock = Balance(len(devices)), threading.Lock()
+        self._trials: dict[int, Future[float]] = {}
+
+    def run(self, total: int, work: Work[T], done: Callable[[int], object] = int) -> list[T]:
+        """The results for consecutive parts of `total` items. `done` hears how many have ended."""
+        discovery.require_same_process()
+        if len(self.devices) == 1 or total <= self._unit:
+            return [work(self.devices[self._balance.lead], 0, total)]
+        results: list[T] = []
+        first = 0
+        try:
+            while first < total:
+                with self._lock:
+                    self._admit(work)
+                    shares = self._balance.plan(-(-(total - first) // self._unit))
+                results += self._round(work, shares, first, total)
+                done(first := min(total, first + sum(shares) * self._unit))
+        except BaseException:
+            self._trials = {}  # they may fail on the same input, which is not their device's fault
+            raise
+        return results
+
+    def rests(self, total: int) -> bool:
+        """Whether the caller should do these items on the first device, in its own way."""
+        if len(self.devices) == 1:
+            return True
+        with self._lock:
+            self._admit(None)
+            return self._balance.rests(-(-total // self._unit))
+
+    def _admit(self, work: Work[T] | None) -> None:
+        for number in sorted(self._balance.awaited):
+            device, trial = self.devices[number], self._trials.get(number)
+            if trial is None and work is not None:
+                self._trials[number] = _thread(device).submit(_rate, work, device, self._unit)
+            elif trial is not None and trial.done():
+                del self._trials[number]
+                try:
+                    self._balance.admit(number, trial.result())
+                except ClnnError as error:
+                    self._balance.admit(number, 0.0)
+                    warn(f"{device} is left out: {error}")
+
+    def _round(self, work: Work[T], shares: list[int], first: int, total: int) -> list[T]:
+        start, spans = time.perf_counter(), {}
+        for number, units in enumerate(shares):
+            if units:
+                spans[number] = first, (first := min(total, first + units * self._unit))
+        own = max(spans, key=shares.__getitem__)
+        others = {
+            number: _thread(self.devices[number]).submit(_timed, work, self.devices[number], a, b)
+            for number, (a, b) in spans.items()
+            if number != own
+        }
+        try:
+            timed = {own: _timed(work, self.devices[own], *spans[own])}
+        finally:
+            wait(others.values())
+        timed |= {number: future.result() for number, future in others.items()}
+        seconds = [timed[number][1] if units else 0.0 for number, units in enumerate(shares)]
+        with self._lock:
+            self._balance.record(shares, seconds, time.perf_counter() - start)
+        return [timed[number][0] for number in spans]
+
+
+@lru_cache(maxsize=64)
+def crew_for(devices: tuple[Device, ...], unit: int, *kind: Hashable) -> Crew:
+    """The same crew for every call with this `kind` of work, so that it keeps what it measured."""
+    return Crew(devices, unit)

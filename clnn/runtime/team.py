@@ -1,0 +1,228 @@
+"""The ranks of an MPI communicator, with exchanges that cannot leave one of them waiting.
+
+Before each exchange the ranks compare notes. One that has failed takes part in just that step, so
+the others learn of its error and raise it too, wherever they are.
+"""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from clnn.errors import ClnnError, DeviceError, InputError
+from clnn.runtime import discovery
+from clnn.runtime.device import Device
+from clnn.runtime.selection import DeviceSpec, device_of_rank, get_devices
+
+T = TypeVar("T")
+
+_WELL, _INTERRUPTED, _FAILED = range(3)
+_END, _GATHER, _BROADCAST, _DEAL, _SUM = range(5)  # a sum adds its size
+
+
+def _mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise ClnnError(
+            "MPI needs mpi4py and an MPI library. Run `pip install mpi4py`, which is clnn's extra "
+            f"`mpi`, and `pip install mpich` if the machine has no mpiexec. ({error})"
+        ) from error
+    return MPI
+
+
+@cache
+def _abort_on_uncaught_errors() -> None:
+    """A rank that ends in an error would wait in MPI_Finalize, and the others for that rank."""
+    report = sys.excepthook
+
+    def report_and_abort(*error: Any) -> None:
+        report(*error)
+        sys.stderr.flush()
+        _mpi().COMM_WORLD.Abort(1)
+
+    sys.excepthook = report_and_abort
+
+
+class Team:
+    """Without a communicator it is this process alone, and exchanges nothing.
+
+    Every rank must make the same calls, within `together`. With `has_shares`, the ranks' rows are
+    known to be different parts of a set, however alike they look.
+    """
+
+    def __init__(self, comm: Any = None, has_shares: bool = False) -> None:
+        if comm is not None and not (isinstance(comm, _mpi().Intracomm) and comm):
+            raise InputError(f"comm must be an mpi4py communicator or None; got {comm!r}.")
+        self._comm: Any = comm
+        self.has_shares = has_shares
+        self.rank: int = 0 if comm is None else comm.Get_rank()
+        self.size: int = 1 if comm is None else comm.Get_size()
+        self._holding, self._interrupted = 0, False
+        self._agreed: BaseException | None = None
+        if self.size > 1:
+            _abort_on_uncaught_errors()
+
+    @classmethod
+    def of(cls, comm: Any) -> "Team":
+        return comm if isinstance(comm, Team) else cls(comm)
+
+    @classmethod
+    def world(cls) -> "Team":
+        return cls(_mpi().COMM_WORLD, has_shares=True)
+
+    def share(self, total: int, rank: int | None = None) -> slice:
+        """A rank's even part of so many items."""
+        rank = self.rank if rank is None else rank
+        return slice(total * rank // self.size, total * (rank + 1) // self.size)
+
+    def devices(self, spec: DeviceSpec) -> list[Device]:
+        """All that `spec` names for a process alone. A rank takes one by its place on its node."""
+        if self.size == 1:
+            return get_devices(spec)
+        cores = discovery.allowed_cores()
+        everyone = self.gather((_mpi().Get_processor_name(), cores))
+        node = [rank for rank, (name, _) in enumerate(everyone) if name == everyone[self.rank][0]]
+        rivals = [rank for rank in node if everyone[rank][1] & cores]
+        threads = len(range(rivals.index(self.rank), len(cores), len(rivals)))
+        return [device_of_rank(spec, node.index(self.rank), max(1, threads))]
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """An error in this block, on any rank, is raised on all of them."""
+        if self.size == 1:
+            yield
+            return
+        with self._hearing_signals():
+            try:
+                yield
+                self._check(_END)
+            except BaseException as error:
+                if not self._is_agreed(error):
+                    with self.uninterrupted():
+                        self._highest(_FAILED, _END)
+                        self._agreed = self._first_error(error)
+                raise
+
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """Ctrl-C waits for the next exchange, where every rank gets it at once."""
+        self._holding += 1  # a process alone has no handler that would heed it
+        try:
+            yield
+        finally:
+            self._holding -= 1
+
+    def sum(self, array: np.ndarray) -> np.ndarray:
+        """In place."""
+        if self.size > 1:
+            with self._exchange(_SUM + array.nbytes):
+                self._comm.Allreduce(_mpi().IN_PLACE, array)
+        return array
+
+    def gather(self, value: T) -> list[T]:
+        if self.size == 1:
+            return [value]
+        with self._exchange(_GATHER):
+            return list(self._comm.allgather(value))
+
+    def from_first(self, value: T) -> T:
+        """Rank 0's value, which there is the very object."""
+        if self.size == 1:
+            return value
+        with self._exchange(_BROADCAST):
+            copy: T = self._comm.bcast(value if self.rank == 0 else None)
+        return copy if self.rank else value
+
+    def deal(self, values: Sequence[T]) -> T:
+        """Rank 0 has a value for each rank."""
+        if self.size == 1:
+            return values[0]
+        with self._exchange(_DEAL):
+            mine: T = self._comm.scatter(values if self.rank == 0 else None)
+        return mine
+
+    def agrees(self, value: Any) -> bool:
+        return all(other == value for other in self.gather(value))
+
+    def require_same(self, values: dict[str, Any]) -> None:
+        first, *others = self.gather(values)
+        for rank, theirs in enumerate(others, 1):
+            for name, value in first.items():
+                if theirs.get(name) != value:
+                    raise InputError(
+                        f"Every rank needs the same {name}, and rank 0 has {value} where rank "
+                        f"{rank} has {theirs.get(name)}."
+                    )
+
+    @contextmanager
+    def _exchange(self, kind: int) -> Iterator[None]:
+        with self.uninterrupted():
+            self._check(kind)
+            yield
+
+    def _check(self, kind: int) -> None:
+        with self.uninterrupted():
+            # Each rank gets its own signal, and those after the first tell nothing new.
+            is_news = self._interrupted and not isinstance(self._agreed, KeyboardInterrupt)
+            state = _INTERRUPTED if is_news else _WELL
+            notes = self._highest(state, kind)
+            if notes == [_WELL, kind, -kind]:
+                return
+            if notes[0] == _FAILED:
+                self._agreed = self._first_error(None)
+            elif notes[0] == _INTERRUPTED:
+                self._agreed = KeyboardInterrupt()
+            else:
+                self._agreed = ClnnError(
+                    "The ranks are out of step: each must make the same calls."
+                )
+            raise self._agreed
+
+    def _is_agreed(self, error: BaseException | None) -> bool:
+        return error is not None and (error is self._agreed or self._is_agreed(error.__cause__))
+
+    def _highest(self, state: int, kind: int) -> list[int]:
+        notes = np.array([state, kind, -kind], np.int64)
+        self._comm.Allreduce(_mpi().IN_PLACE, notes, _mpi().MAX)
+        return list(map(int, notes))
+
+    def _first_error(self, own: BaseException | None) -> BaseException:
+        """A rank keeps its own error. The others get that of the first that has one."""
+        told = None if own is None else _retold(own)
+        errors = self._comm.allgather(told)
+        rank, (kind, message) = next((r, error) for r, error in enumerate(errors) if error)
+        return own or kind(f"On rank {rank}: {message}")
+
+    @contextmanager
+    def _hearing_signals(self) -> Iterator[None]:
+        def hear(*_: object) -> None:
+            if not self._holding and self._agreed is None:
+                raise KeyboardInterrupt
+            self._interrupted = True
+
+        ours = threading.current_thread() is threading.main_thread()
+        numbers = [
+            number
+            for number in (signal.SIGINT, signal.SIGTERM)
+            if ours and signal.getsignal(number) is signal.default_int_handler
+        ]
+        for number in numbers:
+            signal.signal(number, hear)
+        try:
+            yield
+        finally:
+            for number in numbers:
+                signal.signal(number, signal.default_int_handler)
+
+
+def _retold(error: BaseException) -> tuple[type[BaseException], str]:
+    """An error in a form that can be sent and raised elsewhere."""
+    kinds = (KeyboardInterrupt, InputError, DeviceError, ClnnError)
+    kind = next((kind for kind in kinds if isinstance(error, kind)), None)
+    return (kind, str(error)) if kind else (ClnnError, f"{type(error).__name__}: {error}")

@@ -1,0 +1,55 @@
+import os
+import subprocess
+
+import pytest
+
+from tests.helpers import ROOT, python
+
+
+def job(command, **environment):
+    return subprocess.run(
+        command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, timeout=600
+    )
+
+
+@pytest.mark.parametrize(("ranks", "family"), [(2, "cpu"), (3, "cpu"), (2, "gpu")])
+@pytest.mark.parametrize("part", ["fits", "cases"])
+def test_ranks_give_what_one_process_does(mpiexec, ranks, family, part):
+    done = job(
+        [*mpiexec(ranks), "-m", "tests.mpi.ranks", part], CLNN_KERNELS=family, CLNN_THREADS=""
+    )
+    assert (done.returncode, done.stdout) == (0, "passed\n"), done.stdout + done.stderr
+
+
+BETWEEN_FITS = """
+from mpi4py import MPI
+import clnn
+from tests.helpers import blobs
+
+model = clnn.MLPClassifier(max_iter=1, comm=MPI.COMM_WORLD).fit(*blobs())
+if MPI.COMM_WORLD.rank:
+    raise KeyError("the user's own")
+model.fit(*blobs())
+"""
+
+
+def test_an_error_in_the_users_own_code_ends_the_job(mpiexec):
+    done = job([*mpiexec(2), "-c", BETWEEN_FITS])
+    assert done.returncode and "the user's own" in done.stderr
+
+
+def test_without_mpi4py_all_else_works(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n" + "1,a\n2,b\n" * 9)
+    code = "import sys; sys.modules['mpi4py'] = None; import clnn.cli; sys.exit(clnn.cli.main())"
+    assert python("-c", code, "train", "a.csv", cwd=tmp_path).returncode == 0
+    done = python("-c", code, "train", "a.csv", "--mpi", cwd=tmp_path)
+    assert (
+        done.returncode == 1
+        and done.stderr.count("\n") == 1
+        and "pip install mpi4py" in done.stderr
+    )
+
+
+def test_what_is_no_communicator(mpiexec):
+    code = "import clnn; clnn.SparseNetwork([[[1]]], 0, comm='world')"
+    assert "comm must be an mpi4py communicator" in python("-c", code).stderr
