@@ -130,8 +130,8 @@ typedef vec sums;
 // Given a `leader`, it takes that particle alone, and writes each sample's loss to `losses`.
 __kernel void evaluate(${fitness.arguments()}, const long first, const long last,
                        __global real *scratch, const long area, const long width, const long capacity,
-                       __global const real *ceilings, const real scale, __global real *packed,
-                       __global const int *leader, __global real *losses)
+                       __global const real *ceilings, const long first_ceiling, const real scale,
+                       __global real *packed, __global const int *leader, __global real *losses)
 {
     const Net net = NET;
     const long shares = leader ? get_num_groups(0) : parts, part = get_group_id(0) % shares;
@@ -153,7 +153,7 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
 % endif
         __global const real *targets = weights + capacity, *inputs = targets + fan_out * capacity;
         for (long p = first_particle; p < last_particle; p++) {
-            if (ceilings && tallies[2 * (p * parts + part)] * scale > ceilings[p] * R(1.0001))
+            if (ceilings && tallies[2 * (p * parts + part)] * scale > ceilings[first_ceiling + p] * R(1.0001))
                 continue;
             __global const real *in = inputs;
             for (int l = 0; l < depth; l++) {

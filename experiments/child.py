@@ -5,14 +5,19 @@ import os
 import resource
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 
-def in_child(module: str, arguments: list[str], environment: Mapping[str, str] = {}) -> Any:
+def in_child(
+    module: str,
+    arguments: list[str],
+    environment: Mapping[str, str] = {},
+    launcher: Sequence[str] = (),
+) -> Any:
     """Run a module, and return the JSON that it prints."""
-    command = [sys.executable, "-m", module, *arguments]
+    command = [*launcher, sys.executable, "-m", module, *arguments]
     child = subprocess.run(
         command, env={**os.environ, **environment}, stdout=subprocess.PIPE, check=True
     )

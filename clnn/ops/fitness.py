@@ -58,6 +58,7 @@ class Fitness:
             "table": queue.upload(np.array(layer_table(job.sizes), np.int64)),
             "depth": len(job.sizes) - 1,
             "positions": None,
+            "first_ceiling": 0,
             "stride": stride,
             "particles": job.particles,
             "tallies": queue.upload(np.zeros(2 * job.particles * self._plan.parts, dtype)),
@@ -87,14 +88,17 @@ class Fitness:
         positions: Buffer,
         offset: int = 0,
         ceilings: Buffer | None = None,
-        count: int | None = None,
+        taken: slice | None = None,
     ) -> None:
-        """Fill `fitness` for the job's number of positions from `offset` on, or for `count`.
+        """Fill `fitness` for the job's number of positions from `offset` on.
 
+        Or fill its start for those that are `taken`, which are at most as many.
         A fitness above its entry in `ceilings` may come out as any value that is also above it.
         """
-        count = count or self._particles
-        shared = {"positions": positions, "offset": offset, "ceilings": ceilings}
+        taken = taken or slice(0, self._particles)
+        count, offset = taken.stop - taken.start, offset + taken.start * self._stride
+        shared: dict[str, Any] = {"positions": positions, "offset": offset}
+        shared |= {"ceilings": ceilings, "first_ceiling": taken.start}
         for first, end in self._feed.windows():
             for kernel, groups, seconds, own in self._plan.launches(end - first, count):
                 rest = shared | self._resolved(own)
@@ -115,7 +119,7 @@ class Fitness:
             self.put_hardest_first(room, 0, zero)
         queue.write(room, positions)
         queue.write(limits, ceilings)
-        self.enqueue(fitness, room, 0, limits, count)
+        self.enqueue(fitness, room, 0, limits, slice(0, count))
         return queue.read(fitness, np.empty(count, self._dtype))
 
     def put_hardest_first(self, positions: Buffer, offset: int, leader: Buffer) -> None:

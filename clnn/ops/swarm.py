@@ -16,7 +16,7 @@ from clnn.ops.network import DeviceNetwork, Parameters, Recipe, Samples
 from clnn.runtime.buffer import Local
 from clnn.runtime.device import Device, lanes, require_room
 from clnn.runtime.queue import Queue
-from clnn.runtime.sharing import Crew
+from clnn.runtime.sharing import crew_for
 from clnn.runtime.team import Team
 
 _RANK_EVERY = 8  # iterations; the hard samples change slowly
@@ -76,9 +76,10 @@ class Swarm:
         team: Team,
     ) -> None:
         device, dtype = queue.device, np.dtype(recipe.dtype)
-        self.feed, self._team, self._crew = Feed(queue, samples), team, Crew([device, *helpers])
         job = Job(recipe, parameters.sizes, particles, len(samples))
-        self.seconds = job.seconds(device, job.rows) if team.size == 1 else np.inf
+        self.feed, self._team = Feed(queue, samples), team
+        self._crew = crew_for((device, *helpers), 1, job, variant)
+        self.seconds = team.from_first(job.seconds(device, job.rows)) / team.size
         self._queue, self._particles, self._size = queue, particles, job.weights
         stride = tiles.round_up(job.weights, _lanes(device, dtype))
         require_room(device, 3 * particles * stride * dtype.itemsize, "The swarm")
@@ -164,15 +165,19 @@ class Swarm:
 
     def _measure(self, offset: int, step: int | None) -> None:
         """The fitness of the positions at `offset`. Before any step there are no bests to beat."""
-        state = self.network.state
-        if self._team.size > 1 or not self._crew.rests(self._particles):
-            self._queue.write(self._latest, self._measure_shared(offset, step))
+        queue, state, mine = self._queue, self.network.state, self._mine
+        if not self._crew.rests(self._particles):
+            queue.write(self._latest, self._measure_with_helpers(offset, step))
             return
-        if self._ranks_now(self._queue.device, step):
+        if self._ranks_now(queue.device, step):
             self._fitness.put_hardest_first(state, self._bests, self._leader)
-        self._fitness.enqueue(
-            self._latest, state, offset, None if step is None else self._best_fitness
-        )
+        if mine.stop > mine.start:
+            ceilings = None if step is None else self._best_fitness
+            self._fitness.enqueue(self._latest, state, offset, ceilings, mine)
+        if self._team.size > 1:
+            fitness = np.zeros(self._particles, self.network.dtype)
+            queue.read(self._latest, fitness[mine])
+            queue.write(self._latest, self._team.sum(fitness))
 
     def _ranks_now(self, device: Device, step: int | None) -> bool:
         if step is None or step < self._ranked_at.get(device, -_RANK_EVERY) + _RANK_EVERY:
@@ -180,9 +185,9 @@ class Swarm:
         self._ranked_at[device] = step
         return True
 
-    def _measure_shared(self, offset: int, step: int | None) -> np.ndarray:
-        queue, mine, dtype = self._queue, self._mine, self.network.dtype
-        ceilings = np.full(self._particles, np.inf, dtype)
+    def _measure_with_helpers(self, offset: int, step: int | None) -> np.ndarray:
+        queue = self._queue
+        ceilings = np.full(self._particles, np.inf, self.network.dtype)
         if step is not None:
             queue.read_later(self._best_fitness, ceilings)
         state = queue.read(self.network.state)
@@ -193,14 +198,11 @@ class Swarm:
             if device not in self._evaluators:
                 other = Queue(device)
                 self._evaluators[device] = self._fitness_on(other, Feed(other, self.feed.samples))
-            taken = slice(mine.start + first, mine.start + end)
+            taken = slice(first, end)
             ranks_by = leader if self._ranks_now(device, step) else None
             return self._evaluators[device].evaluate(positions[taken], ceilings[taken], ranks_by)
 
-        fitness = np.zeros(self._particles, dtype)
-        if count := mine.stop - mine.start:
-            fitness[mine] = np.concatenate(self._crew.run(count, work))
-        return self._team.sum(fitness)
+        return np.concatenate(self._crew.run(self._particles, work))
 
     def _lead(self) -> None:
         self._queue.launch(self._calls["lead"], 1)

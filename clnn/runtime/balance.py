@@ -2,18 +2,22 @@
 
 Work goes in rounds. One device leads, and alone it sets the pace to beat. A shared round may lose
 time, as when devices compete for the same cores, so it runs only on credit: time that earlier
-rounds have gained, or a small share of the time spent alone. That bounds what a slow device costs.
+rounds have gained, or a small share of the time spent alone, this call's included. That bounds
+what a slow device costs.
 """
 
 from collections.abc import Sequence
 
 _INTEREST = 0.03  # the most credit for a second alone; it halves with each clear loss
 _LEAST_INTEREST = _INTEREST / 16
-_MOST_CREDIT = 1.0  # seconds, and so the longest shared round
-_TRIAL = 0.02  # seconds; a shorter round would mostly measure its own overhead
+_FIRST_CREDIT = 0.02  # seconds, so that sharing is tried early
+_MOST_CREDIT = 0.5
+_RISK = 0.5  # the credit that a second of sharing takes, for each further device
+TRIAL = 0.02  # seconds; a shorter round would mostly measure noise
+_OVERHEADS = 8  # and one must be this many times as long as a round of one unit
 _NOT_WORTH_SHARING = 0.001  # seconds
 _MARGIN = 1.03  # what a measured round alone loses against work that is never interrupted
-_OVERTAKING = 1.2
+_WELL_AHEAD, _FAR_AHEAD = 1.2, 2
 _STALE_ROUNDS = 24
 
 
@@ -25,8 +29,9 @@ class Balance:
         self.awaited = set(range(1, count))  # the devices that have yet to be admitted or dropped
         self._rates = [0.0] * count  # units a second
         self._alone, self._alone_size, self._age = 0.0, 0, _STALE_ROUNDS
-        self._credit, self._interest, self._seconds = 0.0, _INTEREST, 0.0
-        self._rounds = 0
+        self._credit, self._interest, self._seconds = _FIRST_CREDIT, _INTEREST, 0.0
+        self._rounds, self._trial, self._risk = 0, TRIAL, _RISK * max(1, count - 1)
+        self._rival = 0
 
     def admit(self, device: int, rate: float) -> None:
         """A device is ready, with its rate on a little work. A rate of 0 leaves it out."""
@@ -40,9 +45,11 @@ class Balance:
             return self._solo(1)
         if (shares := self._shared(left)) is None:
             return self._solo(self._sized(left, self._pause()))
+        # The pace to beat must be recent, and from a round that is not much shorter.
         size = sum(shares)
-        is_current = self._age < _STALE_ROUNDS and size <= 8 * self._alone_size
-        return shares if is_current else self._solo(min(size, self._sized(left, _MOST_CREDIT / 4)))
+        if self._age < _STALE_ROUNDS and size <= 8 * self._alone_size:
+            return shares
+        return self._solo(max(size // 4, min(size, self._sized(left, self._trial))))
 
     def rests(self, units: int) -> bool:
         """Whether the first device is to do all these, unmeasured. If so, they are booked."""
@@ -57,6 +64,8 @@ class Balance:
         total, self._rounds = sum(shares), self._rounds + 1
         if self._rounds == 1:  # it has built the kernels
             return
+        if self._rounds == 2:
+            self._trial = min(max(TRIAL, _OVERHEADS * wall), _MOST_CREDIT)
         for device, units in enumerate(shares):
             if units:
                 self._rates[device] = units / seconds[device]
@@ -77,15 +86,20 @@ class Balance:
         self._credit = min(self._credit + self._interest * seconds, _MOST_CREDIT)
 
     def _choose_lead(self) -> None:
+        """Another device leads once it is far ahead, or has twice in a row been well ahead."""
         best = max(range(len(self._rates)), key=self._rates.__getitem__)
-        if self._alone and self._rates[best] > _OVERTAKING * self._rates[self.lead]:
+        ahead = self._rates[best] / self._rates[self.lead] if self._alone else 0
+        if ahead > (_WELL_AHEAD if best == self._rival else _FAR_AHEAD):
             self.lead, self._alone, self._age = best, self._rates[best], _STALE_ROUNDS
+            self._trial = max(TRIAL, self._trial / ahead)
+        self._rival = best if ahead > _WELL_AHEAD else self.lead
 
     def _pause(self) -> float:
         """How long the lead goes on alone before it looks again."""
-        if self.awaited:
-            return max(_TRIAL, self._seconds / 2)
-        return max((_TRIAL - self._credit) / self._interest, _TRIAL, self._seconds / 2)
+        if self._rival != self.lead:
+            return self._trial
+        saving = 0 if self.awaited else (self._risk * self._trial - self._credit) / self._interest
+        return max(saving, self._trial, self._seconds / 2)
 
     def _sized(self, left: int, seconds: float) -> int:
         """What the lead does in this time, or all that is left if that is not much more."""
@@ -94,9 +108,10 @@ class Balance:
 
     def _shared(self, left: int) -> list[int] | None:
         seconds = left / self._alone
-        if seconds < _NOT_WORTH_SHARING or self._credit < min(seconds, _TRIAL):
+        affordable = min(self._credit + self._interest * seconds, _MOST_CREDIT) / self._risk
+        if seconds < _NOT_WORTH_SHARING or affordable < min(seconds, self._trial):
             return None
-        size, together = self._sized(left, self._credit), sum(self._rates)
+        size, together = self._sized(left, affordable), sum(self._rates)
         shares = [int(size * rate / together) for rate in self._rates]
         shares[self.lead] += size - sum(shares)
         return shares if shares[self.lead] < size else None

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from clnn.errors import ClnnError, warn
 from clnn.runtime import discovery
-from clnn.runtime.balance import Balance
+from clnn.runtime.balance import TRIAL, Balance
 from clnn.runtime.device import Device
 
 T = TypeVar("T")
@@ -27,9 +27,15 @@ def _timed(work: Work[T], device: Device, first: int, end: int) -> tuple[T, floa
     return work(device, first, end), max(time.perf_counter() - start, 1e-9)
 
 
-def _rate(work: Work[T], device: Device, end: int) -> float:
-    """The first call builds the kernels."""
-    return 1 / min(_timed(work, device, 0, end)[1] for _ in range(2))
+def _rate(work: Work[T], device: Device, unit: int, total: int) -> float:
+    """Units a second, on as much of the work as takes a measurable time. Nothing is kept."""
+    work(device, 0, unit)  # which builds the kernels
+    units = 1
+    while (
+        seconds := _timed(work, device, 0, units * unit)[1]
+    ) < TRIAL and 4 * units * unit <= total:
+        units *= 4
+    return units / seconds
 
 
 class Crew:
@@ -53,7 +59,7 @@ class Crew:
         try:
             while first < total:
                 with self._lock:
-                    self._admit(work)
+                    self._admit(work, total)
                     shares = self._balance.plan(-(-(total - first) // self._unit))
                 results += self._round(work, shares, first, total)
                 done(first := min(total, first + sum(shares) * self._unit))
@@ -67,14 +73,16 @@ class Crew:
         if len(self.devices) == 1:
             return True
         with self._lock:
-            self._admit(None)
+            self._admit(None, total)
             return self._balance.rests(-(-total // self._unit))
 
-    def _admit(self, work: Work[T] | None) -> None:
+    def _admit(self, work: Work[T] | None, total: int) -> None:
         for number in sorted(self._balance.awaited):
             device, trial = self.devices[number], self._trials.get(number)
             if trial is None and work is not None:
-                self._trials[number] = _thread(device).submit(_rate, work, device, self._unit)
+                self._trials[number] = _thread(device).submit(
+                    _rate, work, device, self._unit, total
+                )
             elif trial is not None and trial.done():
                 del self._trials[number]
                 try:

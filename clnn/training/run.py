@@ -110,6 +110,7 @@ class Run:
         self._queue = queue = network.queue
         self._curves = {name: list(curve) for name, curve in start.curves.items()}
         self._team = training.team
+        self._has_callbacks = any(self._team.gather(watchers.callback is not None))
         self._validation: Evaluation | SharedEvaluation | None = None
         if (held_out := watchers.validation) is not None and held_out.first is not None:
             self._validation = SharedEvaluation(network, held_out, bool(watchers.score), self._team)
@@ -187,7 +188,7 @@ class Run:
         stops = False
         if watchers.callback and checks.parameters is not None:
             stops = bool(watchers.callback(self._standing(checks.parameters)))
-        if any(self._team.gather(stops)):
+        if self._has_callbacks and any(self._team.gather(stops)):
             return Stop.CALLBACK
         return self.verdict()
 

@@ -18,7 +18,7 @@ def simulate(rates, calls, units, same_cores=False, noise=0.03, ready_after=0.0)
         left = units
         while left:
             for device in sorted(balance.awaited) if clock > ready_after else ():
-                balance.admit(device, 1 / (OVERHEAD + 1 / rates[device]))
+                balance.admit(device, 0.8 * rates[device])
             shares = np.array(balance.plan(left))
             assert shares.min() >= 0 and 0 < shares.sum() <= left
             seconds = (shares / rates + OVERHEAD) * (shares > 0)
