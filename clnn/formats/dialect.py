@@ -62,7 +62,9 @@ def sniff(head: str, path: FilePath, request: Request) -> Dialect:
     if header is None:
         header = is_header(first, body, request.like, f"{path}, line {line}")
     if header:
-        return Dialect(separator, filled(first), first[: filled(first)], line, body)
+        # Past the last name, only a column that every row fills is one.
+        width = max(filled(first), min(len(first), min(map(filled, body), default=0)))
+        return Dialect(separator, width, first[:width], line, body)
     start = line - 1 - sum(cell.count("\n") for cell in first)
     return Dialect(separator, usual_width(rows), None, start, [first, *body])
 

@@ -68,6 +68,10 @@ def is_header(first: list[str], body: list[list[str]], like: Schema | None, wher
             return False
         if recurring and (2 * len(recurring) >= len(texts) or first in body):
             return False
+        if body and any(
+            not a and is_number(b) for a, b in zip(first[1:], body[-1][1:], strict=False)
+        ):
+            raise _undecided(where, "has nothing above the columns of numbers")
         if recurring or first in body:
             raise _undecided(where, f"has {(recurring or first)[0]!r} as later rows do")
         return True
@@ -82,7 +86,7 @@ def is_header(first: list[str], body: list[list[str]], like: Schema | None, wher
         reason = f"mixes numbers with the text {words[0]!r}" if words else "counts up from 0"
         raise _undecided(where, reason)
     if _stands_out(first, numbers, body):
-        raise _undecided(where, "has rising numbers, like years, and is unlike the rows below")
+        raise _undecided(where, "has numbers, but is unlike the rows below")
     return False
 
 
@@ -149,21 +153,18 @@ def _recurring(first: list[str], body: list[list[str]]) -> list[str]:
 
 
 def _stands_out(first: list[str], numbers: list[str], body: list[list[str]]) -> bool:
-    """Whether its numbers rise, and it alone has whole ones, or its word in a column of few."""
-    rising = all(a < b for a, b in pairwise(to_numbers(numbers, ".")))
-    if len(body) < _TELLING_ROWS or len(numbers) < 2 or not rising:
+    """Whether two things set it apart: numbers that rise, that alone are whole, or a lone word."""
+    if len(body) < _TELLING_ROWS:
         return False
+    rising = len(numbers) > 1 and all(a < b for a, b in pairwise(to_numbers(numbers, ".")))
+    whole = (all(c.isdecimal() for c in row if is_number(c)) for row in (first, *body))
+    alone_whole = next(whole) and not any(whole)
+    lone_word = False
     for place, cell in enumerate(first):
         below = {row[place] for row in body if place < len(row)}
-        if (
-            _is_value(cell)
-            and not is_number(cell)
-            and cell not in below
-            and 4 * len(below) <= len(body)
-        ):
-            return True
-    whole = (all(c.isdecimal() for c in row if is_number(c)) for row in (first, *body))
-    return len(numbers) > 2 and next(whole) and not any(whole)
+        is_word = _is_value(cell) and not is_number(cell)
+        lone_word |= is_word and cell not in below and 4 * len(below) <= len(body)
+    return (lone_word and (rising or alone_whole)) or (rising and alone_whole and len(numbers) > 2)
 
 
 def _undecided(where: str, reason: str) -> InputError:

@@ -4,7 +4,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -22,7 +22,7 @@ from clnn.formats.dataset import Schema
 from clnn.models import initial, parameters, pruning, scaling, validation
 from clnn.models.estimator import DeviceEstimator
 from clnn.models.scaling import Scaler
-from clnn.models.spreading import ROW_UNIT, joined, spread
+from clnn.models.spreading import ROW_UNIT, digest, joined, spread
 from clnn.models.validation import input_errors
 from clnn.ops.backprop import predict
 from clnn.ops.network import Parameters, Recipe, Samples
@@ -187,6 +187,13 @@ class BaseMLP(DeviceEstimator, ABC):
             )
         self._fitted_with = {"loss": self.loss, "scaling": self.scaling, "density": self.density}
         self._learn_targets(given.y, first, classes, incremental)
+        if team.size > 1:
+            scalers = (vars(self).get(name) for name in ("_x_scaler", "_y_scaler"))
+            scales = [
+                scaler and digest(np.append(scaler.shift, scaler.scale)) for scaler in scalers
+            ]
+            classes = np.asarray(getattr(self, "classes_", ())).tolist()
+            team.require_same({"classes": classes, "scaling, by its checksum": scales})
         return self._converted(given)
 
     def _converted(self, given: Samples) -> Samples:
@@ -341,6 +348,12 @@ class BaseMLP(DeviceEstimator, ABC):
         bare = type(self)(**self.get_params() | dropped)
         bare.__dict__.update({name: vars(self)[name] for name in CODING if name in vars(self)})
         return deepcopy(bare)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "comm": None}  # which means nothing in another process
+
+    def __sklearn_clone__(self) -> Self:
+        return DeviceEstimator.__sklearn_clone__(copy(self)).set_params(comm=self.comm)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")

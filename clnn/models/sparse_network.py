@@ -164,6 +164,9 @@ class SparseNetwork:
     def biases(self) -> list[np.ndarray]:
         return [self._stack.layer(number).bias.copy() for number in range(self._stack.depth)]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"comm": None}  # which means nothing in another process
+
     def __repr__(self) -> str:
         return (
             f"<SparseNetwork of {self._stack.depth} layers from {self.widths[0]} to "
@@ -259,7 +262,9 @@ class SparseNetwork:
             devices = team.devices(self.device)
             if team.size == 1:
                 return self._run(devices, self._samples(Y), 0, progress, collect)
-            team.require_same({"network": repr(self), "cap": self.cap})
+            team.require_same({"cap": self.cap, "layers, by their checksum": self._stack.checksum})
+            if not any(team.gather(Y is None or np.shape(Y)[:1] != (0,))):
+                return self._run(devices, self._samples(Y), 0, progress, collect)
             samples, first, _ = spread(team, [Y], lambda given: [self._samples(given)])
             own = self._run(devices, samples, first, progress, collect)
             return [part for parts in team.gather(own) for part in parts]

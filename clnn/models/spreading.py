@@ -57,14 +57,18 @@ def _first_rows(arrays: Sequence[Any]) -> list[Any]:
 
 
 def digest(array: Any) -> Any:
+    """Of the values, whatever their type."""
     if array is None:
         return None
     if scipy.sparse.issparse(array):
         return array.shape, *map(digest, (array.data, array.indices, array.indptr))
-    array, checksum = array.astype(str) if array.dtype == object else array, 0
+    is_text, checksum = array.dtype.kind not in "biuf", 0
     step = max(1, 2**20 * len(array) // max(array.size, 1))
     for first in range(0, len(array), step):
-        checksum = zlib.crc32(array[first : first + step].tobytes(), checksum)
+        part = array[first : first + step]
+        with np.errstate(over="ignore"):
+            content = repr(part.tolist()).encode() if is_text else part.astype("f").tobytes()
+        checksum = zlib.crc32(content, checksum)
     return array.shape, checksum
 
 
@@ -75,6 +79,8 @@ def joined(parts: Sequence[Any]) -> Any:
     if any(part is None for part in parts) or len({part.shape[1:] for part in parts}) > 1:
         shapes = ", ".join(str(getattr(part, "shape", None)) for part in parts)
         raise InputError(f"The ranks' targets or weights do not fit together; they are {shapes}.")
+    if len({part.dtype.kind in "biuf" for part in parts}) > 1:
+        raise InputError("Some ranks' labels are numbers, and others' are not.")
     if any(map(scipy.sparse.issparse, parts)):
         return scipy.sparse.vstack(list(map(scipy.sparse.csr_array, parts)), "csr")
     return np.concatenate(parts)

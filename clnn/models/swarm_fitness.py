@@ -67,6 +67,33 @@ class SwarmFitness:
         dtype: Any = "float32",
         variant: str = "auto",
     ) -> None:
+        self._comm, team = comm, Team.of(comm)
+        with team.together():
+            self._choose(layer_sizes, activation, output_activation, loss, dtype, variant)
+            team.require_same(self._options | {"layer_sizes": self._sizes, "variant": None})
+            self._options["device"] = device
+            self._samples = samples = self._gathered(team, X, Y, sample_weight)
+            self._crew = Crew(capable(team.devices(device), self._dtype))
+            names = self._dtype.name, activation, output_activation, loss
+            recipe = Recipe(*names, False, "gradient", False, samples.sparse)
+            self._job = job = Job(recipe, self._sizes, 1, len(samples))
+            self.n_weights = job.weights
+            # The kernels' squared error is scikit-learn's, which is halved.
+            self._scale = (2 if loss == "squared_error" else 1) / samples.total_weight()
+            self._data: dict[Device, dict[str, Any]] = {}
+            with Queue(self._crew.devices[0]) as queue:
+                plan(queue.device, job, variant)  # refuses now what the variant cannot hold
+                self._feed(queue)
+
+    def _choose(
+        self,
+        layer_sizes: Any,
+        activation: str,
+        output_activation: str,
+        loss: str,
+        dtype: Any,
+        variant: str,
+    ) -> None:
         sizes = list(layer_sizes) if np.iterable(layer_sizes) else []
         if len(sizes) < 2 or not all(isinstance(n, Integral) and int(n) > 0 for n in sizes):
             raise InputError(
@@ -81,48 +108,25 @@ class SwarmFitness:
             "loss": _choice("loss", loss, ("squared_error", "log_loss")),
             "variant": _choice("variant", variant, ("auto", *VARIANTS)),
             "dtype": validation.float_dtype(dtype),
-            "device": device,
-            "comm": comm,
         }
         self._sizes, self._variant = tuple(map(int, sizes)), variant
         self._dtype = validation.float_dtype(dtype)
-        self._team = team = Team.of(comm)
-        with team.together():
-            self._samples = samples = self._gathered(X, Y, sample_weight)
-            self._crew = Crew(capable(team.devices(device), self._dtype))
         if loss == "log_loss" and output_activation not in ("logistic", "softmax"):
             raise InputError("loss='log_loss' needs output_activation='logistic' or 'softmax'.")
-        recipe = Recipe(
-            self._dtype.name,
-            activation,
-            output_activation,
-            loss,
-            False,
-            "gradient",
-            False,
-            samples.sparse,
-        )
-        self._job = job = Job(recipe, self._sizes, 1, len(samples))
-        self.n_weights = job.weights
-        # The kernels' squared error is scikit-learn's, which is halved.
-        self._scale = (2 if loss == "squared_error" else 1) / samples.total_weight()
-        self._data: dict[Device, dict[str, Any]] = {}
-        with team.together(), Queue(self._crew.devices[0]) as queue:
-            plan(queue.device, job, variant)  # refuses now what the variant cannot hold
-            self._feed(queue)
 
     def _feed(self, queue: Queue) -> Feed:
         feed = Feed(queue, self._samples, data=self._data.get(queue.device))
         self._data[queue.device] = feed.data
         return feed
 
-    def _gathered(self, *arrays: Any) -> Samples:
-        team = self._team
+    def _gathered(self, team: Team, *arrays: Any) -> Samples:
         with validation.input_errors():
             if team.size == 1:
-                return Samples(*self._checked(*arrays))
-            x, _, others = spread(team, arrays, self._checked)
-        return Samples(joined(team.gather(x)), *others)
+                x, y, weights = self._checked(*arrays)
+            else:
+                own, _, (y, weights) = spread(team, arrays, self._checked)
+                x = joined(team.gather(own))
+            return Samples(x, y, validation.usable_weights(weights, self._dtype))
 
     def _checked(self, X: Any, Y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
         """Copies in the kernels' layout: the caller's later changes must not reach the device."""
@@ -138,9 +142,7 @@ class SwarmFitness:
         x, y = validation.finite(X, None, self._dtype), validation.finite(Y, None, self._dtype, "Y")
         if self._options["loss"] == "log_loss" and (y.min() < 0 or y.max() > 1):
             raise InputError(f"loss='log_loss' needs Y within 0..1, not {y.min()}..{y.max()}.")
-        weights = validation.usable_weights(
-            validation.sample_weights(sample_weight, len(y)), self._dtype
-        )
+        weights = validation.sample_weights(sample_weight, len(y))
         x = x.copy() if scipy.sparse.issparse(x) or x is X else x
         return x, y.copy(), None if weights is None else weights.copy()
 
@@ -149,7 +151,7 @@ class SwarmFitness:
 
         A single position gives a single number.
         """
-        team = self._team
+        team = Team.of(self._comm)
         with team.together():
             rows = self._positions(positions)
             if team.size > 1 and not team.agrees(digest(rows)):
@@ -195,7 +197,7 @@ class SwarmFitness:
             return np.ascontiguousarray(array.reshape(-1, self.n_weights), self._dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the samples, not the device's buffers."""
+        """Pickle the samples, not the device's buffers or the communicator."""
         x, y, weights = self._samples.x, self._samples.y, self._samples.weights
         return partial(type(self), **self._options, sample_weight=weights), (self._sizes, x, y)
 

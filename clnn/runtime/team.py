@@ -5,48 +5,22 @@ the others learn of its error and raise it too, wherever they are.
 """
 
 import signal
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
 from clnn.errors import ClnnError, DeviceError, InputError
 from clnn.runtime import discovery
+from clnn.runtime.channel import FAILED, GONE, INTERRUPTED, WELL, Channel, mpi
 from clnn.runtime.device import Device
 from clnn.runtime.selection import DeviceSpec, device_of_rank, get_devices
 
 T = TypeVar("T")
 
-_WELL, _INTERRUPTED, _FAILED = range(3)
 _END, _GATHER, _BROADCAST, _DEAL, _SUM = range(5)  # a sum adds its size
-
-
-def _mpi() -> Any:
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise ClnnError(
-            "MPI needs mpi4py and an MPI library. Run `pip install mpi4py`, which is clnn's extra "
-            f"`mpi`, and `pip install mpich` if the machine has no mpiexec. ({error})"
-        ) from error
-    return MPI
-
-
-@cache
-def _abort_on_uncaught_errors() -> None:
-    """A rank that ends in an error would wait in MPI_Finalize, and the others for that rank."""
-    report = sys.excepthook
-
-    def report_and_abort(*error: Any) -> None:
-        report(*error)
-        sys.stderr.flush()
-        _mpi().COMM_WORLD.Abort(1)
-
-    sys.excepthook = report_and_abort
 
 
 class Team:
@@ -57,16 +31,13 @@ class Team:
     """
 
     def __init__(self, comm: Any = None, has_shares: bool = False) -> None:
-        if comm is not None and not (isinstance(comm, _mpi().Intracomm) and comm):
-            raise InputError(f"comm must be an mpi4py communicator or None; got {comm!r}.")
-        self._comm: Any = comm
+        self._channel = None if comm is None else Channel.of(comm)
+        self._comm: Any = self._channel and self._channel.comm
         self.has_shares = has_shares
         self.rank: int = 0 if comm is None else comm.Get_rank()
         self.size: int = 1 if comm is None else comm.Get_size()
         self._holding, self._interrupted = 0, False
         self._agreed: BaseException | None = None
-        if self.size > 1:
-            _abort_on_uncaught_errors()
 
     @classmethod
     def of(cls, comm: Any) -> "Team":
@@ -74,7 +45,7 @@ class Team:
 
     @classmethod
     def world(cls) -> "Team":
-        return cls(_mpi().COMM_WORLD, has_shares=True)
+        return cls(mpi().COMM_WORLD, has_shares=True)
 
     def share(self, total: int, rank: int | None = None) -> slice:
         """A rank's even part of so many items."""
@@ -86,7 +57,7 @@ class Team:
         if self.size == 1:
             return get_devices(spec)
         cores = discovery.allowed_cores()
-        everyone = self.gather((_mpi().Get_processor_name(), cores))
+        everyone = self.gather((mpi().Get_processor_name(), cores))
         node = [rank for rank, (name, _) in enumerate(everyone) if name == everyone[self.rank][0]]
         rivals = [rank for rank in node if everyone[rank][1] & cores]
         threads = len(range(rivals.index(self.rank), len(cores), len(rivals)))
@@ -105,8 +76,8 @@ class Team:
             except BaseException as error:
                 if not self._is_agreed(error):
                     with self.uninterrupted():
-                        self._highest(_FAILED, _END)
-                        self._agreed = self._first_error(error)
+                        are_there = self._highest(FAILED, _END)[0] != GONE
+                        self._agreed = self._first_error(error) if are_there else error
                 raise
 
     @contextmanager
@@ -122,7 +93,7 @@ class Team:
         """In place."""
         if self.size > 1:
             with self._exchange(_SUM + array.nbytes):
-                self._comm.Allreduce(_mpi().IN_PLACE, array)
+                self._comm.Allreduce(mpi().IN_PLACE, array)
         return array
 
     def gather(self, value: T) -> list[T]:
@@ -170,13 +141,15 @@ class Team:
         with self.uninterrupted():
             # Each rank gets its own signal, and those after the first tell nothing new.
             is_news = self._interrupted and not isinstance(self._agreed, KeyboardInterrupt)
-            state = _INTERRUPTED if is_news else _WELL
+            state = INTERRUPTED if is_news else WELL
             notes = self._highest(state, kind)
-            if notes == [_WELL, kind, -kind]:
+            if notes == [WELL, kind, -kind]:
                 return
-            if notes[0] == _FAILED:
+            if notes[0] == GONE and not self._interrupted:
+                self._agreed = ClnnError("Another rank has ended before it made this call.")
+            elif notes[0] == FAILED:
                 self._agreed = self._first_error(None)
-            elif notes[0] == _INTERRUPTED:
+            elif notes[0] != WELL:
                 self._agreed = KeyboardInterrupt()
             else:
                 self._agreed = ClnnError(
@@ -188,9 +161,8 @@ class Team:
         return error is not None and (error is self._agreed or self._is_agreed(error.__cause__))
 
     def _highest(self, state: int, kind: int) -> list[int]:
-        notes = np.array([state, kind, -kind], np.int64)
-        self._comm.Allreduce(_mpi().IN_PLACE, notes, _mpi().MAX)
-        return list(map(int, notes))
+        assert self._channel is not None
+        return self._channel.highest(state, kind)
 
     def _first_error(self, own: BaseException | None) -> BaseException:
         """A rank keeps its own error. The others get that of the first that has one."""

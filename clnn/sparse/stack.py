@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -112,6 +113,15 @@ class Stack:
         bias = bias_vector(self._biases[number], matrix.shape[1], self.dtype, f"biases[{number}]")
         return Layer(matrix, bias)
 
+    @cached_property
+    def checksum(self) -> int:
+        """Of all weights and biases."""
+        own = [
+            _checksum(span.block, n) if span.block else span.checksums[n - span.first]
+            for n, span in enumerate(self._spans)
+        ]
+        return zlib.crc32(repr((self.widths, own)).encode())
+
     def block(self, number: int) -> Block:
         """The block that has this layer."""
         first, end, block, checksums = self._spans[number]
@@ -133,7 +143,8 @@ class Stack:
 
 def _checksum(block: Block, number: int) -> int:
     checksum = 0
-    for array in block.parts(number)[0]:
+    matrix, bias = block.parts(number)
+    for array in (*matrix, bias):
         checksum = zlib.crc32(array.data, checksum)
     return checksum
 

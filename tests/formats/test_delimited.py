@@ -132,8 +132,10 @@ def test_whether_the_first_row_is_data(read, text, header, rows):
         ("a,b\ncm,kg\n1,2\n3,4\n", "line 2, column 'a': 'cm'.*--skip-lines 2"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "line 4 begins with 'Total'.*--skip-lines 4"),
         ("a,b\nx,p\ny,q\nz,r\0\n", "line 4: the text has a NUL"),
-        ("400,410,kind\n" + "0.1,0.7,oak\n" * 10, "line 1 has rising numbers.*--no-header"),
-        ("400,410,420\n" + "0.1,0.7,1\n" * 10, "line 1 has rising numbers.*--no-header"),
+        ("400,410,kind\n" + "0.1,0.7,oak\n" * 10, "line 1 has numbers, but is unlike.*--no-header"),
+        ("2021,2020,kind\n" + "0.1,0.7,oak\n" * 10, "line 1 has numbers, but is unlike"),
+        (",,c\n1,2,a\n3,4,b\n", "line 1 has nothing above the columns of numbers"),
+        ("400,410,420\n" + "0.1,0.7,1\n" * 10, "line 1 has numbers, but is unlike.*--no-header"),
         ("red,lost,a\nblue,2,b\nred,4,a\nred,5,b\n", "line 1, column '2': 'lost'"),
         ("red,,\nblue,2,5\nred,4,1\n", "line 1, column '2': the value is missing"),
         ('a,b,y\nr,1,u\n",2,v\nb,3,u\n",4,v\nr,3,u', "line 3: a quote opens here and closes 2"),
@@ -309,3 +311,7 @@ def test_an_unnamed_first_column_of_measurements_is_kept(read):
 
 def test_zero_needs_no_sign(read):
     assert read("a,y\n5%,u\n0,v\n0,u\n").data.ravel().tolist() == [5, 0, 0]
+
+
+def test_a_last_column_without_a_name(read):
+    assert read("x,y,\n1,2,a\n3,4,b\n").target.tolist() == ["a", "b"]

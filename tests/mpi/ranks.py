@@ -1,6 +1,7 @@
 """What every rank runs for test_python.py. A failure on any of them ends the job."""
 
 import os
+import pickle
 import signal
 import sys
 import warnings
@@ -133,6 +134,7 @@ def sparse_inference():
     inputs = scipy.sparse.csr_array(X * (X > 1))
     alone, shared = (clnn.SparseNetwork(layers, -0.2, comm=comm) for comm in (None, COMM))
     assert 0 < len(alone.categories(inputs)) < len(X)
+    assert shared.forward(inputs[:0]).shape == (0, 7)
     for given in (inputs, mine(inputs), mine(inputs.toarray(), "empty")):
         np.testing.assert_array_equal(shared.categories(given), alone.categories(inputs))
         assert_close(shared.forward(given).toarray(), alone.forward(inputs).toarray(), "float32", 9)
@@ -156,6 +158,22 @@ def errors_reach_every_rank():
         "matches no device": lambda: small(comm=COMM, device="abacus" if RANK else None).fit(X, Y),
         "diverged": lambda: small(comm=COMM, solver="sgd", learning_rate_init=1e30).fit(X, Y),
         "value that is NaN": lambda: clnn.SparseNetwork([np.eye(7)], 0, comm=COMM).forward(bad),
+        "activation must be": lambda: clnn.SwarmFitness(
+            (7, 1), X, Y, activation=["relu", "x"][RANK == 1], comm=COMM
+        ),
+        "same activation": lambda: clnn.SwarmFitness(
+            (7, 1), X, Y, activation=["relu", "tanh"][RANK == 1], comm=COMM
+        ),
+        "same layers": lambda: clnn.SparseNetwork([np.eye(7) * (1 + RANK)], 0, comm=COMM).forward(
+            X
+        ),
+        "same classes": lambda: small(comm=COMM).partial_fit(X, Y, classes=[0, 1, 2, 3 + RANK]),
+        "same scaling": lambda: (
+            small(scaling="minmax").fit(X + RANK, Y).set_params(comm=COMM).partial_fit(X, Y)
+        ),
+        "labels are numbers": lambda: small(comm=COMM).fit(
+            mine(X), mine(Y.astype(str) if RANK else Y)
+        ),
     }
     for message, fault in faults.items():
         with pytest.raises((clnn.ClnnError, ZeroDivisionError), match=message):
@@ -163,6 +181,22 @@ def errors_reach_every_rank():
     team = Team(COMM)
     with pytest.raises(clnn.ClnnError, match="out of step"), team.together():
         team.sum(np.zeros(1 + RANK))
+
+
+def the_same_rows_in_other_types_count_once():
+    given = (X.astype("f"), Y.astype("i1")) if RANK else (X, Y)
+    assert small(comm=COMM, max_iter=1).fit(*given).t_ == len(X)
+
+
+def a_split_communicator_is_cloned_but_not_pickled():
+    for _ in range(2):
+        half = COMM.Split(RANK > 1)
+        model = clone(small(comm=half)).fit(X, Y)
+        assert model.comm is half and pickle.loads(pickle.dumps(model)).comm is None
+        fitness = clnn.SwarmFitness((7, 1), X, Y, comm=half)
+        if RANK == 1:
+            assert pickle.loads(pickle.dumps(fitness))(np.zeros(8)) > 0
+        half.Free()
 
 
 def the_cores_are_shared():
@@ -182,6 +216,8 @@ CASES = [
     swarm_fitness,
     sparse_inference,
     errors_reach_every_rank,
+    the_same_rows_in_other_types_count_once,
+    a_split_communicator_is_cloned_but_not_pickled,
     the_cores_are_shared,
 ]
 

@@ -28,14 +28,18 @@ from tests.helpers import blobs
 
 model = clnn.MLPClassifier(max_iter=1, comm=MPI.COMM_WORLD).fit(*blobs())
 if MPI.COMM_WORLD.rank:
-    raise KeyError("the user's own")
+    {ending}
 model.fit(*blobs())
 """
 
 
-def test_an_error_in_the_users_own_code_ends_the_job(mpiexec):
-    done = job([*mpiexec(2), "-c", BETWEEN_FITS])
-    assert done.returncode and "the user's own" in done.stderr
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [("raise KeyError('its own')", "its own"), ("raise SystemExit", "Another rank has ended")],
+)
+def test_a_rank_that_ends_in_the_users_own_code_ends_the_job(mpiexec, ending, message):
+    done = job([*mpiexec(2), "-c", BETWEEN_FITS.format(ending=ending)])
+    assert done.returncode and message in done.stderr
 
 
 def test_without_mpi4py_all_else_works(tmp_path):

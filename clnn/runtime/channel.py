@@ -1,0 +1,91 @@
+"""clnn's own copy of an MPI communicator, and what keeps a job from hanging when a rank ends."""
+
+import atexit
+import sys
+import time
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from clnn.errors import ClnnError, InputError
+
+WELL, INTERRUPTED, FAILED, GONE = range(4)  # how a rank is; the highest is what all hear
+
+_open: list["Channel"] = []
+
+
+def mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise ClnnError(
+            "MPI needs mpi4py and an MPI library. Run `pip install mpi4py`, which is clnn's extra "
+            f"`mpi`, and `pip install mpich` if the machine has no mpiexec. ({error})"
+        ) from error
+    return MPI
+
+
+class Channel:
+    """It lasts as long as the caller's communicator, whose own messages it never meets."""
+
+    def __init__(self, comm: Any) -> None:
+        self.comm = comm.Dup()
+        _open.append(self)
+
+    @classmethod
+    def of(cls, comm: Any) -> "Channel | None":
+        """None for a communicator of one rank. The first call on the others waits for all."""
+        if not (isinstance(comm, mpi().Intracomm) and comm):
+            raise InputError(f"comm must be an mpi4py communicator or None; got {comm!r}.")
+        if comm.Get_size() == 1:
+            return None
+        if comm.Get_attr(key := _set_up()) is None:
+            comm.Set_attr(key, cls(comm))
+        channel: Channel = comm.Get_attr(key)
+        return channel
+
+    def highest(self, state: int, kind: int) -> list[int]:
+        """The highest state, and the highest kind and negated kind, of all ranks."""
+        if self not in _open:
+            return [GONE, kind, -kind]
+        notes, request = self.offer(state, kind)
+        request.Wait()
+        if notes[0] == GONE:
+            _open.remove(self)
+        return list(map(int, notes))
+
+    def offer(self, state: int, kind: int) -> tuple[np.ndarray, Any]:
+        notes = np.array([state, kind, -kind], np.int64)
+        return notes, self.comm.Iallreduce(mpi().IN_PLACE, notes, mpi().MAX)
+
+    def close(self) -> None:
+        if self in _open:
+            _open.remove(self)
+            self.comm.Free()
+
+
+@cache
+def _set_up() -> int:
+    """A rank that ends would wait in MPI_Finalize, and the others for that rank."""
+    report = sys.excepthook
+
+    def report_and_abort(*error: Any) -> None:
+        report(*error)
+        sys.stderr.flush()
+        mpi().COMM_WORLD.Abort(1)
+
+    sys.excepthook = report_and_abort
+    if "mpi4py.run" not in sys.modules:  # which aborts on a failing exit, and must get that far
+        atexit.register(_take_leave)
+    return int(mpi().Comm.Create_keyval(delete_fn=lambda _, __, channel: channel.close()))
+
+
+def _take_leave() -> None:
+    """The others hear it at their next exchange, or as they end too."""
+    if mpi().Is_finalized():
+        return
+    offers = [channel.offer(GONE, 0) for channel in _open]
+    while not mpi().Request.Testall([request for _, request in offers]):
+        time.sleep(0.002)
+    _open.clear()
