@@ -1,0 +1,54 @@
+"""Runs in a process whose one device is Oclgrind: ``python -m tests.gpu.simulated WORK FILE``."""
+
+import pickle
+import sys
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+import clnn
+from clnn.runtime import program
+from clnn.runtime.device import with_family
+from clnn.runtime.queue import Queue
+from tests.gpu.workload import WORK
+
+# The kernel of `clnn devices --check` squares its values in place. These are its faulty twins.
+PLANTED = {
+    "race": "__local float room[8]; room[get_local_id(0)] = 1; values[get_global_id(0)] = room[0];",
+    "overrun": "values[get_global_id(0) + 1] = 0;",
+    "barrier": "if (get_local_id(0) < 4) barrier(CLK_LOCAL_MEM_FENCE);",
+}
+
+
+def check(device):
+    with Queue(device) as queue:
+        values = queue.upload(np.arange(8, dtype=np.float32))
+        queue.launch(queue.bind(queue.program("check")["square"], 8, values=values), 1)
+        yield queue.read(values)
+
+
+if __name__ == "__main__":
+    name, path = sys.argv[1:]
+    warnings.simplefilter("ignore")
+    if name in PLANTED:
+        source = f"__kernel void square(__global float *values) {{ {PLANTED[name]} }}"
+        program.render = lambda *_, **__: source
+    launched, names = set(), {}
+    build, launch = Queue.program, Queue.launch
+
+    def noted_build(queue, template, **parameters):
+        kernels = build(queue, template, **parameters)
+        names.update({kernel: f"{template}.{kernel.name}" for kernel in kernels.kernels.values()})
+        return kernels
+
+    def noted_launch(queue, call, groups, *rest, **more):
+        launched.update([names[call.kernel]] * (groups > 0))
+        launch(queue, call, groups, *rest, **more)
+
+    Queue.program, Queue.launch = noted_build, noted_launch
+    # Groups of 64 are two warps, and keep the simulation short.
+    card = replace(with_family(clnn.get_device("oclgrind"), "gpu"), max_group_size=64)
+    results = list(WORK.get(name, check)(replace(card, compute_units=2, shares_memory=False)))
+    with open(path, "wb") as file:
+        pickle.dump((results, set(names.values()), launched), file)

@@ -1,0 +1,98 @@
+"""Small, awkward cases that between them launch every kernel of the GPU family."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse
+
+import clnn
+from clnn.ops.backprop_ranks import SharedLearning
+from clnn.ops.network import DeviceNetwork, Parameters, Recipe, Samples, Settings
+from clnn.runtime.queue import Queue
+from clnn.runtime.team import Team
+from tests.helpers import blobs, flat
+
+X, Y = blobs(37, 5)
+X = (X * (np.abs(X) > 0.5)).astype(np.float32)
+SPARSE = scipy.sparse.csr_array(X)
+
+
+def matrix(rows, columns, density, seed=0):
+    return scipy.sparse.random(rows, columns, density, "csr", np.float32, random_state=seed)
+
+
+def products(device):
+    a, b = matrix(35, 19, 1).toarray(), matrix(19, 33, 1).toarray()
+    yield clnn.matmul(a, b, device=device)
+    yield clnn.matmul(b.T, a.T, device=device)
+    yield clnn.matmul(a, b, device=device, variant="naive")
+
+
+def backprop(device):
+    small = {"hidden_layer_sizes": (6, 3), "max_iter": 1, "random_state": 0, "device": device}
+    for variant, rows in (("fused", 37), ("gemm", 37), ("sample", 20), ("neuron", 3)):
+        model = clnn.MLPClassifier(batch_size=min(17, rows), dropout=0.2, variant=variant, **small)
+        yield flat(model.fit(X[:rows], Y[:rows], 1 + Y[:rows]))
+    yield model.predict_proba(SPARSE)
+    many, labels = blobs(270, 2)  # enough for a gradient in parts, and for a batch in chunks
+    for variant in ("gemm", "fused"):
+        yield flat(clnn.MLPRegressor(solver="rprop", variant=variant, **small).fit(many, labels))
+
+
+def ranks(device):
+    many, labels = (array.astype(np.float32) for array in blobs(270, 2))
+    recipe = Recipe("float32", "tanh", "identity", "squared_error", False, "sgd", False, False)
+    start = Parameters([np.full((2, 1), 0.5)], [np.zeros(1)])
+    with Queue(device) as queue:
+        network = DeviceNetwork(queue, recipe, [start], 1)
+        samples = Samples(many, labels[:, None], first=0)
+        learning = SharedLearning(network, samples, 270, Settings(0.1), "gemm", Team())
+        yield learning.enqueue(np.arange(270, dtype=np.int32), 0.1).loss
+        yield flat(network.layout.unpack(queue.read(network.state)))
+
+
+def swarms(device):
+    positions = np.random.default_rng(0).normal(size=(3, 39))
+    for variant in ("private", "local", "gemm"):
+        options = {"device": device, "variant": variant}
+        yield clnn.SwarmFitness((5, 4, 3), SPARSE, np.eye(3)[Y], **options)(positions)
+    options = {"swarm_size": 3, "max_iter": 2, "random_state": 0, "neighborhood": "ring"}
+    yield flat(clnn.MLPClassifier(2, solver="pso", device=device, **options).fit(X, Y))
+
+
+def boltzmann(device):
+    options = {"batch_size": 20, "n_iter": 1, "momentum": 0.5, "random_state": 0, "device": device}
+    machine = clnn.BernoulliRBM(7, **options).fit(bits := scipy.sparse.csr_array(X > 0))
+    yield from (machine.components_, machine.reconstruct(bits), machine.score_samples(bits))
+    machine = clnn.GaussianRBM(3, persistent=False, **options).fit(X)
+    yield from (machine.components_, machine.score_samples(X))
+
+
+def sparse(device):
+    a, b = matrix(9, 40, 0.3), matrix(40, 300, 0.08, 1)
+    yield clnn.sparse.transpose(b, device=device).toarray()
+    rows = np.split(np.arange(b.nnz), b.indptr[1:-1])
+    backwards = np.concatenate([row[::-1] for row in rows])
+    unsorted = scipy.sparse.csr_array((b.data[backwards], b.indices[backwards], b.indptr), b.shape)
+    unsorted.indices, unsorted.indptr = unsorted.indices.astype("i8"), unsorted.indptr.astype("i8")
+    for variant in ("hash", "dense"):
+        yield clnn.sparse.matmul(a, unsorted, device=device, variant=variant).toarray()
+    yield clnn.sparse.matmul(a, b, device=device, bias=-0.3, relu=True).toarray()
+    for dense in (b[:, :35].toarray(), np.asfortranarray(b[:, :3].toarray()), np.ones(40, "f")):
+        yield clnn.sparse.matmul(a, dense, device=device)
+
+
+def networks(device):
+    layers = [matrix(12, 12, 0.3, seed) for seed in range(3)]
+    inputs = matrix(140, 12, 0.08)
+    for variant, given in (("tiled", inputs), ("tiled", inputs.toarray()), ("csc", inputs[:20])):
+        network = clnn.SparseNetwork(layers, -0.3, cap=2, device=device, variant=variant)
+        yield network.forward(given).toarray()
+    # Several batches, whose few survivors are pooled.
+    network = clnn.SparseNetwork([np.eye(12)] * 3, -0.3, device=replace(device, max_buffer=6144))
+    yield network.forward(matrix(300, 12, 0.01).toarray()).toarray()
+    model = clnn.MLPClassifier(4, max_iter=1, random_state=0, device=device).fit(X, Y)
+    yield clnn.SparseNetwork.from_mlp(model, 0.5).predict_proba(X)
+
+
+WORK = {f.__name__: f for f in (products, backprop, ranks, swarms, boltzmann, sparse, networks)}
