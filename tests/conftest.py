@@ -27,6 +27,14 @@ def data_folder():
 
 
 @pytest.fixture(autouse=True, scope="session")
+def untuned(tmp_path_factory):
+    """The user's own tuning is neither read nor replaced."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLNN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
 def poisoned_memory():
     """Fill every fresh float buffer with NaN, so that reading one before writing it shows."""
     empty, output = Queue.empty, Queue.output

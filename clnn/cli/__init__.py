@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from typing import NoReturn
 
 import clnn
-from clnn.cli import challenge, demo, devices, generate, multiply, predict, train, transpose
+from clnn.cli import challenge, demo, devices, generate, multiply, predict, train, transpose, tune
 from clnn.errors import ClnnError
 
 INTERRUPTED = 130
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"clnn {clnn.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (devices, demo, train, predict, transpose, multiply, generate, challenge):
+    for module in (devices, tune, demo, train, predict, transpose, multiply, generate, challenge):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from clnn.ops.sweep import Launcher, Sweep, scratch_bytes
-from clnn.ops.tiles import CPU_LAUNCH_FLOPS, CpuTile, ceil_div, cpu_tile, round_up
+from clnn.ops.tiles import CpuTile, ceil_div, cpu_tile, round_up
 from clnn.runtime.device import Device
+from clnn.runtime.knobs import knob
 from clnn.runtime.program import Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 
-_TEAM_ROWS = 128  # a thread's own chunk: long sums for the gradient, and still within L2
 _SHARED_ROWS = 256  # the chunk that all threads share, unless there are many of them
 _BLOCK_OUTPUTS = 128  # units whose gradient is taken together
 _STRIP = 3  # panels of inputs that the gradient keeps in L1 when it skips zeros
@@ -111,7 +111,7 @@ def is_small(device: Device, sweep: Sweep) -> bool:
 def plan_fused(device: Device, sweep: Sweep) -> CpuPlan:
     """One thread runs every stage of every batch, in one launch unless that would take long."""
     tile = cpu_tile(device, sweep.layout.dtype)
-    most = _SHARED_ROWS if sweep.batch <= _SHARED_ROWS and sweep.learning else _TEAM_ROWS
+    most = _SHARED_ROWS if sweep.batch <= _SHARED_ROWS and sweep.learning else _team_rows(device)
     capacity = _capacity(device, sweep, tile, most)
     rows = _slice_rows(device, sweep) // device.compute_units
     unit = sweep.batch if sweep.batch <= max(rows, capacity) else capacity
@@ -128,14 +128,14 @@ def plan_gemm(device: Device, sweep: Sweep) -> CpuPlan:
         apart = sweep.batch >= threads * tile.panel
     else:
         # Threads that keep apart share no activations, but each has a gradient to be summed.
-        apart = sweep.batch > max(_SHARED_ROWS, threads * _TEAM_ROWS // 2)
+        apart = sweep.batch > max(_SHARED_ROWS, threads * _team_rows(device) // 2)
         apart = apart and gradient_bytes <= scratch_bytes(device)
     return (_plan_apart if apart else _plan_together)(device, sweep, tile, threads)
 
 
 def _plan_apart(device: Device, sweep: Sweep, tile: CpuTile, threads: int) -> CpuPlan:
     """Each thread takes its own rows through the whole network."""
-    share = min(_TEAM_ROWS, ceil_div(sweep.batch, threads))
+    share = min(_team_rows(device), ceil_div(sweep.batch, threads))
     capacity = _capacity(device, sweep, tile, share, threads)
     span = round_up(_slice_rows(device, sweep), capacity * threads)
     if not sweep.learning:
@@ -148,7 +148,7 @@ def _plan_apart(device: Device, sweep: Sweep, tile: CpuTile, threads: int) -> Cp
 
 def _plan_together(device: Device, sweep: Sweep, tile: CpuTile, threads: int) -> CpuPlan:
     """The threads share a chunk: by samples out and back, then by weights for the gradient."""
-    capacity = _capacity(device, sweep, tile, max(_SHARED_ROWS, threads * _TEAM_ROWS // 2))
+    capacity = _capacity(device, sweep, tile, max(_SHARED_ROWS, threads * _team_rows(device) // 2))
     apply = _apply_stage(sweep)
     last = apply - 2 if sweep.learning else _head_stage(sweep)
     panels = capacity // tile.panel
@@ -156,7 +156,7 @@ def _plan_together(device: Device, sweep: Sweep, tile: CpuTile, threads: int) ->
     # layers by units as well avoids that, at the price of a launch for each stage.
     sample_parts = min(threads, max(1, panels // 2))
     unit_parts = threads // sample_parts
-    if unit_parts > 1 and _batch_flops(sweep) > 2 * (last + 1) * threads * CPU_LAUNCH_FLOPS:
+    if unit_parts > 1 and _batch_flops(sweep) > 2 * (last + 1) * threads * _launch_flops(device):
         launches = [Stages(stage, stage, sample_parts, unit_parts) for stage in range(last + 1)]
     else:
         launches = [Stages(0, last, min(threads, panels))]
@@ -165,6 +165,14 @@ def _plan_together(device: Device, sweep: Sweep, tile: CpuTile, threads: int) ->
         launches.append(Stages(apply - 1, apply - 1, threads))
         ending = Stages(apply, apply, threads) if sweep.gathers(capacity) else None
     return CpuPlan(sweep, tile, capacity, capacity, tuple(launches), 1, ending)
+
+
+def _launch_flops(device: Device) -> int:
+    return int(knob(device, "cpu.launch_flops"))
+
+
+def _team_rows(device: Device) -> int:
+    return int(knob(device, "cpu.team_rows"))
 
 
 def _head_stage(sweep: Sweep) -> int:
@@ -181,7 +189,7 @@ def _batch_flops(sweep: Sweep) -> int:
 
 
 def _threads(device: Device, sweep: Sweep) -> int:
-    return max(1, min(device.compute_units, _batch_flops(sweep) // (2 * CPU_LAUNCH_FLOPS)))
+    return max(1, min(device.compute_units, _batch_flops(sweep) // (2 * _launch_flops(device))))
 
 
 def _capacity(device: Device, sweep: Sweep, tile: CpuTile, most: int, teams: int = 1) -> int:

@@ -9,15 +9,13 @@ from clnn.ops.sweep import Launcher, Sweep
 from clnn.ops.tiles import GpuTile, ceil_div, gpu_tile, group_size
 from clnn.runtime.buffer import Local
 from clnn.runtime.device import Device
+from clnn.runtime.knobs import knob
 from clnn.runtime.program import Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 
 _PART_ROWS = 128  # the fewest samples worth a work-group of their own in the gradient
 _FUSED_ROWS = 8  # the fewest samples that `fused` will take at a time, batch allowing
 _LOCAL_RESERVE = 256  # bytes of local memory that some drivers keep for themselves
-# What one work-group computes in the time of one launch. From published launch latencies of 5-10 µs
-# and a few tens of GFLOP/s for a group that works from local memory; not yet measured on a GPU.
-_LAUNCH_FLOPS = 150_000
 
 
 @dataclass(frozen=True)
@@ -168,7 +166,7 @@ def _fused_capacity(device: Device, sweep: Sweep) -> int:
 def is_small(device: Device, sweep: Sweep) -> bool:
     """Whether one work-group ends a batch in less time than `gemm` spends on its launches."""
     launches = 2 * len(sweep.layout.layers) + 1
-    quick = sweep.batch * sweep.row_flops <= launches * _LAUNCH_FLOPS
+    quick = sweep.batch * sweep.row_flops <= launches * knob(device, "gpu.launch_flops")
     return quick and _fused_capacity(device, sweep) > 0
 
 

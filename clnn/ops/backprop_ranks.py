@@ -12,6 +12,7 @@ from clnn.ops.fitness import to_position
 from clnn.ops.network import DeviceNetwork, Samples, Settings
 from clnn.ops.sweep import Sweep
 from clnn.runtime.device import Device, lanes
+from clnn.runtime.knobs import knob
 from clnn.runtime.team import Team
 
 
@@ -26,7 +27,7 @@ class _Plan:
 def plan_ending(device: Device, sweep: Sweep) -> _Plan:
     layout = sweep.layout
     if device.family == "cpu":
-        threads = tiles.ceil_div(20 * layout.size, tiles.CPU_LAUNCH_FLOPS)
+        threads = tiles.ceil_div(20 * layout.size, knob(device, "cpu.launch_flops"))
         width = lanes(device, layout.dtype)
         return _Plan(sweep.parameters(lanes=width), 1, min(device.compute_units, threads))
     size = tiles.group_size(device)

@@ -14,6 +14,7 @@ from clnn.ops.sweep import scratch_bytes
 from clnn.ops.tiles import CpuTile, ceil_div, round_up
 from clnn.runtime.buffer import Local
 from clnn.runtime.device import Device, lanes
+from clnn.runtime.knobs import knob
 from clnn.runtime.queue import SLICE_SECONDS
 
 _PRIVATE_BYTES = 16 * 1024  # for one work-item
@@ -22,9 +23,7 @@ _MOST_TALLIES = 2**16
 _LOCAL_RESERVE = 64  # bytes of local memory that some drivers keep for themselves
 _PAPER_SLOWNESS = 30  # against the tuned kernels, roughly; it only paces the queue
 _GEMM_ROWS = 128  # samples that share one packing of a CPU's weights
-# Packing a layer's weights pays on a CPU once they are many, and a row of them spans cache lines.
-_WIDE_LAYER = 2**16
-_WIDE_ROW = 32
+_WIDE_ROW = 32  # packing a layer's weights pays on a CPU only if a row of them spans cache lines
 _RANKED_CHUNKS = 8  # with fewer, a particle cannot be given up much before its end
 
 
@@ -165,8 +164,7 @@ def plan_local(device: Device, job: Job) -> Plan:
 
 
 def plan_vector(device: Device, job: Job) -> Plan:
-    # A swarm's layers are narrow, and the activation needs registers too: the tile is low and long.
-    tile = CpuTile(lanes(device, np.dtype(job.recipe.dtype)), rows=2, vectors=4)
+    tile = CpuTile(lanes(device, np.dtype(job.recipe.dtype)), *knob(device, "cpu.fitness_tile"))
     return _plan_cpu(device, job, tile, tile.panel, packs=False)
 
 
@@ -252,11 +250,11 @@ VARIANTS: dict[str, dict[str, Callable[[Device, Job], Plan]]] = {
 
 def choose_variant(device: Device, job: Job) -> str:
     if device.family == "cpu":
-        wide = any(a * b >= _WIDE_LAYER and b >= _WIDE_ROW for a, b in pairwise(job.sizes))
+        many = knob(device, "cpu.wide_layer")
+        wide = any(a * b >= many and b >= _WIDE_ROW for a, b in pairwise(job.sizes))
         return "gemm" if wide else "vector"
-    # From the paper, not yet from a GPU: local memory wins while whole warps fit in it. A layer
-    # that fills half a tile is better off as a product, which reuses what it loads.
-    if max(job.sizes) < 32:
+    # From the paper, not yet from a GPU: local memory wins while whole warps fit in it.
+    if max(job.sizes) < knob(device, "gpu.wide_layer"):
         return "local" if _local_group(device, job) >= min(64, device.max_group_size) else "private"
     return "gemm"
 

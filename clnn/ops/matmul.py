@@ -13,11 +13,10 @@ from clnn.errors import InputError
 from clnn.ops import tiles
 from clnn.ops.tiles import ceil_div, even_step
 from clnn.runtime.device import Device, require_dtype, require_room, with_family
+from clnn.runtime.knobs import knob
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, get_devices, only_device
 
-_PACKED_BYTES = 256 * 1024  # of B, for one work-item: half of a core's L2
-_SLAB_BYTES = 4096  # of a row of A: a strip of six then fits L1
 _THREAD_FLOPS = 2_000_000  # less work than this does not pay for waking a thread
 
 
@@ -51,9 +50,12 @@ def _plan_naive(device: Device, shape: Shape) -> Plan:
 def _plan_cpu(device: Device, shape: Shape) -> Plan:
     m, n, itemsize = shape.m, shape.n, shape.dtype.itemsize
     tile = tiles.cpu_tile(device, shape.dtype)
+    if tuned := knob(device, "cpu.product_tile"):
+        tile = tiles.CpuTile(tile.lanes, *tuned)
     threads = max(1, min(device.compute_units, 2 * m * n * shape.depth // _THREAD_FLOPS))
-    slab = even_step(shape.depth, _SLAB_BYTES // itemsize)
-    widest = min(_PACKED_BYTES // (slab * itemsize), 1024) // tile.panel * tile.panel
+    slab = even_step(shape.depth, knob(device, "cpu.slab_bytes") // itemsize)
+    room = knob(device, "cpu.packed_bytes") // (slab * itemsize)
+    widest = max(1, min(room, 1024) // tile.panel) * tile.panel
     # Each block packs its own part of B, so cut across first and down only to feed the threads.
     # Several blocks a thread let one that starts late, or runs slowly, take fewer.
     wanted = max(tiles.round_up(ceil_div(n, widest), threads), 4 * threads)

@@ -10,8 +10,9 @@ import numpy as np
 from clnn.ops import tiles
 from clnn.ops.rbm_steps import CONSTANTS, Action, Step, Steps
 from clnn.ops.sweep import scratch_bytes
-from clnn.ops.tiles import CPU_LAUNCH_FLOPS, CpuTile, GpuTile, ceil_div, round_up
+from clnn.ops.tiles import CpuTile, GpuTile, ceil_div, round_up
 from clnn.runtime.device import Device
+from clnn.runtime.knobs import knob
 from clnn.runtime.program import Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 
@@ -145,7 +146,7 @@ def _straight_through(device: Device, job: Job, batch: int, threads: int) -> tup
 
 
 def _threads(device: Device, flops: int, most: int) -> int:
-    return max(1, min(device.compute_units, flops // CPU_LAUNCH_FLOPS, most))
+    return max(1, min(device.compute_units, flops // knob(device, "cpu.launch_flops"), most))
 
 
 @dataclass(frozen=True)

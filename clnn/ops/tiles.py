@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clnn.runtime.device import GPU_GROUP_SIZE, Device, lanes
-
-CPU_LAUNCH_FLOPS = 1_500_000  # what a thread computes in the time it takes to wake it
+from clnn.runtime.knobs import knob
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -24,7 +23,7 @@ def even_step(total: int, most: int, multiple: int = 1) -> int:
 
 def group_size(device: Device, most: int = GPU_GROUP_SIZE) -> int:
     """The largest power of two, up to `most`, that the device allows in a work-group."""
-    return 1 << (min(most, device.max_group_size).bit_length() - 1)
+    return 1 << (min(most, device.max_group_size, knob(device, "gpu.group_size")).bit_length() - 1)
 
 
 def rough_seconds(device: Device, flops: float) -> float:
@@ -90,13 +89,19 @@ _GPU_TILES = (
 
 
 def gpu_tile(device: Device, dtype: np.dtype, m: int, n: int, max_block: int = 8) -> GpuTile:
-    """The largest tile that the device allows and that still gives every unit two groups."""
+    """The largest tile that the device allows and that still gives every unit two groups.
+
+    A network's kernels need registers of their own, and so have a `max_block`.
+    """
+    usual = [tile for tile in _GPU_TILES if tile.block <= max_block]
+    if tuned := knob(device, "gpu.product_tile" if max_block == 8 else "gpu.network_tile"):
+        first = GpuTile(*tuned)
+        usual = [first, *(tile for tile in usual if tile.size < first.size)]
     allowed = [
         tile
-        for tile in _GPU_TILES
+        for tile in usual
         if tile.group_size <= device.max_group_size
         and tile.local_elements * dtype.itemsize <= device.local_memory // 2
-        and tile.block <= max_block
         and tile.block**2 * dtype.itemsize <= 256  # bytes of registers for the sums
     ] or [_GPU_TILES[-1]]
     # A group of under 64 items leaves a GPU's lanes idle, however many groups there are.

@@ -1,6 +1,7 @@
 """The plain description of a device, from which every operation plans its launches."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from clnn.errors import InputError, format_bytes
 # What any GPU can be counted on to allow.
 GPU_GROUP_SIZE = 256
 GPU_LOCAL_MEMORY = 32 * 1024
+
+Tuning = tuple[tuple[str, Any], ...]
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +31,7 @@ class Device:
     fp64 : whether it computes in float64.
     shares_memory : whether it works on the host's arrays in place.
     problem : why it cannot be used and what to do about that, or None.
+    tuning : what `clnn tune` has found for it. The names in it may change between releases.
     """
 
     index: int
@@ -45,6 +49,7 @@ class Device:
     fp64: bool = False
     shares_memory: bool = False
     problem: str | None = None
+    tuning: Tuning = ()
 
     def __str__(self) -> str:
         return f"{self.name} ({self.kind}, {self.compute_units} compute units, {self.driver})"

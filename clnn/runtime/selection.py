@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from clnn.errors import DeviceError, InputError, warn
-from clnn.runtime import discovery
+from clnn.runtime import discovery, tuning_file
 from clnn.runtime.advice import install_advice
 from clnn.runtime.device import Device, with_family
 
@@ -75,7 +75,8 @@ def _choices(spec: DeviceSpec) -> list[list[Device]]:
         source, named = "CLNN_DEVICE=", os.environ.get("CLNN_DEVICE", "").strip()
         if not named and (text := os.environ.get("PYOPENCL_CTX", "").strip()):
             return [_ranked(_matching_pyopencl(text, listed), "PYOPENCL_CTX=", text, listed)]
-    if isinstance(named, str) and named.strip().lower() == "all":
+    words = named if isinstance(named, list | tuple) else [named]
+    if any(isinstance(word, str) and word.strip().lower() == "all" for word in words):
         usable = [[device] for device in listed if not device.problem]
         return usable or [_ranked(listed, source, named, listed)]
     if isinstance(named, str) and "," in named and not _matching(named, listed):
@@ -100,7 +101,9 @@ def _ranked(matches: list[Device], source: str, name: Any, listed: list[Device])
 
 
 def _configured(device: Device) -> Device:
-    """Apply CLNN_THREADS and CLNN_KERNELS."""
+    """Apply its tuning, CLNN_THREADS and CLNN_KERNELS."""
+    if tuning := tuning_file.stored(device):
+        device = replace(device, tuning=tuning)
     threads = discovery.requested_threads()
     if threads and device.kind == "cpu" and threads < device.compute_units:
         device = replace(device, compute_units=threads)

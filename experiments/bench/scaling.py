@@ -168,7 +168,7 @@ def _measure_slow(work: Work) -> dict[str, list[float]]:
 
 
 def _measure_devices(work: Work, devices: Any = "all") -> dict[str, list[float]]:
-    """Each "call" is as many as take half a second, so that the median has the slow rounds in it."""
+    """Each "call" is as many as take half a second, so the median has the slow rounds in it."""
     places = {"together": devices, "alone": clnn.get_device(devices)}
     calls = {name: work(lambda rows: rows, device=device) for name, device in places.items()}
     calls["alone"]()

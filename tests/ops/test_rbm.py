@@ -12,6 +12,7 @@ import clnn
 from clnn.ops import rbm, rbm_plans, rbm_steps, sweep
 from clnn.ops.rbm import Machine, Rule, Weights
 from clnn.runtime.device import with_family
+from clnn.runtime.knobs import KNOBS, Knob
 from clnn.training import contrastive
 from tests.helpers import assert_close, described, needs
 from tests.reference import rbm as reference
@@ -123,7 +124,7 @@ def test_any_shape(shape, batch, density, rule, gaussian, family):
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(("units", "batch"), [(200, 20), (70, 150), (30, 64)])
 def test_the_number_of_threads_changes_nothing(units, batch, rule, monkeypatch):
-    monkeypatch.setattr(rbm_plans, "CPU_LAUNCH_FLOPS", 1)
+    monkeypatch.setitem(KNOBS, "cpu.launch_flops", Knob(1, ()))
     weights, X = case(190, units, 170)
     start = contrastive.Standing(Machine(weights), np.zeros((batch, units)), 5)
     lessons = [contrastive.Lesson(start, Rule(batch, 0.1, **RULES[rule]), 2)]

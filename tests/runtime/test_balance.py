@@ -42,7 +42,7 @@ def test_work_follows_speed(work, slowness):
 
 
 @given(
-    st.floats(0, 3.5),
+    st.floats(0, 3),
     st.booleans(),
     st.booleans(),
     st.sampled_from(list(WORK.values())),

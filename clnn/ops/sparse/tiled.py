@@ -12,6 +12,7 @@ from clnn.ops.sparse.matrix import Compressed, narrowed, new_flag, refuse_indice
 from clnn.ops.tiles import ceil_div, rough_seconds
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, lanes, require_room
+from clnn.runtime.knobs import knob
 from clnn.runtime.queue import Queue
 
 _CACHED_BYTES = 2**18  # a larger tile and its spare do not stay in a CPU's L2
@@ -53,6 +54,7 @@ def plan(device: Device, dtype: np.dtype, width: int) -> Tiling:
         return Tiling(dtype, width, 16 * count, count, 2)
     count = lanes(device, dtype)
     vectors = max(4, 128 // (count * dtype.itemsize))  # enough sums to keep the multipliers busy
+    vectors = knob(device, "cpu.layer_vectors") or vectors
     return Tiling(dtype, width, count * vectors, count, vectors)
 
 

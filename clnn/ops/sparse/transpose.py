@@ -18,9 +18,9 @@ from clnn.ops.sparse.matrix import (
 from clnn.ops.tiles import ceil_div
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
+from clnn.runtime.knobs import knob
 from clnn.runtime.queue import Queue
 
-_BIN_BYTES = 256 * 1024  # a bin and its copy then stay in L2
 _MOST_BINS = 1024  # each is a stream of writes, with its own cache lines and page
 _CACHED_BYTES = 2**22  # a result this small is written in cache, in whatever order
 _WINDOW = 2**13  # entries in one sample of the pattern
@@ -72,14 +72,14 @@ def _gather(queue: Queue, matrix: Compressed, result: Compressed) -> None:
         kernels.run(name, parts, **_arguments(matrix, result), **slots, line_of=line_of)
 
 
-def bin_shift(length: int, entries: int, itemsize: int) -> int:
+def bin_shift(device: Device, length: int, entries: int, itemsize: int) -> int:
     """Bins of 2^shift indices. The index within one must fit 16 bits."""
-    bins = min(_MOST_BINS, ceil_div(entries * (4 + itemsize), _BIN_BYTES))
+    bins = min(_MOST_BINS, ceil_div(entries * (4 + itemsize), knob(device, "cpu.bin_bytes")))
     return min(16, (ceil_div(length, bins) - 1).bit_length())
 
 
 def _blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
-    shift = bin_shift(matrix.length, matrix.entries, matrix.dtype.itemsize)
+    shift = bin_shift(queue.device, matrix.length, matrix.entries, matrix.dtype.itemsize)
     packs = (matrix.lines - 1).bit_length() + shift <= 32
     kernels = _cpu_kernels(queue, matrix, packs)
     bin_starts = queue.empty(ceil_div(matrix.length, 1 << shift) + 1, np.int32)

@@ -1,0 +1,1 @@
+"""Find the settings that suit a device: `trials` has the work, and `search` the method."""
