@@ -15,6 +15,7 @@ ${sparse.search("count_below_local", "__local", "int")}
 #define ITEM ((int)get_local_id(0))
 #define ITEMS ((int)get_local_size(0))
 #define EACH_ITEM(i, n) for (long i = ITEM; i < (n); i += ITEMS)
+#define STAGED 32
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE)
 
 // Puts each line on one of three lists, [list][lines], by how many entries it may have.
@@ -33,7 +34,8 @@ __kernel void classify(const long lines, const long length, __global const long 
 
 ## Runs its body for each term's `index`, in any order. A `team` of items takes a line of B.
 <%def name="each_index()">\
-        for (long p = (long)a_pointers[line] + ITEM / team; p < a_pointers[line + 1]; p += ITEMS / team)
+        for (long p = (long)a_pointers[line] + ITEM / team, a_end = a_pointers[line + 1]; p < a_end;
+             p += ITEMS / team)
             for (long q = (long)b_pointers[a_indices[p]] + ITEM % team, b_end = b_pointers[a_indices[p] + 1];
                  q < b_end; q += team) {
                 const int index = b_indices[q];
@@ -83,19 +85,33 @@ ${caller.body()}
 
 ## Adds the line's terms into `sums`, at the places that their indices have in `sorted`, and finishes.
 ## Equal indices in a line of B lie side by side, and the item with the first takes them all.
+## A's entries are fetched STAGED at a time, side by side, so that a turn waits only for B's line.
 <%def name="add_terms(search, sorted, sums, fence)">\
+        __local int b_firsts[STAGED], b_ends[STAGED];
+        __local element factors[STAGED];
         EACH_ITEM(i, count)
             ${sums}[i] = ZERO;
-        for (long p = a_pointers[line]; p < a_pointers[line + 1]; p++) {
-            barrier(${fence});
-            const long b_first = b_pointers[a_indices[p]], b_end = b_pointers[a_indices[p] + 1];
+        const long a_first = a_pointers[line], a_count = a_pointers[line + 1] - a_first;
+        for (long turn = 0; turn < a_count; turn++) {
+            const int staged = turn % STAGED;
+            SYNC;
+            EACH_ITEM(i, staged ? 0 : MIN(STAGED, a_count - turn)) {
+                const int b_line = a_indices[a_first + turn + i];
+                b_firsts[i] = b_pointers[b_line];
+                b_ends[i] = b_pointers[b_line + 1];
+                factors[i] = a_values[a_first + turn + i];
+            }
+            barrier(CLK_LOCAL_MEM_FENCE | ${fence});
+            const long b_first = b_firsts[staged], b_end = b_ends[staged];
             for (long q = b_first + ITEM; q < b_end; q += ITEMS) {
                 const int index = b_indices[q];
                 if (q == b_first || b_indices[q - 1] != index) {
                     const long place = ${search}(${sorted}, count, index);
                     element sum = ${sums}[place];
-                    for (long same = q; same < b_end && b_indices[same] == index; same++)
-                        sum = MAD(sum, a_values[p], b_values[same]);
+                    long same = q;
+                    do
+                        sum = MAD(sum, factors[staged], b_values[same]);
+                    while (++same < b_end && b_indices[same] == index);
                     ${sums}[place] = sum;
                 }
             }

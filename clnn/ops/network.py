@@ -129,7 +129,10 @@ class Layout:
         return flat
 
     def unpack(self, flat: np.ndarray) -> Parameters:
-        return Parameters(*([view.copy() for view in views] for views in self.views(flat)))
+        """Weights stay in the device's order, by column. Turning them would cost more than a
+        small prediction does.
+        """
+        return Parameters(*([view.copy("K") for view in views] for views in self.views(flat)))
 
 
 @dataclass(frozen=True)

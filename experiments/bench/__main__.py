@@ -20,6 +20,7 @@ from experiments.bench import (
     sparse,
     swarm,
     training,
+    weak,
 )
 from experiments.bench.row import Row
 from experiments.data import Unavailable
@@ -48,6 +49,9 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "rbm": boltzmann.speed,
     "likelihood": boltzmann.likelihood,
     "stack": boltzmann.stack,
+    "small-products": weak.products,
+    "small-networks": weak.networks,
+    "first-call": weak.first_call,
     "ranks": scaling.ranks,
     "devices": scaling.all_devices,
     "slow-device": scaling.slow_device,

@@ -2,16 +2,15 @@
 
 import os
 import pickle
-from pathlib import Path
 
 import pytest
 
 import clnn
+from experiments.loads import find_oclgrind
 from tests.gpu.simulated import check
 from tests.gpu.workload import WORK
 from tests.helpers import ROOT, assert_close, python
 
-LIBRARY = "liboclgrind-rt-icd.so"
 # These are for CPUs, in templates that both families share.
 CPU_ONLY = {"product_steps.make_masks"}
 
@@ -19,9 +18,7 @@ CPU_ONLY = {"product_steps.make_masks"}
 @pytest.fixture(scope="module")
 def simulate(tmp_path_factory):
     """Gives the results, the kernels that were built and launched, and Oclgrind's reports."""
-    folders = ("/usr/lib/oclgrind", "/usr/lib", "/usr/lib64", "/usr/local/lib")
-    library = next((p for f in folders if (p := Path(f, LIBRARY)).exists()), None)
-    if library is None:
+    if (library := find_oclgrind()) is None:
         (pytest.fail if os.environ.get("CLNN_CI") else pytest.skip)(
             "needs Oclgrind: install oclgrind"
         )

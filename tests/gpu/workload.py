@@ -69,7 +69,10 @@ def boltzmann(device):
 
 
 def sparse(device):
-    a, b = matrix(9, 40, 0.3), matrix(40, 300, 0.08, 1)
+    a, b = (
+        scipy.sparse.vstack([matrix(8, 40, 0.3), matrix(1, 40, 1)], "csr"),
+        matrix(40, 300, 0.08, 1),
+    )
     yield clnn.sparse.transpose(b, device=device).toarray()
     rows = np.split(np.arange(b.nnz), b.indptr[1:-1])
     backwards = np.concatenate([row[::-1] for row in rows])

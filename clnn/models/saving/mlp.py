@@ -109,9 +109,10 @@ def build_coding(description: Description, arrays: Arrays) -> BaseMLP:
 
 
 def _parameters(arrays: Arrays, prefix: str, count: int) -> Parameters:
-    return Parameters(
-        *([arrays[f"{prefix}.{name}.{i}"] for i in range(count)] for name in Parameters._fields)
+    coefs, intercepts = (
+        [arrays[f"{prefix}.{name}.{i}"] for i in range(count)] for name in Parameters._fields
     )
+    return Parameters(list(map(np.asfortranarray, coefs)), intercepts)  # as training leaves them
 
 
 def _named(prefix: str, parameters: Parameters) -> Arrays:
