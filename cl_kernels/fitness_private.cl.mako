@@ -12,7 +12,8 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
     const Net net = NET;
     const long position = first + get_group_id(0) % parts * get_local_size(0) + get_local_id(0);
     __global const real *w = POSITION(get_group_id(0) / parts);
-    real one[${width}], other[${width}], *in = one, *out = other, loss = 0;
+    real one[${width}], other[${width}], loss = 0;
+    __private real *in = one, *out = other;  // from OpenCL C 2.0 on, a plain pointer is generic
     if (position < last) {
         const long row = row_at(&net, position);
 ${fitness.propagate("__private", 1)}

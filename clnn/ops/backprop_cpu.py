@@ -193,7 +193,9 @@ def _threads(device: Device, sweep: Sweep) -> int:
 
 
 def _capacity(device: Device, sweep: Sweep, tile: CpuTile, most: int, teams: int = 1) -> int:
-    room = sweep.scratch_rows(device, 3 * sweep.layout.units * teams) // tile.panel * tile.panel
+    spares = 2 * _BLOCK_OUTPUTS * _threads(device, sweep) * sweep.learning
+    room = sweep.scratch_rows(device, max(3 * sweep.layout.units * teams, spares))
+    room = room // tile.panel * tile.panel
     return max(tile.panel, min(room, round_up(min(most, sweep.batch), tile.panel)))
 
 

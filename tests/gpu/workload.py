@@ -92,7 +92,9 @@ def networks(device):
         network = clnn.SparseNetwork(layers, -0.3, cap=2, device=device, variant=variant)
         yield network.forward(given).toarray()
     # Several batches, whose few survivors are pooled.
-    network = clnn.SparseNetwork([np.eye(12)] * 3, -0.3, device=replace(device, max_buffer=6144))
+    network = clnn.SparseNetwork(
+        [np.eye(12)] * 3, -0.3, device=replace(device, global_memory=16 * 6144)
+    )
     yield network.forward(matrix(300, 12, 0.01).toarray()).toarray()
     model = clnn.MLPClassifier(4, max_iter=1, random_state=0, device=device).fit(X, Y)
     yield clnn.SparseNetwork.from_mlp(model, 0.5).predict_proba(X)

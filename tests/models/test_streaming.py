@@ -24,7 +24,7 @@ LIMITS = {"buffer": {"max_buffer": 2**19}, "memory": {"global_memory": 3 * 2**20
 @pytest.fixture(params=LIMITS)
 def small(request, device, monkeypatch):
     """A device too small for X. The test must have loaded windows, and never taken X whole."""
-    limited, loads = replace(device, **LIMITS[request.param]), []
+    limited, loads = replace(device, compute_units=2, **LIMITS[request.param]), []
     load, allocate = Feed.load, Queue._allocate
 
     def checked(queue, nbytes, *rest):
