@@ -50,6 +50,24 @@ def test_eight_threads_give_what_one_does(device):
     assert child.stdout == "alike\n", child.stderr
 
 
+GROWING = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np, clnn
+
+def is_right(rows):
+    a, b = np.ones((rows, 64), "f"), np.ones((64, 64), "f")
+    return (clnn.matmul(a, b, variant="naive") == 64).all()
+
+with ThreadPoolExecutor(8) as pool:
+    print(all(pool.map(is_right, range(1, 1600, 4))))
+"""
+
+
+def test_threads_may_launch_one_kernel_on_ever_larger_grids():
+    child = python("-c", GROWING)
+    assert child.stdout == "True\n", child.stderr
+
+
 FORKED = """
 import multiprocessing, clnn
 from tests.helpers import blobs

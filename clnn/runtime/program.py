@@ -14,6 +14,7 @@ from clnn.errors import DeviceError, format_bytes
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
 from clnn.runtime.templates import render
+from clnn.runtime.turns import turns_of
 
 _C_TYPES = {
     "uchar": np.uint8,
@@ -56,10 +57,15 @@ class Parameter(NamedTuple):
 class Kernel:
     """A built kernel, with the parameters that its source declares."""
 
-    def __init__(self, built: cl.Program, name: str, declared: str, real: Any) -> None:
+    def __init__(
+        self, built: cl.Program, template: str, name: str, declared: str, real: Any
+    ) -> None:
         self.name = name
         self.handle = cl.Kernel(built, name)
-        self.lock = threading.Lock()  # arguments are state of the kernel object
+        driver = built.devices[0].platform.version
+        self.turns = turns_of(driver, template, name) if "pocl" in driver.lower() else None
+        # Arguments are state of the kernel object.
+        self.lock = self.turns.lock if self.turns else threading.Lock()
         self.parameters: dict[str, Parameter] = {}
         for place, text in enumerate(declared.split(",")):
             words = text.replace("*", " * ").split()
@@ -111,7 +117,7 @@ class Program:
             warnings.simplefilter("ignore", cl.CompilerWarning)
             built = cl.Program(context, source).build(options)
             self.kernels = {
-                kernel: Kernel(built, kernel, declared, parameters.get("dtype"))
+                kernel: Kernel(built, name, kernel, declared, parameters.get("dtype"))
                 for kernel, declared in _SIGNATURE.findall(source)
             }
         self.max_group_size = min(kernel.max_group_size for kernel in self.kernels.values())
@@ -162,5 +168,9 @@ class Call:
         for name, value in rest.items():
             if name in kernel.parameters:
                 values[kernel.parameters[name].place] = kernel.convert(name, value)
+        sizes = (groups * self.group_size,), (self.group_size,)
         with kernel.lock:
-            return kernel.handle(queue, (groups * self.group_size,), (self.group_size,), *values)
+            if kernel.turns is None:
+                return kernel.handle(queue, *sizes, *values)
+            kernel.turns.wait(queue.int_ptr, (groups, self.group_size))
+            return kernel.turns.noted(queue.int_ptr, kernel.handle(queue, *sizes, *values))
