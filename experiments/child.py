@@ -3,9 +3,11 @@
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,12 @@ def in_child(
         command, env={**os.environ, **environment}, stdout=subprocess.PIPE, check=True
     )
     return json.loads(child.stdout)
+
+
+def find_mpiexec() -> str | None:
+    """Beside this Python, where the mpich wheel puts it, or on the path. None without mpi4py."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    return shutil.which("mpiexec", path=path) if find_spec("mpi4py") else None
 
 
 def peak_bytes() -> int:

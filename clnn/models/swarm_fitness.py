@@ -18,7 +18,7 @@ from clnn.ops.feed import Feed
 from clnn.ops.fitness import Fitness, from_position
 from clnn.ops.fitness_plans import VARIANTS, Job, plan
 from clnn.ops.network import ACTIVATIONS, Recipe, Samples
-from clnn.runtime.device import Device, capable, require_room
+from clnn.runtime.device import Device, budget, capable, require_room
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec
 from clnn.runtime.sharing import Crew
@@ -110,7 +110,7 @@ class SwarmFitness:
             "dtype": validation.float_dtype(dtype),
         }
         self._sizes, self._variant = tuple(map(int, sizes)), variant
-        self._dtype = validation.float_dtype(dtype)
+        self._dtype: np.dtype = self._options["dtype"]
         if loss == "log_loss" and output_activation not in ("logistic", "softmax"):
             raise InputError("loss='log_loss' needs output_activation='logistic' or 'softmax'.")
 
@@ -164,7 +164,7 @@ class SwarmFitness:
 
     def _evaluate(self, rows: np.ndarray, device: Device, first: int, end: int) -> np.ndarray:
         require_room(device, rows[0].nbytes, "One position")
-        most = max(1, min(device.max_buffer, device.global_memory // 4) // (2 * rows[0].nbytes))
+        most = max(1, budget(device, 4) // (2 * rows[0].nbytes))
         losses = []
         for part in np.split(rows[first:end], range(most, end - first, most)):
             with Queue(device) as queue:

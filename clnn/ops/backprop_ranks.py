@@ -50,7 +50,7 @@ class SharedLearning(Pass):
         queue, layout, total = network.queue, network.layout, len(samples)
         own, _ = samples.own()
         self.feed = feed = Feed(queue, replace(own, rows=None))
-        self._team, self._samples, self._batch = team, samples, batch
+        self._team, self._samples = team, samples
         self._table = Batches(samples, batch, network.dtype)
         self.batches = len(self._table.starts)
         self._window = max(1, min(batch, feed.window))

@@ -7,7 +7,7 @@ import numpy as np
 
 from clnn.errors import InputError
 from clnn.ops.network import Samples
-from clnn.runtime.device import Device, require_room
+from clnn.runtime.device import Device, budget, require_room
 from clnn.runtime.queue import Queue
 
 _WINDOW_BYTES = 2**26  # long enough to hide a wait, and the host holds two of them
@@ -46,8 +46,8 @@ def window_rows(device: Device, samples: Samples, beside: int = 0) -> int | None
     else:
         features = np.broadcast_to(x.shape[1] * x.dtype.itemsize, count)
     require_room(device, max(int(features[0]), *each), "One row of the data")
-    budget = min(_WINDOW_BYTES, device.max_buffer, device.global_memory // 16)
-    rows = np.searchsorted(np.cumsum(features[: budget // 8] + sum(each)), budget, "right")
+    room = budget(device, 16, _WINDOW_BYTES)
+    rows = np.searchsorted(np.cumsum(features[: room // 8] + sum(each)), room, "right")
     return max(1, int(rows))
 
 

@@ -12,7 +12,7 @@ from clnn.ops.network import Samples
 from clnn.ops.rbm_steps import Action, Steps
 from clnn.ops.tiles import ceil_div, even_step, rough_seconds, round_up
 from clnn.runtime.buffer import Buffer
-from clnn.runtime.device import Device, require_room
+from clnn.runtime.device import Device, budget, require_room
 from clnn.runtime.queue import Queue
 
 _SLICE_BYTES = 256 * 2**20  # of the widest layer, for the rows that `infer` takes at a time
@@ -225,7 +225,7 @@ def _infer(
     widths = [loaded[number].width(steps) for number, steps in route]
     result = np.empty((x.shape[0], widths[-1]), x.dtype)
     row_bytes = max(x.shape[1], *widths) * x.dtype.itemsize
-    room = min(_SLICE_BYTES, device.max_buffer, device.global_memory // 8)
+    room = budget(device, 8, _SLICE_BYTES)
     size = even_step(len(result), room // row_bytes)
     for part, first in enumerate(range(0, len(result), size)):
         taken = slice(first, first + size)

@@ -104,7 +104,8 @@ class Swarm:
 
         self._fitness_on, self._stride = fitness_on, stride
         self._fitness = fitness_on(queue, self.feed)
-        self._evaluators, self._ranked_at = {device: self._fitness}, {device: -_RANK_EVERY}
+        self._evaluators = {device: self._fitness}
+        self._ranked_at: dict[Device, int] = {}
         self._latest = queue.empty(particles, dtype)
         self._loss = queue.empty(1, dtype)
         self._leader = queue.empty(1, np.int32)

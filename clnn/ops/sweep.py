@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from clnn.ops.network import Layout, Recipe
 from clnn.ops.tiles import rough_seconds
-from clnn.runtime.device import Device
+from clnn.runtime.device import Device, budget
 from clnn.runtime.program import Program
 from clnn.runtime.queue import Queue
 
@@ -19,7 +19,7 @@ Launcher = Callable[[int, int, bool], None]
 
 
 def scratch_bytes(device: Device) -> int:
-    return min(SCRATCH_BYTES, device.max_buffer, device.global_memory // 8)
+    return budget(device, 8, SCRATCH_BYTES)
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,7 @@ class Sweep:
 
     def scratch_rows(self, device: Device, elements_a_row: int) -> int:
         """How many rows of this size the scratch may hold at once."""
-        budget = scratch_bytes(device)
-        return max(1, budget // (elements_a_row * self.layout.dtype.itemsize))
+        return max(1, scratch_bytes(device) // (elements_a_row * self.layout.dtype.itemsize))
 
     def gathers(self, capacity: int) -> bool:
         """Whether a batch's gradient must be summed over several chunks of this many rows."""

@@ -94,6 +94,11 @@ def capable(devices: list[Device], dtype: np.dtype) -> list[Device]:
     return able
 
 
+def budget(device: Device, parts: int, most: int | None = None) -> int:
+    """The bytes for some working memory: one buffer, one of so many `parts` of all, and `most`."""
+    return min(device.max_buffer, device.global_memory // parts, most or device.max_buffer)
+
+
 def require_room(device: Device, nbytes: int, what: str) -> None:
     """Refuse what one buffer cannot hold."""
     if nbytes > device.max_buffer:
@@ -103,7 +108,7 @@ def require_room(device: Device, nbytes: int, what: str) -> None:
         )
 
 
-def require_memory(device: Device, nbytes: int, what: str) -> None:
+def require_total_room(device: Device, nbytes: int, what: str) -> None:
     """Refuse what the whole device cannot hold."""
     if nbytes > device.global_memory:
         raise InputError(

@@ -31,11 +31,11 @@ def _rate(work: Work[T], device: Device, unit: int, total: int) -> float:
     """Units a second, on as much of the work as takes a measurable time. Nothing is kept."""
     work(device, 0, unit)  # which builds the kernels
     units = 1
-    while (
-        seconds := _timed(work, device, 0, units * unit)[1]
-    ) < TRIAL and 4 * units * unit <= total:
+    while True:
+        _, seconds = _timed(work, device, 0, units * unit)
+        if seconds >= TRIAL or 4 * units * unit > total:
+            return units / seconds
         units *= 4
-    return units / seconds
 
 
 class Crew:

@@ -17,7 +17,7 @@ from clnn.ops.sparse.layers import Block
 from clnn.ops.sparse.matrix import Compressed, checked, is_finite
 from clnn.ops.sparse.tiled import NotFinite, Tiles, Tiling
 from clnn.ops.tiles import even_step, rough_seconds
-from clnn.runtime.device import Device
+from clnn.runtime.device import Device, budget
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.sparse import host
 from clnn.sparse.layers import with_constant, with_row
@@ -65,7 +65,7 @@ class Inference:
         self._widths = self.stack.widths + ([self.head.shapes[0][1]] if self.head else [])
         self._depth = len(self._widths) - 1
         self._final_from = self._depth + 1 if self.head else self.stack.final_from
-        self._most_bytes = min(_MOST_BYTES, self.device.max_buffer, self.device.global_memory // 16)
+        self._most_bytes = budget(self.device, 16, _MOST_BYTES)
 
     def run(self, samples: Any) -> Iterator[Tiles | SparseRows]:
         """For an array or a CSR matrix. A piece lasts until the next one is asked for."""

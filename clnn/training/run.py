@@ -13,7 +13,7 @@ from clnn.ops.backprop import Evaluation, Result
 from clnn.ops.backprop_ranks import SharedEvaluation
 from clnn.ops.network import DeviceNetwork, Recipe, Samples
 from clnn.runtime.buffer import Buffer
-from clnn.runtime.device import Device, require_memory
+from clnn.runtime.device import Device, require_total_room
 from clnn.runtime.team import Team
 from clnn.training.progress import Checkpoint, Progress, Rules, Standing, Stop
 
@@ -105,7 +105,7 @@ class Run:
         self._unpack_swarm, self._keeper = unpack_swarm, training.keeper
         self._resumed = training.resumed
         nbytes = network.state.size * network.dtype.itemsize
-        require_memory(training.device, _COPIES * nbytes, "The network, with its snapshots,")
+        require_total_room(training.device, _COPIES * nbytes, "The network, with its snapshots,")
         self.network, self.rules, self._watchers, self._start = network, rules, watchers, start
         self._queue = queue = network.queue
         self._curves = {name: list(curve) for name, curve in start.curves.items()}

@@ -2,14 +2,11 @@
 
 import json
 import os
-import shutil
 import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,27 +17,17 @@ from clnn.runtime.device import with_family
 from experiments import data
 from experiments.baselines import swarm as baselines
 from experiments.bench.row import Row, duration
-from experiments.child import in_child
+from experiments.bench.swarm import PAPER, paper_model
+from experiments.child import find_mpiexec, in_child
 from experiments.harness.timing import Timing, in_turn
-
-_PAPER = (9, 15, 6, 1)
 
 # Given `device` or `comm`, and the part of the rows to pass, it makes a call that gives an answer.
 Work = Callable[..., Callable[[], np.ndarray]]
 
 
 def _swarm_training(part: Callable[[Any], Any], **where: Any) -> Callable[[], np.ndarray]:
-    X, Y, _ = baselines.problem(_PAPER, 30720)
-    model = clnn.MLPRegressor(
-        hidden_layer_sizes=_PAPER[1:-1],
-        activation="logistic",
-        output_activation="logistic",
-        solver="pso",
-        max_iter=50,
-        n_iter_no_change=np.inf,
-        random_state=0,
-        **where,
-    )
+    X, Y, _ = baselines.problem(PAPER, 30720)
+    model = paper_model(max_iter=50, **where)
     return lambda: np.array(model.fit(part(X), part(Y.ravel())).loss_curve_[:10])
 
 
@@ -58,8 +45,8 @@ def _backprop(part: Callable[[Any], Any], **where: Any) -> Callable[[], np.ndarr
 
 
 def _fitness(part: Callable[[Any], Any], **where: Any) -> Callable[[], np.ndarray]:
-    X, Y, positions = baselines.problem(_PAPER, 30720)
-    return partial(clnn.SwarmFitness(_PAPER, X, Y, **where), positions)
+    X, Y, positions = baselines.problem(PAPER, 30720)
+    return partial(clnn.SwarmFitness(PAPER, X, Y, **where), positions)
 
 
 def _prediction(part: Callable[[Any], Any], **where: Any) -> Callable[[], np.ndarray]:
@@ -79,8 +66,7 @@ _RANK_BARS = {_swarm_training: 1.7, _sparse_inference: 1.7, _backprop: 1.5}
 
 
 def ranks() -> Iterator[Row]:
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    if not find_spec("mpi4py") or not (mpiexec := shutil.which("mpiexec", path=path)):
+    if not (mpiexec := find_mpiexec()):
         raise data.Unavailable("pip install mpi4py mpich")
     for name, work in _WORK.items():
         if bar := _RANK_BARS.get(work):

@@ -4,6 +4,7 @@ import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import mean
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,21 @@ from experiments.bench.row import Row, duration, speed_ratio
 from experiments.harness.timing import in_turn
 from experiments.peers import using_pyswarms
 
-_PAPER = (9, 15, 6, 1)
+PAPER = (9, 15, 6, 1)
 _VARIANTS = ("vector", "gemm", "private", "local")
+
+
+def paper_model(**options: Any) -> Any:
+    """The paper's network, trained by swarm for all of its iterations."""
+    return clnn.MLPRegressor(
+        hidden_layer_sizes=PAPER[1:-1],
+        activation="logistic",
+        output_activation="logistic",
+        solver="pso",
+        n_iter_no_change=np.inf,
+        random_state=0,
+        **options,
+    )
 
 
 def _agreeing(
@@ -28,11 +42,11 @@ def _agreeing(
 
 
 def fitness() -> Iterator[Row]:
-    X, Y, positions = baselines.problem(_PAPER, 30720)
+    X, Y, positions = baselines.problem(PAPER, 30720)
     objectives: dict[str, baselines.Objective] = {
-        "clnn": clnn.SwarmFitness(_PAPER, X, Y),
-        "PyTorch": baselines.best_torch(_PAPER, X, Y, positions),
-        "C": baselines.sequential(_PAPER, X, Y),
+        "clnn": clnn.SwarmFitness(PAPER, X, Y),
+        "PyTorch": baselines.best_torch(PAPER, X, Y, positions),
+        "C": baselines.sequential(PAPER, X, Y),
     }
     timings = in_turn(_agreeing(objectives, positions), rounds=7)
     work = "Swarm fitness, 9-15-6-1, 64 particles, 30720 samples"
@@ -78,18 +92,10 @@ def shapes() -> Iterator[Row]:
 
 
 def whole_fit() -> Iterator[Row]:
-    X, Y, positions = baselines.problem(_PAPER, 10000)
-    objective = baselines.best_numpy(_PAPER, X, Y, positions)
-    _agreeing({"clnn": clnn.SwarmFitness(_PAPER, X, Y), "NumPy": objective}, positions)
-    model = clnn.MLPRegressor(
-        hidden_layer_sizes=_PAPER[1:-1],
-        activation="logistic",
-        output_activation="logistic",
-        solver="pso",
-        alpha=0,
-        n_iter_no_change=np.inf,
-        random_state=0,
-    )
+    X, Y, positions = baselines.problem(PAPER, 10000)
+    objective = baselines.best_numpy(PAPER, X, Y, positions)
+    _agreeing({"clnn": clnn.SwarmFitness(PAPER, X, Y), "NumPy": objective}, positions)
+    model = paper_model(alpha=0)
     errors = {}
 
     def ours(iterations: int) -> None:
