@@ -134,7 +134,7 @@ def _is_pocl(handle: cl.Device) -> bool:
 
 def _describe(index: int, handle: cl.Device) -> Device:
     kind = _kind(handle)
-    width = handle.native_vector_width_float
+    width = vector_width(handle)
     arm = platform.machine().lower() in ("aarch64", "arm64")
     vendor = "PoCL" if _is_pocl(handle) else handle.platform.name.strip()
     return Device(
@@ -154,6 +154,17 @@ def _describe(index: int, handle: cl.Device) -> Device:
         shares_memory=kind == "cpu" or _has_unified_memory(handle),
         problem=find_problem(handle),
     )
+
+
+def vector_width(handle: cl.Device) -> int:
+    """The floats in a register of the code that the driver generates.
+
+    PoCL reports the processor's width. But up to LLVM 15 it compiles for a Zen 4 as for a Zen 3,
+    which has no AVX-512, and tiles planned for that would spill and run at half the speed.
+    """
+    width = int(handle.native_vector_width_float)
+    narrow = _is_pocl(handle) and handle.version.endswith(("-znver1", "-znver2", "-znver3"))
+    return min(width, 8) if narrow else width
 
 
 def _has_unified_memory(handle: cl.Device) -> bool:

@@ -91,3 +91,16 @@ def test_check_survives_a_driver_that_kills_its_process(monkeypatch):
 
 def test_the_trial_build_passes_on_a_working_device():
     assert discovery._compiles(discovery.discover()[clnn.get_device().index].handle)
+
+
+@pytest.mark.parametrize(
+    ("target", "reported", "width"),
+    [("znver3", 16, 8), ("znver4", 16, 16), ("skylake-avx512", 16, 16), ("znver1", 4, 4)],
+)
+def test_vectors_are_as_wide_as_the_compiler_makes_them(target, reported, width):
+    handle = SimpleNamespace(
+        platform=SimpleNamespace(name="Portable Computing Language"),
+        version=f"OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-{target}",
+        native_vector_width_float=reported,
+    )
+    assert discovery.vector_width(handle) == width
