@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import clnn
 from experiments.data import Unavailable
 
 
@@ -19,6 +20,26 @@ def import_torch() -> Any:
         raise Unavailable("install the `bench` extra, for PyTorch") from error
     torch.set_flush_denormal(True)
     return torch
+
+
+def torch_device() -> Any:
+    """PyTorch's own GPU, if clnn runs on one and this build of PyTorch has one; else the CPU."""
+    torch, on_gpu = import_torch(), clnn.get_device().kind != "cpu"
+    found = torch.accelerator.current_accelerator(check_available=True) if on_gpu else None
+    return found or torch.device("cpu")
+
+
+def import_cupy() -> Any:
+    """It is a peer only for a GPU."""
+    if clnn.get_device().kind == "cpu":
+        raise Unavailable("CuPy runs on a GPU, and clnn is on a CPU")
+    try:
+        import cupy
+
+        cupy.zeros(1)
+    except (ImportError, RuntimeError) as error:
+        raise Unavailable(f"install CuPy for this card ({error})") from error
+    return cupy
 
 
 @contextlib.contextmanager

@@ -1,5 +1,5 @@
-"""A sparse network in C, GraphBLAS, SciPy and dense NumPy. Each holds its weights in its own
-form, and takes a SciPy matrix to its categories. Biases are negative numbers.
+"""A sparse network in C, GraphBLAS, SciPy, CuPy and dense NumPy. Each holds its weights in its
+own form, and takes a SciPy matrix to its categories. Biases are negative numbers.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from experiments.baselines.compiled import function
-from experiments.baselines.sparse import GraphBLAS
+from experiments.baselines.sparse import CuPy, GraphBLAS
 
 Network = Callable[[Any], np.ndarray]
 
@@ -69,6 +69,22 @@ def scipy_sparse(weights: Sequence[Any], bias: float, cap: float) -> Network:
             np.clip(y.data, 0, cap, out=y.data)
             y.eliminate_zeros()
         return np.flatnonzero(np.diff(y.indptr))
+
+    return categories
+
+
+def cupy(weights: Sequence[Any], bias: float, cap: float) -> Network:
+    """Sparse layers times dense activations."""
+    peer = CuPy()
+    layers = [peer.send(w.T) for w in weights]
+
+    def categories(samples: Any) -> np.ndarray:
+        y = peer.send(samples).toarray().T
+        for w in layers:
+            y = w @ y
+            y += np.float32(bias)
+            y.clip(0, cap, out=y)
+        return np.flatnonzero(y.any(axis=0).get())
 
     return categories
 

@@ -1,18 +1,27 @@
-"""The product of square float64 matrices by three loops in C, and by CLBlast."""
+"""The dense product by three loops in C, CLBlast, NumPy, PyTorch and CuPy: NumPy in and out."""
 
 import ctypes
 import ctypes.util
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
+import clnn
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 from experiments.baselines.compiled import function
+from experiments.data import Unavailable
+from experiments.peers import import_cupy, import_torch, torch_device
+
+Product = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _ROW_MAJOR, _AS_IT_IS = 101, 111  # CLBlast's names for them are CBLAS's
 
 
 def triple_loop(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """For square float64 matrices."""
     c = np.zeros_like(a)
     function("product", "multiply")(a, b, c, len(a))
     return c
@@ -24,18 +33,39 @@ def find_clblast() -> ctypes.CDLL | None:
 
 
 def clblast(library: ctypes.CDLL, device: Device, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Arrays in and out, with the same copies as the toolkit makes."""
-    c, n = np.zeros_like(a), ctypes.c_size_t(len(a))
+    """With the same copies as the toolkit makes. The result is zeroed, since CLBlast reads it."""
+    c = np.empty((len(a), b.shape[1]), a.dtype)
+    m, n, depth = map(ctypes.c_size_t, (*c.shape, len(b)))
+    single = a.dtype == np.float32
+    real = ctypes.c_float if single else ctypes.c_double
     with Queue(device) as queue:
-        buffers = queue.share(a), queue.share(b), queue.upload(c)
+        buffers = queue.share(a), queue.share(b), queue.output(c)
+        queue.clear(buffers[2])
         left, right, result = (
-            (ctypes.c_void_p(buffer.handle.int_ptr), ctypes.c_size_t(0), n) for buffer in buffers
+            (ctypes.c_void_p(buffer.handle.int_ptr), ctypes.c_size_t(0), stride)
+            for buffer, stride in zip(buffers, (depth, n, n), strict=True)
         )
-        status = library.CLBlastDgemm(
-            *(_ROW_MAJOR, _AS_IT_IS, _AS_IT_IS, n, n, n),
-            *(ctypes.c_double(1), *left, *right, ctypes.c_double(0), *result),
+        status = (library.CLBlastSgemm if single else library.CLBlastDgemm)(
+            *(_ROW_MAJOR, _AS_IT_IS, _AS_IT_IS, m, n, depth),
+            *(real(1), *left, *right, real(0), *result),
             *(ctypes.byref(ctypes.c_void_p(queue.address)), None),
         )
         if status:
             raise RuntimeError(f"CLBlast failed with status {status}")
         return queue.read(buffers[2], c)
+
+
+def contenders() -> dict[str, Product]:
+    """NumPy, and beside the GPU family each GPU library that is present."""
+    found: dict[str, Product] = {"NumPy": np.matmul}
+    device = clnn.get_device()
+    if device.family == "gpu" and (library := find_clblast()):
+        found["CLBlast"] = partial(clblast, library, device)
+    with suppress(Unavailable):
+        cupy = import_cupy()
+        found["CuPy"] = lambda a, b: (cupy.asarray(a) @ cupy.asarray(b)).get()
+    with suppress(Unavailable):
+        if device.kind != "cpu" and (place := torch_device()).type != "cpu":
+            send = partial(import_torch().as_tensor, device=place)
+            found["PyTorch"] = lambda a, b: (send(a) @ send(b)).cpu().numpy()
+    return found

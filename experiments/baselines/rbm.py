@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import clnn
 from experiments.baselines.compiled import function
-from experiments.peers import import_torch
+from experiments.peers import import_torch, torch_device
 
 _RATE = 0.1
 
@@ -69,12 +69,11 @@ def by_products(stack: Stack, epochs: int, matmul: Any) -> np.ndarray:
 
 def torch_epoch(X: np.ndarray, units: int, batch: int, rate: float = _RATE) -> np.ndarray:
     """One epoch of persistent contrastive divergence, in place where it can be. Returns weights."""
-    torch = import_torch()
+    torch, place = import_torch(), torch_device()
     with torch.inference_mode():
-        weights = torch.randn(X.shape[1], units) * 0.01
-        hidden, visible = torch.zeros(units), torch.zeros(X.shape[1])
-        chain = torch.zeros(batch, units)
-        for data in torch.from_numpy(X).split(batch):
+        weights = torch.randn(X.shape[1], units, device=place) * 0.01
+        hidden, visible, chain = map(weights.new_zeros, (units, X.shape[1], (batch, units)))
+        for data in torch.as_tensor(X, device=place).split(batch):
             chances = torch.addmm(visible, chain, weights.T).sigmoid_()
             model = torch.rand_like(chances).lt_(chances)  # quicker than torch.bernoulli
             both = torch.cat([data, model])
@@ -85,4 +84,4 @@ def torch_epoch(X: np.ndarray, units: int, batch: int, rate: float = _RATE) -> n
             weights.addmm_(both.T, up)
             hidden += up.sum(0)
             visible += rate * (data.mean(0) - model.mean(0))
-    return weights.numpy()
+    return weights.cpu().numpy()

@@ -1,4 +1,4 @@
-"""The sparse operations in C, SciPy, GraphBLAS and MKL, each with SciPy in and sorted SciPy out."""
+"""The sparse operations in C, SciPy, GraphBLAS, MKL and CuPy: SciPy in, and sorted SciPy out."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ import scipy.sparse
 
 from experiments.baselines.compiled import function
 from experiments.data import Unavailable
-from experiments.peers import import_graphblas, import_mkl
+from experiments.peers import import_cupy, import_graphblas, import_mkl
 
 
 def sequential_transpose(a: Any) -> Any:
@@ -82,10 +82,39 @@ class _MKL:
         return self._library.dot_product_mkl(a, b)
 
 
+class CuPy:
+    def __init__(self) -> None:
+        self.library = import_cupy()
+
+    def send(self, a: Any) -> Any:
+        from cupyx.scipy.sparse import csr_matrix
+
+        return csr_matrix(scipy.sparse.csr_matrix(a))
+
+    def _fetch(self, matrix: Any) -> Any:
+        matrix.sort_indices()
+        return matrix.get()
+
+    def transpose(self, a: Any) -> Any:
+        return self._fetch(self.send(a).T.tocsr())
+
+    def square(self, a: Any) -> Any:
+        sent = self.send(a)
+        return self._fetch(sent @ sent)
+
+    def times_dense(self, a: Any, b: np.ndarray) -> Any:
+        return (self.send(a) @ self.library.asarray(b)).get()
+
+
 def contenders(operation: str, *operands: Any) -> dict[str, Callable[[], Any]]:
     """The operation in each library that is installed."""
     found = {}
-    for name, library in (("SciPy", _SciPy), ("GraphBLAS", GraphBLAS), ("MKL", _MKL)):
+    for name, library in {
+        "SciPy": _SciPy,
+        "GraphBLAS": GraphBLAS,
+        "MKL": _MKL,
+        "CuPy": CuPy,
+    }.items():
         try:
             found[name] = partial(getattr(library(), operation), *operands)
         except Unavailable:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from experiments.baselines.compiled import function
-from experiments.peers import import_torch
+from experiments.peers import import_torch, torch_device
 
 Objective = Callable[[np.ndarray], np.ndarray]
 
-_CHUNKS = (32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
+_CHUNKS = (32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 32768)
 
 
 def problem(sizes: tuple[int, ...], rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -79,15 +79,15 @@ def _torch(
     with torch.inference_mode():
         layers = [
             [(part.mT if axis else part).contiguous() for part in layer]
-            for layer in _layers(sizes, torch.from_numpy(positions).float())
+            for layer in _layers(sizes, torch.from_numpy(positions).float().to(x.device))
         ]
-        total = torch.zeros(len(positions))
+        total = x.new_zeros(len(positions))
         for inputs, wanted in zip(x.split(chunk, axis), y.split(chunk, axis), strict=True):
             a = inputs.expand(len(positions), -1, -1)
             for w, b in layers:
                 a = (torch.baddbmm(b, w, a) if axis else torch.baddbmm(b, a, w)).sigmoid_()
             total += a.sub_(wanted).square_().sum((1, 2))
-        return (total / y.numel()).numpy()
+        return (total / y.numel()).cpu().numpy()
 
 
 def best_numpy(
@@ -101,10 +101,10 @@ def best_torch(
     sizes: tuple[int, ...], X: np.ndarray, Y: np.ndarray, positions: np.ndarray
 ) -> Objective:
     """At the best of every chunk size, with the samples along either axis."""
-    torch = import_torch()
+    torch, place = import_torch(), torch_device()
     best = []
     for axis in (0, 1):
-        x, y = (torch.from_numpy((a.T if axis else a).copy()) for a in (X, Y))
+        x, y = (torch.as_tensor((a.T if axis else a).copy(), device=place) for a in (X, Y))
         best.append(_quickest([partial(_torch, sizes, x, y, c, axis) for c in _CHUNKS], positions))
     return min(best, key=lambda found: found[0])[1]
 

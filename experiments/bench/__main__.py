@@ -2,8 +2,11 @@
 
 import argparse
 import json
+import sys
+import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sklearn.exceptions import ConvergenceWarning
@@ -26,6 +29,7 @@ from experiments.bench.row import Row
 from experiments.data import Unavailable
 from experiments.harness import hardware
 from experiments.harness.results import slug
+from experiments.peers import torch_device
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "matmul": matmul.products,
@@ -62,21 +66,41 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
 BY_NAME_ONLY = ("largest",)
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m experiments.bench", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"only these, of: {', '.join(BENCHMARKS)}")
     parser.add_argument("--out", type=Path, help="default for a whole run: plots/bench-DEVICE.json")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
 
     warnings.simplefilter("ignore", ConvergenceWarning)
-    device = clnn.get_device()
-    print(
-        f"{device}\n\n| Work | Measured | Bar | Aim | Verdict | Detail |\n|---|---|---|---|---|---|"
-    )
-    rows, skipped = [], {}
-    for name in options.names or (name for name in BENCHMARKS if name not in BY_NAME_ONLY):
+    device, torch = clnn.get_device(), "nothing: it is not installed"
+    with suppress(Unavailable):
+        torch = str(torch_device())
+    print(f"clnn runs on {device}, and PyTorch on {torch}.\n")
+    print("| Work | Measured | Bar | Aim | Verdict | Detail |\n|---|---|---|---|---|---|")
+    names = options.names or [name for name in BENCHMARKS if name not in BY_NAME_ONLY]
+    rows, skipped, failed = _measure(names)
+
+    # A part of the table never replaces a whole one unasked.
+    name = slug(hardware.machine() if device.kind == "cpu" else device.name)
+    partial = "-partial" if options.names or skipped or failed else ""
+    path = options.out or Path(__file__).parents[2] / "plots" / f"bench-{name}{partial}.json"
+    machine = hardware.describe() | {"torch_device": torch}
+    results = {"hardware": machine, "rows": rows, "skipped": skipped, "failed": failed}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as stream:
+        stream.write((json.dumps(results, indent=1, ensure_ascii=False) + "\n").encode())
+    print(f"\nSaved {path}")
+    return int(bool(failed))
+
+
+def _measure(names: list[str]) -> tuple[list[object], dict[str, str], dict[str, str]]:
+    """The rows, and why any are missing. A failure or Ctrl-C does not lose those that are done."""
+    rows: list[object] = []
+    skipped, failed = {}, {}
+    for place, name in enumerate(names):
         try:
             for row in BENCHMARKS[name]():
                 print(f"| {' | '.join(row.cells())} |", flush=True)
@@ -84,16 +108,14 @@ def main() -> None:
         except Unavailable as reason:
             skipped[name] = str(reason)
             print(f"| {name} | not measured | | | | {reason} |", flush=True)
-
-    # A part of the table never replaces a whole one unasked.
-    name = slug(hardware.machine() if device.kind == "cpu" else device.name)
-    partial = "-partial" if options.names or skipped else ""
-    path = options.out or Path(__file__).parents[2] / "plots" / f"bench-{name}{partial}.json"
-    results = {"hardware": hardware.describe(), "rows": rows, "skipped": skipped}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as stream:
-        stream.write((json.dumps(results, indent=1, ensure_ascii=False) + "\n").encode())
-    print(f"\nSaved {path}")
+        except Exception as error:
+            traceback.print_exc()
+            failed[name] = f"{type(error).__name__}: {error}"
+            print(f"| {name} | FAILED | | | | {type(error).__name__} |", flush=True)
+        except KeyboardInterrupt:
+            failed |= dict.fromkeys(names[place:], "interrupted")
+            break
+    return rows, skipped, failed
 
 
 def _record(row: Row) -> dict[str, object]:
@@ -111,4 +133,4 @@ def _record(row: Row) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

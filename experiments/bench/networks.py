@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -47,8 +48,11 @@ def official() -> Iterator[Row]:
     yield Row(work, len(right), "{:.0f}", len(variants), None, detail=", ".join(right))
 
     inputs = data.challenge_inputs(1024)
-    peer = baselines.graphblas(network.weights, challenge.BIASES[1024], challenge.CAP)
-    timings, count = _timed({"clnn": network.categories, "GraphBLAS": peer}, inputs, 3)
+    arguments = network.weights, challenge.BIASES[1024], challenge.CAP
+    networks = {"clnn": network.categories, "GraphBLAS": baselines.graphblas(*arguments)}
+    with suppress(data.Unavailable):
+        networks["CuPy"] = baselines.cupy(*arguments)
+    timings, count = _timed(networks, inputs, 3)
     rate = inputs.shape[0] * network.nnz / timings["clnn"].median
     note = f"the same {count} categories; {rate:.2g} edges/s"
     yield speed_ratio("Official layers, 60000 MNIST inputs", timings, 10, 25, note)
@@ -64,6 +68,8 @@ def random_network() -> Iterator[Row]:
         "SciPy": baselines.scipy_sparse(*arguments),
         "dense NumPy": baselines.dense_numpy(*arguments),
     }
+    with suppress(data.Unavailable):
+        networks["CuPy"] = baselines.cupy(*arguments)
     timings, count = _timed(networks, samples, 3)
     assert count == samples.shape[0]
     work = "Random network, 1024 × 24, 32 signed weights a column, 4000 rows"

@@ -39,10 +39,11 @@ class Row:
 def speed_ratio(
     work: str, timings: dict[str, Timing], bar: float | None, aim: float | None, note: str = ""
 ) -> Row:
-    """The median of the fastest peer over that of ``"clnn"``."""
-    peer = min((name for name in timings if name != "clnn"), key=lambda name: timings[name].median)
-    ours, theirs = timings["clnn"].median, timings[peer].median
-    detail = f"{duration(ours)}; {peer} {duration(theirs)}{note and '; ' + note}"
+    """The median of the fastest peer over that of ``"clnn"``. The detail has every peer's."""
+    ours = timings["clnn"].median
+    peers = sorted((timing.median, name) for name, timing in timings.items() if name != "clnn")
+    times = ", ".join(f"{name} {duration(seconds)}" for seconds, name in peers)
+    theirs, detail = peers[0][0], f"{duration(ours)}; {times}{note and '; ' + note}"
     return Row(work, theirs / ours, "{:.2f}×", bar, aim, detail=detail, timings=timings)
 
 

@@ -1,4 +1,4 @@
-"""Sparse transpose and products beside SciPy, GraphBLAS and MKL."""
+"""Sparse transpose and products beside SciPy, GraphBLAS, MKL and CuPy."""
 
 import tracemalloc
 from collections.abc import Callable, Iterator

@@ -15,25 +15,25 @@ import clnn
 from experiments import data
 from experiments.bench.row import Row, duration, speed_ratio
 from experiments.harness.timing import in_turn
-from experiments.peers import import_torch
+from experiments.peers import import_torch, torch_device
 from experiments.proben1 import CLASSIFICATION, trials
 
 
 def _fit_torch(X: np.ndarray, y: np.ndarray, sizes: list[int], batch: int, epochs: int) -> Any:
     """PyTorch at its quickest here: fused Adam, tensors indexed without a DataLoader."""
-    torch = import_torch()
+    torch, place = import_torch(), torch_device()
     torch.manual_seed(0)
     layers = [m for a, b in pairwise(sizes) for m in (torch.nn.Linear(a, b), torch.nn.ReLU())]
-    network = torch.nn.Sequential(*layers[:-1])
+    network = torch.nn.Sequential(*layers[:-1]).to(place)
     adam = torch.optim.Adam(network.parameters(), fused=True)
-    inputs, labels = torch.from_numpy(X), torch.from_numpy(y.astype(np.int64))
+    inputs, labels = (torch.as_tensor(a, device=place) for a in (X, y.astype(np.int64)))
     for _ in range(epochs):
-        for rows in torch.randperm(len(X)).split(batch):
+        for rows in torch.randperm(len(X), device=place).split(batch):
             adam.zero_grad()
             outputs = network(inputs.index_select(0, rows))
             torch.nn.functional.cross_entropy(outputs, labels.index_select(0, rows)).backward()
             adam.step()
-    return network
+    return network.cpu()
 
 
 def fashion() -> Iterator[Row]:

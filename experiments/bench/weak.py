@@ -82,11 +82,11 @@ def networks() -> Iterator[Row]:
 
 
 def first_call() -> Iterator[Row]:
-    """With the driver's cache filled. `compiling` has what an empty one adds."""
+    """With bytecode and the kernels' caches filled. `compiling` has what an empty one adds."""
     seconds: dict[str, list[float]] = {"clnn": [], "scikit-learn": []}
     for _ in range(8):
         for name, times in seconds.items():
-            times.append(in_child(__name__, [name]))
+            times.append(in_child(__name__, [name], {"PYTHONDONTWRITEBYTECODE": ""}))
     timings = {name: Timing(times[1:]) for name, times in seconds.items()}
     work = "A new process: 20 epochs of digits, with what scikit-learn has not imported"
     yield speed_ratio(work, timings, None, 1)

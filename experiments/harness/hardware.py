@@ -34,7 +34,8 @@ def describe() -> dict[str, Any]:
 def versions() -> dict[str, str]:
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
     own = {"python": platform.python_version(), "clnn": clnn.__version__}
-    return own | {name: installed[name] for name in _PACKAGES if name in installed}
+    names = *_PACKAGES, *(name for name in installed if name.startswith("cupy"))  # as cupy-cuda12x
+    return own | {name: installed[name] for name in names if name in installed}
 
 
 def machine() -> str:

@@ -202,8 +202,9 @@ def a_split_communicator_is_cloned_but_not_pickled():
 def the_cores_are_shared():
     team, cores = Team(COMM), len(os.sched_getaffinity(0))
     with team.together():
-        (device,) = team.devices("cpu")
-    assert sum(COMM.allgather(device.compute_units)) <= max(cores, SIZE)
+        (device,) = team.devices(None)
+    threads = device.compute_units if device.kind == "cpu" else 0
+    assert sum(COMM.allgather(threads)) <= max(cores, SIZE)
 
 
 CASES = [
