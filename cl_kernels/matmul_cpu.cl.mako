@@ -1,13 +1,15 @@
 ## C = A · B for CPUs.
 ##
-## A work-item is a thread. It takes blocks of C from a shared counter until none is left; whoever
-## takes a block computes it the same way. For each slab of the inner dimension it packs the
-## block's part of B into panels that stay in L2, then runs the register tile along each strip of A.
+## A work-item is a thread. It takes tasks from a shared counter until none is left: a block of C,
+## for one cut of the inner dimension (lib/cuts.mako). Whoever takes one computes it the same way. For
+## each slab of the cut it packs the block's part of B into panels that stay in L2, then runs the
+## register tile along each strip of A.
 ##
-## A and B have any strides, in elements; C is row-major. `scratch` has `scratch_stride` reals for
-## each work-item. Parameters: dtype, lanes, and the tile's `rows` and `vectors`.
+## `scratch` has `scratch_stride` reals for each work-item. Parameters: dtype, lanes, and the tile's
+## `rows` and `vectors`.
 <%namespace name="types" file="lib/types.mako"/>
 <%namespace name="tile" file="lib/tile_cpu.mako"/>
+<%namespace name="cuts" file="lib/cuts.mako"/>
 ${types.declare(dtype, lanes)}
 #define ROWS ${rows}
 #define PANEL ${vectors * lanes}
@@ -90,23 +92,21 @@ ${tile.accumulate(rows, vectors, lambda r, k: f"row{r}[{k}]", "panel", "depth", 
 % endfor
 }
 
-__kernel void matmul(
-    __global const real *a, const long a_offset, const long a_row_stride, const long a_column_stride,
-    __global const real *b, const long b_offset, const long b_row_stride, const long b_column_stride,
-    __global real *c, const long m, const long n, const long depth,
+__kernel void matmul(${cuts.operands()},
     const long block_height, const long block_width, const long slab,
-    __global real *scratch, const long scratch_stride, __global int *next_block)
+    __global real *scratch, const long scratch_stride, __global int *next_task)
 {
     __global real *edge = scratch + get_group_id(0) * scratch_stride;
     __global real *packed_b = edge + ROWS * PANEL;
     __global real *packed_a = packed_b + slab * block_width;
     const long down = CEIL_DIV(m, block_height), blocks = down * CEIL_DIV(n, block_width);
 
-    for (long block; (block = atomic_inc(next_block)) < blocks;) {
+    for (long task; (task = atomic_inc(next_task)) < blocks * CEIL_DIV(depth, span);) {
+${cuts.take("task", "blocks")}
         const long top = block % down * block_height, bottom = MIN(top + block_height, m);
         const long left = block / down * block_width, width = MIN(block_width, n - left);
-        for (long k = 0; k < depth; k += slab) {
-            const long length = MIN(slab, depth - k);
+        for (long k = first; k < last; k += slab) {
+            const long length = MIN(slab, last - k);
             pack_b(packed_b, b + b_offset + k * b_row_stride + left * b_column_stride,
                    b_row_stride, b_column_stride, length, width);
             for (long i = top; i < bottom; i += ROWS) {
@@ -126,18 +126,20 @@ __kernel void matmul(
                         PREFETCH(source + (ROWS + ${r}) * a_row_stride + fetched);
 % endfor
                     }
-                    __global real *target = c + i * n + left + j;
+                    __global real *target = part + i * n + left + j;
                     const int whole = height == ROWS && j + PANEL <= width;
-                    multiply_tile(whole ? target : edge, whole ? n : PANEL, whole && k > 0,
+                    multiply_tile(whole ? target : edge, whole ? n : PANEL, whole && k > first,
                                   packed_b + j * length, length,
                                   ${", ".join(f"strip + {r} * strip_stride" for r in range(rows))});
                     if (!whole)
                         for (long r = 0; r < height; r++)
                             #pragma unroll 1
                             for (long s = 0; s < MIN(PANEL, width - j); s++)
-                                target[r * n + s] = edge[r * PANEL + s] + (k ? target[r * n + s] : 0);
+                                target[r * n + s] = edge[r * PANEL + s] + (k > first ? target[r * n + s] : 0);
                 }
             }
         }
     }
 }
+
+${cuts.add_kernel("cpu")}

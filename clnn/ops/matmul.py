@@ -1,8 +1,5 @@
 """The dense matrix product."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import asdict, dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,89 +7,11 @@ import numpy.typing as npt
 from numpy.lib.stride_tricks import as_strided
 
 from clnn.errors import InputError
-from clnn.ops import tiles
-from clnn.ops.tiles import ceil_div, even_step
-from clnn.runtime.device import Device, require_dtype, require_room, with_family
-from clnn.runtime.knobs import knob
+from clnn.ops.matmul_plans import MOST_VECTORS, VARIANTS, Shape, plan
+from clnn.ops.tiles import ceil_div
+from clnn.runtime.device import Device, require_dtype, require_room
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, get_devices, only_device
-
-_THREAD_FLOPS = 2_000_000  # less work than this does not pay for waking a thread
-
-
-@dataclass(frozen=True)
-class Shape:
-    """An `m` × `depth` by `depth` × `n` product, and which way each operand lies in memory."""
-
-    m: int
-    n: int
-    depth: int
-    dtype: np.dtype
-    a_along_k: bool = True
-    b_along_k: bool = False
-
-
-@dataclass(frozen=True)
-class Plan:
-    template: str
-    parameters: dict[str, Hashable]
-    groups: int
-    group_size: int
-    arguments: dict[str, int] = field(default_factory=dict)
-    scratch: int = 0
-
-
-def _plan_naive(device: Device, shape: Shape) -> Plan:
-    size = tiles.group_size(device)
-    return Plan("matmul_naive", _common(shape), ceil_div(shape.m * shape.n, size), size)
-
-
-def _plan_cpu(device: Device, shape: Shape) -> Plan:
-    m, n, itemsize = shape.m, shape.n, shape.dtype.itemsize
-    tile = tiles.cpu_tile(device, shape.dtype)
-    if tuned := knob(device, "cpu.product_tile"):
-        tile = tiles.CpuTile(tile.lanes, *tuned)
-    threads = max(1, min(device.compute_units, 2 * m * n * shape.depth // _THREAD_FLOPS))
-    slab = even_step(shape.depth, knob(device, "cpu.slab_bytes") // itemsize)
-    room = knob(device, "cpu.packed_bytes") // (slab * itemsize)
-    widest = max(1, min(room, 1024) // tile.panel) * tile.panel
-    # Each block packs its own part of B, so cut across first and down only to feed the threads.
-    # Several blocks a thread let one that starts late, or runs slowly, take fewer.
-    wanted = max(tiles.round_up(ceil_div(n, widest), threads), 4 * threads)
-    across = min(wanted, ceil_div(n, 4 * tile.panel))
-    width = tiles.round_up(ceil_div(n, across), tile.panel)
-    across = ceil_div(n, width)
-    down = 1 if across % threads == 0 or across >= 8 * threads else threads
-    height = tiles.round_up(ceil_div(m, down), tile.rows)
-    stride = tiles.round_up(tile.rows * (tile.panel + slab) + slab * width, 64)
-    groups = min(threads, across * ceil_div(m, height))
-    blocks = {"block_height": height, "block_width": width, "slab": slab, "scratch_stride": stride}
-    return Plan("matmul_cpu", _common(shape) | asdict(tile), groups, 1, blocks, groups * stride)
-
-
-def _plan_gpu(device: Device, shape: Shape) -> Plan:
-    tile = tiles.gpu_tile(with_family(device, "gpu"), shape.dtype, shape.m, shape.n)
-    layout = {"tile": tile, "a_along_k": shape.a_along_k, "b_along_k": shape.b_along_k}
-    return Plan(
-        "matmul_gpu", _common(shape) | layout, tile.groups(shape.m, shape.n), tile.group_size
-    )
-
-
-def _common(shape: Shape) -> dict[str, Hashable]:
-    return {"dtype": shape.dtype.name, "denormals": True}
-
-
-VARIANTS: dict[str, Callable[[Device, Shape], Plan]] = {
-    "naive": _plan_naive,
-    "cpu": _plan_cpu,
-    "gpu": _plan_gpu,
-}
-
-
-@lru_cache(maxsize=256)
-def plan(device: Device, shape: Shape, variant: str = "auto") -> Plan:
-    """Choose the kernel and its blocks."""
-    return VARIANTS[device.family if variant == "auto" else variant](device, shape)
 
 
 def matmul(
@@ -144,28 +63,39 @@ def _multiply(device: Device, a: np.ndarray, b: np.ndarray, variant: str) -> np.
     (m, depth), n = a.shape, b.shape[1]
     if 0 in (m, n, depth):
         return np.zeros((m, n), a.dtype)
+    if n < m and n <= MOST_VECTORS:
+        b = np.asfortranarray(b)
+    elif m <= MOST_VECTORS:
+        a = np.ascontiguousarray(a)
     with Queue(device) as queue:
         require_room(queue.device, m * n * a.itemsize, f"The {m} × {n} product")
         operands = strided(queue, a, "a") | strided(queue, b, "b")
-        shape = Shape(
-            m,
-            n,
-            depth,
-            a.dtype,
-            a_along_k=abs(operands["a_column_stride"]) <= abs(operands["a_row_stride"]),
-            b_along_k=abs(operands["b_row_stride"]) < abs(operands["b_column_stride"]),
-        )
+        a_along_k, a_gaps = _lie(operands["a_column_stride"], operands["a_row_stride"], m)
+        b_along_k, b_gaps = _lie(operands["b_row_stride"], operands["b_column_stride"], n)
+        thin = min(m, n) <= MOST_VECTORS and not (a_gaps if n < m else b_gaps)
+        shape = Shape(m, n, depth, a.dtype, a_along_k, b_along_k, thin)
         chosen, program = queue.fitted(lambda limits: plan(limits, shape, variant))
         if chosen.scratch:
             operands["scratch"] = queue.scratch(chosen.scratch, a.dtype)
-            operands["next_block"] = queue.upload(np.zeros(1, np.int32))
-        result = np.empty((m, n), a.dtype)
-        c = queue.output(result)
-        call = queue.bind(
-            program["matmul"], chosen.group_size, **operands, **chosen.arguments, c=c, m=m, n=n
+        if chosen.template == "matmul_cpu":
+            operands["next_task"] = queue.upload(np.zeros(1, np.int32))
+        result, cuts = np.empty((m, n), a.dtype), ceil_div(depth, chosen.span)
+        c, size = queue.output(result), chosen.group_size
+        parts = c if cuts == 1 else queue.empty(cuts * m * n, a.dtype)
+        operands |= {"c": parts, "m": m, "n": n, "depth": depth, "span": chosen.span}
+        queue.launch(
+            queue.bind(program["matmul"], size, **operands, **chosen.arguments), chosen.groups
         )
-        queue.launch(call, chosen.groups, depth=depth)
+        if cuts > 1:
+            adding = queue.bind(program["add_cuts"], size, parts=parts, cuts=cuts, size=m * n, c=c)
+            queue.launch(adding, ceil_div(m * n, size) if chosen.template == "matmul_gpu" else 1)
         return queue.read(c, result)
+
+
+def _lie(k_stride: int, other_stride: int, side: int) -> tuple[bool, bool]:
+    """Whether an operand's nearest neighbours in memory differ in k, and have gaps between them."""
+    along_k = side == 1 or (k_stride != 0 and abs(k_stride) <= abs(other_stride))
+    return along_k, (k_stride if along_k else other_stride) != 1
 
 
 def strided(queue: Queue, matrix: np.ndarray, name: str) -> dict[str, Any]:

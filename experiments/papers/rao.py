@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import clnn
-from clnn.ops import matmul
+from clnn.ops import matmul, matmul_plans
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 from experiments.baselines import backprop, products, rbm
@@ -47,8 +47,8 @@ def _launches(device: Device, a: np.ndarray, b: np.ndarray) -> list[float]:
     """What a clock shows if it is read as soon as the naive kernel has been queued."""
     n, seconds = len(a), []
     with Queue(device) as queue:
-        shape = matmul.Shape(n, n, n, a.dtype)
-        plan, program = queue.fitted(lambda limits: matmul.plan(limits, shape, "naive"))
+        shape = matmul_plans.Shape(n, n, n, a.dtype)
+        plan, program = queue.fitted(lambda limits: matmul_plans.plan(limits, shape, "naive"))
         operands = matmul.strided(queue, a, "a") | matmul.strided(queue, b, "b")
         c = queue.empty(n * n, a.dtype)
         call = queue.bind(program["matmul"], plan.group_size, **operands, c=c, m=n, n=n, depth=n)

@@ -9,7 +9,7 @@ import pytest
 
 import clnn
 from clnn.models import initial
-from clnn.ops import matmul, rbm, rbm_steps
+from clnn.ops import matmul_plans, rbm, rbm_steps
 from clnn.ops.backprop import Evaluation, Learning
 from clnn.ops.feed import Feed
 from clnn.ops.fitness import Fitness
@@ -137,7 +137,7 @@ def test_a_large_machine(card, grids):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("sides", [(2048, 2048, 2048), (100000, 8, 64), (1001, 777, 1283)])
 def test_a_large_product(card, sides, dtype):
-    plan = matmul.plan(card, matmul.Shape(*sides, np.dtype(dtype)))
+    plan = matmul_plans.plan(card, matmul_plans.Shape(*sides, np.dtype(dtype)))
     tile = plan.parameters["tile"]
     assert plan.group_size <= card.max_group_size and fills(card, plan.groups * plan.group_size)
     assert tile.local_elements * np.dtype(dtype).itemsize <= card.local_memory

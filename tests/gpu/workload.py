@@ -26,6 +26,7 @@ def products(device):
     yield clnn.matmul(a, b, device=device)
     yield clnn.matmul(b.T, a.T, device=device)
     yield clnn.matmul(a, b, device=device, variant="naive")
+    yield clnn.matmul(matrix(3, 530, 1).toarray(), matrix(530, 5, 1).toarray(), device=device)
 
 
 def backprop(device):

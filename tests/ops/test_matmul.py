@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import clnn
-from clnn.ops.matmul import VARIANTS, Shape, plan
+from clnn.ops.matmul_plans import VARIANTS, Shape, plan
 from tests.helpers import described, needs
 
 SHAPES = [
@@ -87,6 +87,23 @@ def test_other_devices_tiles(limits):
         check(a, right, device=replace(clnn.get_device(), **limits))
 
 
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+@pytest.mark.parametrize("layout", ["rows", "columns", "window"])
+def test_a_few_vectors_on_either_side(count, layout):
+    device = replace(clnn.get_device(), compute_units=5)
+    for depth, width in ((1, 9), (13, 1031), (1100, 2051), (70001, 7)):
+        a, b = operands(count, depth, width)
+        check(a, LAYOUTS[layout](b), variant="cpu", device=device)
+        check(LAYOUTS[layout](b).T, a.T.copy(), variant="cpu", device=device)
+
+
+@pytest.mark.parametrize("variant", ["cpu", "gpu"])
+@pytest.mark.parametrize("shape", [(1, 300001, 1), (17, 20011, 19), (70, 5000, 130)], ids=str)
+def test_a_long_product_is_cut(variant, shape, launches):
+    check(*operands(*shape), variant=variant, device=replace(clnn.get_device(), compute_units=7))
+    assert launches == ["matmul", "add_cuts"]
+
+
 def test_broadcast_unaligned_and_swapped_memory():
     a, b = operands(9, 5, 20)
     check(np.broadcast_to(a[0], a.shape), np.broadcast_to(b[:, :1], b.shape))
@@ -152,3 +169,9 @@ def test_gpu_plans_keep_to_the_limits(group, local):
         tile = chosen.parameters["tile"]
         assert chosen.group_size <= group and tile.local_elements * 8 <= local
         assert chosen.groups * tile.size**2 >= size**2
+
+
+@pytest.mark.parametrize("shape", [(1, 4096, 4096), (16, 16, 10**6), (256, 256, 2**16)], ids=str)
+def test_thin_products_fill_a_large_card(shape):
+    card = described(compute_units=132)
+    assert plan(card, Shape(*shape, np.dtype("f"))).groups >= 8 * card.compute_units
