@@ -27,6 +27,8 @@ def input_errors(prefix: str = "") -> Iterator[None]:
 
 def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) -> Any:
     """`validate_data`, leaving numbers in their type: `finite` converts them in one copy."""
+    if options == {"reset": False} and isinstance(y, str) and _is_as_fitted(estimator, x):
+        return x
     require_sound_indices(x)
     result = validate_data(
         estimator, x, y, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, **options
@@ -37,6 +39,17 @@ def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) ->
     if values.dtype == object:  # a list with None in it, which is NaN
         values = values.astype(np.float64)
     return (values, *rest) if rest else values
+
+
+def _is_as_fitted(estimator: Any, x: Any) -> bool:
+    """Whether `validate_data` would pass `x` as it is, which takes longer than a small prediction."""
+    plain = type(x) is np.ndarray and x.dtype in (np.float32, np.float64) and x.size > 0
+    fitted = vars(estimator)
+    return (
+        plain
+        and x.shape[1:] == (fitted.get("n_features_in_"),)
+        and "feature_names_in_" not in fitted
+    )
 
 
 def require_sound_indices(x: Any) -> None:

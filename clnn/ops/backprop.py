@@ -179,7 +179,7 @@ class Evaluation(Pass):
         queue, total, dtype = network.queue, len(samples), network.dtype
         width = 0 if outputs is False else network.layout.layers[-1].fan_out
         self._feed = feed = Feed(queue, samples, width * dtype.itemsize, data)
-        self._shape = (total, width)
+        self._shape, self._judges = (total, width), samples.y is not None
         self._into = outputs if isinstance(outputs, np.ndarray) else None
         self._outputs: Buffer | None = None
         if self._into is not None and not feed.streams:
@@ -197,12 +197,13 @@ class Evaluation(Pass):
 
     def enqueue(self) -> Result:
         outputs = np.empty(self._shape, self._dtype) if self._into is None else self._into
-        self.queue.clear(self._tallies)
+        if self._judges:
+            self.queue.clear(self._tallies)
         for first, end in self._feed.windows():
             self._launch(0, end - first, True)
             if self._outputs:
                 self.queue.read_later(self._outputs, outputs[first:end])
-        return Result(self._read_tallies(), outputs)
+        return Result(self._read_tallies() if self._judges else np.zeros(0), outputs)
 
 
 def predict(device: Device, recipe: Recipe, parameters: Parameters, samples: Samples) -> np.ndarray:

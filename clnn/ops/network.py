@@ -119,9 +119,9 @@ class Layout:
             intercepts.append(flat[layer.biases :][: layer.fan_out])
         return Parameters(coefs, intercepts)
 
-    def pack(self, arrays: Sequence[Parameters], count: int) -> np.ndarray:
-        """`count` flat arrays, of which the first hold `arrays` and the rest zeros."""
-        flat = np.zeros((count, self.size), self.dtype)
+    def pack(self, arrays: Sequence[Parameters], flat: np.ndarray | None = None) -> np.ndarray:
+        """A flat array for each of `arrays`: new ones, or the first rows of a `flat` of zeros."""
+        flat = np.zeros((len(arrays), self.size), self.dtype) if flat is None else flat
         for row, source in zip(flat, arrays, strict=False):
             for targets, values in zip(self.views(row), source, strict=True):
                 for target, value in zip(targets, values, strict=True):
@@ -199,8 +199,13 @@ class DeviceNetwork:
             queue.device, (1 + slots) * self.layout.size * self.dtype.itemsize, "The network"
         )
         self.arrays = 1 + slots
-        flat = self.layout.pack(arrays, self.arrays).ravel()
-        self.state = queue.upload(flat if tail is None else np.concatenate([flat, tail.ravel()]))
+        size, rest = self.arrays * self.layout.size, np.ravel(() if tail is None else tail)
+
+        def fill(flat: np.ndarray) -> None:
+            self.layout.pack(arrays, flat[:size].reshape(self.arrays, -1))
+            flat[size:] = rest
+
+        self.state = queue.filled(size + rest.size, self.dtype, fill)
         self.arguments = {
             "table": queue.upload(np.array(self.layout.layers, np.int64)),
             "depth": len(self.layout.layers),

@@ -24,7 +24,8 @@ SLICE_SECONDS = 0.25
 _SLICE_LAUNCHES = 2048
 _SLICES_AHEAD = 2
 
-_HUGE_PAGE = 2**21
+_FEW_ZEROS = 2**15  # are copied from the host sooner than a command to fill them is queued
+_PAGE, _HUGE_PAGE = 2**12, 2**21
 _FLAGS = cl.mem_flags
 
 Ticket = cl.Event | None
@@ -56,6 +57,10 @@ class _Context:
 
 _contexts: dict[int, _Context] = {}
 _contexts_lock = threading.Lock()
+
+
+def _aligned(room: np.ndarray, step: int, nbytes: int) -> np.ndarray:
+    return room[-room.ctypes.data % step :][:nbytes]
 
 
 class Queue:
@@ -117,6 +122,8 @@ class Queue:
         return Buffer(self._allocate(size * dtype.itemsize, _FLAGS.READ_WRITE), dtype, size)
 
     def zeros(self, size: int, dtype: npt.DTypeLike) -> Buffer:
+        if size <= _FEW_ZEROS:
+            return self.upload(np.zeros(size, dtype))
         buffer = self.empty(size, dtype)
         self.clear(buffer)
         return buffer
@@ -136,6 +143,14 @@ class Queue:
         array = np.ascontiguousarray(array)
         handle = self._allocate(array.nbytes, _FLAGS.READ_WRITE | _FLAGS.COPY_HOST_PTR, array)
         return Buffer(handle, array.dtype, array.size)
+
+    def filled(self, size: int, dtype: npt.DTypeLike, fill: Callable[[np.ndarray], None]) -> Buffer:
+        """Like `upload` of an array of zeros that `fill` has written to, without the copy."""
+        nbytes = size * np.dtype(dtype).itemsize
+        require_room(self.device, nbytes, "An array")
+        fill(array := _aligned(np.zeros(nbytes + _PAGE, np.uint8), _PAGE, nbytes).view(dtype))
+        source = _FLAGS.USE_HOST_PTR if self.device.shares_memory else _FLAGS.COPY_HOST_PTR
+        return Buffer(self._allocate(nbytes, _FLAGS.READ_WRITE | source, array), array.dtype, size)
 
     def share(self, array: np.ndarray) -> Buffer:
         """Let kernels read an array: in place where the device can, else from a copy."""
@@ -169,12 +184,21 @@ class Queue:
             return self.empty(size, dtype)
         require_room(self.device, nbytes, "An array")
         room = np.empty(nbytes + 2 * _HUGE_PAGE, np.uint8)
-        return self.output(room[-room.ctypes.data % _HUGE_PAGE :][:nbytes].view(dtype))
+        return self.output(_aligned(room, _HUGE_PAGE, nbytes).view(dtype))
 
     def take(self, buffer: Buffer) -> np.ndarray:
         """Wait, and return the contents of a `result` that no kernel will use again."""
-        array: Any = buffer.handle.hostbuf
-        return self.read(buffer, None if array is None else array.view(buffer.dtype)[: buffer.size])
+        array = self.take_later(buffer)
+        self.wait()
+        return array
+
+    def take_later(self, buffer: Buffer) -> np.ndarray:
+        """The same, but the array is filled only after the next `wait`."""
+        own: Any = buffer.handle.hostbuf
+        size, dtype = buffer.size, buffer.dtype
+        array: np.ndarray = np.empty(size, dtype) if own is None else own.view(dtype)[:size]
+        self.read_later(buffer, array)
+        return array
 
     def _allocate(self, nbytes: int, flags: int, array: np.ndarray | None = None) -> cl.Buffer:
         require_room(self.device, nbytes, "An array")

@@ -255,7 +255,7 @@ def _device_for(spec: DeviceSpec, *operands: Any) -> Device:
 
 
 def _result(queue: Queue, matrix: Compressed, like: Operand, *operands: Any) -> Any:
-    queue.wait()
     if any(isinstance(operand, DeviceMatrix) for operand in operands):
+        queue.wait()
         return DeviceMatrix(OnDevice(matrix, queue.device, like.as_array))
     return host.fetch(queue, matrix, like.as_array, take=True)

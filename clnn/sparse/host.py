@@ -122,8 +122,9 @@ def send(
 
 def fetch(queue: Queue, matrix: Compressed, as_array: bool, take: bool = False) -> Any:
     """The matrix for SciPy. With `take`, it is a result that the device has no more use for."""
-    read = queue.take if take else queue.read
+    read = queue.take_later if take else queue.read
     arrays = read(matrix.values), read(matrix.indices), read(matrix.pointers)
+    queue.wait()
     result = _CLASSES[as_array, matrix.by_rows](arrays, shape=matrix.shape)
     if matrix.in_order:
         result.has_sorted_indices = True

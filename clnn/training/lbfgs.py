@@ -50,7 +50,7 @@ def minimize(
             stops.append(stop)
             raise StopIteration
 
-    first = layout.pack([start.parameters], 1)[0, places].astype(np.float64)
+    first = layout.pack([start.parameters])[0, places].astype(np.float64)
     result = scipy.optimize.minimize(
         loss_and_gradient,
         first,

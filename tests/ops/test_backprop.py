@@ -65,7 +65,7 @@ def run(device, variant, recipe, settings, parameters, samples, orders, batch):
         results = [learning.enqueue(order, 0.01, key) for key, order in enumerate(orders)]
         state = queue.read(network.state).reshape(3, -1)
     arrays = [network.layout.unpack(array) for array in state]
-    np.testing.assert_array_equal(network.layout.pack(arrays[:1], 1), state[:1], "padding moved")
+    np.testing.assert_array_equal(network.layout.pack(arrays[:1]), state[:1], "padding moved")
     return arrays, [result.loss for result in results]
 
 

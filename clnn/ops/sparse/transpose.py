@@ -51,7 +51,8 @@ def _find_slots(
     found, spans = new_flag(queue), queue.empty(parts, np.int32)
     sizes = {"entries": matrix.entries, "length": matrix.length}
     kernels.run("count", parts, indices=matrix.indices, **sizes, **slots, found=found)
-    kernels.run("add_up", parts, **slots, spans=spans)
+    if parts > 1:
+        kernels.run("add_up", parts, **slots, spans=spans)
     kernels.run("scan", parts, **slots, spans=spans, bin_starts=bin_starts)
     if not matrix.checked and queue.read(found)[0]:
         refuse_indices(queue, matrix)
