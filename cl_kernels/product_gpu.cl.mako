@@ -15,7 +15,7 @@ ${sparse.search("count_below_local", "__local", "int")}
 #define ITEM ((int)get_local_id(0))
 #define ITEMS ((int)get_local_size(0))
 #define EACH_ITEM(i, n) for (long i = ITEM; i < (n); i += ITEMS)
-#define STAGED 32
+#define STAGED 64
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE)
 
 // Puts each line on one of three lists, [list][lines], by how many entries it may have.
@@ -32,15 +32,29 @@ __kernel void classify(const long lines, const long length, __global const long 
 <%def name="schedule()">__global const int *lists, const long first</%def>
 #define OWN_LINE lists[first + get_group_id(0)]
 
+## A's entries are fetched STAGED at a time, side by side, so that an item waits only for B's line.
+<%def name="staging()">\
+    __local int b_firsts[STAGED], b_ends[STAGED];
+    const long a_first = a_pointers[line], a_count = a_pointers[line + 1] - a_first;
+</%def>
+
 ## Runs its body for each term's `index`, in any order. A `team` of items takes a line of B.
 <%def name="each_index()">\
-        for (long p = (long)a_pointers[line] + ITEM / team, a_end = a_pointers[line + 1]; p < a_end;
-             p += ITEMS / team)
-            for (long q = (long)b_pointers[a_indices[p]] + ITEM % team, b_end = b_pointers[a_indices[p] + 1];
-                 q < b_end; q += team) {
-                const int index = b_indices[q];
-${caller.body()}
+        for (long done = 0; done < a_count; done += STAGED) {
+            const int staged = MIN(STAGED, a_count - done);
+            SYNC;
+            EACH_ITEM(i, staged) {
+                const int b_line = a_indices[a_first + done + i];
+                b_firsts[i] = b_pointers[b_line];
+                b_ends[i] = b_pointers[b_line + 1];
             }
+            SYNC;
+            for (int p = ITEM / team; p < staged; p += ITEMS / team)
+                for (long q = (long)b_firsts[p] + ITEM % team, b_end = b_ends[p]; q < b_end; q += team) {
+                    const int index = b_indices[q];
+${caller.body()}
+                }
+        }
 </%def>
 
 ## Collects the line's indices in `keys`, whose `size` is a power of two. `found` counts this item's.
@@ -85,13 +99,10 @@ ${caller.body()}
 
 ## Adds the line's terms into `sums`, at the places that their indices have in `sorted`, and finishes.
 ## Equal indices in a line of B lie side by side, and the item with the first takes them all.
-## A's entries are fetched STAGED at a time, side by side, so that a turn waits only for B's line.
 <%def name="add_terms(search, sorted, sums, fence)">\
-        __local int b_firsts[STAGED], b_ends[STAGED];
         __local element factors[STAGED];
         EACH_ITEM(i, count)
             ${sums}[i] = ZERO;
-        const long a_first = a_pointers[line], a_count = a_pointers[line + 1] - a_first;
         for (long turn = 0; turn < a_count; turn++) {
             const int staged = turn % STAGED;
             SYNC;
@@ -133,15 +144,19 @@ __kernel void symbolic_hash(${product.operands()}, ${schedule()}, const int team
                             __local int *keys, const int size)
 {
     const long line = OWN_LINE;
+${staging()}
 ${collect()}
     if (found)
         atomic_add(counts + line, found);
 }
 
 __kernel void numeric_hash(${product.operands()}, ${schedule()}, const int team, ${product.result()},
-                           __local int *keys, const int size, __local element *sums)
+                           __local int *keys, const int most_size, __local element *sums)
 {
     const long line = OWN_LINE, start = c_pointers[line], count = c_pointers[line + 1] - start;
+    // The count is known by now, and a smaller table is sooner sorted.
+    const int size = MIN(most_size, 1 << (32 - clz((int)(count + count / 4))));
+${staging()}
 ${collect()}
     // A bitonic sort, which leaves the free places last.
     for (int run = 2, reach = 1; run <= size; run *= reach == 1 ? 2 : 1, reach = reach == 1 ? run / 2 : reach / 2) {
@@ -161,6 +176,7 @@ __kernel void symbolic_dense(${product.operands()}, ${schedule()}, const int tea
                              __local uint *marks, const int size, __local int *beyond)
 {
     const long line = OWN_LINE;
+${staging()}
     for (long low = 0; low != FREE; low = *beyond) {
 ${mark()}
         if (found)
@@ -172,6 +188,7 @@ __kernel void numeric_dense(${product.operands()}, ${schedule()}, const int team
                             __local uint *marks, const int size, __local int *beyond, __local int *room)
 {
     const long line = OWN_LINE, start = c_pointers[line], count = c_pointers[line + 1] - start;
+${staging()}
     long filled = start;
     for (long low = 0; low != FREE; low = *beyond) {
 ${mark()}

@@ -88,6 +88,7 @@ class Passes:
                 first=first,
                 team=min(self._team, kernels.group_size),
                 size=own.size,
+                most_size=own.size,
                 keys=Local(own.size),
                 sums=Local(own.size // 2),
                 marks=Local(own.size),
