@@ -8,6 +8,7 @@ import pytest
 
 import clnn
 from clnn.runtime.device import Device
+from clnn.runtime.discovery import discover
 
 ROOT = Path(__file__).parents[1]
 NO_DRIVER = {"OCL_ICD_VENDORS": "/nonexistent/libno-such-driver.so"}
@@ -16,6 +17,13 @@ NO_DRIVER = {"OCL_ICD_VENDORS": "/nonexistent/libno-such-driver.so"}
 def needs(dtype):
     if np.dtype(dtype) == np.float64 and not clnn.get_device().fp64:
         pytest.skip("the device has no fp64")
+
+
+def needs_lanes(device):
+    """Any driver emulates wider vectors, unless it has a library for them that it cannot call."""
+    found = discover()[device.index]
+    if found.device.vector_width < min(device.vector_width, found.handle.native_vector_width_float):
+        pytest.skip("this driver cannot compile vectors of the processor's own width")
 
 
 def assert_close(actual, expected, dtype, epsilons):

@@ -42,7 +42,7 @@ def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) ->
 
 
 def _is_as_fitted(estimator: Any, x: Any) -> bool:
-    """Whether `validate_data` would pass `x` as it is, which takes longer than a small prediction."""
+    """Whether `validate_data` would pass `x` as it is. Asking it is slow beside one row."""
     plain = type(x) is np.ndarray and x.dtype in (np.float32, np.float64) and x.size > 0
     fitted = vars(estimator)
     return (

@@ -160,7 +160,8 @@ def vector_width(handle: cl.Device) -> int:
     """The floats in a register of the code that the driver generates.
 
     PoCL reports the processor's width. But up to LLVM 15 it compiles for a Zen 4 as for a Zen 3,
-    which has no AVX-512, and tiles planned for that would spill and run at half the speed.
+    which has no AVX-512. Tiles planned for that spill, and a built-in function of 16 lanes, which
+    PoCL does take from its AVX-512 library, ends the process.
     """
     width = int(handle.native_vector_width_float)
     narrow = _is_pocl(handle) and handle.version.endswith(("-znver1", "-znver2", "-znver3"))

@@ -14,7 +14,7 @@ from clnn.ops import backprop, sweep
 from clnn.ops.network import DeviceNetwork, Layout, Parameters, Recipe, Samples, Settings
 from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
-from tests.helpers import assert_close, described, flat, needs
+from tests.helpers import assert_close, described, flat, needs, needs_lanes
 from tests.reference import mlp as reference
 
 VARIANTS = list(backprop.VARIANTS)
@@ -135,6 +135,7 @@ def test_any_small_network(device, sizes, rows, batch, variant, seed):
 )
 def test_other_cpus(limits):
     device = replace(with_family(clnn.get_device(), "cpu"), **limits)
+    needs_lanes(device)
     for sizes, rows, batch in [
         ((530, 520, 70, 3), 90, 45),
         ((131, 300, 3), 1300, 1300),

@@ -14,7 +14,7 @@ from clnn.ops.rbm import Machine, Rule, Weights
 from clnn.runtime.device import with_family
 from clnn.runtime.knobs import KNOBS, Knob
 from clnn.training import contrastive
-from tests.helpers import assert_close, described, needs
+from tests.helpers import assert_close, described, needs, needs_lanes
 from tests.reference import rbm as reference
 
 RULES = {
@@ -209,4 +209,5 @@ def test_a_small_machine_takes_an_epoch_in_one_launch():
 def test_other_vector_widths(width):
     device = with_family(clnn.get_device(), "cpu")
     device = replace(device, vector_width=width, vector_registers=32)
+    needs_lanes(device)
     check_training(device, *case(70, 75, 90, 0.5), Rule(67, 0.1), "float32", epochs=1)
