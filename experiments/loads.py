@@ -96,6 +96,7 @@ WORK: dict[str, Callable[[Device], int]] = {
     "Backprop, gemm": _backprop((64, 64, 8), 128, "gemm"),
     "Backprop, fused": _backprop((21, 16, 8, 3), 32, "fused"),
     "Swarm fitness, 9-15-6-1, auto": _fitness((9, 15, 6, 1), "auto"),
+    "Swarm fitness, 9-15-6-1, local": _fitness((9, 15, 6, 1), "local"),
     "Swarm fitness, 9-15-6-1, private": _fitness((9, 15, 6, 1), "private"),
     "Swarm fitness, 9-64-1, auto": _fitness((9, 64, 1), "auto"),
     "RBM": _machine,

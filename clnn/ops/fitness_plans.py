@@ -24,6 +24,8 @@ _LOCAL_RESERVE = 64  # bytes of local memory that some drivers keep for themselv
 _PAPER_SLOWNESS = 30  # against the tuned kernels, roughly; it only paces the queue
 _GEMM_ROWS = 128  # samples that share one packing of a CPU's weights
 _WIDE_ROW = 32  # packing a layer's weights pays on a CPU only if a row of them spans cache lines
+_REGISTER_BYTES = 128  # of one layer's activations in a GPU's item, which holds two layers
+_STAGED_BYTES = 12 * 1024  # of weights in local memory; several groups then fit on a unit
 _RANKED_CHUNKS = 8  # with fewer, a particle cannot be given up much before its end
 
 
@@ -146,6 +148,13 @@ def _local_group(device: Device, job: Job) -> int:
     return size
 
 
+def _by_particle(device: Device, job: Job, step: int, slowness: float = 1) -> tuple[int, int]:
+    """For groups that take one particle's rows `step` at a time: how many each, and the span."""
+    parts = min(ceil_div(8 * device.compute_units, job.particles), ceil_div(job.rows, step))
+    # An item sums its samples' losses plainly, so it takes only so many in one launch.
+    return parts, min(_slice_rows(device, job, parts * step, slowness), 512 * parts * step)
+
+
 def plan_local(device: Device, job: Job) -> Plan:
     size = _local_group(device, job)
     if not size:
@@ -154,16 +163,32 @@ def plan_local(device: Device, job: Job) -> Plan:
             f"memory for this network; the device has {format_bytes(device.local_memory)}. "
             'Use variant="auto".'
         )
-    parts = min(ceil_div(8 * device.compute_units, job.particles), ceil_div(job.rows, size))
-    # An item sums its samples' losses plainly, so it takes only so many in one launch.
-    span = min(_slice_rows(device, job, parts * size, _PAPER_SLOWNESS), 512 * parts * size)
+    parts, span = _by_particle(device, job, size, _PAPER_SLOWNESS)
     width = max(job.sizes)
     memory = {"w": Local(job.weights), "size": job.weights, "acts": Local(2 * size * width)}
     launches = _by_rows(device, job, parts, span, job.particles, _PAPER_SLOWNESS)
     return Plan("fitness_local", _parameters(job), size, parts, launches, memory | {"width": width})
 
 
-def plan_vector(device: Device, job: Job) -> Plan:
+def _fits_registers(device: Device, job: Job) -> bool:
+    staged = job.itemsize * sum((a + 1) * round_up(b, 4) for a, b in pairwise(job.sizes))
+    narrow = max(job.sizes) * job.itemsize <= _REGISTER_BYTES
+    return narrow and staged <= _STAGED_BYTES <= device.local_memory // 2
+
+
+def plan_vector_gpu(device: Device, job: Job) -> Plan:
+    if not _fits_registers(device, job):
+        return plan_gemm_gpu(device, job)
+    width, size = _private_width(job), tiles.group_size(device, 128)
+    samples, fours = _REGISTER_BYTES // (width * job.itemsize), _STAGED_BYTES // (4 * job.itemsize)
+    parts, span = _by_particle(device, job, size * samples)
+    parameters = _parameters(job, width=width, samples=samples, fours=fours)
+    return Plan(
+        "fitness_gpu", parameters, size, parts, _by_rows(device, job, parts, span, job.particles)
+    )
+
+
+def plan_vector_cpu(device: Device, job: Job) -> Plan:
     tile = CpuTile(lanes(device, np.dtype(job.recipe.dtype)), *knob(device, "cpu.fitness_tile"))
     return _plan_cpu(device, job, tile, tile.panel, packs=False)
 
@@ -243,7 +268,7 @@ def plan_gemm_gpu(device: Device, job: Job) -> Plan:
 VARIANTS: dict[str, dict[str, Callable[[Device, Job], Plan]]] = {
     "private": {"cpu": plan_private, "gpu": plan_private},
     "local": {"cpu": plan_local, "gpu": plan_local},
-    "vector": {"cpu": plan_vector, "gpu": plan_vector},
+    "vector": {"cpu": plan_vector_cpu, "gpu": plan_vector_gpu},
     "gemm": {"cpu": plan_gemm_cpu, "gpu": plan_gemm_gpu},
 }
 
@@ -253,10 +278,12 @@ def choose_variant(device: Device, job: Job) -> str:
         many = knob(device, "cpu.wide_layer")
         wide = any(a * b >= many and b >= _WIDE_ROW for a, b in pairwise(job.sizes))
         return "gemm" if wide else "vector"
+    if max(job.sizes) >= knob(device, "gpu.wide_layer"):
+        return "gemm"
+    if _fits_registers(device, job):
+        return "vector"
     # From the paper, not yet from a GPU: local memory wins while whole warps fit in it.
-    if max(job.sizes) < knob(device, "gpu.wide_layer"):
-        return "local" if _local_group(device, job) >= min(64, device.max_group_size) else "private"
-    return "gemm"
+    return "local" if _local_group(device, job) >= min(64, device.max_group_size) else "private"
 
 
 def plan(device: Device, job: Job, variant: str = "auto") -> Plan:

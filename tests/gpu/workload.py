@@ -54,7 +54,7 @@ def ranks(device):
 
 def swarms(device):
     positions = np.random.default_rng(0).normal(size=(3, 39))
-    for variant in ("private", "local", "gemm"):
+    for variant in ("vector", "private", "local", "gemm"):
         options = {"device": device, "variant": variant}
         yield clnn.SwarmFitness((5, 4, 3), SPARSE, np.eye(3)[Y], **options)(positions)
     options = {"swarm_size": 3, "max_iter": 2, "random_state": 0, "neighborhood": "ring"}

@@ -50,6 +50,7 @@ def check(sizes, X, Y, positions, device, variant, dtype="float32", **options):
         ((9, 15, 6, 1), 5000, 1),
         ((3, 7, 13, 5), 33, 67),
         ((2, *[3] * 12, 2), 65, 3),
+        ((32, 17, 29, 32), 300, 2),
         ((70, 67, 3), 131, 2),
     ],
 )
@@ -146,7 +147,8 @@ def test_local_fits_its_group_to_the_device(width, group):
         ("cpu", (9, 15, 6, 1), "vector"),
         ("cpu", (10000, 8, 1), "vector"),
         ("cpu", (784, 100, 10), "gemm"),
-        ("gpu", (9, 15, 6, 1), "local"),
+        ("gpu", (9, 15, 6, 1), "vector"),
+        ("gpu", (9, *[30] * 5, 1), "local"),
         ("gpu", (9, *[30] * 30, 1), "private"),
         ("gpu", (9, 500, 1), "gemm"),
     ],
