@@ -1,7 +1,7 @@
 """The CPU family's `gemm` and `fused` backprop: schedules for the stages of one kernel."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from clnn.ops.sweep import Launcher, Sweep, scratch_bytes
@@ -110,7 +110,7 @@ def is_small(device: Device, sweep: Sweep) -> bool:
 
 def plan_fused(device: Device, sweep: Sweep) -> CpuPlan:
     """One thread runs every stage of every batch, in one launch unless that would take long."""
-    tile = cpu_tile(device, sweep.layout.dtype)
+    tile = _tile(device, sweep)
     most = _SHARED_ROWS if sweep.batch <= _SHARED_ROWS and sweep.learning else _team_rows(device)
     capacity = _capacity(device, sweep, tile, most)
     rows = _slice_rows(device, sweep) // device.compute_units
@@ -121,7 +121,7 @@ def plan_fused(device: Device, sweep: Sweep) -> CpuPlan:
 
 def plan_gemm(device: Device, sweep: Sweep) -> CpuPlan:
     """Share each batch among the threads."""
-    tile = cpu_tile(device, sweep.layout.dtype)
+    tile = _tile(device, sweep)
     threads = _threads(device, sweep)
     gradient_bytes = threads * sweep.layout.size * sweep.layout.dtype.itemsize
     if not sweep.learning:
@@ -165,6 +165,15 @@ def _plan_together(device: Device, sweep: Sweep, tile: CpuTile, threads: int) ->
         launches.append(Stages(apply - 1, apply - 1, threads))
         ending = Stages(apply, apply, threads) if sweep.gathers(capacity) else None
     return CpuPlan(sweep, tile, capacity, capacity, tuple(launches), 1, ending)
+
+
+def _tile(device: Device, sweep: Sweep) -> CpuTile:
+    """AVX-512's panel is so long that a small batch or a narrow network leaves most of it empty."""
+    tile, layout = cpu_tile(device, sweep.layout.dtype), sweep.layout
+    widest = max(max(layer.fan_in, layer.fan_out) for layer in layout.layers)
+    used = min(widest, sweep.batch) if sweep.learning else widest
+    wasteful = tile.lanes * layout.dtype.itemsize == 64 and 2 * used <= tile.panel
+    return replace(tile, vectors=1) if wasteful else tile
 
 
 def _launch_flops(device: Device) -> int:

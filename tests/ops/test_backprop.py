@@ -139,6 +139,7 @@ def test_other_cpus(limits):
     for sizes, rows, batch in [
         ((530, 520, 70, 3), 90, 45),
         ((131, 300, 3), 1300, 1300),
+        ((150, 70, 3), 50, 20),
         ((2, 3), 9, 2),
     ]:
         check_training(device, "gemm", RECIPES["relu"], sizes, rows, batch)
