@@ -12,7 +12,14 @@ from clnn.models.labels import Labels
 from clnn.models.mlp import CODING, BaseMLP
 from clnn.models.mlp_classifier import MLPClassifier
 from clnn.models.mlp_regressor import MLPRegressor
-from clnn.models.saving.values import Arrays, Description, plain_section, restored_section
+from clnn.models.saving.values import (
+    Arrays,
+    Description,
+    build_estimator,
+    describe_estimator,
+    plain_section,
+    restored_section,
+)
 from clnn.models.scaling import Scaler
 from clnn.ops.network import Parameters
 from clnn.training.progress import Progress, Standing
@@ -54,11 +61,7 @@ def describe_coding(model: BaseMLP, kind: str) -> tuple[Description, Arrays]:
         if (scaler := fitted.get(name)) is not None:
             arrays |= {f"{name[1:]}.shift": scaler.shift, f"{name[1:]}.scale": scaler.scale}
     names = [name for name in KINDS[kind]._get_param_names() if name != "initial_weights"]
-    description = {
-        "kind": kind,
-        "parameters": plain_section({name: fitted[name] for name in names}),
-        "attributes": plain_section({name: fitted[name] for name in _ATTRIBUTES if name in fitted}),
-    }
+    description = describe_estimator(model, kind, names, _ATTRIBUTES)
     if isinstance(model, MLPClassifier):
         description["labels"] = plain_section(asdict(model._labels))
     if "_schema" in fitted:
@@ -94,10 +97,7 @@ def build_standing(description: Description, arrays: Arrays, prefix: str = "") -
 
 
 def build_coding(description: Description, arrays: Arrays) -> BaseMLP:
-    model: BaseMLP = KINDS[description["kind"]](**restored_section(description["parameters"]))
-    model._validate_params()
-    attributes = restored_section(description["attributes"])
-    model.__dict__.update({name: attributes[name] for name in _ATTRIBUTES if name in attributes})
+    model: BaseMLP = build_estimator(KINDS, description, _ATTRIBUTES)
     for name in _SCALERS:
         shift = arrays.get(f"{name[1:]}.shift")
         setattr(model, name, None if shift is None else Scaler(shift, arrays[f"{name[1:]}.scale"]))

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from clnn.models.rbm import BaseRBM, BernoulliRBM, GaussianRBM
 from clnn.models.rbm_base import BaseBoltzmann
 from clnn.models.rbm_stack import RBMStack
-from clnn.models.saving.values import Arrays, Description, plain_section, restored_section
+from clnn.models.saving.values import Arrays, Description, build_estimator, describe_estimator
 from clnn.models.scaling import Scaler
 from clnn.ops.rbm import Weights
 
@@ -29,12 +29,7 @@ _TENSORS = {
 def describe(model: BaseBoltzmann, kind: str) -> tuple[Description, Arrays]:
     check_is_fitted(model)
     model._machines()  # checks that the shapes fit together
-    fitted = vars(model)
-    description: Description = {
-        "kind": kind,
-        "parameters": plain_section({n: fitted[n] for n in KINDS[kind]._get_param_names()}),
-        "attributes": plain_section({name: fitted[name] for name in _ATTRIBUTES if name in fitted}),
-    }
+    description = describe_estimator(model, kind, KINDS[kind]._get_param_names(), _ATTRIBUTES)
     if isinstance(model, BaseRBM):
         return description, _arrays(model)
     arrays: Arrays = {}
@@ -58,10 +53,7 @@ def _arrays(rbm: BaseRBM) -> Arrays:
 
 
 def build(description: Description, arrays: Arrays) -> BaseBoltzmann:
-    model = KINDS[description["kind"]](**restored_section(description["parameters"]))
-    model._validate_params()
-    attributes = restored_section(description["attributes"])
-    model.__dict__.update({name: attributes[name] for name in _ATTRIBUTES if name in attributes})
+    model = build_estimator(KINDS, description, _ATTRIBUTES)
     if isinstance(model, RBMStack):
         model.rbms_ = [
             build(inner, _under(f"machine{number}.", arrays))

@@ -1,6 +1,6 @@
 """Python and NumPy values as JSON, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,28 @@ def plain_section(values: Mapping[str, Any]) -> Description:
 
 def restored_section(section: Description) -> dict[str, Any]:
     return {name: restored(value) for name, value in section.items()}
+
+
+def describe_estimator(
+    model: Any, kind: str, parameters: Sequence[str], attributes: Sequence[str]
+) -> Description:
+    fitted = vars(model)
+    return {
+        "kind": kind,
+        "parameters": plain_section({name: fitted[name] for name in parameters}),
+        "attributes": plain_section({name: fitted[name] for name in attributes if name in fitted}),
+    }
+
+
+def build_estimator(
+    kinds: Mapping[str, Any], description: Description, attributes: Sequence[str]
+) -> Any:
+    """A file can set only the `attributes` that are listed."""
+    model = kinds[description["kind"]](**restored_section(description["parameters"]))
+    model._validate_params()
+    stored = restored_section(description["attributes"])
+    vars(model).update({name: stored[name] for name in attributes if name in stored})
+    return model
 
 
 def plain(value: Any, name: str) -> Any:
