@@ -17,9 +17,9 @@ from clnn.sparse.inference import VARIANTS
 from clnn.sparse.radix_net import RadixNet
 from experiments import data, matrices
 from experiments.baselines import networks as baselines
-from experiments.bench.row import Row, duration, speed_ratio
+from experiments.bench.row import Row, speed_ratio
 from experiments.child import in_child, peak_bytes
-from experiments.harness.timing import Timing, in_turn
+from experiments.harness.timing import Timing, duration, in_turn
 
 
 def _timed(networks: dict[str, Any], samples: Any, rounds: int) -> tuple[dict[str, Timing], int]:

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 import clnn
-from experiments.bench.row import Row, duration
+from experiments.bench.row import Row
 from experiments.child import in_child, peak_bytes
-from experiments.harness.timing import in_turn
+from experiments.harness.timing import duration, in_turn
 
 _ROWS_A_MEGABYTE = 5325
 

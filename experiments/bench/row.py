@@ -3,7 +3,7 @@
 import operator
 from dataclasses import dataclass, field
 
-from experiments.harness.timing import Timing
+from experiments.harness.timing import Timing, duration
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,3 @@ def speed_ratio(
     times = ", ".join(f"{name} {duration(seconds)}" for seconds, name in peers)
     theirs, detail = peers[0][0], f"{duration(ours)}; {times}{note and '; ' + note}"
     return Row(work, theirs / ours, "{:.2f}×", bar, aim, detail=detail, timings=timings)
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"

@@ -16,10 +16,10 @@ from clnn.formats import challenge
 from clnn.runtime.device import with_family
 from experiments import data
 from experiments.baselines import swarm as baselines
-from experiments.bench.row import Row, duration
+from experiments.bench.row import Row
 from experiments.bench.swarm import PAPER, paper_model
 from experiments.child import find_mpiexec, in_child
-from experiments.harness.timing import Timing, in_turn
+from experiments.harness.timing import Timing, duration, in_turn
 
 # Given `device` or `comm`, and the part of the rows to pass, it makes a call that gives an answer.
 Work = Callable[..., Callable[[], np.ndarray]]

@@ -11,8 +11,8 @@ import scipy.sparse
 from clnn import sparse
 from experiments import matrices
 from experiments.baselines.sparse import contenders
-from experiments.bench.row import Row, duration, speed_ratio
-from experiments.harness.timing import in_turn
+from experiments.bench.row import Row, speed_ratio
+from experiments.harness.timing import duration, in_turn
 
 
 def _require_equal(ours: Any, theirs: Any) -> None:

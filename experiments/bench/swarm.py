@@ -11,8 +11,8 @@ import numpy as np
 import clnn
 from experiments import data
 from experiments.baselines import swarm as baselines
-from experiments.bench.row import Row, duration, speed_ratio
-from experiments.harness.timing import in_turn
+from experiments.bench.row import Row, speed_ratio
+from experiments.harness.timing import duration, in_turn
 from experiments.peers import using_pyswarms
 
 PAPER = (9, 15, 6, 1)

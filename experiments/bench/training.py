@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 import clnn
 from experiments import data
-from experiments.bench.row import Row, duration, speed_ratio
-from experiments.harness.timing import in_turn
+from experiments.bench.row import Row, speed_ratio
+from experiments.harness.timing import duration, in_turn
 from experiments.peers import import_torch, torch_device
 from experiments.proben1 import CLASSIFICATION, trials
 

@@ -5,23 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from clnn.formats.files import replacing
 from experiments.harness import views
-
-
-def _rounded(value: float) -> str:
-    """Three digits, with no exponent."""
-    return np.format_float_positional(value, 3, fractional=False, trim="-")
-
-
-def _time(seconds: float) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3)):
-        if seconds >= size:
-            return f"{_rounded(seconds / size)} {unit}"
-    return f"{_rounded(seconds * 1e6)} µs"
+from experiments.harness.timing import duration, rounded
 
 
 @dataclass(frozen=True)
@@ -45,16 +33,16 @@ class Table:
         for row in rows.sort_values(list(axes), kind="stable").to_dict("records"):
             cells = lines.setdefault(tuple(row[axis] for axis in axes), {})
             cells |= {axis.capitalize(): str(row[axis]) for axis in axes}
-            cells[row["method"] + row["place"]] = _time(row["seconds"])
+            cells[row["method"] + row["place"]] = duration(row["seconds"])
             if row["method"] != views.BASELINE and row.get("comparable", 1) != 0:
-                cells[row["method"] + row["place"]] += f" ({_rounded(row['speedup'])}×)"
+                cells[row["method"] + row["place"]] += f" ({rounded(row['speedup'])}×)"
             for column, heading in self.extras.items():
                 if pd.notna(row.get(column)):
                     cells[heading + row["place"]] = f"{row[column]:.2f}"
         for point, cells in lines.items():
             key = tuple(point[axes.index(axis)] for axis in self.published_by)
             for heading, seconds in self.published.items():
-                cells |= {heading: _time(seconds[key])} if key in seconds else {}
+                cells |= {heading: duration(seconds[key])} if key in seconds else {}
         seen = dict.fromkeys(heading for cells in lines.values() for heading in cells)
         headings = sorted(seen, key=lambda heading: heading in self.published)
         body = [[cells.get(heading, "") for heading in headings] for cells in lines.values()]

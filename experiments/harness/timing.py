@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 _IDLE = 0.3  # seconds; BLAS and OpenMP threads spin for up to 0.2 after their last call
 _WARM = 0.15  # seconds; idle cores take this long to come back to full speed
 
@@ -49,3 +51,15 @@ def _repeat(call: Callable[[], object], seconds: float) -> list[float]:
         call()
         times.append(time.perf_counter() - start)
     return times
+
+
+def rounded(value: float) -> str:
+    """Three digits, with no exponent."""
+    return np.format_float_positional(value, 3, fractional=False, trim="-")
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{rounded(seconds / size)} {unit}"
+    return f"{rounded(seconds * 1e6)} µs"

@@ -11,10 +11,11 @@ import clnn
 from experiments import matrices
 from experiments.baselines import networks, products, sparse
 from experiments.bench import __main__ as bench
+from experiments.bench import chart
 from experiments.bench.row import speed_ratio
 from experiments.data import Unavailable
 from experiments.harness.timing import Timing
-from tests.helpers import described
+from tests.helpers import ROOT, described
 
 
 def test_a_failure_or_ctrl_c_loses_no_row(monkeypatch, tmp_path):
@@ -76,3 +77,16 @@ def test_cupy_is_a_peer_on_a_gpu_only(monkeypatch):
     samples = scipy.sparse.random(40, 32, 0.05, "csr", "f", random_state=0)
     found, expected = (f([a, a], -0.1, 2)(samples) for f in (networks.cupy, networks.scipy_sparse))
     assert 0 < len(expected) < 40 and np.array_equal(found, expected)
+
+
+def test_the_readme_chart_finds_each_of_its_rows_once():
+    for path in (paths := list((ROOT / "plots").glob("bench-*cores.json"))):
+        results = json.loads(path.read_text())
+        (plot,) = chart.figure(results).axes
+        assert [label.get_text() for label in plot.get_yticklabels()] == [
+            label for label, _ in chart.HEADLINES.values()
+        ]
+        ends = [bar.get_x() + bar.get_width() for bar in plot.patches]
+        assert len(ends) == len(chart.HEADLINES)
+        assert {*np.round(ends, 6)} <= {*np.round([row["value"] for row in results["rows"]], 6)}
+    assert paths
