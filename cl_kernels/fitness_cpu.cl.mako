@@ -14,7 +14,10 @@
 <%namespace name="fitness" file="lib/fitness.mako"/>
 <%namespace name="types" file="lib/types.mako"/>
 <%namespace name="tile" file="lib/tile_cpu.mako"/>
-${fitness.declare(recipe, lanes)}
+% if ranks:
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+% endif
+${fitness.declare(recipe, lanes, total="double" if ranks else "real")}
 #define ROWS ${rows}
 #define VECTORS ${vectors}
 #define PANEL (VECTORS * LANES)
@@ -86,7 +89,6 @@ ${tile.accumulate(count, vectors, lambda r, k: f"strip[{k} * ROWS + {r}]" if pac
     gather(&net, (chunk) + capacity * (1 + FAN_OUT), (chunk) + capacity, chunk, first, count)
 
 % if ranks:
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double${lanes} sums;
 #define WIDEN(x) (sums)(${", ".join(f"x.s{i:x}" for i in range(lanes))})
 

@@ -16,7 +16,8 @@ __global const long *table, const int depth,
     ${samples.arguments()}\
 </%def>
 
-<%def name="declare(recipe, lanes=1, space='__global')">
+## `total` is the type in which a particle's tallies are added up.
+<%def name="declare(recipe, lanes=1, space='__global', total='real')">
 ${types.declare(recipe.dtype, lanes)}
 ${activations.declare(recipe.dtype, lanes)}
 ${losses.declare(recipe, space)}
@@ -52,7 +53,8 @@ __kernel void finish(${arguments()}, __global real *fitness, const real scale, c
 {
     __global const Layer *layers = (__global const Layer *)table;
     const long p = get_group_id(0), item = get_local_id(0), items = get_local_size(0);
-    real loss = 0, squares = 0;
+    ${total} loss = 0;
+    real squares = 0;
     for (long slot = 2 * p * parts + item; slot < 2 * (p + 1) * parts; slot += items) {
         loss += tallies[slot];
         tallies[slot] = 0;
@@ -60,7 +62,7 @@ __kernel void finish(${arguments()}, __global real *fitness, const real scale, c
     for (int l = 0; alpha != 0 && l < depth; l++)
         for (long i = layers[l].weights + item; i < layers[l].biases; i += items)
             squares += POSITION(p)[i] * POSITION(p)[i];
-${group.sum("room", "loss + R(0.5) * alpha * squares")}
+${group.sum("room", "(real)loss + R(0.5) * alpha * squares")}
     if (item == 0)
         fitness[p] = isfinite(room[0] * scale) ? room[0] * scale : INFINITY;
 }

@@ -62,6 +62,8 @@ def run(options: argparse.Namespace) -> int:
         print(json.dumps(result | {"findings": list(map(asdict, findings))}, indent=2))
     else:
         print(f"Tuned {device}, in {path}")
+        if left := sum(not finding.complete for finding in findings):
+            print(f"Time ran out for {left} of {len(findings)} knobs. Give a larger --budget.")
     return 0
 
 

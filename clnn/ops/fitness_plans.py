@@ -211,7 +211,8 @@ def _plan_cpu(device: Device, job: Job, tile: CpuTile, capacity: int, packs: boo
     chunks, padded = ceil_div(span, capacity), round_up(job.rows, capacity)
     packed = padded * (1 + job.sizes[0] + job.sizes[-1])
     fits = packed * job.itemsize <= scratch_bytes(device)
-    ranks = job.has_ceilings and device.fp64 and fits and chunks >= _RANKED_CHUNKS
+    wider_sums = device.fp64 and job.itemsize == 4  # without them, the order would show
+    ranks = job.has_ceilings and wider_sums and fits and chunks >= _RANKED_CHUNKS
     # Cutting by samples gathers each only once, but needs enough chunks to come out even, and an
     # item then sees too little of a particle's loss to give it up early.
     by_samples = chunks >= 4 * items and not ranks

@@ -15,6 +15,7 @@ from sklearn.datasets import load_digits
 import clnn
 from experiments.bench.row import Row
 from experiments.child import in_child, peak_bytes
+from experiments.data import Unavailable
 
 _CACHES = ("POCL_CACHE_DIR", "XDG_CACHE_HOME", "CUDA_CACHE_PATH")
 
@@ -29,6 +30,8 @@ def compiling() -> Iterator[Row]:
     yield Row(
         "First fit on digits, empty cache: compiling", seconds, "{:.1f} s", 10, 2, True, detail
     )
+    if not runs[0]["built first"]:
+        raise Unavailable("only PoCL's builds can be counted")
     built = max(run["built later"] for run in runs)
     detail = f"binaries in the driver's cache; the first fit added {runs[0]['built first']}"
     yield Row("Builds for a new row count, rate or width", built, "{:.0f}", 0, None, True, detail)

@@ -1,7 +1,6 @@
 """Two ranks beside one, and several devices beside the best of them alone."""
 
 import json
-import os
 import sys
 import time
 import warnings
@@ -68,9 +67,12 @@ _RANK_BARS = {_swarm_training: 1.7, _sparse_inference: 1.7, _backprop: 1.5}
 def ranks() -> Iterator[Row]:
     if not (mpiexec := find_mpiexec()):
         raise data.Unavailable("pip install mpi4py mpich")
+    cpus = [d for d in (clnn.get_device(), *clnn.devices()) if d.kind == "cpu" and not d.problem]
+    if not cpus:
+        raise data.Unavailable("its ranks are threads of a CPU, and no driver has one")
+    environment = {"CLNN_THREADS": "1", "CLNN_DEVICE": str(cpus[0].index)}
     for name, work in _WORK.items():
         if bar := _RANK_BARS.get(work):
-            environment = {"CLNN_THREADS": "1", "CLNN_DEVICE": os.environ.get("CLNN_DEVICE", "cpu")}
             timings = _in_child(["ranks", name], environment, [mpiexec, "-n", "2"])
             yield _ratio(f"{name}: two ranks of one thread over one", timings, bar)
 

@@ -20,7 +20,10 @@ X, Y = blobs(1003)
 
 @pytest.fixture
 def pair():
-    return [with_family(clnn.get_device(), family) for family in ("cpu", "gpu")]
+    """The device with its own family of kernels, and with the other."""
+    device = clnn.get_device()
+    families = ("cpu", "gpu") if device.kind == "cpu" else ("gpu", "cpu")
+    return [with_family(device, family) for family in families]
 
 
 @pytest.fixture

@@ -96,7 +96,7 @@ def test_any_network(device, variant, sizes, rows, particles):
 def test_work_cut_into_slices_and_small_scratch(device, variant, monkeypatch, launches):
     monkeypatch.setattr(fitness_plans, "SLICE_SECONDS", 1e-9)
     monkeypatch.setattr(sweep, "SCRATCH_BYTES", 20_000)
-    check((4, 9, 2), *problem((4, 9, 2), 2500, 5), device, variant)
+    check((4, 9, 2), *problem((4, 9, 2), 2500, 5), replace(device, compute_units=2), variant)
     assert len(launches) > 3
 
 

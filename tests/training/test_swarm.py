@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -75,11 +76,13 @@ def test_it_learns(device, loss):
 
 
 @pytest.mark.parametrize("variant", ["vector", "gemm"])
-@pytest.mark.parametrize("early_stopping", [False, True])
-def test_hardest_first_and_giving_up_change_nothing(monkeypatch, launches, variant, early_stopping):
+@pytest.mark.parametrize(("early_stopping", "threads"), [(False, 2), (True, 2), (False, 40)])
+def test_hardest_first_and_giving_up_change_nothing(
+    monkeypatch, launches, variant, early_stopping, threads
+):
     needs("float64")
     data = *blobs(rows=3001, features=4), np.arange(3001) % 3
-    device = with_family(clnn.get_device(), "cpu")
+    device = replace(with_family(clnn.get_device(), "cpu"), compute_units=threads)
     model = swarm(max_iter=30, variant=variant, device=device, early_stopping=early_stopping)
     early, enqueue = clone(model).fit(*data), Fitness.enqueue
     assert "rank" in launches
