@@ -109,7 +109,8 @@ for n in range(1200):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
 def test_memory_is_flat_over_a_thousand_fits():
-    before, after = map(int, python("-W", "ignore", "-c", FITS).stdout.split())
+    prompt = {"MALLOC_MMAP_THRESHOLD_": "65536"}  # else glibc may keep a fit's buffers for a while
+    before, after = map(int, python("-W", "ignore", "-c", FITS, **prompt).stdout.split())
     assert after - before < 4096  # KiB; one fit's buffers are some hundreds
 
 
