@@ -12,14 +12,14 @@
 ${layers.declare(dtype, lanes, lanes * vectors)}
 typedef ${"long" if size == 8 else "int"}${lanes} ivec;
 
-// Returns 0, or NaN if a sum was not finite.
-OUTLINE real layer(const Layer shape, __global const int *restrict pointers, __global const ${index} *restrict indices,
-                   __global const real *restrict weights, __global const real *restrict biases, const real cap,
-                   __global const vec *restrict in, __global vec *restrict out,
-                   __global const vec *next, const long next_width)
+// Returns whether any sum was not finite.
+OUTLINE int layer(const Layer shape, __global const int *restrict pointers, __global const ${index} *restrict indices,
+                  __global const real *restrict weights, __global const real *restrict biases, const real cap,
+                  __global const vec *restrict in, __global vec *restrict out,
+                  __global const vec *next, const long next_width)
 {
     const real low = shape.linear ? -INFINITY : 0, high = shape.linear ? INFINITY : cap;
-    vec poison = (vec)(0);
+    vec flags = (vec)(0);
     for (long j = 0; j < shape.fan_out; j++) {
 % for v in range(vectors):
         vec z${v} = (vec)(0);
@@ -45,10 +45,10 @@ OUTLINE real layer(const Layer shape, __global const int *restrict pointers, __g
 % for v in range(vectors):
         z${v} += bias;
         to[${v}] = clipped(z${v}, low, high);
-        poison += z${v} * R(0.0);
+        flags = flag(flags, z${v});
 % endfor
     }
-    return sum_lanes(poison);
+    return is_flagged(flags);
 }
 
 // The slots of a tile, with each one's row or -1, and its number of nonzero values.
@@ -127,7 +127,7 @@ __kernel void advance(${layers.arguments(index)}, const int first, const int end
         for (int number = first; number < end; number++) {
             const Layer shape = shapes[number];
             if (layer(shape, pointers + shape.column, indices, weights, biases + shape.column, cap, in, out,
-                      ahead, next < tiles && number == end - 1 ? width : 0) != 0)
+                      ahead, next < tiles && number == end - 1 ? width : 0))
                 atomic_max(status + 1, end - number);
             __global vec *filled = out;
             out = in;

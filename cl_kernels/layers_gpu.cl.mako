@@ -30,13 +30,13 @@ __kernel void advance(${layers.arguments(index)}, const int number, const int en
 % endfor
     }
     const real bias = biases[shape.column + j];
-    vec poison = (vec)(0);
+    vec flags = (vec)(0);
 % for v in range(vectors):
     z${v} += bias;
     out[${v} * TEAM] = shape.linear ? z${v} : clipped(z${v}, 0, cap);
-    poison += z${v} * R(0.0);
+    flags = flag(flags, z${v});
 % endfor
-    if (sum_lanes(poison) != 0)
+    if (is_flagged(flags))
         atomic_max(status + 1, end - number);
 }
 

@@ -7,7 +7,7 @@ __kernel void find_infinite(__global const element *restrict values, const long 
 {
     int any = 0;
     EACH(i, entries)
-        any |= values[i] * 0 != 0;
+        any |= !IS_FINITE(values[i]);
     if (any)
         atomic_or(found, 1);
 }

@@ -18,7 +18,7 @@ INLINE int spread(${sparse.matrix()}, const long row, const uint width, __global
         const uint index = indices[p];
         if (index < width)
             slot[(long)PLACE(index, width) * TILE] += values[p];
-        flaws |= (index >= width) | (values[p] * 0 != 0) << 1;
+        flaws |= (index >= width) | !IS_FINITE(values[p]) << 1;
     }
     return flaws;
 }
@@ -46,13 +46,13 @@ __kernel void from_sparse(${sparse.matrix()}, const long rows, const uint width,
 __kernel void from_dense(__global const real *restrict values, const long rows, const long width,
                          __global real *restrict tiles, const long stride, __global int *found)
 {
-    real poison = 0;
+    int flawed = 0;
 % if family == "cpu":
     EACH(block, CEIL_DIV(rows, TILE) * (TILE / LANES)) {
         const long row = block * LANES, whole = row + LANES <= rows ? width / LANES * LANES : 0;
         __global const real *from = values + row * width;
         __global real *to = tiles + SLOT(row);
-        vec poisons = (vec)(0);
+        vec flags = (vec)(0);
         for (long j = 0; j < whole; j += LANES) {
 % for i in range(lanes):
             vec x${i} = LOAD(from + ${i} * width + j);
@@ -61,24 +61,30 @@ __kernel void from_dense(__global const real *restrict values, const long rows, 
 ${types.transpose("x", lanes)}
 % for i in range(lanes):
             *(__global vec *)(to + PLACE(j + ${i}, width) * TILE) = x${i};
-            poisons += x${i} * R(0.0);
+            flags = flag(flags, x${i});
 % endfor
         }
-        poison += sum_lanes(poisons);
+        flawed |= is_flagged(flags);
         for (long j = whole; j < width; j++)
-            for (int i = 0; i < LANES; i++)
-                poison += (to[PLACE(j, width) * TILE + i] = row + i < rows ? from[i * width + j] : 0) * 0;
+            for (int i = 0; i < LANES; i++) {
+                const real value = row + i < rows ? from[i * width + j] : 0;
+                to[PLACE(j, width) * TILE + i] = value;
+                flawed |= !IS_FINITE(value);
+            }
     }
 % else:
     // An item moves 32 bytes of a row, which is all that a fetch from memory brings.
     const long run = 32 / sizeof(real), runs = CEIL_DIV(width, run);
     EACH(i, CEIL_DIV(rows, TILE) * TILE * runs) {
         const long row = i / TILE / runs * TILE + i % TILE, first = i / TILE % runs * run;
-        for (long j = first; j < MIN(first + run, width); j++)
-            poison += (tiles[SLOT(row) + PLACE(j, width) * TILE] = row < rows ? values[row * width + j] : 0) * 0;
+        for (long j = first; j < MIN(first + run, width); j++) {
+            const real value = row < rows ? values[row * width + j] : 0;
+            tiles[SLOT(row) + PLACE(j, width) * TILE] = value;
+            flawed |= !IS_FINITE(value);
+        }
     }
 % endif
-    if (poison != 0)
+    if (flawed)
         atomic_or(found, 2);
 }
 

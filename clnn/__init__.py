@@ -7,6 +7,9 @@ package opens no device, and each name loads its dependencies when it is first u
 from importlib import import_module
 from typing import Any
 
+# First, so that its exit handler runs after any that the program registers later.
+import clnn.runtime.shutdown  # noqa: F401
+
 __version__ = "0.1.0"
 
 _HOMES = {

@@ -26,6 +26,12 @@
 #else
 #define WIDE
 #endif
+## Mesa folds x * 0 to 0, so that is no test for NaN. Clang's own isfinite is for scalars alone.
+#ifdef NATIVE
+#define IS_FINITE(x) __builtin_isfinite(x)
+#else
+#define IS_FINITE(x) isfinite(x)
+#endif
 #define INLINE static inline __attribute__((always_inline)) WIDE
 #define OUTLINE static __attribute__((noinline)) WIDE
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -72,11 +78,23 @@ INLINE vec SQRT(const vec x)
 
 #define LANE_NUMBERS ((uvec)(${", ".join(str(i) for i in range(lanes))}))
 
+// Watches many vecs for NaN and infinity: start at 0, `flag` each one, and then ask `is_flagged`.
+INLINE vec flag(const vec flags, const vec x)
+{
+#ifdef NATIVE
+    return flags + x * R(0.0);  // one instruction, which Clang keeps without fast-math
+#else
+    return isfinite(x) ? flags : (vec)(1);
+#endif
+}
+
 INLINE real sum_lanes(const vec x${lanes})
 {
 ${halve(real, lanes)}
     return x2.s0 + x2.s1;
 }
+
+INLINE int is_flagged(const vec flags) { return sum_lanes(flags) != 0; }
 % endif
 </%def>
 

@@ -3,6 +3,8 @@
 import shutil
 import sys
 
+from clnn.runtime import pocl_cache
+
 # Package manager: the command that installs PoCL and the linker it needs.
 _INSTALLERS = {
     "apt-get": "sudo apt-get install pocl-opencl-icd binutils",
@@ -23,4 +25,9 @@ def install_command() -> str:
 
 
 def install_advice() -> str:
+    if pocl_cache.sound_folder() is None:
+        return (
+            f"The CPU driver cannot use its kernel cache, {pocl_cache.usual_folder()}, nor a "
+            "temporary one. Set POCL_CACHE_DIR to a writable folder with some free space."
+        )
     return f"Install your GPU's OpenCL driver, or one for the CPU with: {install_command()}"

@@ -30,7 +30,10 @@ class Channel:
     """It lasts as long as the caller's communicator, whose own messages it never meets."""
 
     def __init__(self, comm: Any) -> None:
-        self.comm = comm.Dup()
+        from mpi4py.util import pkl5
+
+        # Unlike the plain communicator, this one can send objects of more than 2 GiB.
+        self.comm = pkl5.Intracomm(comm.Dup())
         _open.append(self)
 
     @classmethod
@@ -65,6 +68,11 @@ class Channel:
             self.comm.Free()
 
 
+def abort_job() -> None:
+    sys.stderr.flush()
+    mpi().COMM_WORLD.Abort(1)
+
+
 @cache
 def _set_up() -> int:
     """A rank that ends would wait in MPI_Finalize, and the others for that rank."""
@@ -72,8 +80,7 @@ def _set_up() -> int:
 
     def report_and_abort(*error: Any) -> None:
         report(*error)
-        sys.stderr.flush()
-        mpi().COMM_WORLD.Abort(1)
+        abort_job()
 
     sys.excepthook = report_and_abort
     if "mpi4py.run" not in sys.modules:  # which aborts on a failing exit, and must get that far

@@ -12,8 +12,11 @@ from typing import Any
 import pyopencl as cl
 
 from clnn.errors import DeviceError, InputError
+from clnn.runtime import pocl_cache, signals
 from clnn.runtime.advice import install_advice, install_command
+from clnn.runtime.building import build
 from clnn.runtime.device import Device
+from clnn.runtime.program import driver_errors
 from clnn.runtime.templates import render
 
 # The one name for PoCL's thread count that every version reads.
@@ -46,7 +49,7 @@ def discover(usual_threads: int | None = None) -> list[Found]:
         if _found is None:
             threads = requested_threads() or usual_threads
             _owner = os.getpid()
-            with _pocl_threads(threads):
+            with driver_errors("listing devices"), signals.blocked(), _pocl_settings(threads):
                 _found = _enumerate(threads)
         return _found
 
@@ -56,7 +59,8 @@ def require_same_process() -> None:
     if _owner is not None and _owner != os.getpid():
         raise DeviceError(
             "This process was forked after its parent had opened OpenCL, which does not survive "
-            'a fork. Start workers with multiprocessing.get_context("spawn").'
+            'a fork. Start workers with multiprocessing.get_context("spawn"), or do without them: '
+            "one process already uses the whole device."
         )
 
 
@@ -77,19 +81,22 @@ def allowed_cores() -> set[int]:
 
 
 @contextmanager
-def _pocl_threads(threads: int | None) -> Iterator[None]:
-    """Size PoCL's thread pool as it starts. Left alone, it ignores the affinity mask."""
-    before = os.environ.get(_POCL_THREADS)
+def _pocl_settings(threads: int | None) -> Iterator[None]:
+    """Set the variables that PoCL reads as it starts. Left alone, it ignores the affinity mask."""
+    settings = {}
     cores, allowed = os.cpu_count() or 1, len(allowed_cores())
-    if threads is not None or (before is None and allowed < cores):
-        os.environ[_POCL_THREADS] = str(min(threads or allowed, allowed))
+    if threads is not None or (_POCL_THREADS not in os.environ and allowed < cores):
+        settings[_POCL_THREADS] = str(min(threads or allowed, allowed))
+    if (folder := pocl_cache.sound_folder()) not in (None, pocl_cache.usual_folder()):
+        settings["POCL_CACHE_DIR"] = str(folder)
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
     try:
         yield
     finally:
-        if before is None:
-            os.environ.pop(_POCL_THREADS, None)
-        else:
-            os.environ[_POCL_THREADS] = before
+        for name in settings:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _enumerate(threads: int | None) -> list[Found]:
@@ -181,6 +188,11 @@ def find_problem(handle: cl.Device) -> str | None:
         return "its driver reports it as unavailable. Check that the driver suits the hardware."
     if not handle.compiler_available:
         return f"its driver has no compiler. {install_advice()}"
+    if not _is_pocl(handle) and "llvmpipe" in handle.name:
+        return (
+            "Mesa's llvmpipe silently ends a loop after 65535 turns, which makes results wrong. "
+            + install_advice()
+        )
     if not _is_pocl(handle) or _kind(handle) != "cpu":
         return None
     # The wheel's PoCL ends the whole process if it cannot start ld. Later builds bring their own.
@@ -196,7 +208,7 @@ def find_problem(handle: cl.Device) -> str | None:
 
 def _compiles(handle: cl.Device) -> bool:
     try:
-        cl.Program(cl.Context([handle]), render("check")).build()
+        build(cl.Context([handle]), render("check"), [])
     except cl.Error:
         return False
     return True

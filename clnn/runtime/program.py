@@ -2,7 +2,6 @@
 
 import re
 import threading
-import warnings
 from collections.abc import Hashable, Mapping
 from operator import index
 from typing import Any, NamedTuple
@@ -11,7 +10,9 @@ import numpy as np
 import pyopencl as cl
 
 from clnn.errors import DeviceError, format_bytes
+from clnn.runtime import shutdown
 from clnn.runtime.buffer import Buffer
+from clnn.runtime.building import build
 from clnn.runtime.device import Device
 from clnn.runtime.templates import render
 from clnn.runtime.turns import turns_of
@@ -31,15 +32,16 @@ _QUALIFIERS = {"const", "restrict", "__global", "__local", "*"}
 
 
 class driver_errors:
-    """A context in which a driver's failure is reported as the toolkit's own error."""
+    """The context of every call to a driver. A failure is reported as the toolkit's own error."""
 
     def __init__(self, doing: str) -> None:
         self._doing = doing
 
     def __enter__(self) -> None:
-        pass
+        shutdown.enter_driver()
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        shutdown.leave_driver()
         if isinstance(error, cl.Error):
             raise DeviceError(
                 f"The OpenCL driver failed while {self._doing}. `clnn devices --check` tests each "
@@ -113,9 +115,8 @@ class Program:
         # Decaying optimiser state reaches denormals, which are slow on CPUs. Kernels that are
         # meant to keep them say so. Fast-math stays off: it would drop the checks for NaN.
         options = ["-w"] if parameters.get("denormals") else ["-w", "-cl-denorms-are-zero"]
-        with driver_errors(f"building {name}"), warnings.catch_warnings():
-            warnings.simplefilter("ignore", cl.CompilerWarning)
-            built = cl.Program(context, source).build(options)
+        with driver_errors(f"building {name}"):
+            built = build(context, source, options)
             self.kernels = {
                 kernel: Kernel(built, name, kernel, declared, parameters.get("dtype"))
                 for kernel, declared in _SIGNATURE.findall(source)

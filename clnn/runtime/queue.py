@@ -4,6 +4,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
@@ -12,7 +13,7 @@ import numpy.typing as npt
 import pyopencl as cl
 
 from clnn.errors import DeviceError
-from clnn.runtime import discovery
+from clnn.runtime import discovery, shutdown, signals
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, require_room
 from clnn.runtime.program import Call, Kernel, Program, driver_errors
@@ -49,10 +50,24 @@ class _Context:
     """What the threads that use one device share: its context and its built programs."""
 
     def __init__(self, index: int) -> None:
-        self.handle = cl.Context([discovery.discover()[index].handle])
+        with signals.blocked():  # some drivers start their threads here
+            self.handle = cl.Context([discovery.discover()[index].handle])
         self.programs: dict[Hashable, Program] = {}
         self.lock = threading.Lock()
         self.per_thread = threading.local()
+
+
+class _ThreadState:
+    """What one thread keeps on one device from call to call."""
+
+    def __init__(self, context: cl.Context) -> None:
+        self.queue = cl.CommandQueue(context)
+        self.scratch: cl.Buffer | None = None
+        shutdown.workers.add(self)
+
+    def finish(self) -> None:
+        with suppress(cl.Error):
+            self.queue.finish()
 
 
 _contexts: dict[int, _Context] = {}
@@ -73,11 +88,10 @@ class Queue:
             if device.index not in _contexts:
                 _contexts[device.index] = _Context(device.index)
             self._context = _contexts[device.index]
-            self._mine = self._context.per_thread
-            if not hasattr(self._mine, "queue"):
-                self._mine.queue = cl.CommandQueue(self._context.handle)
-                self._mine.scratch = None
-        self._queue: cl.CommandQueue = self._mine.queue
+            if not hasattr(per_thread := self._context.per_thread, "state"):
+                per_thread.state = _ThreadState(self._context.handle)
+        self._mine: _ThreadState = per_thread.state
+        self._queue = self._mine.queue
         self._copies: deque[cl.Event] = deque()  # dropping one of these would wait for it
         self._borrowed: list[np.ndarray] = []  # the driver would not keep these alive itself
         self._slices: deque[cl.Event] = deque()
@@ -253,6 +267,7 @@ class Queue:
         """Queue `groups` work-groups, which are expected to take roughly `seconds`."""
         if groups == 0:
             return
+        shutdown.enter_driver()
         try:
             event = call.enqueue(self._queue, groups, rest)
             self._slice_fill += max(seconds / SLICE_SECONDS, 1 / _SLICE_LAUNCHES)
@@ -264,10 +279,13 @@ class Queue:
                     self._slices.popleft().wait()
         except cl.Error as error:
             raise DeviceError(f"Kernel {call.kernel.name} did not launch: {error}") from error
+        finally:
+            shutdown.leave_driver()
 
     def ticket(self) -> Ticket:
         """Start the queued work, and name its latest copy to or from the host for `wait_for`."""
-        self._queue.flush()
+        with driver_errors("starting kernels"):
+            self._queue.flush()
         return self._copies[-1] if self._copies else None
 
     def wait_for(self, ticket: Ticket) -> None:

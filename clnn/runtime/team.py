@@ -4,8 +4,8 @@ Before each exchange the ranks compare notes. One that has failed takes part in 
 the others learn of its error and raise it too, wherever they are.
 """
 
-import signal
-import threading
+import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -13,14 +13,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from clnn.errors import ClnnError, DeviceError, InputError
-from clnn.runtime import discovery
-from clnn.runtime.channel import FAILED, GONE, INTERRUPTED, WELL, Channel, mpi
+from clnn.runtime import discovery, signals
+from clnn.runtime.channel import FAILED, GONE, INTERRUPTED, WELL, Channel, abort_job, mpi
 from clnn.runtime.device import Device
 from clnn.runtime.selection import DeviceSpec, device_of_rank, get_devices
 
 T = TypeVar("T")
 
 _END, _GATHER, _BROADCAST, _DEAL, _SUM = range(5)  # a sum adds its size
+_MOST_SUMMED = 2**27  # elements in one call; before MPI 4, a count has 31 bits
 
 
 class Team:
@@ -69,7 +70,7 @@ class Team:
         if self.size == 1:
             yield
             return
-        with self._hearing_signals():
+        with signals.handled_by(self._hear, signals.interrupts):
             try:
                 yield
                 self._check(_END)
@@ -90,10 +91,11 @@ class Team:
             self._holding -= 1
 
     def sum(self, array: np.ndarray) -> np.ndarray:
-        """In place."""
+        """In place, for a C-ordered array."""
         if self.size > 1:
             with self._exchange(_SUM + array.nbytes):
-                self._comm.Allreduce(mpi().IN_PLACE, array)
+                for first in range(0, array.size, _MOST_SUMMED):
+                    self._comm.Allreduce(mpi().IN_PLACE, array.reshape(-1)[first:][:_MOST_SUMMED])
         return array
 
     def gather(self, value: T) -> list[T]:
@@ -133,9 +135,14 @@ class Team:
 
     @contextmanager
     def _exchange(self, kind: int) -> Iterator[None]:
+        """Within an exchange the others cannot hear of an error, so it ends the job."""
         with self.uninterrupted():
             self._check(kind)
-            yield
+            try:
+                yield
+            except Exception:
+                traceback.print_exc(file=sys.__stderr__)
+                abort_job()
 
     def _check(self, kind: int) -> None:
         with self.uninterrupted():
@@ -171,26 +178,10 @@ class Team:
         rank, (kind, message) = next((r, error) for r, error in enumerate(errors) if error)
         return own or kind(f"On rank {rank}: {message}")
 
-    @contextmanager
-    def _hearing_signals(self) -> Iterator[None]:
-        def hear(*_: object) -> None:
-            if not self._holding and self._agreed is None:
-                raise KeyboardInterrupt
-            self._interrupted = True
-
-        ours = threading.current_thread() is threading.main_thread()
-        numbers = [
-            number
-            for number in (signal.SIGINT, signal.SIGTERM)
-            if ours and signal.getsignal(number) is signal.default_int_handler
-        ]
-        for number in numbers:
-            signal.signal(number, hear)
-        try:
-            yield
-        finally:
-            for number in numbers:
-                signal.signal(number, signal.default_int_handler)
+    def _hear(self, *_: object) -> None:
+        if not self._holding and self._agreed is None:
+            raise KeyboardInterrupt
+        self._interrupted = True
 
 
 def _retold(error: BaseException) -> tuple[type[BaseException], str]:

@@ -20,6 +20,12 @@ def path_for(device: Device) -> Path:
     return _path(device.name, device.driver, *_places())
 
 
+def cache_folder() -> Path:
+    from platformdirs import user_cache_dir
+
+    return Path(os.environ.get("CLNN_CACHE") or user_cache_dir("clnn"))
+
+
 def stored(device: Device) -> Tuning:
     """A file is read once in a process."""
     return _read(path_for(device))
@@ -41,12 +47,10 @@ def _places() -> tuple[str, str]:
 
 
 @lru_cache(maxsize=64)
-def _path(name: str, driver: str, folder: str, _cache_home: str) -> Path:
-    from platformdirs import user_cache_dir
-
+def _path(name: str, driver: str, *_places: str) -> Path:
     words = re.sub(r"[^a-z0-9]+", "-", f"{name} {driver}".lower())[:80].strip("-")
     digest = hashlib.sha256(f"{name}\n{driver}".encode()).hexdigest()[:8]
-    return Path(folder or user_cache_dir("clnn"), "tuning", f"{words}-{digest}.json")
+    return cache_folder() / "tuning" / f"{words}-{digest}.json"
 
 
 @lru_cache(maxsize=64)
@@ -58,7 +62,7 @@ def _read(path: Path) -> Tuning:
             raise ValueError(f"its version is {record['version']}")
         # A knob of a later release is passed over.
         return tuple((n, _candidate(n, v)) for n, v in record["knobs"].items() if n in KNOBS)
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return ()
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         warn(

@@ -1,0 +1,114 @@
+"""Caches that cannot be written, or are damaged, each in a process of its own."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+import clnn
+from clnn.runtime import advice, building, discovery, pocl_cache
+from clnn.runtime.templates import render
+from tests.helpers import python
+
+MULTIPLY = "import clnn, numpy; print(clnn.matmul(*numpy.ones((2, 3, 3), 'f'), variant='naive')[0])"
+PRODUCT = "[3. 3. 3.]\n"
+
+
+def multiply(caches, before="", **environment):
+    environment = {"XDG_CACHE_HOME": str(caches), "POCL_CACHE_DIR": str(caches)} | environment
+    child = python("-c", before + MULTIPLY, **environment)
+    assert (child.returncode, child.stdout, child.stderr) == (0, PRODUCT, "")
+
+
+def kernel_files(folder):
+    return {p: p.stat().st_mtime_ns for p in folder.rglob("*") if p.suffix in (".so", ".bc")}
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    if not clnn.get_device().driver.startswith("PoCL"):
+        pytest.skip("the cache is PoCL's")
+    multiply(folder := tmp_path_factory.mktemp("filled"))
+    return folder
+
+
+def test_a_sound_cache_is_used_as_it_is(filled):
+    before = kernel_files(filled)
+    multiply(filled)
+    assert {path.suffix for path in before} == {".so", ".bc"} and kernel_files(filled) == before
+
+
+@pytest.mark.parametrize("suffix", [".so", ".bc"])
+@pytest.mark.parametrize(
+    ("damage", "keeps_its_time"),
+    [
+        (lambda content: content[: len(content) // 8 * 4], True),
+        (lambda content: b"", True),
+        (lambda content: bytes(len(content)), True),
+        (lambda content: content[:200] + bytes(len(content) - 400) + content[-200:], False),
+    ],
+    ids=["cut off", "empty", "zeros", "altered"],
+)
+def test_a_damaged_kernel_is_compiled_again(filled, tmp_path, suffix, damage, keeps_its_time):
+    shutil.copytree(filled, caches := tmp_path / "caches")
+    for path, time in kernel_files(caches).items():
+        if path.suffix == suffix:
+            path.write_bytes(damage(path.read_bytes()))
+            if keeps_its_time:
+                os.utime(path, ns=(time, time))
+    (own := caches / "AB" / "mine.so").parent.mkdir(exist_ok=True)
+    own.write_text("not PoCL's")
+    multiply(caches)
+    assert own.exists()
+
+
+def test_an_unwritable_home_gets_a_private_temporary_cache(filled, tmp_path):
+    (tmp_path / "file").touch()  # even root can make no folder in it
+    unset = "import os; del os.environ['XDG_CACHE_HOME'], os.environ['POCL_CACHE_DIR']; "
+    places = {"HOME": str(tmp_path / "file"), "TMPDIR": str(tmp_path), "CLNN_CACHE": ""}
+    multiply("", unset, **places)
+    (folder,) = tmp_path.glob("clnn-kernels-*")
+    assert kernel_files(folder) and folder.stat().st_mode & 0o777 == 0o700
+    folder.chmod(0o777)
+    multiply(tmp_path / "file" / "caches", **places)
+    assert len([f for f in tmp_path.glob("clnn-kernels-*") if kernel_files(f)]) == 2
+
+
+def test_without_any_folder_the_advice_names_the_cache(monkeypatch):
+    monkeypatch.setenv("POCL_CACHE_DIR", "/its/own")
+    monkeypatch.setattr(pocl_cache, "sound_folder", lambda: None)
+    assert "kernel cache, /its/own" in advice.install_advice()
+
+
+def test_pyopencls_damaged_database_is_not_opened(tmp_path):
+    own = "import pyopencl.invoker; "
+    assert python("-c", own, XDG_CACHE_HOME=str(tmp_path), PYOPENCL_NO_CACHE="0").returncode == 0
+    assert (databases := list(tmp_path.rglob("*.sqlite")))
+    for database in databases:
+        database.write_bytes(b"damaged" * 999)
+    multiply(tmp_path, "import pyopencl; ", PYOPENCL_NO_CACHE="0")
+
+
+def test_binaries_for_a_driver_without_a_cache(monkeypatch, tmp_path):
+    monkeypatch.setattr(building, "has_src_build_cache", lambda device: False)
+    context = cl.Context([discovery.discover()[clnn.get_device().index].handle])
+    queue, made, program = cl.CommandQueue(context), [], cl.Program
+    monkeypatch.setattr(cl, "Program", lambda *given: made.append(len(given)) or program(*given))
+
+    def is_from_source(folder):
+        monkeypatch.setenv("CLNN_CACHE", str(folder))
+        values = np.array([3], "f")
+        buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
+        building.build(context, render("check"), []).square(queue, (1,), (1,), buffer)
+        cl.enqueue_copy(queue, values, buffer)
+        assert values[0] == 9
+        return made[-1] == 2
+
+    assert is_from_source(tmp_path) and not is_from_source(tmp_path)
+    (binary,) = Path(tmp_path, "binaries").iterdir()
+    binary.write_bytes(binary.read_bytes()[:-9])
+    assert is_from_source(tmp_path) and not is_from_source(tmp_path)
+    assert is_from_source(binary / "no folder")
