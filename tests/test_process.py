@@ -1,5 +1,6 @@
 """Threads, forks, long lives, and what may reach the compiler."""
 
+import pickle
 import sys
 from contextlib import suppress
 
@@ -10,7 +11,7 @@ import scipy.sparse
 
 import clnn
 from clnn.runtime import program, queue
-from tests.helpers import blobs, python
+from tests.helpers import NO_DRIVER, blobs, python
 
 X, Y = blobs()
 
@@ -90,6 +91,37 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 def test_a_forked_child_is_told_to_spawn():
     *errors, size = python("-c", FORKED).stdout.splitlines()
     assert len(errors) == 3 and all("spawn" in error for error in errors) and size == "150"
+
+
+SENT = """
+import multiprocessing, operator, sys, numpy as np, scipy.sparse, clnn
+
+fitness = clnn.SwarmFitness((1, 1), [[0], [1]], [0, 1])
+matrix = clnn.sparse.to_device(scipy.sparse.csr_array([[2.0]]))
+with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+    print(pool.apply_async(getattr, (matrix, "shape")).get(60))
+    for task in ((fitness, ([0, 0],)), (operator.matmul, (matrix, np.ones(1)))):
+        try:
+            print(pool.apply_async(*task).get(60))
+        except clnn.ClnnError as error:
+            print("spawn" in str(error))
+"""
+
+
+@pytest.mark.parametrize(("start", "answers"), [("fork", "True\nTrue"), ("spawn", "0.25\n[2.]")])
+def test_what_is_sent_to_a_pool_answers_or_raises(start, answers):
+    child = python("-c", SENT, start)
+    assert child.stdout == f"(1, 1)\n{answers}\n", child.stderr
+
+
+def test_unpickling_opens_no_device(tmp_path):
+    model, matrix = clnn.MLPClassifier(max_iter=1).fit(X, Y), scipy.sparse.csr_array(X)
+    network = clnn.SparseNetwork.from_mlp(model)
+    network.predict(X)
+    things = model, network, clnn.sparse.to_device(matrix), clnn.SwarmFitness((7, 1), X, Y)
+    (tmp_path / "things").write_bytes(pickle.dumps(things))
+    code = "import pickle; print(len(pickle.dumps(pickle.load(open('things', 'rb')))) > 0)"
+    assert python("-c", code, cwd=tmp_path, **NO_DRIVER).stdout == "True\n"
 
 
 FITS = """

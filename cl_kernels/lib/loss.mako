@@ -54,10 +54,14 @@ INLINE vec output(const vec z, const Shared shared)
 % endif
 }
 
-// And as the user does.
+// And as the host gets it.
 INLINE vec prediction(const vec z, const Shared shared)
 {
-% if sums_to_one:
+% if recipe.logits and sums_to_one:
+    return (${share}(z) - shared.top) - shared.log_sum;
+% elif recipe.logits:
+    return z;
+% elif sums_to_one:
     return fast_exp(${share}(z) - shared.top) / shared.sum;
 % else:
     return output(z, shared);

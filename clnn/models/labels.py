@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from scipy.special import expit, log_expit, log_softmax
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
 from clnn.errors import InputError
@@ -62,12 +63,28 @@ class Labels:
             )
         return np.searchsorted(self.classes, y).reshape(-1, 1)
 
-    def choose(self, outputs: np.ndarray) -> np.ndarray:
+    def choose(self, logits: np.ndarray) -> np.ndarray:
         """The likeliest answer, in the form that `encode` gives."""
-        return outputs.argmax(axis=1, keepdims=True) if self.exclusive else outputs > 0.5
+        return logits.argmax(axis=1, keepdims=True) if self.exclusive else logits > 0
 
-    def decode(self, outputs: np.ndarray) -> Any:
-        chosen = self.choose(outputs).astype(int)
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """A column for each class. Neither of two is 1 minus the other, which would round to 0."""
+        if not self.exclusive:
+            return expit(_both_sides(logits))
+        probabilities: np.ndarray = np.exp(logits)
+        # Metrics check that float64 rows sum to 1 more exactly than the kernels' float32 can.
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities
+
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return log_softmax(logits, axis=1) if self.exclusive else log_expit(_both_sides(logits))
+
+    def decode(self, logits: np.ndarray) -> Any:
+        chosen = self.choose(logits).astype(int)
         if self.multilabel:
             return scipy.sparse.csr_matrix(chosen) if self.sparse else chosen
         return self.classes[np.minimum(chosen.ravel(), len(self.classes) - 1)]
+
+
+def _both_sides(logits: np.ndarray) -> np.ndarray:
+    return np.hstack([-logits, logits]) if logits.shape[1] == 1 else logits

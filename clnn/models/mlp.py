@@ -11,8 +11,8 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import ClassifierMixin, is_classifier
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
@@ -20,9 +20,10 @@ from sklearn.utils.validation import check_is_fitted
 from clnn.errors import InputError
 from clnn.formats.dataset import Schema
 from clnn.models import initial, parameters, pruning, scaling, validation
-from clnn.models.estimator import DeviceEstimator
+from clnn.models.estimator import DeviceEstimator, fallback
 from clnn.models.scaling import Scaler
 from clnn.models.spreading import ROW_UNIT, digest, joined, spread
+from clnn.models.steering import Steering
 from clnn.models.validation import input_errors
 from clnn.ops.backprop import predict
 from clnn.ops.network import Parameters, Recipe, Samples
@@ -53,11 +54,40 @@ class BaseMLP(DeviceEstimator, ABC):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = parameters.CONSTRAINTS
 
-    _x_scaler: Scaler | None
+    _x_scaler: Scaler | None = None
     _schema: Schema  # how `clnn train` read its file
-    _standing: Standing
-    _fitted_with: dict[str, Any]
     out_activation_: str
+
+    # A model may be given scikit-learn's fitted attributes by hand. It then lacks the next four.
+
+    @fallback
+    def n_features_in_(self) -> int:
+        return len(self.coefs_[0])
+
+    @fallback
+    def n_outputs_(self) -> int:
+        return int(np.size(self.intercepts_[-1]))
+
+    @fallback
+    def _fitted_with(self) -> dict[str, Any]:
+        loss = {"exp": "poisson", "softmax": "log_loss"}.get(self.out_activation_, self.loss)
+        return {"loss": loss, "scaling": None, "density": None}
+
+    @fallback
+    def _standing(self) -> Standing:
+        progress = Progress(getattr(self, "n_iter_", 0), getattr(self, "t_", 0))
+        curves = {"loss": list(getattr(self, "loss_curve_", ()))}
+        return Standing(self._parameters(), progress=progress, curves=curves)
+
+    def _set_by_hand(self, name: str) -> Any:
+        if not hasattr(self, name):
+            raise NotFittedError(f"This {type(self).__name__} has no {name}. Set it, or call fit.")
+        return getattr(self, name)
+
+    def _require_fitted(self) -> None:
+        check_is_fitted(self)
+        for name in ("intercepts_", "out_activation_"):
+            self._set_by_hand(name)
 
     @abstractmethod
     def _learn_targets(self, y: Any, first: bool, classes: Any, incremental: bool) -> None:
@@ -98,33 +128,39 @@ class BaseMLP(DeviceEstimator, ABC):
         incremental: bool,
         classes: Any = None,
         keeper: Keeper | None = None,
+        scaler: Scaler | None = None,
     ) -> Self:
+        """`scaler` is used in place of one that is measured on X."""
         fitted_with, team = vars(self).get("_fitted_with"), Team.of(self.comm)
         with team.together(), self._fitting():
             with input_errors():
                 parameters.check_together(self, incremental)
                 first = not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
+                if not first:
+                    self._require_fitted()
                 device, *helpers = self._training_devices(team, first)
                 own_set = any(team.gather(held_out[0] is not None))
                 random = team.from_first(self._random())
-                samples = self._samples(X, y, sample_weight, first, classes, incremental, team)
+                given = self._given((X, y, sample_weight), first, team)
+                samples = self._samples(given, first, classes, incremental, team, scaler)
                 start = self._start(device, samples, first, incremental, random)
                 if self.density is not None:
                     kept = pruning.pruned(start.parameters, self.density)
                     start = replace(start, parameters=kept)
                 samples, validating = self._split(samples, held_out, own_set, random, team)
-            rules = parameters.rules(self, own_set, incremental)
-            last = (start.solver, start.watch, fitted_with)
-            if last != (self.solver, rules.watch, self._fitted_with):  # its best is no measure
+            settings = copy(self)
+            rules = partial(parameters.rules, settings, own_set, incremental)
+            last, watch = (start.solver, start.watch, fitted_with), rules().watch
+            if last != (self.solver, watch, self._fitted_with):  # its best is no measure
                 progress = replace(start.progress, best=math.inf, stale=0)
-                start = replace(start, progress=progress, solver=self.solver, watch=rules.watch)
+                start = replace(start, progress=progress, solver=self.solver, watch=watch)
             start = keeper.earlier.last if keeper and keeper.earlier else team.from_first(start)
-            recipe, watchers = self._recipe(samples), self._watchers(validating, team)
+            recipe, watchers = self._recipe(samples), self._watchers(validating, settings, team)
             training = Training(
                 device, recipe, self.variant, start, samples, rules, watchers, keeper, helpers, team
             )
             with team.uninterrupted():
-                self._adopt(team.from_first(self._train(training, random)))
+                self._adopt(team.from_first(settings._train(training, random)))
         if team.rank:
             return self
         if self._standing.stop is Stop.INTERRUPT:
@@ -148,10 +184,14 @@ class BaseMLP(DeviceEstimator, ABC):
         if self.solver == "pso":
             x = joined(training.team.gather(training.samples.x))  # a particle needs every row
             training = replace(training, samples=replace(training.samples, x=x, first=None))
-            options = parameters.swarm_options(self, training.start.parameters, random)
-            return swarm.train(training, options)
+            options = parameters.swarm_options(
+                self, training.start.parameters, training.samples, random
+            )
+            return swarm.train(training, options, partial(parameters.motion, self))
         batching = parameters.batching(self, len(training.samples), random)
-        return backprop.train(training, batching, parameters.optimizer(self))
+        return backprop.train(
+            training, batching, partial(parameters.optimizer, self, training.samples)
+        )
 
     def _random(self) -> np.random.RandomState:
         if self.random_state is None and self.solver == "pso":
@@ -174,12 +214,19 @@ class BaseMLP(DeviceEstimator, ABC):
         return Samples(x, y, weights, first=first)
 
     def _samples(
-        self, X: Any, y: Any, weights: Any, first: bool, classes: Any, incremental: bool, team: Team
+        self,
+        given: Samples,
+        first: bool,
+        classes: Any,
+        incremental: bool,
+        team: Team,
+        scaler: Scaler | None,
     ) -> Samples:
-        given = self._given((X, y, weights), first, team)
         if first:
             self.__dict__.pop("_schema", None)
-            self._x_scaler = self.scaling and scaling.fit_scaler(self.scaling, given.x, team)
+            self._x_scaler = self.scaling and (
+                scaler or scaling.fit_scaler(self.scaling, given.x, team)
+            )
         elif self.scaling != self._fitted_with["scaling"]:
             raise InputError(
                 f"The model was trained with scaling={self._fitted_with['scaling']!r} and cannot "
@@ -198,11 +245,10 @@ class BaseMLP(DeviceEstimator, ABC):
 
     def _converted(self, given: Samples) -> Samples:
         targets, weights = self._encode(given.y, given.weights)
-        weights = validation.usable_weights(weights, self._dtype)
+        weights, unit = validation.relative_weights(weights, self._dtype)
         x = validation.finite(given.x, self._x_scaler, self._dtype)
-        return replace(
-            given, x=x, y=validation.finite(targets, None, self._dtype, "y"), weights=weights
-        )
+        y = validation.finite(targets, None, self._dtype, "y")
+        return replace(given, x=x, y=y, weights=weights, weight_unit=unit)
 
     def _start(
         self,
@@ -265,7 +311,7 @@ class BaseMLP(DeviceEstimator, ABC):
             )
         return kept, held
 
-    def _watchers(self, validating: Samples | None, team: Team) -> Watchers:
+    def _watchers(self, validating: Samples | None, settings: Self, team: Team) -> Watchers:
         score: Callable[[np.ndarray], float] | None = None
         if validating is not None and validating.y is not None and parameters.stops_early(self):
             rows = slice(None) if validating.rows is None else validating.rows
@@ -275,12 +321,8 @@ class BaseMLP(DeviceEstimator, ABC):
             def score(outputs: np.ndarray) -> float:
                 return self._rate(targets, outputs, weights)
 
-        def callback(standing: Standing) -> Any:
-            self._adopt(standing)
-            return self.callback(self)
-
-        verbose = bool(self.verbose) and not team.rank
-        return Watchers(validating, score, callback if self.callback else None, verbose)
+        callback = Steering(self, settings, team).after_epoch()
+        return Watchers(validating, score, callback, bool(self.verbose) and not team.rank)
 
     def _recipe(self, samples: Samples) -> Recipe:
         return Recipe(
@@ -293,6 +335,7 @@ class BaseMLP(DeviceEstimator, ABC):
             dropout=bool(self.dropout),
             sparse=samples.sparse,
             masked=self.density is not None,
+            logits=isinstance(self, ClassifierMixin),
         )
 
     def _adopt(self, standing: Standing) -> None:
@@ -332,7 +375,7 @@ class BaseMLP(DeviceEstimator, ABC):
         return scaled, np.float32 if X.dtype == np.float32 else np.float64
 
     def _outputs(self, X: Any) -> tuple[np.ndarray, type]:
-        check_is_fitted(self)
+        self._require_fitted()
         X, dtype = self._inputs(X)
         recipe, weights = self._recipe(Samples(X)), self._parameters()
 
@@ -345,15 +388,18 @@ class BaseMLP(DeviceEstimator, ABC):
     def _without_weights(self) -> Self:
         """A copy that can only bring inputs to the network and its outputs back."""
         dropped = dict.fromkeys(("callback", "comm", "device", "initial_weights"))
-        bare = type(self)(**self.get_params() | dropped)
-        bare.__dict__.update({name: vars(self)[name] for name in CODING if name in vars(self)})
+        kind = next(k for k in type(self).__mro__ if k.__module__.startswith("clnn."))
+        bare: Self = kind(**self._own_params() | dropped)
+        bare.__dict__.update({name: getattr(self, name) for name in CODING if hasattr(self, name)})
         return deepcopy(bare)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "comm": None}  # which means nothing in another process
 
     def __sklearn_clone__(self) -> Self:
-        return DeviceEstimator.__sklearn_clone__(copy(self)).set_params(comm=self.comm)
+        twin: Self = DeviceEstimator.__sklearn_clone__(copy(self))
+        twin.comm = self.comm
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")

@@ -6,14 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
 from clnn.errors import InputError
+from clnn.models.estimator import fallback
 from clnn.models.labels import Labels
 from clnn.models.mlp import BaseMLP, has_partial_fit
+from clnn.models.sklearn_private import StrOptions
 from clnn.runtime.selection import DeviceSpec
 
 
@@ -134,20 +135,30 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return self._probabilities(*self._outputs(X))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`."""
-        return np.log(self.predict_proba(X))
+        """The logarithm of `predict_proba`, which stays finite where that rounds to 0."""
+        outputs, dtype = self._outputs(X)
+        return self._labels.log_probabilities(outputs.astype(dtype, copy=False))
 
     def _decode(self, outputs: np.ndarray, dtype: type) -> Any:
         return self._labels.decode(outputs)
 
     def _probabilities(self, outputs: np.ndarray, dtype: type) -> np.ndarray:
-        probabilities: np.ndarray = outputs.astype(dtype, copy=False)
-        if self.n_outputs_ == 1:
-            return np.hstack([1 - probabilities, probabilities])
-        if self._exclusive and probabilities.itemsize > outputs.itemsize:
-            # Metrics check that float64 rows sum to 1 more exactly than float32 can.
-            probabilities /= probabilities.sum(axis=1, keepdims=True)
-        return probabilities
+        return self._labels.probabilities(outputs.astype(dtype, copy=False))
+
+    @fallback
+    def _labels(self) -> Labels:
+        """For a model whose fitted attributes were set by hand."""
+        classes, outputs = np.asarray(self._set_by_hand("classes_")), self.n_outputs_
+        independent = self.out_activation_ == "logistic" and self.loss == "log_loss"
+        labels = Labels(classes, multilabel=independent and outputs > 1)
+        expected = ("softmax", "logistic") if labels.exclusive else ("logistic",)
+        if labels.outputs != outputs or self.out_activation_ not in expected:
+            raise InputError(
+                f"{len(classes)} classes_ do not suit {outputs} outputs with out_activation_="
+                f"{self.out_activation_!r}. Two classes take one logistic output, and more take "
+                "a softmax output each."
+            )
+        return labels
 
     @property
     def _exclusive(self) -> bool:

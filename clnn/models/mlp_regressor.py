@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from clnn.errors import InputError
 from clnn.models.mlp import BaseMLP, has_partial_fit
-from clnn.models.scaling import fit_scaler, prepare
+from clnn.models.scaling import Scaler, fit_scaler, prepare
+from clnn.models.sklearn_private import StrOptions
 from clnn.runtime.selection import DeviceSpec
 
 
@@ -35,6 +35,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         "loss": [StrOptions({"squared_error", "poisson"})],
         "output_activation": [StrOptions({"auto", "identity", "logistic"})],
     }
+
+    _y_scaler: Scaler | None = None
 
     def __init__(
         self,

@@ -1,18 +1,18 @@
 """An estimator's parameters: what each may be, and the training options that follow from them."""
 
 import math
-from dataclasses import fields
+from dataclasses import fields, replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 from clnn.errors import InputError, warn
 from clnn.models import scaling
+from clnn.models.sklearn_private import Interval, Options, StrOptions
 from clnn.ops import backprop, fitness_plans
 from clnn.ops.fitness import to_position
-from clnn.ops.network import ACTIVATIONS, Parameters
+from clnn.ops.network import ACTIVATIONS, Parameters, Samples
 from clnn.ops.swarm import Motion
 from clnn.runtime.device import Device
 from clnn.training.backprop import Batching
@@ -25,6 +25,7 @@ POSITIVE = Interval(Real, 0, None, closed="neither")
 FRACTION = Interval(Real, 0, 1, closed="left")
 COUNT = Interval(Integral, 1, None, closed="left")
 _FULL_BATCH = ("lbfgs", "rprop")
+_RULING_PENALTY = 1e3  # an alpha that leaves a network of zeros
 
 CONSTRAINTS: dict[str, list[Any]] = {
     "hidden_layer_sizes": ["array-like", COUNT],
@@ -89,7 +90,7 @@ def check_together(model: Any, incremental: bool) -> None:
 def common_to_ranks(model: Any) -> dict[str, str]:
     """The parameters that must not differ. The seed and the first weights are rank 0's."""
     own = {"device", "comm", "variant", "callback", "verbose", "random_state", "initial_weights"}
-    return {name: repr(value) for name, value in model.get_params().items() if name not in own}
+    return {name: repr(value) for name, value in model._own_params().items() if name not in own}
 
 
 def stops_early(model: Any) -> bool:
@@ -110,8 +111,28 @@ def rules(model: Any, own_set: bool, incremental: bool) -> Rules:
     )
 
 
-def optimizer(model: Any) -> Optimizer:
-    return Optimizer(**{field.name: getattr(model, field.name) for field in fields(Optimizer)})
+def optimizer(model: Any, samples: Samples) -> Optimizer:
+    given = {field.name: getattr(model, field.name) for field in fields(Optimizer)}
+    return replace(Optimizer(**given), alpha=penalty(model, samples))
+
+
+def penalty(model: Any, samples: Samples) -> float:
+    """`alpha` for the samples' relative weights. As in scikit-learn, their sum divides it."""
+    alpha, unit = float(model.alpha), samples.weight_unit
+    if unit < 1 and alpha / unit > _RULING_PENALTY > alpha:
+        message = (
+            f"The sample weights are below {2 * unit:.2g}, and alpha={alpha:g} is divided by them, "
+            "so the penalty outweighs the data. Scale the weights to average 1, or lower alpha."
+        )
+        if alpha / unit > math.sqrt(np.finfo(model._dtype).max):
+            raise InputError(message)
+        warn(message)
+    return alpha / unit
+
+
+def motion(model: Any) -> Motion:
+    limit = model.velocity_limit or math.inf
+    return Motion(model.inertia, model.cognitive, model.social, limit, model.neighborhood == "ring")
 
 
 def batching(model: Any, count: int, random: np.random.RandomState) -> Batching:
@@ -130,18 +151,16 @@ def batching(model: Any, count: int, random: np.random.RandomState) -> Batching:
     return Batching(size, random if model.shuffle else None, seed)
 
 
-def swarm_options(model: Any, start: Parameters, random: np.random.RandomState) -> SwarmOptions:
-    limit = model.velocity_limit or math.inf
-    motion = Motion(
-        model.inertia, model.cognitive, model.social, limit, model.neighborhood == "ring"
-    )
+def swarm_options(
+    model: Any, start: Parameters, samples: Samples, random: np.random.RandomState
+) -> SwarmOptions:
     biases = [np.ones_like(intercept) for intercept in start.intercepts]
     free = to_position(Parameters(start.coefs, biases)) != 0
     bounds = _bounds(model.weight_bounds, len(free))
     if model.density is not None:
         bounds[:, ~free] = 0
     return SwarmOptions(
-        int(model.swarm_size), motion, bounds, model.alpha, int(random.randint(2**31))
+        int(model.swarm_size), bounds, penalty(model, samples), int(random.randint(2**31))
     )
 
 

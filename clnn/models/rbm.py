@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
 from clnn.models import parameters
 from clnn.models.parameters import COUNT
 from clnn.models.rbm_base import BaseBoltzmann, reporter
+from clnn.models.sklearn_private import StrOptions
 from clnn.ops import rbm_steps
 from clnn.ops.rbm import Machine, Rule, Weights
 from clnn.runtime.device import Device, require_room

@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError, warn
@@ -17,6 +16,7 @@ from clnn.models import parameters, scaling, validation
 from clnn.models.estimator import DeviceEstimator
 from clnn.models.parameters import COUNT, FRACTION, FROM_ZERO, POSITIVE
 from clnn.models.scaling import Scaler
+from clnn.models.sklearn_private import Interval
 from clnn.models.spreading import ROW_UNIT, joined
 from clnn.models.validation import input_errors
 from clnn.ops import rbm_steps

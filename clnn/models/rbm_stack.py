@@ -5,15 +5,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
 from clnn.models import validation
+from clnn.models.estimator import fallback
 from clnn.models.mlp_classifier import MLPClassifier
 from clnn.models.parameters import COUNT
 from clnn.models.rbm import BaseRBM, BernoulliRBM, GaussianRBM
 from clnn.models.rbm_base import BaseBoltzmann
+from clnn.models.scaling import Scaler
+from clnn.models.sklearn_private import StrOptions
 from clnn.ops.rbm import Machine
 from clnn.ops.tiles import ceil_div
 from clnn.runtime.selection import DeviceSpec
@@ -79,6 +81,11 @@ class RBMStack(BaseBoltzmann):
     @property
     def _gaussian(self) -> bool:
         return self.rbms_[0]._gaussian if hasattr(self, "rbms_") else self.visible == "gaussian"
+
+    @fallback
+    def _x_scaler(self) -> Scaler | None:
+        """For a stack whose `rbms_` were set by hand."""
+        return self.rbms_[0]._x_scaler
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train each machine in turn. The layers' activations stay on the device."""

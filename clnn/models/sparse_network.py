@@ -12,7 +12,6 @@ import scipy.sparse
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
 from clnn.models import pruning, validation
@@ -119,7 +118,7 @@ class SparseNetwork:
         if not isinstance(model, BaseMLP):
             kind = f"{type(model).__module__}.{type(model).__name__}"
             raise InputError(f"from_mlp takes clnn's MLPClassifier or MLPRegressor, not {kind}.")
-        check_is_fitted(model)
+        model._require_fitted()
         parameters = model._parameters()
         if model.activation != "relu" or len(parameters.coefs) < 2:
             raise InputError(

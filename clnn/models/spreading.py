@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from sklearn.utils import _safe_indexing, indexable
-from sklearn.utils.validation import _num_samples
+from sklearn.utils import _safe_indexing, indexable  # both are in its public reference
 
 from clnn.errors import InputError
 from clnn.runtime.team import Team
@@ -30,7 +29,7 @@ def spread(team: Team, arrays: Sequence[Any], checked: Callable[..., Sequence[An
     Ranks that all pass the same rows mean them once. Otherwise theirs follow each other, by rank.
     `checked` validates and converts one rank's arrays.
     """
-    counts = team.gather(0 if arrays[0] is None else _num_samples(arrays[0]))
+    counts = team.gather(_row_count(arrays[0]))
     if not any(counts):
         raise InputError("No rank has any rows.")
     own = counts[team.rank]
@@ -47,6 +46,10 @@ def spread(team: Team, arrays: Sequence[Any], checked: Callable[..., Sequence[An
         part = team.share(own)
         return Spread(rows_of(x, part.start, part.stop), part.start, others)
     return Spread(x, sum(counts[: team.rank]), [joined(team.gather(a)) for a in others])
+
+
+def _row_count(x: Any) -> int:
+    return 0 if x is None else x.shape[0] if hasattr(x, "shape") else len(x)
 
 
 def _first_rows(arrays: Sequence[Any]) -> list[Any]:

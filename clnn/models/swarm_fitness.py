@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -20,7 +20,7 @@ from clnn.ops.fitness_plans import VARIANTS, Job, plan
 from clnn.ops.network import ACTIVATIONS, Recipe, Samples
 from clnn.runtime.device import Device, budget, capable, require_room
 from clnn.runtime.queue import Queue
-from clnn.runtime.selection import DeviceSpec
+from clnn.runtime.selection import DeviceSpec, get_devices
 from clnn.runtime.sharing import Crew
 from clnn.runtime.team import Team
 
@@ -85,6 +85,11 @@ class SwarmFitness:
                 plan(queue.device, job, variant)  # refuses now what the variant cannot hold
                 self._feed(queue)
 
+    @cached_property
+    def _crew(self) -> Crew:
+        """An unpickled objective chooses its devices when it is first called."""
+        return Crew(capable(get_devices(self._options["device"]), self._dtype))
+
     def _choose(
         self,
         layer_sizes: Any,
@@ -126,7 +131,7 @@ class SwarmFitness:
             else:
                 own, _, (y, weights) = spread(team, arrays, self._checked)
                 x = joined(team.gather(own))
-            return Samples(x, y, validation.usable_weights(weights, self._dtype))
+            return Samples(x, y, validation.relative_weights(weights, self._dtype)[0])
 
     def _checked(self, X: Any, Y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
         """Copies in the kernels' layout: the caller's later changes must not reach the device."""
@@ -196,10 +201,13 @@ class SwarmFitness:
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(array.reshape(-1, self.n_weights), self._dtype)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the samples, not the device's buffers or the communicator."""
-        x, y, weights = self._samples.x, self._samples.y, self._samples.weights
-        return partial(type(self), **self._options, sample_weight=weights), (self._sizes, x, y)
+    def __getstate__(self) -> dict[str, Any]:
+        """The samples, without the devices, their buffers or the communicator.
+
+        So unpickling opens no device. An error there would hang a pool of processes.
+        """
+        state = {name: value for name, value in vars(self).items() if name != "_crew"}
+        return state | {"_comm": None, "_data": {}}
 
 
 def _choice(name: str, value: Any, known: tuple[str, ...]) -> str:

@@ -1,5 +1,6 @@
 """Check what a caller hands to an estimator."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
@@ -90,14 +91,21 @@ def sample_weights(weights: Any, count: int) -> np.ndarray | None:
     return weights
 
 
-def usable_weights(weights: np.ndarray | None, dtype: np.dtype) -> np.ndarray | None:
-    """The final weights in the kernels' type."""
+def relative_weights(weights: np.ndarray | None, dtype: np.dtype) -> tuple[Any, float]:
+    """The weights in the kernels' type, as multiples of a unit near the largest; and that unit.
+
+    The unit is a power of two, so it changes no digit. A weight whose square `dtype` cannot hold
+    is nothing beside the largest, and becomes 0.
+    """
     if weights is None:
-        return None
-    converted: np.ndarray = finite(weights, None, dtype, "sample_weight")
-    if not converted.any():
+        return None, 1.0
+    assert_all_finite(largest := weights.max(), input_name="sample_weight")
+    if not largest:
         raise InputError("Sample weights must contain at least one non-zero number.")
-    return converted
+    unit = math.ldexp(0.5, math.frexp(largest)[1])
+    relative = weights / unit
+    relative[relative < math.sqrt(np.finfo(dtype).tiny)] = 0
+    return relative.astype(dtype), unit
 
 
 def float_dtype(dtype: Any) -> np.dtype:

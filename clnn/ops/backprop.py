@@ -74,6 +74,10 @@ class Pass:
         )
         self._launch = chosen.prepare(queue, program, self._arguments)
 
+    def configure(self, settings: Settings) -> None:
+        """Use other settings from the next launch on."""
+        self.queue.write(self._arguments["settings"], np.array(settings, self._dtype))
+
     def _read_tallies(self) -> np.ndarray:
         tallies = np.empty(self._tallies.size, self._dtype)
         self.queue.read_later(self._tallies, tallies)

@@ -29,7 +29,8 @@ class Recipe:
 
     With `labels`, the targets are one column of class numbers instead of a row of outputs.
     The solver ``"gradient"`` moves nothing and leaves the gradient as its first state array.
-    With `masked`, weights that are zero stay zero.
+    With `masked`, weights that are zero stay zero. With `logits`, the outputs are logarithms, which
+    keep a probability near 0 or 1: of the odds, or with `labels` of the probability itself.
     """
 
     dtype: str
@@ -41,6 +42,7 @@ class Recipe:
     dropout: bool
     sparse: bool
     masked: bool = False
+    logits: bool = False
 
     def __post_init__(self) -> None:
         # These strings become kernel source, so only known ones may pass.
@@ -141,6 +143,7 @@ class Samples:
 
     `x` is a C-ordered matrix or a canonical CSR one. `rows` picks and orders those to use.
     With `first`, they are spread over ranks: `x` has only the rows from that one on that are here.
+    The caller's sample weights were `weight_unit` times the `weights`.
     """
 
     x: Any
@@ -148,6 +151,7 @@ class Samples:
     weights: np.ndarray | None = None
     rows: np.ndarray | None = None
     first: int | None = None
+    weight_unit: float = 1.0
 
     @property
     def sparse(self) -> bool:

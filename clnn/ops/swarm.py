@@ -132,6 +132,7 @@ class Swarm:
             "values": Local(plan.group_size),
             "owners": Local(plan.group_size),
         }
+        self._arguments = arguments
         self._calls = {
             name: queue.bind(kernel, plan.group_size, **arguments)
             for name, kernel in program.kernels.items()
@@ -142,6 +143,11 @@ class Swarm:
         self._bests = self._offset + 2 * particles * stride
         self._best_fitness = best_fitness
         queue.launch(self._calls["start"], particles, fresh=earlier is None)
+
+    def configure(self, motion: Motion) -> None:
+        """Move in another way from the next iteration on."""
+        move, arguments = self._calls["move"], self._arguments | motion._asdict()
+        self._calls["move"] = self._queue.bind(move.kernel, move.group_size, **arguments)
 
     def enqueue_start(self) -> None:
         """Measure the bests afresh, since the samples may not be those that they were found on."""

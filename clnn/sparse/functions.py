@@ -1,6 +1,7 @@
 """The public functions, and the matrix that stays on the device."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -134,6 +135,13 @@ class DeviceMatrix(LinearOperator):
         super().__init__(operand.dtype, operand.shape)
         self._operand = operand
 
+    @cached_property
+    def _operand(self) -> OnDevice:
+        """An unpickled matrix goes to the default device when it is first used."""
+        operand = to_device(self._unsent)._operand
+        del self._unsent
+        return operand
+
     @property
     def device(self) -> Device:
         return self._operand.device
@@ -199,8 +207,13 @@ class DeviceMatrix(LinearOperator):
     def _adjoint(self) -> Any:
         return super()._adjoint() if self.dtype.kind == "c" else self._transpose()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return to_device, (self.get(),)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"matrix": vars(self)["_unsent"] if "_unsent" in vars(self) else self.get()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """It opens no device: an error in unpickling would hang a pool of processes."""
+        self._unsent = matrix = state["matrix"]
+        LinearOperator.__init__(self, matrix.dtype, matrix.shape)
 
     def __repr__(self) -> str:
         return (

@@ -1,6 +1,7 @@
 """Training by backprop: sgd, adam, rprop and lbfgs."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,8 +26,9 @@ class Batching:
     dropout_seed: int
 
 
-def train(training: Training, batching: Batching, optimizer: Optimizer) -> Standing:
-    """Train until a rule or Ctrl-C ends it."""
+def train(training: Training, batching: Batching, current: Callable[[], Optimizer]) -> Standing:
+    """Train until a rule or Ctrl-C ends it. `current` is asked again after each callback."""
+    optimizer = current()
     start, samples, recipe = training.start, training.samples, training.recipe
     count = len(samples)
     merges = batching.size >= count and not recipe.dropout and samples.first is None
@@ -45,7 +47,7 @@ def train(training: Training, batching: Batching, optimizer: Optimizer) -> Stand
             if optimizer.solver == "lbfgs":
                 stop = lbfgs.minimize(run, learning, order, start, optimizer.max_fun)
             else:
-                epochs = _Epochs(learning, order, count, batching, optimizer)
+                epochs = _Epochs(learning, order, count, batching, optimizer, current)
                 for _ in range(start.progress.epochs + 1):  # a resumed fit shuffles its way there
                     epochs.prepare_next()
                 stop = run_epochs(run, epochs)
@@ -61,6 +63,8 @@ class _Epochs:
     count: int
     batching: Batching
     optimizer: Optimizer
+    current: Callable[[], Optimizer]
+    is_prepared: bool = False
 
     @property
     def runs_ahead(self) -> bool:
@@ -68,6 +72,9 @@ class _Epochs:
         return self.learning.seconds < SHORT_EPOCH and self.optimizer.schedule != "adaptive"
 
     def enqueue(self, progress: Progress) -> Result:
+        if not self.is_prepared:
+            self.prepare_next()
+        self.is_prepared = False
         key = _dropout_key(self.batching.dropout_seed, progress) if self.optimizer.dropout else 0
         rates = self.optimizer.rates(progress, self.learning.batches)
         return self.learning.enqueue(self.order, rates, key)
@@ -76,6 +83,15 @@ class _Epochs:
         """Shuffle, in scikit-learn's own sequence."""
         if self.batching.shuffler is not None and self.learning.batches > 1:
             self.order = self.order[self.batching.shuffler.permutation(len(self.order))]
+        self.is_prepared = True
+
+    def adjust(self, progress: Progress) -> Progress:
+        """A schedule goes on from where it is, in proportion to a new initial rate."""
+        before, self.optimizer = self.optimizer, self.current()
+        if self.optimizer.settings != before.settings:
+            self.learning.configure(self.optimizer.settings)
+        ratio = self.optimizer.learning_rate_init / before.learning_rate_init
+        return replace(progress, rate=progress.rate * ratio)
 
     def advanced(self, progress: Progress) -> Progress:
         return self.optimizer.after_epoch(progress, self.count, self.learning.batches)

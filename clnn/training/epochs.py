@@ -23,17 +23,24 @@ class Method(Protocol):
         """Queue the epoch that follows `progress`."""
 
     def prepare_next(self) -> None:
-        """Do the host's work for the next epoch, while the device is busy with this one."""
+        """Do the host's work for the next epoch, while the device is busy with this one.
+
+        If that is left out, `enqueue` does it.
+        """
 
     def advanced(self, progress: Progress) -> Progress:
         """The solver's counters one epoch on."""
+
+    def adjust(self, progress: Progress) -> Progress:
+        """Take up the settings that a callback has changed."""
 
     def slowed(self, progress: Progress) -> Progress | None:
         """Where to go on from when improvement stops; None to give up."""
 
 
 def run_epochs(run: Run, method: Method) -> Stop:
-    queue, most = run.network.queue, run.rules.max_iter
+    queue = run.network.queue
+    runs_ahead = method.runs_ahead and not run.is_steered  # a callback may change the next epoch
     queued: deque[tuple[Result, Checks, Ticket]] = deque()
     stop = run.verdict()  # a resumed fit may have ended already
     while True:
@@ -43,7 +50,8 @@ def run_epochs(run: Run, method: Method) -> Stop:
         if stop:
             return stop
         run.keep_if_due()
-        while len(queued) <= method.runs_ahead and run.progress.epochs + len(queued) < most:
+        most = run.rules.max_iter
+        while len(queued) <= runs_ahead and run.progress.epochs + len(queued) < most:
             result = method.enqueue(method.advanced(run.progress) if queued else run.progress)
             queued.append((result, run.enqueue_checks(), queue.ticket()))
             if run.progress.epochs + len(queued) < most:
@@ -51,3 +59,5 @@ def run_epochs(run: Run, method: Method) -> Stop:
         result, checks, ticket = queued.popleft()
         queue.wait_for(ticket)
         stop = run.record(result.loss, checks, method.advanced(run.progress))
+        if run.is_steered:
+            run.carry_on(method.adjust(run.progress))

@@ -12,6 +12,7 @@ from clnn.errors import DivergenceError
 from clnn.ops.backprop import Evaluation, Result
 from clnn.ops.backprop_ranks import SharedEvaluation
 from clnn.ops.network import DeviceNetwork, Recipe, Samples
+from clnn.runtime import signals
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, require_total_room
 from clnn.runtime.team import Team
@@ -33,24 +34,30 @@ class Keeper(Protocol):
 
 @dataclass(frozen=True)
 class Watchers:
-    """Who looks at each epoch. `score` rates the validation outputs; `callback` may stop it."""
+    """Who looks at each epoch. `score` rates the validation outputs.
+
+    `callback` may stop training or change its settings. Either every rank has one, or none.
+    """
 
     validation: Samples | None = None
     score: Callable[[np.ndarray], float] | None = None
-    callback: Callable[[Standing], Any] | None = None
+    callback: Callable[[Standing], bool] | None = None
     verbose: bool = False
 
 
 @dataclass(frozen=True)
 class Training:
-    """What one call of fit asks for, whatever its solver. `helpers` are further devices."""
+    """What one call of fit asks for, whatever its solver. `helpers` are further devices.
+
+    `rules` is asked again after each callback.
+    """
 
     device: Device
     recipe: Recipe
     variant: str
     start: Standing
     samples: Samples
-    rules: Rules
+    rules: Callable[[], Rules]
     watchers: Watchers
     keeper: Keeper | None = None
     helpers: Sequence[Device] = ()
@@ -101,7 +108,7 @@ class Run:
     ) -> None:
         """`data` is the training samples on the device, if validation may use the same."""
         start, samples = training.start, training.samples
-        rules, watchers = training.rules, training.watchers
+        rules, watchers = training.rules(), training.watchers
         self._unpack_swarm, self._keeper = unpack_swarm, training.keeper
         self._resumed = training.resumed
         nbytes = network.state.size * network.dtype.itemsize
@@ -109,8 +116,8 @@ class Run:
         self.network, self.rules, self._watchers, self._start = network, rules, watchers, start
         self._queue = queue = network.queue
         self._curves = {name: list(curve) for name, curve in start.curves.items()}
-        self._team = training.team
-        self._has_callbacks = any(self._team.gather(watchers.callback is not None))
+        self._team, self._current_rules = training.team, training.rules
+        self.is_steered = watchers.callback is not None
         self._validation: Evaluation | SharedEvaluation | None = None
         if (held_out := watchers.validation) is not None and held_out.first is not None:
             self._validation = SharedEvaluation(network, held_out, bool(watchers.score), self._team)
@@ -185,11 +192,10 @@ class Run:
             print(f"Iteration {self.progress.epochs}, loss = {loss:.8f}")
             for name in list(values)[1:]:
                 print(f"{name.replace('_', ' ').capitalize()}: {values[name]:f}")
-        stops = False
         if watchers.callback and checks.parameters is not None:
-            stops = bool(watchers.callback(self._standing(checks.parameters)))
-        if self._has_callbacks and any(self._team.gather(stops)):
-            return Stop.CALLBACK
+            if watchers.callback(self._standing(checks.parameters)):
+                return Stop.CALLBACK
+            self.rules = self._current_rules()
         return self.verdict()
 
     def verdict(self) -> Stop | None:
@@ -222,7 +228,9 @@ class Run:
         epochs = self.progress.epochs - self._start.progress.epochs
         for name, curve in self._curves.items():
             del curve[len(self._start.curves.get(name, ())) + epochs :]
-        self._keep(best := self._best())
+        with signals.noted() as heard:  # a late or second Ctrl-C must not cost the model
+            self._keep(best := self._best())
+        stop = Stop.INTERRUPT if heard else stop
         if self._watchers.verbose:
             print(f"Training {'was ' if stop is Stop.INTERRUPT else ''}{stop.value}.")
         return replace(best, stop=stop)

@@ -1,6 +1,7 @@
 """Training by particle swarm. An iteration counts as an epoch."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,14 +24,13 @@ class SwarmOptions:
     """`bounds` is (2, weights). `seed` is for a new swarm; one that goes on keeps its own."""
 
     size: int
-    motion: Motion
     bounds: np.ndarray
     alpha: float
     seed: int
 
 
-def train(training: Training, options: SwarmOptions) -> Standing:
-    """Train until a rule or Ctrl-C ends it."""
+def train(training: Training, options: SwarmOptions, motion: Callable[[], Motion]) -> Standing:
+    """Train until a rule or Ctrl-C ends it. `motion` is asked again after each callback."""
     start, samples = training.start, training.samples
     earlier = start.swarm if _can_go_on(start, options.size) else None
     if earlier is None:
@@ -49,7 +49,7 @@ def train(training: Training, options: SwarmOptions) -> Standing:
             earlier,
             options.size,
             options.bounds,
-            options.motion,
+            motion(),
             start.progress.seed,
             training.helpers,
             training.team,
@@ -60,7 +60,7 @@ def train(training: Training, options: SwarmOptions) -> Standing:
             swarm.enqueue_start()
             if start.progress.samples_seen and not training.resumed:
                 run.carry_on(_resumed(run, swarm.loss(), is_new=earlier is None))
-            stop = run_epochs(run, _Iterations(swarm, len(samples)))
+            stop = run_epochs(run, _Iterations(swarm, len(samples), motion))
         except KeyboardInterrupt:
             stop = Stop.INTERRUPT
         return run.outcome(stop)
@@ -87,6 +87,7 @@ def _can_go_on(start: Standing, size: int) -> bool:
 class _Iterations:
     swarm: Swarm
     count: int
+    motion: Callable[[], Motion]
 
     @property
     def runs_ahead(self) -> bool:
@@ -101,6 +102,10 @@ class _Iterations:
     def advanced(self, progress: Progress) -> Progress:
         seen = progress.samples_seen + self.count
         return replace(progress, samples_seen=seen, steps=progress.steps + 1)
+
+    def adjust(self, progress: Progress) -> Progress:
+        self.swarm.configure(self.motion())
+        return progress
 
     def slowed(self, progress: Progress) -> Progress | None:
         return None

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from clnn.errors import InputError
+from clnn.errors import InputError, warn
 from clnn.formats.dataset import Schema
 from clnn.formats.files import FilePath
 from clnn.formats.model_file import read_model, write_model
@@ -35,6 +35,7 @@ class CheckpointFile:
     """Keeps a fit of `model` at `path`, if there is one: after `every` epochs, and at its end.
 
     Without `every`, as often as takes a twentieth of the time, and once a second at most.
+    A write that fails does not end the fit. If the latest one did, `failure` is its error.
     """
 
     path: FilePath | None
@@ -47,6 +48,7 @@ class CheckpointFile:
     def __post_init__(self) -> None:
         self._epochs = self.earlier.last.progress.epochs if self.earlier else 0
         self._next = self._asked = 0.0
+        self.failure: OSError | None = None
 
     def is_due(self, epochs: int) -> bool:
         self._asked = time.monotonic()
@@ -63,7 +65,13 @@ class CheckpointFile:
         description, arrays = describe(model)
         if checkpoint.last is not checkpoint.best:
             arrays |= mlp.state_arrays(checkpoint.last, _PREFIX)
-        write_model(self.path, description | {"checkpoint": self.notes}, arrays)
+        try:
+            write_model(self.path, description | {"checkpoint": self.notes}, arrays)
+            self.failure = None
+        except OSError as error:
+            if self.failure is None:
+                warn(f"The checkpoint {self.path} cannot be written: {error.strerror}.")
+            self.failure = error
         now = time.monotonic()
         self._epochs = checkpoint.last.progress.epochs
         self._next = now + max(_LEAST_SECONDS, _WORK_TO_SAVING * (now - self._asked))

@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from clnn.formats.dataset import Schema
 from clnn.models import initial
@@ -31,7 +30,7 @@ _ATTRIBUTES = [name for name in CODING if name not in (*_SCALERS, "_labels", "_s
 
 
 def describe(model: BaseMLP, kind: str) -> tuple[Description, Arrays]:
-    check_is_fitted(model)
+    model._require_fitted()
     standing = replace(model._standing, parameters=model._parameters())
     description, arrays = describe_coding(model, kind)
     arrays |= {f"curve.{name}": np.array(curve) for name, curve in standing.curves.items()}
@@ -60,8 +59,7 @@ def describe_coding(model: BaseMLP, kind: str) -> tuple[Description, Arrays]:
     for name in _SCALERS:
         if (scaler := fitted.get(name)) is not None:
             arrays |= {f"{name[1:]}.shift": scaler.shift, f"{name[1:]}.scale": scaler.scale}
-    names = [name for name in KINDS[kind]._get_param_names() if name != "initial_weights"]
-    description = describe_estimator(model, kind, names, _ATTRIBUTES)
+    description = describe_estimator(model, kind, _ATTRIBUTES, without=["initial_weights"])
     if isinstance(model, MLPClassifier):
         description["labels"] = plain_section(asdict(model._labels))
     if "_schema" in fitted:

@@ -29,7 +29,7 @@ _TENSORS = {
 def describe(model: BaseBoltzmann, kind: str) -> tuple[Description, Arrays]:
     check_is_fitted(model)
     model._machines()  # checks that the shapes fit together
-    description = describe_estimator(model, kind, KINDS[kind]._get_param_names(), _ATTRIBUTES)
+    description = describe_estimator(model, kind, _ATTRIBUTES)
     if isinstance(model, BaseRBM):
         return description, _arrays(model)
     arrays: Arrays = {}

@@ -23,13 +23,15 @@ def restored_section(section: Description) -> dict[str, Any]:
 
 
 def describe_estimator(
-    model: Any, kind: str, parameters: Sequence[str], attributes: Sequence[str]
+    model: Any, kind: str, attributes: Sequence[str], without: Sequence[str] = ()
 ) -> Description:
-    fitted = vars(model)
+    """A subclass is described as its clnn class."""
+    parameters = {n: value for n, value in model._own_params().items() if n not in without}
+    fitted = {name: getattr(model, name) for name in attributes if hasattr(model, name)}
     return {
         "kind": kind,
-        "parameters": plain_section({name: fitted[name] for name in parameters}),
-        "attributes": plain_section({name: fitted[name] for name in attributes if name in fitted}),
+        "parameters": plain_section(parameters),
+        "attributes": plain_section(fitted),
     }
 
 
@@ -38,7 +40,7 @@ def build_estimator(
 ) -> Any:
     """A file can set only the `attributes` that are listed."""
     model = kinds[description["kind"]](**restored_section(description["parameters"]))
-    model._validate_params()
+    model._check_params()
     stored = restored_section(description["attributes"])
     vars(model).update({name: stored[name] for name in attributes if name in stored})
     return model

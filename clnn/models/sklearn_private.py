@@ -1,0 +1,13 @@
+"""All that clnn takes from scikit-learn's private modules, which any release of it may move.
+
+The constraints give bad parameters scikit-learn's own messages and error class.
+"""
+
+from sklearn.utils._param_validation import (
+    Interval,
+    Options,
+    StrOptions,
+    validate_parameter_constraints,
+)
+
+__all__ = ["Interval", "Options", "StrOptions", "validate_parameter_constraints"]
