@@ -1,19 +1,29 @@
 """The ``clnn`` command. Each module adds one subcommand and imports its work only when it runs."""
 
 import argparse
-import io
 import os
 import signal
 import sys
-import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from typing import NoReturn
 
 import clnn
-from clnn.cli import challenge, demo, devices, generate, multiply, predict, train, transpose, tune
+from clnn.cli import (
+    challenge,
+    demo,
+    devices,
+    generate,
+    multiply,
+    predict,
+    streams,
+    train,
+    transpose,
+    tune,
+)
 from clnn.errors import ClnnError
+from clnn.runtime import signals
 
 INTERRUPTED = 130
 
@@ -34,23 +44,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
         module.add_arguments(command)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # names from a file may not suit the locale
-        sys.stdout.reconfigure(errors="backslashreplace")
     with ExitStack() as stack:
+        stack.enter_context(streams.guarded())
         try:
             stack.enter_context(warnings.catch_warnings())
             warnings.showwarning = _show_warning
-            stack.enter_context(_stopping_on_sigterm())
+            stack.enter_context(signals.handled_by(signals.Interrupter(), _is_default))
             return _run(parser, sys.argv[1:] if arguments is None else arguments, stack)
-        except BrokenPipeError:  # the reader has all it wants, as with `| head`
-            _drop_unwritable_output()
-            return 0
         except KeyboardInterrupt:
             print("clnn: interrupted", file=sys.stderr)
             return INTERRUPTED
         except (ClnnError, OSError, MemoryError) as error:
             print(f"clnn: error: {_one_line(error)}", file=sys.stderr)
-            _drop_unwritable_output()
             return 1
 
 
@@ -68,29 +73,13 @@ def _run(parser: argparse.ArgumentParser, arguments: Sequence[str], stack: ExitS
         options = options or parser.parse_args(arguments)
         options.team = team
         status: int = options.run(options)
-        sys.stdout.flush()
+        streams.require_delivered()
     return status
 
 
-@contextmanager
-def _stopping_on_sigterm() -> Iterator[None]:
-    """A scheduler's notice ends the work as Ctrl-C does."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
-
-
-def _drop_unwritable_output() -> None:
-    """Python would try it again on the way out, and complain."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _is_default(handler: object) -> bool:
+    """A signal that is ignored, as under nohup, stays so."""
+    return handler in (signal.SIG_DFL, signal.default_int_handler)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from contextlib import suppress
 
 from clnn.cli import options as shared
 from clnn.cli import reading
@@ -25,7 +26,7 @@ def run(options: argparse.Namespace) -> int:
     from clnn.formats.dataset import Schema, numbered
     from clnn.formats.files import replacing
     from clnn.formats.reading import read_dataset
-    from clnn.formats.spreadsheet import write_csv
+    from clnn.formats.spreadsheet import as_csv
     from clnn.models.saving import load
 
     if any(shared.is_same_file(options.output, source) for source in (options.data, options.model)):
@@ -55,7 +56,8 @@ def run(options: argparse.Namespace) -> int:
 
     if options.output:
         with replacing(options.output) as stream:
-            write_csv(table, stream)
+            stream.write(as_csv(table))
     else:
-        write_csv(table, sys.stdout.buffer)
+        with suppress(BrokenPipeError):  # the reader has all it wants, as with `| head`
+            sys.stdout.buffer.write(as_csv(table))
     return 0

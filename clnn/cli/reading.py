@@ -21,7 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="whether a table's first row has the names",
     )
-    add("--skip-lines", type=_lines, metavar="1-3,9", help="pass over these lines")
+    add(
+        "--skip-lines",
+        type=_lines,
+        action="extend",
+        metavar="1-3,9",
+        help="pass over these lines; may repeat",
+    )
     add("--separator", metavar="MARK", help="between a table's values; or tab, or space")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
     add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")

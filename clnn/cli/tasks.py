@@ -18,6 +18,7 @@ from clnn.formats.dataset import Dataset, Schema
 from clnn.formats.reading import read_dataset
 from clnn.models.mlp_classifier import MLPClassifier
 from clnn.models.mlp_regressor import MLPRegressor
+from clnn.models.scaling import Scaler, fit_scaler
 from clnn.runtime.team import Team
 from clnn.training.run import Keeper
 
@@ -28,12 +29,13 @@ _MOST_CLASSES = 50  # whole numbers with more values than this are taken as quan
 class Task:
     """`parts` has X and y under ``"train"`` and, where there are any, the held-out parts.
 
-    `sizes` counts their rows on all ranks, and `scale` is the scaling that suits the file.
+    `sizes` counts their rows on all ranks, and `scaler` does the `scaling` of the features.
     """
 
     kind: str
     schema: Schema
-    scale: str
+    scaling: str | None
+    scaler: Scaler | None
     parts: dict[str, tuple[Any, np.ndarray]]
     sizes: dict[str, int]
 
@@ -70,9 +72,8 @@ class Task:
             return [self]
         return [replace(self, parts=dict(rows(rank))) for rank in range(team.size)]
 
-    def model(self, scale: str | None, balanced: bool, **parameters: Any) -> Any:
-        scale = scale or self.scale
-        parameters["scaling"] = None if scale == "none" else scale
+    def model(self, balanced: bool, **parameters: Any) -> Any:
+        parameters["scaling"] = self.scaling
         if self.kind == "classification":
             return MLPClassifier(class_weight="balanced" if balanced else None, **parameters)
         if balanced:
@@ -81,7 +82,8 @@ class Task:
 
     def fit(self, model: Any, keeper: Keeper | None = None) -> None:
         X, y = self.parts["train"]
-        model._fit(X, y, None, self.parts.get("validation", (None, None)), False, keeper=keeper)
+        held_out = self.parts.get("validation", (None, None))
+        model._fit(X, y, None, held_out, False, keeper=keeper, scaler=self.scaler)
         model._schema = self.schema
 
     def scores(self, model: Any, team: Team) -> dict[str, float]:
@@ -97,7 +99,8 @@ class Task:
         return scores | {f"{part}_rmse": float(np.sqrt(np.mean((predicted - y) ** 2)))}
 
 
-def read_task(options: argparse.Namespace) -> Task:
+def read_task(options: argparse.Namespace, scaler: Scaler | None = None) -> Task:
+    """A resumed run brings the `scaler` that its weights were trained with."""
     target = options.target[0] if options.target and len(options.target) == 1 else options.target
     classes = options.task == "classification"
     columns = {"categorical": options.categorical, "ignore": options.ignore}
@@ -122,7 +125,24 @@ def read_task(options: argparse.Namespace) -> Task:
         )
         parts["test"] = as_input(test), _comparable(test, y, kind, options.test)
     sizes = {name: len(targets) for name, (_, targets) in parts.items()}
-    return Task(kind, dataset.schema, _usual_scale(dataset), parts, sizes)
+    scale = options.scale or _usual_scale(dataset)
+    scaling = None if scale == "none" else scale
+    if scaling and not scaler:
+        X = parts["train"][0]
+        scaler = _scaler(scaling, X.to_numpy() if isinstance(X, pd.DataFrame) else X)
+    return Task(kind, dataset.schema, scaling, scaler, parts, sizes)
+
+
+def _scaler(scaling: str, X: Any) -> Scaler:
+    """Columns of 0 and 1 are not standardised: a rare category would become a huge input."""
+    scaler = fit_scaler(scaling, X)
+    if scaling != "standard":
+        return scaler
+    if scipy.sparse.issparse(X):
+        is_amount = np.bincount(X.indices[~np.isin(X.data, (0, 1))], minlength=X.shape[1]) > 0
+    else:
+        is_amount = ((X != 0) & (X != 1)).any(axis=0)
+    return Scaler(np.where(is_amount, scaler.shift, 0), np.where(is_amount, scaler.scale, 1))
 
 
 def _usual_scale(dataset: Dataset) -> str:

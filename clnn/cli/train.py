@@ -11,6 +11,7 @@ from typing import Any
 from clnn.cli import options as shared
 from clnn.cli import reading, resuming
 from clnn.errors import InputError
+from clnn.runtime import signals
 
 # Option: the estimator's parameter. One that is not given keeps the estimator's default.
 _PARAMETERS = {
@@ -66,7 +67,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--scale",
         choices=["standard", "minmax", "none"],
-        help="default: minmax for bytes and sparse files; none for Proben1; else standard",
+        help="default: minmax for bytes and sparse files; none for Proben1; else standard, "
+        "which leaves columns of 0 and 1 as they are",
     )
     add("--test", metavar="FILE", help="score on this file")
     add("--test-target", metavar="FILE", help="its labels, if another file has them")
@@ -131,7 +133,7 @@ def run(options: argparse.Namespace) -> int:
     devices = team.devices(options.device)
     task, earlier, notes = _dealt(options, shared.describe_devices(team, devices))
     parameters = {p: v for o, p in _PARAMETERS.items() if (v := getattr(options, o)) is not None}
-    model = task.model(options.scale, options.balanced, device=devices, comm=team, **parameters)
+    model = task.model(options.balanced, device=devices, comm=team, **parameters)
     keeper = None
     if options.checkpoint:
         path = None if team.rank else options.checkpoint
@@ -140,20 +142,22 @@ def run(options: argparse.Namespace) -> int:
     start = time.perf_counter()
     with progress_bar(model, hidden=options.quiet or team.rank > 0):
         task.fit(model, keeper)
-    seconds = time.perf_counter() - start
-    stop = model._standing.stop
-    if not model.n_iter_:  # nothing is learned, so an earlier model stays
-        raise KeyboardInterrupt
-    # Before anything is printed: the Ctrl-C that ended training may have ended a pipe's reader too.
-    if options.output and not team.rank:
-        save(model, options.output)
+        with signals.noted() as heard, team.uninterrupted():
+            seconds = time.perf_counter() - start
+            if not model.n_iter_:  # nothing is learned, so an earlier model stays
+                raise KeyboardInterrupt
+            if options.output and not team.rank:
+                save(model, options.output)
+    stop, unwritten = model._standing.stop, keeper and keeper.failure
     say(f"Trained {model.n_iter_} epochs in {seconds:.2f} s ({stop.value}); loss {model.loss_:.4g}")
-    for saved in filter(None, (options.checkpoint, options.output)):
+    for saved in filter(None, (not unwritten and options.checkpoint, options.output)):
         say(f"Saved {saved}")
     scores = task.scores(model, team)
     if not team.rank:
         _report(options, task, model, seconds, scores)
-    return INTERRUPTED if stop is Stop.INTERRUPT else 0
+    if unwritten:
+        raise unwritten
+    return INTERRUPTED if heard or stop is Stop.INTERRUPT else 0
 
 
 def _say(options: argparse.Namespace, line: str) -> None:
@@ -169,8 +173,8 @@ def _dealt(options: argparse.Namespace, devices: str) -> tuple[Any, Any, dict[st
 
     team, shares, earlier, notes = options.team, [], None, {}
     if not team.rank:
-        earlier, fingerprint = _settle(options)
-        task = read_task(options)
+        earlier, fingerprint, scaler = _settle(options)
+        task = read_task(options, scaler)
         if options.checkpoint:
             notes = {"options": resuming.recorded(options), "data": task.fingerprint()}
         if earlier and notes["data"] != fingerprint:
@@ -186,17 +190,17 @@ def _dealt(options: argparse.Namespace, devices: str) -> tuple[Any, Any, dict[st
     return team.deal(shares), earlier, notes
 
 
-def _settle(options: argparse.Namespace) -> tuple[Any, str | None]:
-    """Complete and check the options. Gives the checkpoint to resume and its data's digest."""
+def _settle(options: argparse.Namespace) -> tuple[Any, str | None, Any]:
+    """Complete and check the options. Gives a checkpoint to resume, with its digest and scaler."""
     from clnn.models.saving import described_in
     from clnn.models.saving.checkpoints import read_checkpoint
 
     resuming.settle_files(options)
-    earlier = fingerprint = None
+    earlier = fingerprint = scaler = None
     if options.resume:
         earlier, model, notes = read_checkpoint(options.resume)
         with described_in(options.resume):
-            given, fingerprint = dict(notes["options"]), notes["data"]
+            given, fingerprint, scaler = dict(notes["options"]), notes["data"], model._x_scaler
         resuming.take_over(options, given, {o: getattr(model, p) for o, p in _PARAMETERS.items()})
     vars(options).update({n: v for n, v in _DEFAULTS.items() if getattr(options, n) is None})
     if options.checkpoint and options.solver == "lbfgs":
@@ -210,7 +214,7 @@ def _settle(options: argparse.Namespace) -> tuple[Any, str | None]:
             if shared.is_same_file(path, other) and (what != "the data" or Path(path).exists()):
                 raise InputError(f"{flag} {path} would overwrite {what}.")
         taken[path] = f"the file of {flag}"
-    return earlier, fingerprint
+    return earlier, fingerprint, scaler
 
 
 def _report(

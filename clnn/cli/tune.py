@@ -3,11 +3,13 @@
 import argparse
 import json
 import sys
+import tempfile
 import time
 from dataclasses import asdict
 from typing import Any
 
 from clnn.cli import options as shared
+from clnn.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +42,14 @@ def run(options: argparse.Namespace) -> int:
         tuning_file.forget()
         print(json.dumps({"device": device.name}) if options.json else f"{device} has the defaults")
         return 0
-    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(
+            f"The tuning cannot be kept in {path.parent}: {error.strerror}. "
+            "Set CLNN_CACHE to a writable folder."
+        ) from error
     findings, start = [], time.perf_counter()
     shape = "{desc} {percentage:3.0f}%|{bar}| {n:.0f}/{total} s"
     with tqdm(total=options.budget, bar_format=shape, file=sys.stderr, leave=False) as bar:

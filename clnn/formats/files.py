@@ -11,7 +11,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -120,13 +120,13 @@ def _encodings(content: bytes) -> list[str]:
 @contextmanager
 def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     """Write beside `path`, and move the result into place only once all of it is on disk."""
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or a terminal
-        with open(path, "wb") as stream:
-            yield stream
-        return
     target = Path(path).resolve()
     draft = target.with_name(f".clnn-{secrets.token_hex(8)}.part")
     try:
+        if Path(path).exists() and not Path(path).is_file():  # a pipe or a terminal
+            with open(path, "wb") as stream:
+                yield stream
+            return
         with open(draft, "xb") as stream:
             yield stream
             stream.flush()
@@ -137,4 +137,5 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from typing import IO, Any
+from typing import Any
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ def as_text(value: Any) -> Any:
     return f"'{value}" if runs else value
 
 
-def write_csv(table: pd.DataFrame, stream: IO[bytes]) -> None:
+def as_csv(table: pd.DataFrame) -> bytes:
     words = [name for name in table if table[name].dtype.kind == "O"]
     kinds = {name: table[name].unique() for name in words}
     table = table.copy()
@@ -27,4 +27,4 @@ def write_csv(table: pd.DataFrame, stream: IO[bytes]) -> None:
     texts = (str(word) for listed in (table.columns, *kinds.values()) for word in listed)
     splits = any(re.search(r"[;\t]", text) for text in texts)
     quoting: Any = csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL
-    table.rename(columns=as_text).to_csv(stream, index=False, quoting=quoting)
+    return str(table.rename(columns=as_text).to_csv(index=False, quoting=quoting)).encode()

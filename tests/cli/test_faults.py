@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import clnn
+from clnn.cli import tasks
 from clnn.formats.model_file import read_model
 from clnn.training.run import Run
 from tests.cli.table import TABLE
@@ -155,3 +156,14 @@ def test_a_full_standard_output(run):
         command = [sys.executable, "-m", "clnn", "predict", "m", "table.csv"]
         child = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert child.returncode == 1 and child.stderr.count("\n") == 1 and "No space" in child.stderr
+
+
+def test_a_checkpoint_keeps_its_own_scaling(run, monkeypatch):
+    """As those of release 1 do, which standardised columns of 0 and 1 too."""
+    line = "train table.csv --target a --hidden 6 --quiet"
+    with monkeypatch.context() as patch:
+        patch.setattr(tasks, "_scaler", tasks.fit_scaler)
+        run(f"{line} --epochs 6 -o whole")
+        run(f"{line} --epochs 3 --checkpoint state")
+    run(f"{line} --epochs 6 --resume state -o resumed")
+    assert_same_model("resumed", "whole")

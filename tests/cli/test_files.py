@@ -122,3 +122,13 @@ def test_labels_in_files_of_their_own(run):
     assert "--test-target" in run(line, 1).err
     assert json.loads(run(f"{line} --test-target ty.npy").out)["samples"]["test"] == 40
     assert len(predicted(run, "one.npy")) == 1
+
+
+def test_only_amounts_are_standardised(run):
+    rare = np.arange(300) % 100 == 0
+    table = TABLE[["a"]].assign(town=np.where(rare, "x", "y"), flag=rare * 1, y=X[:, 1])
+    table.to_csv("rare.csv", index=False)
+    run("train rare.csv --test-fraction 0 --epochs 1 -o m")
+    scaler = clnn.load("m")._x_scaler
+    np.testing.assert_allclose(scaler.shift, [table["a"].mean(), 0, 0, 0])
+    np.testing.assert_allclose(scaler.scale, [table["a"].std(ddof=0), 1, 1, 1])
