@@ -24,7 +24,8 @@ def as_in_a_terminal():
 def read_until_training(descriptor):
     heard = b""
     while b"loss" not in heard:
-        assert (more := os.read(descriptor, 4096)), heard
+        more = os.read(descriptor, 4096)
+        assert more, heard
         heard += more
 
 

@@ -86,7 +86,8 @@ def test_without_any_folder_the_advice_names_the_cache(monkeypatch):
 def test_pyopencls_damaged_database_is_not_opened(tmp_path):
     own = "import pyopencl.invoker; "
     assert python("-c", own, XDG_CACHE_HOME=str(tmp_path), PYOPENCL_NO_CACHE="0").returncode == 0
-    assert (databases := list(tmp_path.rglob("*.sqlite")))
+    databases = list(tmp_path.rglob("*.sqlite"))
+    assert databases
     for database in databases:
         database.write_bytes(b"damaged" * 999)
     multiply(tmp_path, "import pyopencl; ", PYOPENCL_NO_CACHE="0")
