@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import signal
 import sys
 import warnings
@@ -23,6 +24,7 @@ from clnn.cli import (
     tune,
 )
 from clnn.errors import ClnnError
+from clnn.formats.doubts import Doubt, flags
 from clnn.runtime import signals
 
 INTERRUPTED = 130
@@ -44,16 +46,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
         module.add_arguments(command)
+    arguments = sys.argv[1:] if arguments is None else arguments
     with ExitStack() as stack:
         stack.enter_context(streams.guarded())
         try:
             stack.enter_context(warnings.catch_warnings())
             warnings.showwarning = _show_warning
             stack.enter_context(signals.handled_by(signals.Interrupter(), _is_default))
-            return _run(parser, sys.argv[1:] if arguments is None else arguments, stack)
+            return _run(parser, arguments, stack)
         except KeyboardInterrupt:
             print("clnn: interrupted", file=sys.stderr)
             return INTERRUPTED
+        except Doubt as doubt:
+            print(f"clnn: error: {doubt.report(_remedy(doubt, arguments))}", file=sys.stderr)
+            return 1
         except (ClnnError, OSError, MemoryError) as error:
             print(f"clnn: error: {_one_line(error)}", file=sys.stderr)
             return 1
@@ -75,6 +81,14 @@ def _run(parser: argparse.ArgumentParser, arguments: Sequence[str], stack: ExitS
         status: int = options.run(options)
         streams.require_delivered()
     return status
+
+
+def _remedy(doubt: Doubt, arguments: Sequence[str]) -> str:
+    """The same command, with the options that settle the doubts."""
+    added = [word for answer in doubt.answer.items() for word in flags(*answer)]
+    command = shlex.join(["clnn", *arguments, *added])
+    lead = "One command that settles them all:\n  " if len(doubt.lines) > 1 else "To go on: "
+    return lead + command if added else ""
 
 
 def _is_default(handler: object) -> bool:

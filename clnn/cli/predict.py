@@ -37,7 +37,10 @@ def run(options: argparse.Namespace) -> int:
     model.device = options.device
     if options.proba and not hasattr(model, "predict_proba"):
         raise InputError(f"--proba needs a classifier, and {options.model} is a regressor.")
-    data = read_dataset(options.data, False, like=model, **reading.arguments(options)).data
+    dataset = read_dataset(options.data, False, like=model, **reading.arguments(options))
+    for line in reading.repairs(dataset, options.data):
+        print(line, file=sys.stderr)
+    data = dataset.data
     named = list(getattr(model, "feature_names_in_", []))
     X = data.toarray() if named and scipy.sparse.issparse(data) else data
     X = pd.DataFrame(X, columns=named, copy=False) if named else X

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 # These hold for every file of a command, where the others are about the first.
-_FORM = ("header", "separator", "decimal", "encoding", "fill", "missing")
+_FORM = ("header", "separator", "decimal", "quote", "escape", "encoding", "fill", "missing")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,15 +23,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--skip-lines",
-        type=_lines,
+        type=line_numbers,
         action="extend",
         metavar="1-3,9",
         help="pass over these lines; may repeat",
     )
     add("--separator", metavar="MARK", help="between a table's values; or tab, or space")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
-    add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")
-    add("--format", metavar="NAME", help="csv, proben1, fann, idx, svmlight, npy or npz")
+    add("--quote", choices=['"', "'", "none"], metavar="MARK", help="around a value; or none")
+    add("--escape", choices=["\\", "none"], metavar="MARK", help="a backslash, or none")
+    add("--encoding", metavar="NAME", help="of the text, such as cp1250")
+    add("--format", metavar="NAME", help="csv, arff, proben1, fann, idx, svmlight, npy or npz")
 
 
 def form(options: argparse.Namespace) -> dict[str, Any]:
@@ -40,6 +42,14 @@ def form(options: argparse.Namespace) -> dict[str, Any]:
 
 def arguments(options: argparse.Namespace) -> dict[str, Any]:
     return form(options) | {"skip_lines": options.skip_lines, "format": options.format}
+
+
+def repairs(dataset: Any, path: str) -> list[str]:
+    """A line that says how many cells were filled and rows left out, if any were."""
+    filled, dropped = dataset.filled_cells, dataset.dropped_rows
+    done = [f"filled {filled} missing cell{'s' * (filled > 1)}"] * bool(filled)
+    done += [f"left out {dropped} row{'s' * (dropped > 1)} without a target"] * bool(dropped)
+    return [f"{path}: {' and '.join(done)}"] * bool(done)
 
 
 def _fill(text: str) -> str | float:
@@ -51,7 +61,7 @@ def _fill(text: str) -> str | float:
         ) from None
 
 
-def _lines(text: str) -> list[int]:
+def line_numbers(text: str) -> list[int]:
     lines: list[int] = []
     for part in text.split(","):
         first, _, last = part.strip().partition("-")

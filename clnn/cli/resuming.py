@@ -8,7 +8,10 @@ from clnn.cli import options as shared
 from clnn.errors import InputError
 
 # The options that may change on the way. They say where and how long, or what to show.
-_FREE = {"epochs", "patience", "target_loss", "variant", "test", "test_target", "checkpoint_every"}
+_FREE = {
+    *("epochs", "patience", "target_loss", "variant", "checkpoint_every"),
+    *("test", "test_target", "test_skip_lines"),
+}
 _OF_THIS_RUN = {
     *("run", "data", "output", "plot", "json", "quiet"),
     *("device", "mpi", "team", "checkpoint", "resume"),

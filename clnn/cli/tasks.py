@@ -15,7 +15,9 @@ from sklearn.metrics import r2_score
 from clnn.cli import reading
 from clnn.errors import InputError
 from clnn.formats.dataset import Dataset, Schema
+from clnn.formats.doubts import Doubt
 from clnn.formats.reading import read_dataset
+from clnn.formats.words import as_labels
 from clnn.models.mlp_classifier import MLPClassifier
 from clnn.models.mlp_regressor import MLPRegressor
 from clnn.models.scaling import Scaler, fit_scaler
@@ -30,6 +32,7 @@ class Task:
     """`parts` has X and y under ``"train"`` and, where there are any, the held-out parts.
 
     `sizes` counts their rows on all ranks, and `scaler` does the `scaling` of the features.
+    `repaired` counts the filled cells and dropped rows of all files, and `repairs` tells of each.
     """
 
     kind: str
@@ -38,6 +41,8 @@ class Task:
     scaler: Scaler | None
     parts: dict[str, tuple[Any, np.ndarray]]
     sizes: dict[str, int]
+    repaired: dict[str, int]
+    repairs: list[str]
 
     def summary(self) -> list[str]:
         schema, sizes = self.schema, ", ".join(f"{n} {name}" for name, n in self.sizes.items())
@@ -48,7 +53,7 @@ class Task:
             lines.append(f"Classes: {_some(np.unique(y).tolist())}")
         if counted := [f"{c.name} ({len(c.categories)})" for c in schema.columns if c.categories]:
             lines.append(f"Categorical: {', '.join(counted)}")
-        return lines
+        return lines + self.repairs
 
     def fingerprint(self) -> str:
         """Of all that training sees."""
@@ -103,15 +108,18 @@ def read_task(options: argparse.Namespace, scaler: Scaler | None = None) -> Task
     """A resumed run brings the `scaler` that its weights were trained with."""
     target = options.target[0] if options.target and len(options.target) == 1 else options.target
     classes = options.task == "classification"
-    columns = {"categorical": options.categorical, "ignore": options.ignore}
-    dataset = read_dataset(
-        options.data, target, labels=classes, **columns, **reading.arguments(options)
-    )
+    columns = {name: getattr(options, name) for name in ("categorical", "ignore")}
+    drop = bool(options.drop_unlabelled)
+    arguments = reading.arguments(options) | columns
+    dataset = read_dataset(options.data, target, labels=classes, drop_unlabelled=drop, **arguments)
+    files = [(dataset, options.data)]
     y = _target_of(dataset, options.data)
     kind = options.task or _infer_kind(y)
+    if kind == "regression" and y.dtype.kind == "U" and np.char.isdecimal(y).all():
+        y = y.astype(float)  # long whole numbers, which were kept as labels
     _require_learnable(y, kind, dataset, options.data)
     if kind == "classification" and y.dtype.kind == "f" and y.ndim == 1:
-        y = _as_labels(y)
+        y = as_labels(y)
     rows = {name: part for name, part in (dataset.split or {}).items() if len(part)}
     rows.setdefault("train", np.arange(0 if dataset.split else len(y)))
     shares = {"test": 0 if options.test else options.test_fraction}
@@ -120,9 +128,8 @@ def read_task(options: argparse.Namespace, scaler: Scaler | None = None) -> Task
             rows["train"], rows[name] = _hold_out(rows["train"], y, kind, share, options.seed)
     parts = {name: (as_input(dataset, part), y[part]) for name, part in rows.items()}
     if options.test:
-        test = read_dataset(
-            options.test, options.test_target, like=dataset, **reading.form(options)
-        )
+        test = _read_test(options, replace(dataset, target=y))
+        files.append((test, options.test))
         parts["test"] = as_input(test), _comparable(test, y, kind, options.test)
     sizes = {name: len(targets) for name, (_, targets) in parts.items()}
     scale = options.scale or _usual_scale(dataset)
@@ -130,7 +137,23 @@ def read_task(options: argparse.Namespace, scaler: Scaler | None = None) -> Task
     if scaling and not scaler:
         X = parts["train"][0]
         scaler = _scaler(scaling, X.to_numpy() if isinstance(X, pd.DataFrame) else X)
-    return Task(kind, dataset.schema, scaling, scaler, parts, sizes)
+    counts = ("filled_cells", "dropped_rows")
+    repaired = {count: sum(getattr(read, count) for read, _ in files) for count in counts}
+    repairs = [line for file in files for line in reading.repairs(*file)]
+    return Task(kind, dataset.schema, scaling, scaler, parts, sizes, repaired, repairs)
+
+
+def _read_test(options: argparse.Namespace, like: Dataset) -> Dataset:
+    own = reading.form(options) | {"skip_lines": options.test_skip_lines}
+    drop = bool(options.drop_unlabelled)
+    try:
+        return read_dataset(
+            options.test, options.test_target, like=like, drop_unlabelled=drop, **own
+        )
+    except Doubt as doubt:
+        message = "\n".join(doubt.lines).replace("--skip-lines", "--test-skip-lines")
+        answer = {name.replace("skip", "test_skip"): v for name, v in doubt.answer.items()}
+        raise Doubt(message, **answer) from None
 
 
 def _scaler(scaling: str, X: Any) -> Scaler:
@@ -159,10 +182,6 @@ def as_input(dataset: Dataset, rows: Any = slice(None)) -> Any:
     return pd.DataFrame(dataset.data[rows], columns=dataset.feature_names, copy=False)
 
 
-def _as_labels(numbers: np.ndarray) -> np.ndarray:
-    return np.array([str(number).removesuffix(".0") for number in numbers.tolist()])
-
-
 def _some(values: Sequence[Any]) -> str:
     listed = ", ".join(map(repr, values[:10]))
     return listed if len(values) <= 10 else f"{listed}, ... ({len(values)} in all)"
@@ -189,7 +208,8 @@ def _target_of(dataset: Dataset, path: str, flag: str = "--target") -> np.ndarra
 def _comparable(test: Dataset, y: np.ndarray, kind: str, path: str) -> np.ndarray:
     """The test file's target, if it is of the same sort as the training file's."""
     found = _target_of(test, path, "--test-target")
-    found = _as_labels(found) if y.dtype.kind == "U" != found.dtype.kind else found
+    if kind == "regression" and found.dtype.kind == "U" and np.char.isdecimal(found).all():
+        found = found.astype(float)
     alike = found.shape[1:] == y.shape[1:] and (found.dtype.kind == "U") == (y.dtype.kind == "U")
     if not alike or (kind == "classification" and not np.isin(found, y).any()):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Train a network on a CSV, Proben1, FANN, idx, svmlight, .npy or .npz file."""
+"""Train a network on a CSV, ARFF, Proben1, FANN, idx, svmlight, .npy or .npz file."""
 
 import argparse
 import json
@@ -62,6 +62,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--categorical", action="append", metavar="COLUMN", help="take as categories; may repeat")
     add("--ignore", action="append", metavar="COLUMN", help="leave out; may repeat")
     add(
+        "--drop-unlabelled",
+        action="store_true",
+        default=None,
+        help="leave out the rows that have no target",
+    )
+    add(
         "--task", choices=["classification", "regression"], help="default: from the target's values"
     )
     add(
@@ -72,6 +78,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--test", metavar="FILE", help="score on this file")
     add("--test-target", metavar="FILE", help="its labels, if another file has them")
+    add(
+        "--test-skip-lines",
+        type=reading.line_numbers,
+        action="extend",
+        metavar="1-3,9",
+        help="pass over these lines of it; may repeat",
+    )
     add(
         "--test-fraction",
         type=shared.fraction,
@@ -237,6 +250,7 @@ def _report(
             "device": model.device[0].name,
             "ranks": options.team.size,
             "samples": task.sizes,
+            **task.repaired,
             "epochs": model.n_iter_,
             "stopped": model._standing.stop.name.lower(),
             "seconds": seconds,

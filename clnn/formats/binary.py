@@ -1,18 +1,17 @@
 """Datasets in idx, .npy and .npz files: which array has the features, and which the target."""
 
 import re
-from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from clnn.errors import InputError
 from clnn.formats import idx, npy
-from clnn.formats.arrays import ArrayTable, from_arrays, with_target
-from clnn.formats.dataset import Dataset, Request, option
-from clnn.formats.encoding import encode
-from clnn.formats.files import FilePath, read_bytes
+from clnn.formats.arrays import ArrayTable, from_arrays
+from clnn.formats.dataset import Dataset, Request
+from clnn.formats.doubts import option
+from clnn.formats.features import to_dataset
+from clnn.formats.files import File, FilePath, is_file, name_of, read_bytes
 from clnn.formats.matrices import matrix_from_npz, require_backed
 from clnn.formats.source import Source
 from clnn.formats.svmlight import from_sparse
@@ -30,7 +29,7 @@ def read_idx(source: Source, request: Request) -> Dataset:
         raise InputError(f"{path} holds one number a sample, like labels. Name the images file.")
     if target is None:
         target = idx.labels_beside(Path(path))
-    elif target is not False and not isinstance(target, str | PathLike):
+    elif target is not False and not is_file(target):
         raise InputError(f"{path} is an idx file, so target is its labels file, not {target!r}.")
     return from_arrays(path, images, _labels(target) if target else None, request, "idx", "label")
 
@@ -45,8 +44,7 @@ def read_npz(source: Source, request: Request) -> Dataset:
     if {"format", "shape", "data"} <= arrays.keys():
         matrix = matrix_from_npz(source.content, path)
         require_backed(path, matrix.shape[0], matrix.nnz)
-        dataset = from_sparse(path, matrix, request, "npz")
-        return with_target(dataset, path, _labels(target) if target else None, request, "target")
+        return from_sparse(path, matrix, _labels(target) if target else None, request, "npz")
     if len(arrays) == 1:
         return _from_one(path, next(iter(arrays.values())), request, "npz")
     lowered = {name.lower(): array for name, array in arrays.items()}
@@ -54,7 +52,7 @@ def read_npz(source: Source, request: Request) -> Dataset:
         return _from_parts(path, parts, request)
     matrices = [name for name, array in lowered.items() if array.ndim > 1]
     if not matrices and (len(arrays) > 2 or not lowered.keys() & _TARGETS):
-        return encode(ArrayTable(path, arrays), request, "npz")
+        return to_dataset(ArrayTable(path, list(arrays.values()), list(arrays)), request, "npz")
     wanted = target.lower() if isinstance(target, str) else None
     listed = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
     if target and wanted not in lowered:
@@ -82,22 +80,23 @@ def _from_one(path: FilePath, array: np.ndarray, request: Request, format: str) 
     """A matrix is a table, unless another file has the target."""
     target = request.target
     if array.dtype.names and array.ndim == 1:
-        return encode(ArrayTable(path, {n: array[n] for n in array.dtype.names}), request, format)
+        names = list(array.dtype.names)
+        return to_dataset(ArrayTable(path, [array[name] for name in names], names), request, format)
     if array.ndim == 1 and request.like and request.like.width > 1:  # one sample
         array = array[None]
-    in_file = isinstance(target, PathLike) or (isinstance(target, str) and not target.isdecimal())
+    in_file = is_file(target) and not (isinstance(target, str) and target.isdecimal())
     if array.ndim == 2 and not in_file:
-        return encode(ArrayTable(path, array), request, format)
-    if target is not None and target is not False and not in_file:
+        return to_dataset(ArrayTable(path, array), request, format)
+    if request.names_target and not in_file:
         raise InputError(f"{path} has shape {array.shape}, so target is a file, not {target!r}.")
     return from_arrays(path, array, _labels(target) if in_file else None, request, format)
 
 
-def _labels(path: FilePath) -> np.ndarray:
-    if not isinstance(path, str | PathLike):
-        raise InputError(f"target must name the file that has the labels; got {path!r}.")
-    content = read_bytes(path)
-    return (npy.read_npy if npy.is_npy(content) else idx.read_array)(content, path)
+def _labels(file: File) -> np.ndarray:
+    if not is_file(file):
+        raise InputError(f"target must name the file that has the labels; got {file!r}.")
+    content = read_bytes(file)
+    return (npy.read_npy if npy.is_npy(content) else idx.read_array)(content, name_of(file))
 
 
 def _parts(arrays: dict[str, np.ndarray]) -> dict[str, list[np.ndarray]]:
@@ -119,9 +118,8 @@ def _from_parts(path: FilePath, parts: dict[str, list[np.ndarray]], request: Req
         alike = (x.shape[1:], y.shape[1:]) == (first_x.shape[1:], first_y.shape[1:])
         if not (x.ndim and alike and x.shape[:1] == y.shape[:1]):
             raise InputError(f"{path}: the {name} part has shapes {x.shape} and {y.shape}.")
-    if request.target is not None and request.target is not False:
+    if request.names_target:
         raise InputError(f"{path} names its features and targets itself, so give no target.")
     x, y = (np.concatenate(arrays) for arrays in zip(*parts.values(), strict=True))
-    rows = np.split(np.arange(len(x)), np.cumsum([len(y) for _, y in parts.values()])[:-1])
-    split = dict(zip(parts, rows, strict=True)) if "train" in parts else None
-    return replace(from_arrays(path, x, y, request, "npz"), split=split)
+    sizes = {name: len(y) for name, (_, y) in parts.items()} if "train" in parts else None
+    return from_arrays(path, x, y, request, "npz", parts=sizes)

@@ -1,7 +1,7 @@
 """What a dataset reader is asked for, and what it returns."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,11 @@ class Schema:
         bare = cls(like.n_features_in_, tuple(Column(name) for name in names), named=len(names) > 0)
         return getattr(like, "_schema", bare)
 
+    @property
+    def words(self) -> list[str]:
+        """The names and categories, which a later file is likely to have too."""
+        return [*self.targets, *(name for column in self.columns for name in column.features)]
+
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -82,6 +87,8 @@ class Dataset:
     split : the row numbers under ``"train"``, ``"validation"`` and ``"test"`` if the file says
         how to split it, else None.
     format : the format that the file was read as.
+    filled_cells : how many missing values were filled.
+    dropped_rows : how many rows were left out because they have no target.
     """
 
     data: Any
@@ -89,6 +96,8 @@ class Dataset:
     schema: Schema
     format: str
     split: dict[str, np.ndarray] | None = None
+    filled_cells: int = 0
+    dropped_rows: int = 0
 
     @property
     def feature_names(self) -> list[str]:
@@ -118,15 +127,23 @@ class Request:
     header: bool | None = None
     separator: str | None = None
     decimal: str | None = None
+    quote: str | None = None
+    escape: str | None = None
+    skip_lines: Sequence[int] = ()
+    drop_unlabelled: bool = False
+    format: str | None = None
+
+    @property
+    def names_target(self) -> bool:
+        return self.target is not None and self.target is not False
+
+    def answered(self, answer: dict[str, Any]) -> "Request":
+        """With these arguments too. A list adds to the one that is there."""
+        lists = {n: [*getattr(self, n), *v] for n, v in answer.items() if isinstance(v, list)}
+        changes: dict[str, Any] = answer | lists
+        return replace(self, **changes)
 
 
 def numbered(count: int, first: int = 1) -> list[str]:
     """Names for columns that have none."""
     return [str(number) for number in range(first, first + count)]
-
-
-def option(name: str, value: Any) -> str:
-    """An option for a message, as the command line and Python each write it."""
-    shown = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    shown = shown if shown.replace(",", "").replace("_", "").isalnum() else repr(shown)
-    return f"--{name.replace('_', '-')} {shown} ({name}={value!r})"

@@ -1,120 +1,115 @@
-"""Work out from its first lines how a table of text is laid out."""
+"""The marks with which a table of text separates, quotes and escapes its values."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
+from typing import Any, NamedTuple
 
-from clnn.errors import InputError
-from clnn.formats.dataset import Request, numbered
-from clnn.formats.files import FilePath
-from clnn.formats.heading import Row, filled, is_header, untitled, usual_length, usual_width
+from clnn.formats.dataset import Request
 from clnn.formats.numerals import is_number
+from clnn.formats.source import Source
+
+Row = tuple[int, list[str]]  # the number of the line that it ends on, and its cells
 
 SPACES = " "  # as a separator: any run of blanks
+# Each with the weight of its score. The commoner a mark is within values, the less it shows.
+SEPARATORS = {"\t": 1.0, ";": 0.95, "|": 0.9, ",": 0.62, SPACES: 0.25}
 
-_SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a tie goes to the earlier, which is rarer in values
-_SAMPLE_ROWS = 200
-_SAMPLE_CELLS = 2000
+_SAMPLE_LINES = 100
+_TITLE = re.compile(r"\A\s*(?:#.*\n\s*)*+(?:(?:.+\n){1,3}\n(?=\s*.+\n.))?(?=\s*\S)")
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """`names` is the header, if there is one. The data begins after `skip` lines, with `sample`."""
-
+class Dialect(NamedTuple):
     separator: str
-    width: int
-    names: list[str] | None
-    skip: int
-    sample: list[list[str]]
+    quote: str | None
+    escape: str | None
+
+    def records(self, text: str) -> Iterator[Row]:
+        """Each row that is not blank."""
+        lines: Iterator[str] = io.StringIO(text)
+        if self.separator == SPACES:
+            lines = (line.replace("\t", " ").strip() for line in lines)
+        reader = csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            quoting=self.quoting,
+            escapechar=self.escape,
+            skipinitialspace=True,
+        )
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield reader.line_num, stripped
+
+    @property
+    def quoting(self) -> Any:
+        return csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE
 
 
-def records(text: str, separator: str) -> Iterator[Row]:
-    """Each row that is not blank, with the number of the line it ends on."""
-    lines: Iterator[str] = io.StringIO(text)
-    if separator == SPACES:
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        if any(stripped := [cell.strip() for cell in cells]):
-            yield reader.line_num, stripped
+def excel_hint(head: str) -> str | None:
+    """The separator in a first line such as ``sep=;``."""
+    hint = re.match(r"sep=([!#-\-/:-@\[-^`{-~\t.])\n", head)
+    return hint[1] if hint else None
 
 
-def sniff(head: str, path: FilePath, request: Request) -> Dialect:
-    hint = re.match(r"sep=([^\w\s\"]|\t)\n", head, re.ASCII)  # Excel reads it; some programs write
-    given = request.separator or (hint[1] if hint and hint[1].isascii() else None)
-    samples = {}
-    for separator in [given] if given else [s for s in _SEPARATORS if s in head] or [","]:
-        try:
-            samples[separator] = _sample(islice(records(head, separator), bool(hint), None))
-        except csv.Error:
-            continue
-    separator = _likeliest(samples)
-    if not (rows := samples.get(separator)):
-        raise InputError(f"{path} has no rows that can be read as a table.")
-    rows = untitled(rows, request.like)
-    (line, first), body = rows[0], [cells for _, cells in rows[1:]]
-    header = request.header
-    if header is not False and _has_row_names(first, body, head.split("\n", line)[-1]):
-        return Dialect(separator, len(first) + 1, ["", *first], line, body)
-    if header is None:
-        header = is_header(first, body, request.like, f"{path}, line {line}")
-    if header:
-        # Past the last name, only a column that every row fills is one.
-        width = max(filled(first), min(len(first), min(map(filled, body), default=0)))
-        return Dialect(separator, width, first[:width], line, body)
-    start = line - 1 - sum(cell.count("\n") for cell in first)
-    return Dialect(separator, usual_width(rows), None, start, [first, *body])
+def find_dialect(source: Source, request: Request) -> Dialect:
+    """Of those that the file could be in, the one whose rows CleverCSV finds most alike."""
+    sample = _sample(source)
+    given = request.separator or excel_hint(source.head)
+    separators = [given] if given else _separators(sample)
+    candidates = [
+        Dialect(separator, *(None if mark == "none" else mark for mark in marks))
+        for separator in separators
+        for marks in product(
+            [request.quote] if request.quote else _quotes(sample, source.head, separator),
+            [request.escape] if request.escape else _escapes(sample, separator),
+        )
+    ]
+    if len(candidates) == 1:  # CleverCSV takes a third of a second to import
+        return candidates[0]
+    from clevercsv.detect_pattern import pattern_score
+    from clevercsv.dialect import SimpleDialect
+
+    def score(dialect: Dialect) -> float:
+        text = sample.replace("\t", " ") if dialect.separator == SPACES else sample
+        marks = SimpleDialect(dialect.separator, dialect.quote or "", dialect.escape or "")
+        return pattern_score(text, marks) * SEPARATORS.get(dialect.separator, 1)
+
+    return max(candidates, key=score)
 
 
-def _sample(rows: Iterator[Row]) -> list[Row]:
-    taken, cells = [], 0
-    for row in islice(rows, _SAMPLE_ROWS):
-        taken.append(row)
-        cells += len(row[1])
-        if cells > _SAMPLE_CELLS and len(taken) >= 8:
-            break
-    return taken
+def _sample(source: Source) -> str:
+    """The first lines below any title, and the first with an escaped quote, without padding."""
+    lines = list(islice(io.StringIO(_TITLE.sub("", source.head)), _SAMPLE_LINES))
+    if b"\\" in (text := source.utf8) and (at := text.find(b'\\"')) > len("".join(lines)):
+        late = text[text.rfind(b"\n", 0, at) + 1 : text.find(b"\n", at) + 1 or None]
+        lines.append(late.decode(errors="replace"))
+    squeezed = "\n".join(re.sub(" +", " ", line.strip(" \r\n")) for line in lines if line.strip())
+    return re.sub(r" ?([\t;|,]) ?", r"\1", squeezed)
 
 
-def _likeliest(samples: dict[str, list[Row]]) -> str:
-    """The separator that splits most rows alike. Blanks are one only where no mark could be."""
-    regular = [separator for separator, rows in samples.items() if _is_regular(rows)]
-    if regular == [",", SPACES]:  # or the commas are all in numbers
-        cells = [cell for _, row in _later(samples[SPACES]) for cell in row if "," in cell]
-        if all(is_number(cell) and not cell.endswith(",") for cell in cells):
-            return SPACES
-    marks = [separator for separator in regular if separator != SPACES]
-    candidates = marks or regular or [s for s in samples if s != SPACES and samples[s]] or samples
-    return max(candidates, key=lambda separator: _evenness(samples[separator]), default="")
+def _separators(sample: str) -> list[str]:
+    """Those that occur. Commas do not count if all are within numbers that blanks set apart."""
+    lines = re.sub(r'"[^"\n]*"', "word", sample).split("\n")
+    later = "\n".join(lines[len(lines) // 2 :] if len(lines) > 3 else lines)
+    in_numbers = " " in lines[-1] and all(
+        is_number(word) and not word.endswith(",") for word in later.split() if "," in word
+    )
+    skipped = "," if in_numbers and "," in later else ""
+    return [mark for mark in SEPARATORS if mark in sample and mark != skipped] or [","]
 
 
-def _later(rows: list[Row]) -> list[Row]:
-    """Those that are past any title."""
-    return rows[len(rows) // 2 :] if len(rows) > 3 else rows
+def _quotes(sample: str, head: str, separator: str) -> list[str]:
+    """An apostrophe can be the quote only if it encloses a value, and no double quote opens one."""
+    before, after = (rf"(?{side}![^{re.escape(separator)}\n])" for side in ("<", ""))
+    encloses = re.search(rf"{before}'[^'\n]*+'{after}", sample)
+    return ["'", '"'] if encloses and not re.search(rf'{before}"', head) else ['"']
 
 
-def _is_regular(rows: list[Row]) -> bool:
-    if not rows:
-        return False
-    length, count = usual_length(_later(rows))
-    return length > 1 and 2 * count >= len(_later(rows))
-
-
-def _evenness(rows: list[Row]) -> float:
-    if not rows:
-        return 0.0
-    length, width = usual_length(rows)[0], usual_width(rows)
-    return sum(len(cells) == length or filled(cells) == width for _, cells in rows) / len(rows)
-
-
-def _has_row_names(first: list[str], body: list[list[str]], below: str) -> bool:
-    """R's write.table begins each row with its name, in quotes or counting, and has none above."""
-    if not body or any(len(row) != len(first) + 1 or not row[-1] for row in body):
-        return False
-    names = [row[0] for row in body]
-    counting = len(body) > 2 and names == numbered(len(body))
-    quoted = below.startswith('"') and len(set(names)) == len(names)
-    return len(first) > 1 and not any(map(is_number, first)) and (counting or quoted)
+def _escapes(sample: str, separator: str) -> list[str]:
+    """Before a quote that ends no value, a backslash wins a tie. It may also end a Windows path."""
+    if re.search(rf"""\\["'][^{re.escape(separator)}\n]""", sample):
+        return ["\\", "none"]
+    return ["none", "\\"] if f"\\{separator}" in sample and separator != SPACES else ["none"]

@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ _KEYS = ("bool_in", "real_in", "bool_out", "real_out", *(f"{p}_examples" for p i
 _COUNT = re.compile(r"\s*([a-z_]+)\s*=\s*(\d{1,15})(?!\S)", re.IGNORECASE)
 _FANN = re.compile(r"\s*(\d{1,30})[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t]*(?:\n|$)")
 _FANN_SUFFIXES = {".train", ".test", ".fann"}
+_TABLES = {".csv", ".tsv", ".tab"}
 
 
 def is_proben1(head: str) -> bool:
@@ -37,9 +37,8 @@ def read_proben1(source: Source, request: Request) -> Dataset:
         )
     sizes = [counts[f"{part}_examples"] for part in _PARTS.values()]
     shape = sum(sizes), *(counts[f"bool_{side}"] + counts[f"real_{side}"] for side in ("in", "out"))
-    dataset = _read(source, request, "proben1", start, shape, not counts["real_out"])
-    rows = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-    return replace(dataset, split=dict(zip(_PARTS, rows, strict=True)))
+    parts = dict(zip(_PARTS, sizes, strict=True))
+    return _read(source, request, "proben1", start, shape, not counts["real_out"], parts)
 
 
 def is_fann(source: Source) -> bool:
@@ -51,10 +50,13 @@ def is_fann(source: Source) -> bool:
         words for line in source.head[match.end() :].split("\n", 8)[:8] if (words := line.split())
     ]
     widths = [len(words) for words in lines[:2]]
+    suffixes = set(Path(source.path.lower()).suffixes)
     if widths == [3] * len(widths) and widths:
-        fits = 3 in (inputs + outputs, inputs == outputs and inputs)
+        fits = 3 in (inputs + outputs, inputs == outputs and inputs) and not suffixes & _TABLES
         return fits and len(source.text.split()) == 3 + examples * (inputs + outputs)
-    named = bool(_FANN_SUFFIXES & set(Path(str(source.path).lower()).suffixes))
+    if suffixes & _TABLES and all(line.count("\t") == 2 for line in source.head.split("\n", 3)[:3]):
+        return False  # a table with empty cells
+    named = bool(_FANN_SUFFIXES & suffixes)
     alternates = len(lines) > 1 and [len(words) for words in lines[2:4]] == widths[: len(lines) - 2]
     regular = alternates and widths[0] != 3 and all(map(is_number, lines[0]))
     return named or regular or widths == [inputs, outputs]
@@ -69,10 +71,16 @@ def read_fann(source: Source, request: Request) -> Dataset:
 
 
 def _read(
-    source: Source, request: Request, format: str, start: int, shape: tuple[int, ...], boolean: bool
+    source: Source,
+    request: Request,
+    format: str,
+    start: int,
+    shape: tuple[int, ...],
+    boolean: bool,
+    parts: dict[str, int] | None = None,
 ) -> Dataset:
     path, (examples, inputs, outputs) = source.path, shape
-    if request.target is not None and request.target is not False:
+    if request.names_target:
         raise InputError(f"{path} is in {format} format, whose header says what the target is.")
     if not (examples and inputs and (outputs or request.like or request.target is False)):
         raise InputError(f"{path}: the header declares no inputs, no outputs or no examples.")
@@ -89,7 +97,7 @@ def _read(
 
     table = values.reshape(examples, width)
     x, y = table[:, :inputs].copy(), _target(table[:, inputs:], boolean) if outputs else None
-    return from_arrays(path, x, y, request, format, line_of=line_of)
+    return from_arrays(path, x, y, request, format, line_of=line_of, parts=parts)
 
 
 def _numbers(text: str, start: int, path: FilePath) -> tuple[np.ndarray, list[int]]:
@@ -114,7 +122,8 @@ def _target(outputs: np.ndarray, boolean: bool) -> np.ndarray:
     """One-of-n outputs become class numbers. FANN's symmetric units have -1 for off."""
     # A header is not enough: hearta and heartac declare a boolean output and hold real values.
     if boolean and outputs.shape[1] > 1:
-        on = outputs == 1
-        if any((on | (outputs == off)).all() for off in (0, -1)) and (on.sum(axis=1) == 1).all():
-            return on.argmax(axis=1)
+        known = outputs[labelled := np.isfinite(outputs).all(axis=1)]
+        on = known == 1
+        if any((on | (known == off)).all() for off in (0, -1)) and (on.sum(axis=1) == 1).all():
+            return np.where(labelled, outputs.argmax(axis=1), math.nan)
     return outputs

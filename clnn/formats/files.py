@@ -1,120 +1,109 @@
-"""Read files whatever their compression and encoding; write them whole or not at all."""
+"""Read files whatever their compression; write them whole or not at all."""
 
-import bz2
-import codecs
-import gzip
 import io
-import lzma
 import os
 import secrets
 import stat
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+
+from xopen import xopen
 
 from clnn.errors import InputError
 from clnn.formats.limits import require_memory
 
 FilePath = str | os.PathLike[str]
+File = FilePath | IO[Any]  # an open one is used from where it stands, and left open
 
 _BLOCK = 2**24
 
 
-def members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+def is_path(file: Any) -> bool:
+    return isinstance(file, str | bytes | os.PathLike)
+
+
+def is_file(file: Any) -> bool:
+    return is_path(file) or hasattr(file, "read")
+
+
+def name_of(file: Any) -> str:
+    """For messages."""
+    if not is_file(file):
+        raise InputError(f"Expected a path or an open file, not a {type(file).__name__}.")
+    name = file if is_path(file) else getattr(file, "name", None)
+    return os.fsdecode(name) if name and is_path(name) else f"<{type(file).__name__}>"
+
+
+def raw_bytes(file: Any) -> bytes:
+    """The file as it is stored. One that is open as text gives UTF-8."""
+    if is_path(file):
+        require_memory(name_of(file), os.stat(file).st_size)
+        return Path(name_of(file)).read_bytes()
+    try:
+        content = file.read()
+        return content.encode() if isinstance(content, str) else bytes(content)
+    except ValueError as error:
+        raise InputError(
+            f"{name_of(file)} cannot be read ({error}). Give its path, or open it with 'rb'."
+        ) from error
+
+
+@contextmanager
+def damage_reported(
+    path: FilePath, verdict: str = "a damaged or cut-off archive"
+) -> Iterator[None]:
+    """Each unpacker and parser has errors of its own for a damaged file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{path} is {verdict}: {error}") from error
+
+
+def unpacked_blocks(stream: IO[bytes], path: FilePath, size: int) -> Iterator[bytes]:
+    """Whole lines, about `size` bytes at a time, out of gzip, bzip2, xz or Zstandard if need be.
+
+    The stream must have no name, or xopen believes its suffix rather than its contents.
+    """
+    with damage_reported(path), xopen(stream, "rb", threads=0) as unpacked:
+        while block := unpacked.read(size) + unpacked.readline(size):
+            yield block
+
+
+def read_bytes(file: File) -> bytes:
+    """All of it, unpacked. An archive is refused as soon as it outgrows what may be held."""
+    path, raw = name_of(file), raw_bytes(file)
+    blocks: list[bytes] = []
+    for block in unpacked_blocks(io.BytesIO(raw), path, max(_BLOCK, len(raw))):
+        blocks.append(block)
+        require_memory(f"The first part of {path}, unpacked,", sum(map(len, blocks)))
+    return unzipped(b"".join(blocks), path)
+
+
+def is_zip(content: bytes) -> bool:
+    return content.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def members(archive: zipfile.ZipFile, path: FilePath) -> list[str]:
     """The files that someone put in, without those that macOS adds."""
     files = (file for file in archive.infolist() if file.filename and not file.is_dir())
-    return [file for file in files if not file.filename.startswith("__MACOSX/")]
+    own = [file for file in files if not file.filename.startswith("__MACOSX/")]
+    require_memory(f"{path}, unpacked,", sum(file.file_size for file in own))
+    return [file.filename for file in own]
 
 
-@contextmanager
-def _unzipped(file: IO[bytes]) -> Iterator[IO[bytes]]:
-    """The archive's one file. Any other archive, such as NumPy's .npz, stays as it is."""
-    file = file if file.seekable() else io.BytesIO(file.read())
-    with zipfile.ZipFile(file) as archive:
-        files = members(archive)
-        if len(files) == 1 and not files[0].filename.endswith(".npy"):
-            with archive.open(files[0]) as stream:
-                yield stream
-            return
-    file.seek(0)
-    yield file
-
-
-_UNPACKERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ\x00": lzma.open,
-    b"PK\x03\x04": _unzipped,
-    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
-    **{b"BZh%d\x17rE" % level: bz2.open for level in range(1, 10)},  # an empty archive
-}
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-# zipfile's answers to a password, an unknown method, and a name or an offset that cannot be.
-_UNSUPPORTED = (RuntimeError, ValueError)
-
-
-def is_packed(start: bytes) -> bool:
-    return start.startswith(tuple(_UNPACKERS))
-
-
-@contextmanager
-def unpacked(path: FilePath) -> Iterator[IO[bytes]]:
-    """A stream of the file's contents, unpacked if they are gzip, bzip2, xz or zip."""
-    with open(path, "rb") as file:
-        start = file.peek(8)
-        unpack = next((_UNPACKERS[m] for m in _UNPACKERS if start.startswith(m)), None)
-        if unpack is None:
-            yield file
-            return
-        try:
-            with unpack(file) as stream:
-                yield stream
-        except InputError:
-            raise
-        except (*_DAMAGE, *_UNSUPPORTED) as error:
-            raise InputError(f"{path} is a damaged or cut-off archive: {error}.") from error
-
-
-def read_bytes(path: FilePath) -> bytes:
-    """All of it. An archive is refused as soon as it has unpacked to more than may be held."""
-    require_memory(str(path), os.stat(path).st_size)
-    content = io.BytesIO()
-    with unpacked(path) as stream:
-        while block := stream.read(_BLOCK):
-            require_memory(f"The first part of {path}, unpacked,", content.tell() + len(block))
-            content.write(block)
-    return content.getvalue()
-
-
-def decode(content: bytes, path: FilePath, formats: str, encoding: str | None = None) -> str:
-    """Text with ``\\n`` line ends; by default from UTF-8, UTF-16 or Windows-1252."""
-    for candidate in [encoding] if encoding else _encodings(content):
-        try:
-            # DOS ended a file with Ctrl-Z.
-            text = (
-                content.decode(candidate).removeprefix("\N{BYTE ORDER MARK}").removesuffix("\x1a")
-            )
-        except UnicodeError as error:
-            if encoding:
-                raise InputError(f"{path} is not in {encoding}: {error}.") from error
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-        if (before := text[: text.index("\0")]).count("\n") and "".join(
-            before.split()
-        ).isprintable():
-            line = before.count("\n") + 1
-            raise InputError(f"{path}, line {line}: the text has a NUL byte, as damaged files do.")
-    raise InputError(f"{path} is neither text nor a known binary file. clnn reads {formats}.")
-
-
-def _encodings(content: bytes) -> list[str]:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ["utf-16"]
-    wide = {content[1:4:2]: "utf-16-le", content[0:4:2]: "utf-16-be"}.get(b"\0\0")  # no mark
-    return [wide] if wide else ["utf-8", "cp1252"]
+def unzipped(content: bytes, path: FilePath) -> bytes:
+    """The one file of a zip archive. Anything else, such as NumPy's .npz, stays as it is."""
+    if not is_zip(content):
+        return content
+    with damage_reported(path), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        names = members(archive, path)
+        is_one = len(names) == 1 and not names[0].endswith(".npy")
+        return archive.read(names[0]) if is_one else content
 
 
 @contextmanager

@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from clnn.errors import InputError
-from clnn.formats.dataset import Schema
-from clnn.formats.numerals import NO_NUMBER, is_number, to_numbers
+import numpy as np
 
-Row = tuple[int, list[str]]  # a line's number and its cells
+from clnn.formats.dataset import Schema
+from clnn.formats.dialect import Row
+from clnn.formats.doubts import Doubt
+from clnn.formats.numerals import NO_NUMBER, is_number, to_numbers
 
 _TELLING_ROWS = 10  # in fewer, it says nothing that a value does not come again
 
@@ -18,20 +19,20 @@ def filled(cells: list[str]) -> int:
     return max(place for place, cell in enumerate(cells, 1) if cell)
 
 
-def usual_length(rows: list[Row]) -> tuple[int, int]:
-    """The commonest number of cells, the latest among equals, and how many rows have it."""
-    return Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0]
+def _usual_length(rows: list[Row]) -> int:
+    """The commonest number of cells, and the latest among equals."""
+    return Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
 
 
 def usual_width(rows: list[Row]) -> int:
-    length, _ = usual_length(rows)
+    length = _usual_length(rows)
     return max(filled(cells) for _, cells in rows if len(cells) == length)
 
 
 def untitled(rows: list[Row], like: Schema | None) -> list[Row]:
     """Drop what stands above the names: narrower rows, and those that an empty line sets apart."""
     rows = _uncommented(rows)
-    width, (length, _) = usual_width(rows), usual_length(rows)
+    width, length = usual_width(rows), _usual_length(rows)
     for number, (line, cells) in enumerate(rows[:-1]):
         if _known(cells, like)[1]:
             break
@@ -59,10 +60,9 @@ def is_header(first: list[str], body: list[list[str]], like: Schema | None, wher
     if like and like.named and set(first) >= {column.name for column in like.columns}:
         return True
     numbers, words = _above_numbers(first, body)
-    texts = [
-        cell for cell in first if _is_value(cell) and not is_number(cell) and cell not in words
-    ]
-    recurring = [cell for cell in _recurring(first, body) if cell in texts]
+    above_text = {cell for cell in first if _is_value(cell) and not is_number(cell)} - set(words)
+    texts = [cell for cell in first if cell in above_text]
+    recurring = [cell for cell in _recurring(first, body) if cell in above_text]
     if not numbers and not words:  # the columns are text, so only what comes again can tell
         if like and like.columns:
             return False
@@ -73,7 +73,7 @@ def is_header(first: list[str], body: list[list[str]], like: Schema | None, wher
         ):
             raise _undecided(where, "has nothing above the columns of numbers")
         if recurring or first in body:
-            raise _undecided(where, f"has {(recurring or first)[0]!r} as later rows do")
+            raise _undecided(where, f"has {(recurring or first)[0]!r} as later rows do", False)
         return True
     if recurring and len(recurring) == len(texts):
         return False
@@ -82,10 +82,13 @@ def is_header(first: list[str], body: list[list[str]], like: Schema | None, wher
     fractions = any(is_number(cell) and not cell.isdecimal() for row in body for cell in row)
     if not numbers or (counting and (words or texts or fractions or len(numbers) > 5)):
         return True
+    is_series = _is_lone_series(first, body)
+    if is_series and len(numbers) > 2 and _are_years(to_numbers(numbers, ".")):
+        return True
     if body and (words or counting):
         reason = f"mixes numbers with the text {words[0]!r}" if words else "counts up from 0"
         raise _undecided(where, reason)
-    if _stands_out(first, numbers, body):
+    if is_series or _stands_out(first, numbers, body):
         raise _undecided(where, "has numbers, but is unlike the rows below")
     return False
 
@@ -167,8 +170,35 @@ def _stands_out(first: list[str], numbers: list[str], body: list[list[str]]) -> 
     return (lone_word and (rising or alone_whole)) or (rising and alone_whole and len(numbers) > 2)
 
 
-def _undecided(where: str, reason: str) -> InputError:
-    return InputError(
+def _is_lone_series(first: list[str], body: list[list[str]]) -> bool:
+    """Whether it alone has a run of years, or even steps that lie outside every column's range."""
+    places = [at for at, cell in enumerate(first) if is_number(cell)]
+    if len(places) < 2 or not (rows := [row for row in body if len(row) > places[-1]]):
+        return False
+    top, *below = (to_numbers([row[at] for at in places], ".") for row in (first, *rows))
+    if _are_years(top):
+        return not any(map(_are_years, below))
+    with np.errstate(invalid="ignore", over="ignore"):
+        outside = ((top > np.fmax.reduce(below)) | (top < np.fmin.reduce(below))).all()
+        is_lone = _are_even(top) and not any(map(_are_even, below))
+    return bool(is_lone and outside and len(below) >= _TELLING_ROWS)
+
+
+def _are_years(numbers: np.ndarray) -> bool:
+    if not ((numbers >= 1800) & (numbers <= 2100)).all() or (numbers % 1).any():
+        return False
+    steps = np.diff(numbers) * np.sign(numbers[1] - numbers[0])
+    return bool(((steps > 0) & (steps <= 10)).all())
+
+
+def _are_even(numbers: np.ndarray) -> bool:
+    steps = np.diff(numbers)
+    return len(steps) > 1 and bool(steps[0]) and np.allclose(steps, steps[0])
+
+
+def _undecided(where: str, reason: str, header: bool = True) -> Doubt:
+    return Doubt(
         f"{where} {reason}, so it may be names or data. "
-        "Say which with --header or --no-header (header=True or False)."
+        "Say which with --header or --no-header (header=True or False).",
+        header=header,
     )

@@ -34,6 +34,6 @@ def read_array(content: bytes, path: FilePath) -> np.ndarray:
 
 def labels_beside(path: Path) -> Path | None:
     name = re.sub(r"images([-.])idx\d", r"labels\1idx1", path.name)
-    plain = re.sub(r"\.(gz|bz2|xz)$", "", name)
+    plain = re.sub(r"\.(gz|bz2|xz|zst)$", "", name)
     candidates = (path.with_name(n) for n in (name, plain, plain + ".gz") if name != path.name)
     return next((candidate for candidate in candidates if candidate.exists()), None)

@@ -9,6 +9,9 @@ from clnn.errors import InputError, format_bytes
 # Sparse formats state a size that their entries need not back. Beyond these it must be backed.
 UNBACKED_ROWS = 2**27
 UNBACKED_FEATURES = 2**22
+# Of a table of text. Past its last column, a row may have as many empty ones as a spreadsheet has.
+MOST_COLUMNS = 2**20
+MOST_EMPTY_COLUMNS = 2**14
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -1,23 +1,32 @@
 """Read and write a sparse matrix in any of the formats."""
 
-import bz2
-import gzip
 import io
-import lzma
+import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import scipy.sparse
+from xopen import xopen
 
 from clnn.errors import InputError, format_bytes
 from clnn.formats import matrix_market, npy, triplets
 from clnn.formats.entries import MOST, Lines, require_shape
-from clnn.formats.files import FilePath, decode, read_bytes, replacing, unpacked
+from clnn.formats.files import (
+    File,
+    FilePath,
+    damage_reported,
+    is_zip,
+    name_of,
+    read_bytes,
+    replacing,
+    unpacked_blocks,
+    unzipped,
+)
 from clnn.formats.limits import UNBACKED_ROWS, require_memory
+from clnn.formats.text import decode, guess_encoding
 
 _PART_BYTES = 2**25
 _WRITERS: dict[str, Callable[[IO[bytes], Any], None]] = {
@@ -25,21 +34,17 @@ _WRITERS: dict[str, Callable[[IO[bytes], Any], None]] = {
     ".npz": scipy.sparse.save_npz,
     ".tsv": triplets.write,
 }
-_PACKERS: dict[str, Callable[..., Any]] = {
-    ".gz": partial(gzip.open, compresslevel=4),
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+_PACKERS = (".gz", ".bz2", ".xz", ".zst")
 
 
-def read_matrix(path: FilePath, shape: tuple[int, int] | None = None) -> Any:
+def read_matrix(path: File, shape: tuple[int, int] | None = None) -> Any:
     """Read Matrix Market, SciPy's .npz or triplets that count from 1, compressed or not.
 
     The contents tell the format. The result is a SciPy `csr_array`, with duplicates added.
 
     Parameters
     ----------
-    path : the file.
+    path : the file's path, or the open file.
     shape : (rows, columns). Triplets have none of their own, and by default end at their highest
         indices. Any other file must have this shape.
     """
@@ -48,7 +53,7 @@ def read_matrix(path: FilePath, shape: tuple[int, int] | None = None) -> Any:
         if len(sides) != 2 or not all(isinstance(n, Integral) and int(n) >= 0 for n in sides):
             raise InputError(f"shape must be (rows, columns); got {shape!r}.")
         shape = int(sides[0]), int(sides[1])
-    matrix = read_entries(path, shape)
+    matrix, path = read_entries(path, shape), name_of(path)
     if shape not in (None, matrix.shape):
         raise InputError(f"{path} has shape {matrix.shape}, not {shape}.")
     if shape is None:
@@ -60,13 +65,13 @@ def read_matrix(path: FilePath, shape: tuple[int, int] | None = None) -> Any:
     return matrix
 
 
-def read_entries(path: FilePath, triplet_shape: tuple[int, int] | None = None) -> Any:
+def read_entries(file: File, triplet_shape: tuple[int, int] | None = None) -> Any:
     """The matrix in whichever SciPy format is at hand, with its indices checked."""
-    return _parse(read_bytes(path), path, triplet_shape)
+    return _parse(read_bytes(file), name_of(file), triplet_shape)
 
 
 def _parse(content: bytes, path: FilePath, triplet_shape: tuple[int, int] | None) -> Any:
-    if npy.is_npz(content):
+    if is_zip(content):
         return matrix_from_npz(content, path)
     lines = text_lines(content, path)
     if matrix_market.recognises(lines.content):
@@ -106,16 +111,17 @@ def read_rows(path: FilePath, columns: int, dtype: np.dtype) -> Any:
 
 def _parts(path: FilePath, triplet_shape: tuple[int, int]) -> Iterator[Any]:
     """COO matrices that add up to the file's. Only plain triplets give more than one."""
-    with unpacked(path) as stream:
-        content, line = stream.read(_PART_BYTES) + stream.readline(), 1
+    with open(path, "rb") as stream:
+        stream.raw.name = ""  # type: ignore[attr-defined]
+        blocks = unpacked_blocks(stream, path, _PART_BYTES)
+        content, line = next(blocks, b""), 1
         if not (content.isascii() and content[:1].isdigit()):
-            content += stream.read()
+            content = unzipped(b"".join([content, *blocks]), path)
         yield scipy.sparse.coo_array(_parse(content, path, triplet_shape))
-        line += content.count(b"\n")
-        while content := stream.read(_PART_BYTES) + stream.readline():
+        for block in blocks:
+            line, content = line + content.count(b"\n"), block
             lines = Lines(path, text_lines(content, path).content, line)
             yield triplets.read(lines, triplet_shape, at_top=False)
-            line += content.count(b"\n")
 
 
 def _real(values: np.ndarray, dtype: np.dtype, path: FilePath) -> np.ndarray:
@@ -127,13 +133,15 @@ def _real(values: np.ndarray, dtype: np.dtype, path: FilePath) -> np.ndarray:
 
 def text_lines(content: bytes, path: FilePath) -> Lines:
     if not content.isascii() or b"\r" in content or b"\0" in content:
-        content = decode(content, path, "Matrix Market, .npz and triplets").encode()
+        with warnings.catch_warnings(action="ignore"):  # the letters are in comments, if anywhere
+            encoding = guess_encoding(content, path)
+        content = decode(content, path, encoding, "Matrix Market, .npz and triplets").encode()
     return Lines(path, content)
 
 
 def matrix_from_npz(content: bytes, path: FilePath) -> Any:
     npy.read_npz(content, path)  # SciPy would take the memory that each array's header claims
-    try:
+    with damage_reported(path, "not a sound matrix from save_npz"):
         matrix = scipy.sparse.load_npz(io.BytesIO(content))
         if matrix.ndim != 2:
             raise ValueError(f"its shape is {matrix.shape}")
@@ -141,8 +149,6 @@ def matrix_from_npz(content: bytes, path: FilePath) -> Any:
             if (np.diff(matrix.indptr) < 0).any():
                 raise ValueError("its pointer array falls")
             matrix.check_format(full_check=True)
-    except Exception as error:  # zipfile, zlib, NumPy and SciPy each have errors of their own
-        raise InputError(f"{path} is not a sound matrix from save_npz: {error}") from error
     require_shape(path, matrix.shape)
     return matrix
 
@@ -176,5 +182,5 @@ def write_matrix(path: FilePath, matrix: Any) -> None:
             return
         whole = io.BytesIO()  # the writers seek, which a packer cannot
         _WRITERS[suffix](whole, matrix)
-        with _PACKERS[packing](file, "wb") as stream:
+        with xopen(file, "wb", format=packing[1:], threads=0) as stream:
             stream.write(whole.getbuffer())

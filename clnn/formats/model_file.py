@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ import safetensors
 import safetensors.numpy
 
 from clnn.errors import InputError
-from clnn.formats.files import FilePath, replacing
+from clnn.formats.files import File, FilePath, name_of, raw_bytes, replacing
 
 FORMAT_VERSION = 1
 
 
-def write_model(path: FilePath, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+def write_model(file: File, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     text = json.dumps(description)
     metadata = {
@@ -24,22 +25,21 @@ def write_model(path: FilePath, description: dict[str, Any], arrays: dict[str, n
         "sha256": _digest(text, arrays),
     }
     content = safetensors.numpy.save(arrays, metadata)
-    with replacing(path) as stream:
+    with nullcontext(file) if hasattr(file, "write") else replacing(name_of(file)) as stream:
         stream.write(content)
 
 
-def read_model(path: FilePath) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    with open(path, "rb"):  # for the system's own error if it is absent or a folder
-        pass
+def read_model(file: File) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    path, content = name_of(file), raw_bytes(file)
     try:
-        with safetensors.safe_open(path, framework="np") as file:
-            metadata = file.metadata() or {}
-            _require_known_format(metadata, path)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, TypeError, ValueError, AttributeError) as error:
+        arrays = safetensors.numpy.load(content)
+        header = content[8 : 8 + int.from_bytes(content[:8], "little")]
+        metadata = json.loads(header).get("__metadata__") or {}
+    except (safetensors.SafetensorError, TypeError, ValueError, LookupError) as error:
         raise InputError(
             f"{path} is not a clnn model, or is cut off or damaged: {error}"
         ) from error
+    _require_known_format(metadata, path)
     if metadata.get("sha256") != _digest(metadata.get("model", ""), arrays):
         raise InputError(f"{path} is damaged: its contents do not match its checksum.")
     try:

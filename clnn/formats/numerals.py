@@ -13,6 +13,8 @@ NO_VALUE = frozenset({"", "?"})
 NO_WORD = NO_VALUE | {"na", "n/a", "#n/a", "<na>", "nan", "null"}
 NO_NUMBER = NO_WORD | {"-", ".", "none"}
 
+EXACT_INTEGERS = 2**53  # a float holds every whole number below this
+
 _VOTES = 500
 _LONGEST = 400  # no float needs more digits, and the patterns are slow on long text
 _BLANKS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\u2009"
@@ -55,8 +57,24 @@ def is_ambiguous(word: str) -> bool:
     return ("," in word or "." in word) and len(decimals_of(word)) == 2
 
 
-def decimal_shown(words: Iterable[str]) -> str | None:
+def are_numbers(words: list[str]) -> bool:
+    """Whether at least half of the values are."""
+    values = [word for word in words[:1000] if word.lower() not in NO_NUMBER]
+    return 2 * sum(map(is_number, values)) >= len(values)
+
+
+def are_long_labels(distinct: list[str], rows: int) -> bool:
+    """Whether these are whole numbers too long for a float, which recur or would merge in one."""
+    if not all(re.fullmatch(r"[-+]?\d+", word) for word in distinct):
+        return False
+    rounded = set(map(float, distinct))
+    is_long = any(abs(number) >= EXACT_INTEGERS for number in rounded)
+    return is_long and (2 * len(distinct) <= rows or len(rounded) < len(distinct))
+
+
+def decimal_of(columns: Iterable[list[str]]) -> str | None:
     """The decimal mark that most of the telling numbers have, if any is telling."""
+    words = (word for column in columns if are_numbers(column) for word in column)
     marks = (decimals_of(word) for word in words if "," in word or "." in word)
     votes = Counter(islice((mark for mark in marks if len(mark) == 1), _VOTES))
     return "," if votes[","] > votes["."] else "." if votes["."] else None
@@ -83,5 +101,5 @@ def to_numbers(words: Sequence[str], decimal: str) -> np.ndarray:
 def whole_if_exact(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind != "f":
         return values
-    whole = (values == np.round(values)).all() and (np.abs(values) < 2**53).all()
+    whole = (values == np.round(values)).all() and (np.abs(values) < EXACT_INTEGERS).all()
     return values.astype(np.int64) if whole else values

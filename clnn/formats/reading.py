@@ -2,34 +2,42 @@
 
 import codecs
 import math
+import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from clnn.errors import InputError
-from clnn.formats import binary, examples, idx, npy, svmlight
+from clnn.formats import binary, examples, idx, npy, svmlight, weka
 from clnn.formats.dataset import Dataset, Request, Schema
 from clnn.formats.delimited import TextTable
-from clnn.formats.encoding import encode
-from clnn.formats.files import FilePath
+from clnn.formats.doubts import Doubt, together
+from clnn.formats.features import to_dataset
+from clnn.formats.files import File, is_zip
 from clnn.formats.source import Source
+from clnn.formats.words import matched_labels
 
+_MOST_ATTEMPTS = 12
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 # Format: its test and its reader. The first that passes is taken.
 FORMATS: dict[str, tuple[Callable[[Source], bool], Callable[[Source, Request], Dataset]]] = {
-    "idx": (lambda source: idx.is_idx(source.start), binary.read_idx),
-    "npy": (lambda source: npy.is_npy(source.start), binary.read_npy),
-    "npz": (lambda source: npy.is_npz(source.start), binary.read_npz),
+    "idx": (lambda source: idx.is_idx(source.content), binary.read_idx),
+    "npy": (lambda source: npy.is_npy(source.content), binary.read_npy),
+    "npz": (lambda source: is_zip(source.content), binary.read_npz),
+    "arff": (lambda source: weka.is_arff(source.head), weka.read_arff),
     "proben1": (lambda source: examples.is_proben1(source.head), examples.read_proben1),
     "fann": (examples.is_fann, examples.read_fann),
     "svmlight": (lambda source: svmlight.is_svmlight(source.head), svmlight.read_svmlight),
-    "csv": (lambda _: True, lambda source, asked: encode(TextTable(source, asked), asked, "csv")),
+    "csv": (bool, lambda source, asked: to_dataset(TextTable(source, asked), asked, "csv")),
 }
 
 
 def read_dataset(
-    path: FilePath,
+    path: File,
     target: Any = None,
     *,
     like: Any = None,
@@ -38,39 +46,49 @@ def read_dataset(
     ignore: Any = (),
     fill: str | float | None = None,
     missing: Any = (),
+    drop_unlabelled: bool = False,
     header: bool | None = None,
     skip_lines: Iterable[int] = (),
     separator: str | None = None,
     decimal: str | None = None,
+    quote: str | None = None,
+    escape: str | None = None,
     encoding: str | None = None,
     format: str | None = None,
 ) -> Dataset:
-    """Read a CSV or TSV, Proben1, FANN, idx, svmlight, .npy or .npz file, compressed or not.
+    """Read a CSV or TSV, ARFF, Proben1, FANN, idx, svmlight, .npy or .npz file, packed or not.
 
-    The contents decide whatever is not given, and an ambiguous file is an error that names the
-    argument to give. A column is a name in any letter case, or a position from 0.
+    The contents decide whatever is not given. What they leave open is one error, which lists each
+    doubt and the arguments that settle them. A column is a name in any letter case, or a position
+    from 0.
 
     Parameters
     ----------
+    path : the file's path, or the open file.
     target : a column or a list of them; the last by default. For idx and .npy it may be the labels
         file, and for .npz it is an array's name. False reads no target.
     like : a dataset, or a fitted model. The file is read into the same features, with the same
-        categories and fills. Its target is read only if it has one.
+        categories, labels and fills. Its target is read only if it has one.
     labels : the target holds classes, so keep them as they are written, such as ``1.10``.
     categorical, ignore : columns to take as categories whatever they hold, and to leave out.
     fill : ``"mean"``, ``"median"`` or a number, for missing features. Categories get the commonest.
     missing : further words or numbers that stand for no value.
+    drop_unlabelled : leave out the rows that have no target.
     header : whether the first row of a table has the names.
     skip_lines : the numbers, from 1, of lines to pass over.
     separator, decimal : the mark between a table's values, and ``"."`` or ``","``.
-    encoding : of text that is not UTF-8, UTF-16 or Windows-1252.
-    format : ``"csv"``, ``"proben1"``, ``"fann"``, ``"idx"``, ``"svmlight"``, ``"npy"``, ``"npz"``.
+    quote, escape : the mark around a value, and the one before a mark within it; or ``"none"``.
+    encoding : of the text. It is guessed, with a warning unless it is Unicode.
+    format : ``"csv"``, ``"arff"``, ``"proben1"``, ``"fann"``, ``"idx"``, ``"svmlight"``,
+        ``"npy"`` or ``"npz"``.
     """
     separator = _SEPARATOR_NAMES.get(separator or "", separator)
     skipped = set(_listed(skip_lines))
     _require("format", format, format in FORMATS, f"one of {', '.join(FORMATS)}")
     _require("decimal", decimal, decimal in (".", ","), "'.' or ','")
     _require("separator", separator, _is_separator(separator), "one ASCII mark, tab or space")
+    _require("quote", quote, quote in ('"', "'", "none"), """'"', "'" or 'none'""")
+    _require("escape", escape, escape in ("\\", "none"), "a backslash or 'none'")
     _require("encoding", encoding, _is_encoding(encoding), "the name of an encoding")
     is_amount = isinstance(fill, Real) and math.isfinite(fill)
     _require("fill", fill, is_amount or fill in ("mean", "median"), "mean, median or a number")
@@ -87,15 +105,54 @@ def read_dataset(
         header,
         separator,
         decimal,
+        quote,
+        escape,
+        list(skipped),
+        drop_unlabelled,
+        format,
     )
-    source = Source(path, encoding, skipped)
-    format = format or next(name for name, (fits, _) in FORMATS.items() if fits(source))
+    source = Source.of(path, encoding, request.like.words if request.like else ())
+    try:
+        dataset = _read(source, request)
+    except Doubt as first:
+        raise _all_doubts(first, source, request) from None
+    if dataset.target is not None and dataset.target.ndim == 1 and (classes := _classes(like)):
+        labels_as_known = matched_labels(dataset.target, classes, source.path)
+        dataset = replace(dataset, target=labels_as_known)
+    return dataset
+
+
+def _read(source: Source, request: Request) -> Dataset:
+    source = replace(source, skipped=request.skip_lines)
+    format = request.format or next(name for name, (fits, _) in FORMATS.items() if fits(source))
     dataset = FORMATS[format][1](source, request)
-    if request.like and dataset.data.shape[1] != request.like.width:
+    if request.like and (width := dataset.data.shape[1]) != request.like.width:
         raise InputError(
-            f"{path} has {dataset.data.shape[1]} features; the model takes {request.like.width}."
+            f"{source.path} has {width} features; the model takes {request.like.width}."
         )
     return dataset
+
+
+def _all_doubts(first: Doubt, source: Source, request: Request) -> Doubt:
+    """Read on under each doubt's answer. The answers are kept only if they lead to the end."""
+    doubts = [first]
+    while len(doubts) < _MOST_ATTEMPTS and request != (then := request.answered(doubts[-1].answer)):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                _read(source, request := then)
+            return together(doubts)
+        except Doubt as doubt:
+            doubts.append(doubt)
+        except InputError:  # which may well be the answers' fault
+            break
+    return Doubt("\n".join(dict.fromkeys(together(doubts).lines)))
+
+
+def _classes(like: Any) -> list[str]:
+    """The labels of a dataset or a classifier, if they are text."""
+    labels: Any = like.target if isinstance(like, Dataset) else getattr(like, "classes_", None)
+    is_text = isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind == "U"
+    return np.unique(labels).tolist() if is_text else []
 
 
 def _listed(value: Any) -> list[Any]:

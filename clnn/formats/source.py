@@ -1,74 +1,78 @@
-"""A file of text, which is read whole only if something needs all of it."""
+"""A file's contents, which are turned into text only as far as something needs them."""
 
-import codecs
-from collections.abc import Collection
+import io
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from clnn.errors import InputError
-from clnn.formats.files import FilePath, decode, is_packed, read_bytes
+from clnn.formats.files import File, is_path, name_of, read_bytes
+from clnn.formats.text import decode, guess_encoding
 
 HEAD_BYTES = 2**18
 
-_FORMATS = "CSV, Proben1, FANN, idx, svmlight, .npy and .npz"
+_FORMATS = "CSV, ARFF, Proben1, FANN, idx, svmlight, .npy and .npz"
 
 
+@dataclass(frozen=True)
 class Source:
-    """`start` is the first bytes of the unpacked file. Lines in `skipped` read as empty."""
+    """`content` is unpacked, and `on_disk` if `path` has those very bytes.
 
-    def __init__(self, path: FilePath, encoding: str | None, skipped: Collection[int]) -> None:
-        self.path, self._encoding, self._skipped = path, encoding, skipped
-        self.start, self._in_place = b"", False
-        self.may_have_quotes = True  # until `is_plain` has seen all of it
-        if Path(path).is_file():  # a pipe can be read only once
-            with open(path, "rb") as file:
-                self.start = file.read(HEAD_BYTES) + file.readline(2**26)
-                self._in_place = bool(file.read(1)) and not is_packed(self.start)
-        if not self._in_place:
-            self.start = self.content[:HEAD_BYTES]
+    Lines in `skipped` read as empty. `known_words` are those of an earlier file.
+    """
+
+    path: str
+    content: bytes
+    on_disk: bool
+    given_encoding: str | None
+    known_words: Iterable[str]
+    skipped: Collection[int] = ()
+
+    @classmethod
+    def of(cls, file: File, encoding: str | None, known_words: Iterable[str]) -> "Source":
+        path, content, on_disk = name_of(file), read_bytes(file), False
+        if is_path(file) and Path(path).is_file():  # a pipe can be read only once
+            with open(path, "rb") as stored:
+                on_disk = content.startswith(stored.read(16))
+        encoding = "utf-8" if isinstance(file, io.TextIOBase) else encoding
+        return cls(path, content, on_disk, encoding, known_words)
 
     @cached_property
-    def content(self) -> bytes:
-        return read_bytes(self.path)
+    def encoding(self) -> str:
+        return self.given_encoding or guess_encoding(self.content, self.path, self.known_words)
 
     @cached_property
     def text(self) -> str:
-        text = decode(self.content, self.path, _FORMATS, self._encoding)
-        del self.content
-        if not self._skipped:
+        text = decode(self.content, self.path, self.encoding, _FORMATS)
+        if not self.skipped:
             return text
-        lines = text.split("\n")
-        if (last := max(self._skipped)) > len(lines):
+        lines, skipped = text.split("\n"), set(self.skipped)
+        if (last := max(skipped)) > len(lines):
             raise InputError(f"{self.path} has {len(lines)} lines, so there is no line {last}.")
-        return "\n".join("" if n in self._skipped else line for n, line in enumerate(lines, 1))
+        return "\n".join("" if n in skipped else line for n, line in enumerate(lines, 1))
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether it is a large file of UTF-8 that a parser can take straight from the disk."""
-        if not self._in_place or self._encoding or self._skipped or self.start.count(b"\n") < 8:
-            return False
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        has_quotes = False
-        with open(self.path, "rb", buffering=0) as file:
-            try:
-                while block := file.read(HEAD_BYTES):
-                    if b"\0" in block:
-                        return False
-                    has_quotes = has_quotes or b'"' in block
-                    if not block.isascii() or decoder.getstate()[0]:
-                        decoder.decode(block)
-                decoder.decode(b"", final=True)
-            except UnicodeDecodeError:
-                return False
-        self.may_have_quotes = has_quotes
-        return self.start.endswith(b"\n")
+        content = self.content
+        is_large = content.count(b"\n", 0, HEAD_BYTES) >= 8 and content.find(b"\n", HEAD_BYTES) > 0
+        is_clean = not self.skipped and b"\0" not in content and not content.endswith(b"\x1a")
+        in_utf8 = self.encoding in ("ascii", "utf-8", "utf-8-sig")
+        return self.on_disk and is_large and is_clean and in_utf8
 
     @cached_property
     def head(self) -> str:
         """The first lines, at least eight if there are so many."""
         if self.is_plain:
-            return decode(self.start, self.path, _FORMATS)
+            start = self.content[: self.content.find(b"\n", HEAD_BYTES) + 1]
+            return decode(start, self.path, self.encoding, _FORMATS)
         end = HEAD_BYTES
         for _ in range(8):
             end = self.text.find("\n", end) + 1 or len(self.text)
         return self.text[:end]
+
+    @cached_property
+    def utf8(self) -> bytes:
+        """The text for a search that should not have to decode it. Line ends may be ``\\r\\n``."""
+        return self.content if self.is_plain else self.text.encode()

@@ -8,35 +8,52 @@ import numpy as np
 import scipy.sparse
 
 from clnn.errors import InputError, warn
-from clnn.formats.arrays import with_target
+from clnn.formats.arrays import Locator, checked_target, with_target
 from clnn.formats.dataset import Dataset, Request, Schema
+from clnn.formats.doubts import Doubt, option
 from clnn.formats.files import FilePath
 from clnn.formats.limits import UNBACKED_FEATURES, require_memory
+from clnn.formats.numerals import EXACT_INTEGERS, are_long_labels
 from clnn.formats.source import Source
 
 _COMMENT = re.compile(r"#.*")
 _LINE = re.compile(r"\s*(?:[^\s:]+\s+)?(?:qid:\d+\s+)?-?\d+:[^\s:,;]+(?:\s+[^\s:]+:\S*)*\s*")
+# Numbers, then nothing but pairs, however they are spaced or named. 12:30 could be a time of day.
+_LOOSE_LINE = re.compile(r"\s*+(?:[-+.\d]++[\s,;]++)*+(?:\w++ ?: ?[-+.\deE]++[\s,;]*+)++")
+_NO_TIME = re.compile(r"\b(?!\d\d?:[0-5]\d\b(?!\.))\w+ ?:")
 _NO_LABEL = re.compile(r"(?m)^[ \t]*(?=\w+:)")
 
 
 def is_svmlight(head: str) -> bool:
-    """Its first lines may have nothing but a label."""
+    """Its first lines may have nothing but a label. A near miss counts, to be refused by name."""
     lines = (line for line in _COMMENT.sub("", head).split("\n", 200)[:200] if line.strip())
-    line = next((line for line in lines if not re.fullmatch(r"\s*[-+.\deE]+\s*", line)), "")
-    return _LINE.fullmatch(line) is not None
+    telling = [line for line in lines if not re.fullmatch(r"\s*+[-+.\deE]++\s*+", line)]
+    if telling and _LINE.fullmatch(telling[0]):
+        return True
+    pairs = [len(_NO_TIME.findall(line)) for line in telling if _LOOSE_LINE.fullmatch(line)]
+    if 2 * len(pairs) <= len(telling) or max(pairs) < 2:
+        return False
+    # A table of scores or ratios has as many in each row, and a name above each.
+    cells = {len(re.split(r"[\s,;]+", line.strip())) for line in (telling[0], telling[-1])}
+    return len(set(pairs)) > 1 or len(cells) > 1 or ":" in telling[0]
 
 
 def read_svmlight(source: Source, request: Request) -> Dataset:
     path, like = source.path, request.like
-    if request.target is not None and request.target is not False:
+    if request.names_target:
         raise InputError(f"{path} is in svmlight format, where each line begins with its target.")
     text = _COMMENT.sub("", source.text)
     multilabel = re.search(r"(?m)^[ \t]*[^\s:]*,", text) is not None
     unlabelled = None if multilabel else _NO_LABEL.search(text)
-    if unlabelled and like is None and request.target is None:
+    wants_labels = request.drop_unlabelled or (like is None and request.target is None)
+    if unlabelled and wants_labels and not request.drop_unlabelled:
         line = text.count("\n", 0, unlabelled.start()) + 1
-        raise InputError(f"{path}, line {line}: the label is missing.")
-    lines = (_NO_LABEL.sub("0 ", text) if unlabelled else text).split("\n")
+        raise Doubt(
+            f"{path}, line {line}: the label is missing from this line of svmlight. Leave out all "
+            f"such rows with {option('drop_unlabelled', True)}.",
+            drop_unlabelled=True,
+        )
+    lines = (_NO_LABEL.sub("nan ", text) if unlabelled else text).split("\n")
     x, y = _parse_or_explain(lines, multilabel, path)
     if not x.shape[0]:
         raise InputError(f"{path} has no rows of data.")
@@ -53,13 +70,19 @@ def read_svmlight(source: Source, request: Request) -> Dataset:
     # As scikit-learn reads it: from 1, unless there is an index 0. A model knows from training.
     first = int(not (x.indices == 0).any())
     first = first if like is None or like.first_index is None else like.first_index
-    dataset = from_sparse(path, x, request, "svmlight", first)
-    target = None if unlabelled else _indicators(y, path, like) if multilabel else y
-    return with_target(dataset, path, target, request, "label", line_of)
+    y = _indicators(y, path, like) if multilabel else _whole_labels(y, lines)
+    y = None if unlabelled and not wants_labels else y
+    return from_sparse(path, x, y, request, "svmlight", first, line_of)
 
 
 def from_sparse(
-    path: FilePath, x: Any, request: Request, format: str, first: int | None = None
+    path: FilePath,
+    x: Any,
+    y: np.ndarray | None,
+    request: Request,
+    format: str,
+    first: int | None = None,
+    line_of: Locator | None = None,
 ) -> Dataset:
     """With `first`, the columns are indices that count from it, and the file states no width."""
     if request.categorical or request.ignore:
@@ -84,7 +107,19 @@ def from_sparse(
         )
     pointers = np.concatenate([[0], np.cumsum(known)])[x.indptr]
     data = scipy.sparse.csr_array((x.data[known], columns[known], pointers), (x.shape[0], width))
-    return Dataset(data, None, Schema(width, first_index=1 if first is None else first), format)
+    y, unlabelled = checked_target(path, y, x.shape[0], request, line_of)
+    data = data[np.flatnonzero(~unlabelled)] if unlabelled.any() else data
+    schema = Schema(width, first_index=1 if first is None else first)
+    dataset = Dataset(data, None, schema, format, dropped_rows=int(unlabelled.sum()))
+    return with_target(dataset, y, "label" if format == "svmlight" else "target")
+
+
+def _whole_labels(labels: np.ndarray, lines: list[str]) -> np.ndarray:
+    """As they are written, if they are too long for the floats that scikit-learn makes of them."""
+    if not (np.abs(labels) >= EXACT_INTEGERS).any():
+        return labels
+    words = [line.split(None, 1)[0] for line in lines if line.strip()]
+    return np.array(words) if are_long_labels(list(set(words)), len(words)) else labels
 
 
 def _parse(lines: list[str], multilabel: bool) -> tuple[Any, Any]:
@@ -110,10 +145,14 @@ def _parse_or_explain(lines: list[str], multilabel: bool, path: FilePath) -> tup
             return parsed
         low = middle
     reason = "an index may be at most 2**31 - 1" if isinstance(failure, OverflowError) else failure
-    raise InputError(
-        f"{path}, line {high}: expected a number, then index:value pairs with rising indices, in "
-        f"{lines[low].strip()[:60]!r} ({str(reason).rstrip('.')})."
+    message = (
+        f"{path}, line {high}: expected a label, then index:value pairs with rising indices, as "
+        f"svmlight has them, in {lines[low].strip()[:60]!r} ({str(reason).rstrip('.')})."
     )
+    if ":" in lines[low] or any(":" in line for line in lines[:low]):
+        raise InputError(f"{message} If the file is a table, give {option('format', 'csv')}.")
+    advice = f"If it is a title or counts, pass over it with {option('skip_lines', [high])}."
+    raise Doubt(f"{message} {advice}", skip_lines=[high])
 
 
 def _indicators(labels: list[tuple[float, ...]], path: FilePath, like: Schema | None) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -11,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from clnn.errors import InputError
-from clnn.formats.dataset import Request, Schema, numbered, option
+from clnn.formats.dataset import Request, Schema, numbered
+from clnn.formats.doubts import Doubt, option
 from clnn.formats.files import FilePath
+from clnn.formats.words import unquoted
 
 
 class Words(NamedTuple):
@@ -27,6 +28,10 @@ class Words(NamedTuple):
         cleaned = [_clean(word) for word in raw]
         again, distinct = pd.factorize(np.array(cleaned, object))
         return cls(again[codes], list(distinct))
+
+    def take(self, rows: np.ndarray) -> "Words":
+        codes, kinds = pd.factorize(self.codes[rows])
+        return Words(codes, [self.distinct[kind] for kind in kinds])
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.distinct))
@@ -54,13 +59,15 @@ def _clean(word: Any) -> str:
 
 
 def _folded(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(unquoted(name).casefold().split())
 
 
 class Table(ABC):
     """`columns` are those that hold data. After `load`, it knows its `rows` and has its `cells`."""
 
     rows = 0
+    dropped = 0  # rows without a target, which `rows` does not count
+    nominal: frozenset[int] = frozenset()  # the columns that the file declares as categorical
     decimal = "."
     marks = ""  # the separator and the decimal mark, if the file has shown both
 
@@ -70,8 +77,9 @@ class Table(ABC):
         self.path, self.named = path, header is not None
         given = [_clean(name) for name in header or [""] * width]
         self.names = [name or n for name, n in zip(given, numbered(width), strict=True)]
-        self.nameless = [column for column in range(width) if self.named and not given[column]]
-        self.columns = list(range(has_index, width))
+        self.nameless = {column for column in range(width) if self.named and not given[column]}
+        self._kept: np.ndarray | None = None
+        self.columns = range(has_index, width)
         self.layout = ("",) * has_index + tuple(self.names[has_index:])
         self._by_name: dict[str, list[int]] = {}
         for column in self.columns:
@@ -82,15 +90,44 @@ class Table(ABC):
         """Get the `used` columns ready. Those `as_text` must keep how they are written."""
 
     @abstractmethod
-    def cells(self, column: int) -> Cells:
-        """Numbers, with NaN for an empty cell, or words."""
+    def _all_cells(self, column: int) -> Cells: ...
 
     @abstractmethod
-    def place(self, row: int, column: int) -> Place: ...
+    def _all_block(self, columns: Sequence[int]) -> np.ndarray | None: ...
+
+    @abstractmethod
+    def _place(self, row: int, column: int) -> Place:
+        """Like the two above, this counts the dropped rows too."""
+
+    def cells(self, column: int) -> Cells:
+        """Numbers, with NaN for an empty cell, or words."""
+        cells = self._all_cells(column)
+        return cells if self._kept is None else cells.take(self._kept)
 
     def block(self, columns: Sequence[int]) -> np.ndarray | None:
         """These columns as one matrix of numbers, if the file holds them so."""
-        return None
+        block = self._all_block(columns)
+        return block if self._kept is None or block is None else block[self._kept]
+
+    def place(self, row: int, column: int) -> Place:
+        return self._place(row if self._kept is None else int(self._kept[row]), column)
+
+    def is_empty(self, column: int) -> bool:
+        cells = self.cells(column)
+        return cells.distinct == [""] if isinstance(cells, Words) else bool(np.isnan(cells).all())
+
+    def drop_unlabelled(self, unlabelled: np.ndarray) -> None:
+        if unlabelled.all():
+            raise InputError(f"{self.path} has no row with a target. Is --target (target=) right?")
+        self._kept = np.flatnonzero(~unlabelled)
+        self.rows, self.dropped = len(self._kept), int(unlabelled.sum())
+
+    def no_data(self, rows: list[int], reason: str) -> Doubt:
+        """The doubt about rows that are no samples."""
+        first, *_ = places = [self.place(row, self.columns[0]) for row in rows]
+        lines = [place.line for place in places if place.line]
+        advice = f" Pass over it with {option('skip_lines', lines[:1])}." if lines else ""
+        return Doubt(f"{first.row} {reason}.{advice}", skip_lines=lines)
 
     def _named(self, name: str) -> list[int]:
         alike = self._by_name.get(_folded(_clean(name)), [])
@@ -121,21 +158,29 @@ class Table(ABC):
         target, like = request.target, request.like
         wanted = list(target) if isinstance(target, list | tuple) else [target]
         outputs = [] if target is None or target is False else list(map(self.find, wanted))
+        if len(set(outputs)) < len(outputs):
+            raise InputError(f"{self.path}: a column is named twice in the target {wanted}.")
         if like is not None:
             inputs, own = self._matching(like, outputs)
             return inputs, own if target is None else outputs
         ignored = set(map(self.find, request.ignore))
         kept = [column for column in self.columns if column not in ignored]
         outputs = kept[-1:] if target is None else outputs
-        inputs = [column for column in kept if column not in outputs]
+        inputs = sorted(set(kept).difference(outputs))
         if not inputs:
             raise InputError(
                 f"{self.path} has no column besides the target. If its values are separated by "
                 f"another mark, name it, as in {option('separator', ':')}."
             )
-        name, count = Counter(self.names[column] for column in inputs + outputs).most_common(1)[0]
-        if count > 1:
-            raise InputError(f"{self.path} has two columns named {name!r}. Rename one.")
+        firsts: dict[str, int] = {}
+        twins = [c for c in outputs + inputs if firsts.setdefault(self.names[c], c) != c]
+        if twins:
+            numbers = [str(column + 1) for column in twins]
+            raise Doubt(
+                f"{self.path} has two columns named {self.names[twins[0]]!r}. Rename "
+                f"one, or leave it out with {option('ignore', numbers[0])}.",
+                ignore=numbers,
+            )
         return inputs, outputs
 
     def _matching(self, like: Schema, outputs: list[int]) -> tuple[list[int], list[int]]:
@@ -146,7 +191,7 @@ class Table(ABC):
                 raise self._no_column(absent)
             has_targets = all(map(self._named, like.targets))
             return list(map(self.find, names)), list(map(self.find, like.targets * has_targets))
-        others = [column for column in self.columns if column not in outputs]
+        others = sorted(set(self.columns).difference(outputs))
         if len(others) == len(names):
             return others, []
         places = dict(zip(like.layout, self.columns, strict=False))

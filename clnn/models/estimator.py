@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from clnn.models import validation
-from clnn.models.sklearn_private import validate_parameter_constraints
 from clnn.runtime.device import Device, capable
 from clnn.runtime.selection import get_devices, only_device
+from clnn.sklearn_private import validate_parameter_constraints
 
 T = TypeVar("T")
 

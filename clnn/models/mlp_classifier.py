@@ -14,8 +14,8 @@ from clnn.errors import InputError
 from clnn.models.estimator import fallback
 from clnn.models.labels import Labels
 from clnn.models.mlp import BaseMLP, has_partial_fit
-from clnn.models.sklearn_private import StrOptions
 from clnn.runtime.selection import DeviceSpec
+from clnn.sklearn_private import StrOptions
 
 
 class MLPClassifier(ClassifierMixin, BaseMLP):

@@ -12,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from clnn.errors import InputError
 from clnn.models.mlp import BaseMLP, has_partial_fit
 from clnn.models.scaling import Scaler, fit_scaler, prepare
-from clnn.models.sklearn_private import StrOptions
 from clnn.runtime.selection import DeviceSpec
+from clnn.sklearn_private import StrOptions
 
 
 class MLPRegressor(RegressorMixin, BaseMLP):

@@ -9,12 +9,12 @@ import numpy as np
 
 from clnn.errors import InputError, warn
 from clnn.models import scaling
-from clnn.models.sklearn_private import Interval, Options, StrOptions
 from clnn.ops import backprop, fitness_plans
 from clnn.ops.fitness import to_position
 from clnn.ops.network import ACTIVATIONS, Parameters, Samples
 from clnn.ops.swarm import Motion
 from clnn.runtime.device import Device
+from clnn.sklearn_private import Interval, Options, StrOptions
 from clnn.training.backprop import Batching
 from clnn.training.optimizers import SLOTS, Optimizer
 from clnn.training.progress import Rules

@@ -13,11 +13,11 @@ from clnn.errors import InputError
 from clnn.models import parameters
 from clnn.models.parameters import COUNT
 from clnn.models.rbm_base import BaseBoltzmann, reporter
-from clnn.models.sklearn_private import StrOptions
 from clnn.ops import rbm_steps
 from clnn.ops.rbm import Machine, Rule, Weights
 from clnn.runtime.device import Device, require_room
 from clnn.runtime.selection import DeviceSpec
+from clnn.sklearn_private import StrOptions
 from clnn.training import contrastive
 from clnn.training.contrastive import Lesson, Standing
 

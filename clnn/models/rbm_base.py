@@ -16,7 +16,6 @@ from clnn.models import parameters, scaling, validation
 from clnn.models.estimator import DeviceEstimator
 from clnn.models.parameters import COUNT, FRACTION, FROM_ZERO, POSITIVE
 from clnn.models.scaling import Scaler
-from clnn.models.sklearn_private import Interval
 from clnn.models.spreading import ROW_UNIT, joined
 from clnn.models.validation import input_errors
 from clnn.ops import rbm_steps
@@ -24,6 +23,7 @@ from clnn.ops.rbm import Machine, infer
 from clnn.ops.rbm_steps import Steps
 from clnn.runtime.device import Device
 from clnn.runtime.sharing import crew_for
+from clnn.sklearn_private import Interval
 from clnn.sparse.inference import rows_of
 
 _ROUNDING = 1e-6  # a scaler's results may be this far outside its range

@@ -15,10 +15,10 @@ from clnn.models.parameters import COUNT
 from clnn.models.rbm import BaseRBM, BernoulliRBM, GaussianRBM
 from clnn.models.rbm_base import BaseBoltzmann
 from clnn.models.scaling import Scaler
-from clnn.models.sklearn_private import StrOptions
 from clnn.ops.rbm import Machine
 from clnn.ops.tiles import ceil_div
 from clnn.runtime.selection import DeviceSpec
+from clnn.sklearn_private import StrOptions
 from clnn.training import contrastive
 
 _AUTO_EPOCHS, _AUTO_UPDATES = 10, 4000  # the least of each for n_iter="auto"

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from clnn.errors import InputError
+from clnn.formats.files import is_file, is_path, name_of
 from clnn.formats.matrices import read_entries
 from clnn.ops.sparse.layers import Block, Layer
 from clnn.ops.sparse.matrix import MOST
@@ -62,7 +63,7 @@ class Stack:
         on_demand = not isinstance(self._sources, list)
         for block in self._blocks():
             numbers = range(block.first, block.end)
-            again = on_demand or all(_is_path(self._sources[n]) for n in numbers)
+            again = on_demand or all(is_path(self._sources[n]) for n in numbers)
             memory -= block.nbytes
             kept = None if again and memory < 0 else block
             checksums = [] if kept else [_checksum(block, n) for n in numbers]
@@ -72,7 +73,7 @@ class Stack:
         if not self.streams:
             self._sources, self._biases = [], []
         elif not on_demand:
-            self._sources = [os.path.abspath(s) if _is_path(s) else None for s in self._sources]
+            self._sources = [os.path.abspath(s) if is_path(s) else None for s in self._sources]
         self._last: Block | None = None
 
     def _blocks(self) -> Iterator[Block]:
@@ -101,11 +102,11 @@ class Stack:
 
     def _read(self, number: int) -> Layer:
         source = self._sources[number]
-        if _is_path(source):
-            self._files[number] = os.fspath(source)
+        if is_file(source):
+            self._files[number] = name_of(source)
         name = self._name(number)
         shape = self._given and (self._given[number], self._given[number + 1])
-        if _is_path(source) and not (source := read_entries(source, shape or None)).nnz:
+        if is_file(source) and not (source := read_entries(source, shape or None)).nnz:
             raise InputError(f"{name} has no entries.")
         matrix = canonical(source, self.dtype, name)
         if shape and matrix.shape != shape:
@@ -184,17 +185,13 @@ def as_array(values: Any, name: str) -> np.ndarray:
         raise InputError(f"{name} is not a matrix: {error}") from error
 
 
-def _is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
 def _copied(bias: Any) -> Any:
     return bias.copy() if hasattr(bias, "copy") else bias
 
 
 def _listed(items: Any, name: str, each: str = "number or vector") -> Any:
     """A list, unless the items come from a sequence of the caller's own kind."""
-    one = _is_path(items) or scipy.sparse.issparse(items) or not np.iterable(items)
+    one = is_file(items) or scipy.sparse.issparse(items) or not np.iterable(items)
     if (
         one
         or isinstance(items, Mapping | set)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from clnn.errors import InputError
-from clnn.formats.files import FilePath
+from clnn.formats.files import File, FilePath, name_of
 from clnn.formats.model_file import read_model, write_model
 from clnn.models.saving import mlp, rbm, sparse_network
 from clnn.models.saving.values import Arrays, Description
@@ -18,10 +18,10 @@ _FAMILIES: dict[str, Any] = {
 }
 
 
-def save(model: Any, path: FilePath) -> None:
+def save(model: Any, path: File) -> None:
     """Write a fitted model to one file, with its scaling, labels and optimiser state.
 
-    An earlier file of that name stays as it was if writing fails.
+    `path` may be an open binary file. With a name, an earlier file stays whole if writing fails.
     """
     write_model(path, *describe(model))
 
@@ -36,10 +36,10 @@ def describe(model: Any) -> tuple[Description, Arrays]:
     )
 
 
-def load(path: FilePath) -> Any:
-    """Read a model that `save` wrote. It opens no device, and runs no code from the file."""
+def load(path: File) -> Any:
+    """Read what `save` wrote, from a path or an open file. It opens no device and runs no code."""
     description, arrays = read_model(path)
-    with described_in(path):
+    with described_in(name_of(path)):
         return _FAMILIES[description["kind"]].build(description, arrays)
 
 

@@ -1,0 +1,64 @@
+"""What a file leaves open, and the arguments that settle it."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from clnn.errors import InputError
+
+_MOST_SHOWN = 20
+_PLAIN = re.compile(r"[\w-]+(,[\w-]+)*")  # in need of no quotes
+
+
+class Doubt(InputError):
+    """A line of the message for each thing that is open.
+
+    `answer` has the arguments of `read_dataset` that most likely settle them.
+    """
+
+    def __init__(self, message: str, **answer: Any) -> None:
+        self.lines, self.answer = message.split("\n"), answer
+        given = ", ".join(f"{name}={value!r}" for name, value in answer.items())
+        remedy = f"The arguments {given} settle them all." * (len(self.lines) > 1 and bool(answer))
+        super().__init__(self.report(remedy))
+
+    def report(self, remedy: str) -> str:
+        if len(self.lines) == 1:
+            return f"{self.lines[0]} {remedy}".strip()
+        unshown = len(self.lines) - _MOST_SHOWN
+        shown = self.lines[:_MOST_SHOWN] + [f"There are {unshown} more."] * (unshown > 0)
+        listed = "".join(f"\n  {line}" for line in shown)
+        return f"The file leaves {len(self.lines)} things open.{listed}\n{remedy}".strip()
+
+
+def together(doubts: Sequence[Doubt]) -> Doubt:
+    answer: dict[str, Any] = {}
+    for name, value in (item for doubt in doubts for item in doubt.answer.items()):
+        if isinstance(value, list):
+            answer.setdefault(name, []).extend(value)
+        else:
+            answer[name] = value
+    lists = {name: list(dict.fromkeys(v)) for name, v in answer.items() if isinstance(v, list)}
+    return Doubt("\n".join(line for doubt in doubts for line in doubt.lines), **answer | lists)
+
+
+def flags(name: str, value: Any) -> list[str]:
+    """An argument of `read_dataset` as words of a command line."""
+    flag = f"--{name.replace('_', '-')}"
+    if name == "labels":
+        return ["--task", "classification"]
+    if isinstance(value, bool):
+        return [flag if value else f"--no-{flag[2:]}"]
+    if name.endswith("skip_lines"):
+        runs = groupby(enumerate(sorted(value)), lambda pair: pair[1] - pair[0])
+        ends = [[str(line) for _, line in run] for _, run in runs]
+        return [flag, ",".join("-".join(run[:: max(1, len(run) - 1)]) for run in ends)]
+    words = map(str, value if isinstance(value, list) else [value])
+    return [part for w in words for part in ([f"{flag}={w}"] if w[:1] == "-" else [flag, w])]
+
+
+def option(name: str, value: Any) -> str:
+    """One option for a message, as the command line and Python each write it."""
+    shown = [word if _PLAIN.fullmatch(word) else repr(word) for word in flags(name, value)]
+    return f"{' '.join(shown)} ({name}={value!r})"
