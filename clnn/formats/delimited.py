@@ -42,7 +42,7 @@ class TextTable(Table):
         super().__init__(source.path, layout.width, layout.names, layout.has_index)
         earlier = request.like.marks if request.like else ""
         self._earlier_decimal = earlier[1] if earlier[:1] == self._separator else None
-        self._seen: list[tuple[int, str]] = []
+        self._seen: list[tuple[int, Any]] = []
         if not layout.sample:
             raise InputError(f"{self.path} has no rows of data.")
 
@@ -84,12 +84,15 @@ class TextTable(Table):
         return values
 
     def _place(self, row: int, column: int) -> Place:
-        for line, cells in islice(self._unseen, max(0, row + 1 - len(self._seen))):
-            self._seen.append((line, "\0".join(cells)))  # as a list, a row takes ten times as much
+        # A row stays joined until it is asked for, since as a list it takes ten times the memory.
+        passed = islice(self._unseen, max(0, row + 1 - len(self._seen)))
+        self._seen += [(line, "\0".join(values)) for line, values in passed]
         if row >= len(self._seen):
             return Place(f"{self.path}, row {row + 1}", self.names[column], "")
-        line, joined = self._seen[row]
-        cell = "".join(joined.split("\0", column + 1)[column : column + 1])
+        line, cells = self._seen[row]
+        if isinstance(cells, str):
+            self._seen[row] = line, (cells := cells.split("\0"))
+        cell = cells[column] if column < len(cells) else ""
         return Place(f"{self.path}, line {line}", self.names[column], cell, line)
 
     @cached_property

@@ -18,7 +18,7 @@ SPACES = " "  # as a separator: any run of blanks
 SEPARATORS = {"\t": 1.0, ";": 0.95, "|": 0.9, ",": 0.62, SPACES: 0.25}
 
 _SAMPLE_LINES = 100
-_TITLE = re.compile(r"\A\s*(?:#.*\n\s*)*+(?:(?:.+\n){1,3}\n(?=\s*.+\n.))?(?=\s*\S)")
+_TITLE = re.compile(r"\A(?: *(?:#.*)?\n)*(?:(?:.+\n){1,3}\n(?=\s*.+\n.))?(?=\s*\S)")
 
 
 class Dialect(NamedTuple):
@@ -104,7 +104,7 @@ def _separators(sample: str) -> list[str]:
 def _quotes(sample: str, head: str, separator: str) -> list[str]:
     """An apostrophe can be the quote only if it encloses a value, and no double quote opens one."""
     before, after = (rf"(?{side}![^{re.escape(separator)}\n])" for side in ("<", ""))
-    encloses = re.search(rf"{before}'[^'\n]*+'{after}", sample)
+    encloses = re.search(rf"{before}'(?:[^'\\\n]|''|\\.)*+'{after}", sample)
     return ["'", '"'] if encloses and not re.search(rf'{before}"', head) else ['"']
 
 

@@ -18,10 +18,13 @@ class Doubt(InputError):
     """
 
     def __init__(self, message: str, **answer: Any) -> None:
+        super().__init__(message)
         self.lines, self.answer = message.split("\n"), answer
-        given = ", ".join(f"{name}={value!r}" for name, value in answer.items())
-        remedy = f"The arguments {given} settle them all." * (len(self.lines) > 1 and bool(answer))
-        super().__init__(self.report(remedy))
+
+    def __str__(self) -> str:
+        given = ", ".join(f"{name}={value!r}" for name, value in self.answer.items())
+        is_needed = given and len(self.lines) > 1  # a single line names its argument itself
+        return self.report(f"The arguments {given} settle them all." if is_needed else "")
 
     def report(self, remedy: str) -> str:
         if len(self.lines) == 1:

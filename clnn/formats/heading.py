@@ -180,7 +180,7 @@ def _is_lone_series(first: list[str], body: list[list[str]]) -> bool:
         return not any(map(_are_years, below))
     with np.errstate(invalid="ignore", over="ignore"):
         outside = ((top > np.fmax.reduce(below)) | (top < np.fmin.reduce(below))).all()
-        is_lone = _are_even(top) and not any(map(_are_even, below))
+        is_lone = _are_even(top) and 2 * sum(map(_are_even, below)) < len(below)
     return bool(is_lone and outside and len(below) >= _TELLING_ROWS)
 
 

@@ -35,7 +35,8 @@ def is_svmlight(head: str) -> bool:
         return False
     # A table of scores or ratios has as many in each row, and a name above each.
     cells = {len(re.split(r"[\s,;]+", line.strip())) for line in (telling[0], telling[-1])}
-    return len(set(pairs)) > 1 or len(cells) > 1 or ":" in telling[0]
+    has_names = ":" not in telling[0] and any(map(str.isalpha, telling[0]))
+    return len(set(pairs)) > 1 or len(cells) > 1 or not has_names
 
 
 def read_svmlight(source: Source, request: Request) -> Dataset:

@@ -40,7 +40,8 @@ def read_arff(source: Source, request: Request) -> Dataset:
         parsed = arff.load(lines)
     except (arff.ArffException, ValueError, IndexError) as error:
         # Its own way of putting the line into the message fails on a value with a per cent sign.
-        reason = getattr(error, "message", str(error)).replace("%d", str(getattr(error, "line", 0)))
+        reason = getattr(error, "message", None) or str(error)
+        reason = reason.replace("%d", str(getattr(error, "line", 0)))
         raise InputError(f"{path} is not sound ARFF. {reason[:300]}") from error
     kinds = [kind for _, kind in parsed["attributes"]]
     values = np.array(parsed["data"], object).reshape(len(row_lines), len(names)).T

@@ -15,6 +15,8 @@ from hypothesis.extra.numpy import arrays
 import clnn
 from clnn.formats import source
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*is read as cp1252")
+
 
 def zipped(**files):
     content = io.BytesIO()
@@ -61,6 +63,17 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
+    "utf-32": CLEAN.encode("utf-32"),
+    "single quotes": ("'" + CLEAN.strip().replace(",", "','").replace("\n", "'\n'") + "'").encode(),
+    "single quotes around text": CLEAN.replace("café", "'café'").encode(),
+    "R's names without quotes": R_TABLE.replace(" ", "\t")
+    .replace('"', "")
+    .replace("t\tw", "t w")
+    .encode(),
+    "R's rows of a subset": CLEAN.replace("\n1", "\n7,1")
+    .replace("\n0", "\n12,0")
+    .replace("\n4", "\n40,4")
+    .encode(),
 }
 
 
@@ -247,6 +260,8 @@ def test_options_settle_what_is_ambiguous(read, content, options, data):
         {"encoding": "hex"},
         {"fill": "mode"},
         {"format": "x"},
+        {"quote": "`"},
+        {"escape": "/"},
         {"skip_lines": [0]},
         {"like": 3},
     ],
@@ -261,7 +276,7 @@ def test_bad_arguments_are_named(read, options):
 def test_a_large_file_reads_as_a_small_one_does(read, form, monkeypatch):
     """It goes to pandas by name. Here a few lines count as large."""
     content = FORMS[form]
-    if content != R_TABLE.encode() and content.rstrip(b'\r\n ,"').endswith(b"caf\xc3\xa9"):
+    if not form.startswith("R's") and content.rstrip(b'\r\n ,"').endswith(b"caf\xc3\xa9"):
         content += (b"\n" + content.strip(b"\r\n ,").splitlines()[-1]) * 40
     small = read(content)
     monkeypatch.setattr(source, "HEAD_BYTES", 240)

@@ -1,5 +1,6 @@
 """Whatever a file holds, a reader gives a sound result or an error of clnn's that names it."""
 
+import gzip
 import io
 import tracemalloc
 from contextlib import contextmanager
@@ -13,7 +14,14 @@ from hypothesis import strategies as st
 import clnn
 from clnn.formats import limits
 from clnn.formats.challenge import read_inputs, read_truth
-from tests.formats import test_arrays, test_delimited, test_examples, test_idx, test_svmlight
+from tests.formats import (
+    test_arff,
+    test_arrays,
+    test_delimited,
+    test_examples,
+    test_idx,
+    test_svmlight,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -21,6 +29,7 @@ DATASETS = {
     "table": b'a;b;c;y\n1,5;red;"1.200,5";x\n2;blue;;y\n-3e2;red;4;x\n',
     "bare table": b"1 2.5 a\n3 4 b\n5 6 a\n",
     "zip": test_delimited.FORMS["zip"],
+    "arff": test_arff.CLEAN.encode(),
     "proben1": (test_examples.HEADER + test_examples.ROWS).encode(),
     "fann": b"3 2 1\n0 0.5\n1\n1 2\n0\n3 4\n1\n",
     "idx": test_idx.idx(test_idx.IMAGES),
@@ -37,7 +46,7 @@ MATRICES = {
     "categories": b"1\n3\n",
     "npz": SPARSE.getvalue(),
 }
-PIECES = [bytes([mark]) for mark in b'019 \t\n\r,;:.-+"#%e=\0\xff']
+PIECES = [bytes([mark]) for mark in b"019 \t\n\r,;:.-+\"#%e='\\{\0\xff"]
 PIECES += [b"", b"nan", b"inf", b"999999999", b"9" * 25, b"1e400", "²٣é".encode()]
 EDITS = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 3), st.sampled_from(PIECES)), max_size=5)
 
@@ -147,3 +156,25 @@ def test_an_archive_may_not_unpack_past_the_memory(read, monkeypatch, packed):
     )
     with pytest.raises(ValueError, match=r"unpacked, would take 4 MiB; the limit.*2 MiB"):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"a,b\n1,2\n" + b"," * 2**23, "line 3 has too many separators: the limit is 1048576"),
+        (b"a;b\r" + b"1;2\r" * 70000 + b";" * 2**23 + b"\r1;2", "line 70002 has too many"),
+        (b"1 " * 2**22, "line 1 has too many separators"),
+        (b"a,b\n" + (b"1,2" + b"," * 2**15 + b"\n") * 4, "limit is 16384 past the last column"),
+        (b",".join(b"c%d" % i for i in range(5000)) + b"\n1" * 10**6, "as 1000000 rows of 5000"),
+    ],
+    ids=range(5),
+)
+def test_a_bomb_of_separators_is_refused_in_little_more_than_its_size(read, text, message):
+    read("a b,y\n1,2\n")  # for its imports
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message):
+            read(gzip.compress(text, 1), header=True)
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(text) + 2**26
+    finally:
+        tracemalloc.stop()

@@ -50,3 +50,32 @@ def test_several_labels(read):
 def test_errors(read, line, message):
     with pytest.raises(ValueError, match=rf"table\.csv.*{message}"):
         read(f"{CLEAN}\n{line}\n{CLEAN}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3 9 4\n0,1 0:1 3:0.5\n1,2 2:1 8:1\n2 1:1 2:1 3:1\n",
+        "Spam messages\n1 1:1 3:2\n0 2:1 3:5\n",
+        "0, 2, 3 1:1 3:2\n1, 2 2:4\n0 1:1 2:3\n",
+        "1 1: 0.5 2: 3\n0 2: 1\n",
+        "1,1:0.5,2:3\n0,1:2,2:1\n",
+        "1 age:30 mass:2\n0 age:41 mass:3\n",
+    ],
+    ids=["counts", "title", "blanks in labels", "blanks in pairs", "commas", "names"],
+)
+def test_a_near_miss_is_refused_as_svmlight(read, text):
+    with pytest.raises(ValueError, match=r"line 1: expected.*as svmlight has them"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["day from to\n1 9:00 17:00\n2 9:00 12:30\n", "n,half,end\n1,1:0,2:1\n2,1:0,1:0\n"]
+)
+def test_times_and_scores_stay_a_table(read, text):
+    assert read(text).format == "csv"
+
+
+def test_labels_too_long_for_a_float(read):
+    labels = [str(10**20 + last) for last in (1, 2, 1)]
+    assert read("".join(f"{label} 1:1\n" for label in labels)).target.tolist() == labels

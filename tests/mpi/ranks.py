@@ -110,6 +110,14 @@ def no_seed_and_a_callback_on_one_rank():
     assert model.n_iter_ == 3 and len(set(COMM.allgather(model.loss_))) == 1
 
 
+def a_callback_on_one_rank_steers_all():
+    def slow_down(model, *_):
+        model.set_params(learning_rate_init=model.learning_rate_init / 4)
+
+    model = small(comm=COMM, callback=slow_down if RANK == SIZE - 1 else None)
+    assert_like(model.fit(mine(X), mine(Y)), small(callback=slow_down).fit(X, Y))
+
+
 def ctrl_c_on_one_rank():
     def interrupt(model):
         if model.n_iter_ == 2 and RANK == 1:
@@ -213,6 +221,7 @@ CASES = [
     sparse_regression_in_steps,
     unlike_devices,
     no_seed_and_a_callback_on_one_rank,
+    a_callback_on_one_rank_steers_all,
     ctrl_c_on_one_rank,
     swarm_fitness,
     sparse_inference,

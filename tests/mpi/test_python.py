@@ -1,5 +1,7 @@
 import os
+import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -7,9 +9,9 @@ from tests.helpers import ROOT, python
 
 
 def job(command, **environment):
-    return subprocess.run(
-        command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, timeout=600
-    )
+    """In a session of its own, since a launcher that aborts may signal its whole group."""
+    captured = {"capture_output": True, "text": True, "start_new_session": True}
+    return subprocess.run(command, cwd=ROOT, env=os.environ | environment, timeout=600, **captured)
 
 
 @pytest.mark.parametrize(("ranks", "family"), [(2, "cpu"), (3, "cpu"), (2, "gpu")])
@@ -57,3 +59,47 @@ def test_without_mpi4py_all_else_works(tmp_path):
 def test_what_is_no_communicator(mpiexec):
     code = "import clnn; clnn.SparseNetwork([[[1]]], 0, comm='world')"
     assert "comm must be an mpi4py communicator" in python("-c", code).stderr
+
+
+PAST_TWO_GIBIBYTES = """
+import numpy as np
+from mpi4py import MPI
+from clnn.runtime.team import Team
+
+assert MPI.get_vendor()[0] == "Open MPI"
+team, shares = Team(MPI.COMM_WORLD), []
+if not team.rank:
+    shares = [None, np.zeros(2**31 + 8, np.uint8)]
+    shares[1][-1] = 7
+with team.together():
+    share = team.deal(shares)
+if team.rank:
+    print(share.size, share[-1])
+"""
+
+
+def test_open_mpi_deals_more_than_two_gibibytes(mpiexec):
+    if not (program := shutil.which("mpiexec.openmpi")):
+        (pytest.fail if os.environ.get("CLNN_CI") else pytest.skip)("needs Debian's openmpi-bin")
+    options = ["--allow-run-as-root", "--oversubscribe", "-n", "2"]
+    command = [program, *options, sys.executable, "-c", PAST_TWO_GIBIBYTES]
+    done = job(command, MPI4PY_LIBMPI="libmpi.so.40")
+    assert (done.returncode, done.stdout) == (0, f"{2**31 + 8} 7\n"), done.stderr
+
+
+UNSENDABLE = """
+from mpi4py import MPI
+from clnn.runtime.team import Team
+
+team = Team(MPI.COMM_WORLD)
+try:
+    with team.together():
+        team.deal([None, lambda: 0])
+except Exception:
+    pass
+"""
+
+
+def test_an_error_within_an_exchange_ends_the_job(mpiexec):
+    done = job([*mpiexec(2), "-c", UNSENDABLE])
+    assert done.returncode and "pickle" in done.stderr

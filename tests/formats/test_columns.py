@@ -140,7 +140,7 @@ def test_row_numbers_without_names_are_not_taken_for_a_feature(read):
 
 @pytest.mark.parametrize("last", ["", "?", "N/A"])
 @pytest.mark.parametrize("first", ["1.5", "cat"])
-def test_a_missing_target_is_never_filled_or_dropped(read, first, last):
+def test_a_missing_target_is_never_filled_or_dropped_unasked(read, first, last):
     with pytest.raises(ValueError, match=r"line 3, column 'y'.*missing.*--skip-lines 3"):
         read(f"x,y\n1,{first}\n2,{last}\n3,{first}\n", fill="mean")
 
