@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench figures device
+.PHONY: demo test test-oldest lint bench figures device
 
 demo: device
 	$(BIN)/clnn demo
 
 test: device .venv/dev.installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+# A smoke test at the lower bounds in setup.cfg. Some have no wheels past Python 3.12.
+test-oldest: device .venv/oldest/installed
+	.venv/oldest/bin/python -m pytest tests/test_smoke.py tests/formats $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -35,4 +39,10 @@ $(BIN)/pip:
 
 .venv/dev.installed .venv/bench.installed: .venv/%.installed: .venv/clnn.installed
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@
+
+.venv/oldest/installed: setup.cfg | $(BIN)/pip
+	$(PYTHON) -m venv --clear .venv/oldest
+	sed -n '/^install_requires/,/^$$/s/^ \{1,\}\(.*\)>=/\1==/p' setup.cfg > .venv/oldest/bounds.txt
+	.venv/oldest/bin/pip install --quiet --requirement .venv/oldest/bounds.txt pytest hypothesis
 	@touch $@

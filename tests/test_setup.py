@@ -31,6 +31,19 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     assert (work / "clnn-demo.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("libc", ["glibc", "musl"])
+def test_the_pocl_wheel_is_required_only_with_glibc(tmp_path, libc):
+    code = f"""if True:
+        import platform
+        from setuptools import build_meta
+        platform.system, platform.libc_ver = lambda: "Linux", lambda: ({libc!r}, "")
+        build_meta.prepare_metadata_for_build_wheel({str(tmp_path)!r})"""
+    assert python("-c", code, cwd=ROOT).returncode == 0
+    metadata = next(tmp_path.glob("*.dist-info/METADATA")).read_text()
+    assert "Requires-Dist: pyopencl>=" in metadata
+    assert ("pyopencl[pocl]" in metadata) == (libc == "glibc")
+
+
 @pytest.mark.parametrize(
     ("works", "user", "sudo", "installs", "status"),
     [

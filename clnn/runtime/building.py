@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import pyopencl as cl
-from pyopencl.characterize import has_src_build_cache
 
 from clnn.runtime import signals
 from clnn.runtime.tuning_file import cache_folder
@@ -17,6 +16,7 @@ from clnn.runtime.tuning_file import cache_folder
 # and wait on a stale lock. This is PYOPENCL_NO_CACHE, which is read only as pyopencl is imported.
 cl._PYOPENCL_NO_CACHE = True
 
+CACHING_PLATFORMS = ("Portable Computing Language", "NVIDIA CUDA")
 _DIGEST_BYTES = 32
 
 
@@ -25,7 +25,7 @@ def build(context: cl.Context, source: str, options: list[str]) -> cl.Program:
     (device,) = context.devices
     with signals.blocked(), warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)
-        if has_src_build_cache(device):
+        if device.platform.name in CACHING_PLATFORMS:
             return cl.Program(context, source).build(options)
         key = repr((device.platform.version, device.name, device.driver_version, options, source))
         path = cache_folder() / "binaries" / _digest(key.encode()).hex()

@@ -94,7 +94,7 @@ def test_pyopencls_damaged_database_is_not_opened(tmp_path):
 
 
 def test_binaries_for_a_driver_without_a_cache(monkeypatch, tmp_path):
-    monkeypatch.setattr(building, "has_src_build_cache", lambda device: False)
+    monkeypatch.setattr(building, "CACHING_PLATFORMS", ())
     context = cl.Context([discovery.discover()[clnn.get_device().index].handle])
     queue, made, program = cl.CommandQueue(context), [], cl.Program
     monkeypatch.setattr(cl, "Program", lambda *given: made.append(len(given)) or program(*given))
