@@ -1,0 +1,41 @@
+"""A pickle that a release made opens, whole, in every later one."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import clnn
+from tests.fixtures.pickled import MATRIX, PICKLES, fitness
+from tests.fixtures.saved import FIXTURES, LABELS, TABLE, X, answer
+from tests.helpers import flat
+from tests.models.test_saved_formats import ANSWERS
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def unpickled(name):
+    return pickle.loads((PICKLES / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("name", sorted(ANSWERS.keys() - {"checkpoint"}))
+def test_a_model_answers_as_it_did_and_can_be_saved(name, tmp_path):
+    model = unpickled(name)
+    clnn.save(model, tmp_path / "model")
+    for copy in (model, clnn.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_allclose(answer(copy)[:4], ANSWERS[name], rtol=1e-4, atol=1e-5)
+
+
+def test_training_goes_on_from_one():
+    saved = clnn.load(FIXTURES / "classifier.clnn")
+    np.testing.assert_allclose(flat(unpickled("unfitted").fit(X, LABELS)), flat(saved), atol=1e-6)
+    model = unpickled("classifier").partial_fit(X, LABELS)
+    np.testing.assert_allclose(flat(model), flat(saved.partial_fit(X, LABELS)), atol=1e-6)
+
+
+def test_an_objective_a_matrix_and_a_dataset():
+    positions = np.random.default_rng(0).normal(size=(3, fitness().n_weights))
+    np.testing.assert_array_equal(unpickled("fitness")(positions), fitness()(positions))
+    np.testing.assert_allclose(unpickled("matrix") @ X[0], MATRIX @ X[0])
+    dataset = unpickled("dataset")
+    np.testing.assert_array_equal(clnn.read_dataset(TABLE, like=dataset).data, dataset.data)
