@@ -38,7 +38,7 @@ class TextTable(Table):
         self._source, self._given_decimal = source, request.decimal
         self._layout = layout = find_layout(source, request)
         self._separator, quote, _ = layout.dialect
-        self._has_quotes = bool(quote and quote.encode() in source.utf8)
+        self._has_quotes = bool(quote and source.utf8.find(quote.encode()) >= 0)
         super().__init__(source.path, layout.width, layout.names, layout.has_index)
         earlier = request.like.marks if request.like else ""
         self._earlier_decimal = earlier[1] if earlier[:1] == self._separator else None
@@ -156,7 +156,7 @@ class TextTable(Table):
                 f"The limit is {MOST_EMPTY_COLUMNS} past the last column."
             )
         if longest > 32:
-            lines = self._source.utf8.count(b"\n")
+            lines = self._source.utf8[:].count(b"\n")
             require_memory(f"{self.path}, as {lines} rows of {longest},", 16 * lines * longest)
         return longest
 

@@ -83,7 +83,8 @@ def find_dialect(source: Source, request: Request) -> Dialect:
 def _sample(source: Source) -> str:
     """The first lines below any title, and the first with an escaped quote, without padding."""
     lines = list(islice(io.StringIO(_TITLE.sub("", source.head)), _SAMPLE_LINES))
-    if b"\\" in (text := source.utf8) and (at := text.find(b'\\"')) > len("".join(lines)):
+    text = source.utf8
+    if text.find(b"\\") >= 0 and (at := text.find(b'\\"')) > len("".join(lines)):
         late = text[text.rfind(b"\n", 0, at) + 1 : text.find(b"\n", at) + 1 or None]
         lines.append(late.decode(errors="replace"))
     squeezed = "\n".join(re.sub(" +", " ", line.strip(" \r\n")) for line in lines if line.strip())

@@ -74,7 +74,7 @@ def _refuse_endless_lines(source: Source, separator: str | None) -> None:
         if (end := text.rfind(b"\n", start, start + MOST_COLUMNS)) < 0:
             end = text.find(b"\n", start) % (len(text) + 1)
             if any(len(text[start:end].split(mark, MOST_COLUMNS)) > MOST_COLUMNS for mark in marks):
-                line = text.count(b"\n", 0, start) + 1
+                line = text[:start].count(b"\n") + 1
                 raise InputError(
                     f"{source.path}, line {line} has too many separators: "
                     f"the limit is {MOST_COLUMNS} columns."

@@ -25,9 +25,9 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 # Format: its test and its reader. The first that passes is taken.
 FORMATS: dict[str, tuple[Callable[[Source], bool], Callable[[Source, Request], Dataset]]] = {
-    "idx": (lambda source: idx.is_idx(source.content), binary.read_idx),
-    "npy": (lambda source: npy.is_npy(source.content), binary.read_npy),
-    "npz": (lambda source: is_zip(source.content), binary.read_npz),
+    "idx": (lambda source: idx.is_idx(source.start), binary.read_idx),
+    "npy": (lambda source: npy.is_npy(source.start), binary.read_npy),
+    "npz": (lambda source: is_zip(source.start), binary.read_npz),
     "arff": (lambda source: weka.is_arff(source.head), weka.read_arff),
     "proben1": (lambda source: examples.is_proben1(source.head), examples.read_proben1),
     "fann": (examples.is_fann, examples.read_fann),

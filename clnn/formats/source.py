@@ -1,13 +1,16 @@
 """A file's contents, which are turned into text only as far as something needs them."""
 
 import io
+import mmap
+import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 from clnn.errors import InputError
 from clnn.formats.files import File, is_path, name_of, read_bytes
+from clnn.formats.limits import require_memory
 from clnn.formats.text import decode, guess_encoding
 
 HEAD_BYTES = 2**18
@@ -17,30 +20,34 @@ _FORMATS = "CSV, ARFF, Proben1, FANN, idx, svmlight, .npy and .npz"
 
 @dataclass(frozen=True)
 class Source:
-    """`content` is unpacked, and `on_disk` if `path` has those very bytes.
+    """`unpacked` is its bytes. Those of a large text file are mapped, which saves a copy.
 
     Lines in `skipped` read as empty. `known_words` are those of an earlier file.
     """
 
     path: str
-    content: bytes
-    on_disk: bool
+    unpacked: bytes | mmap.mmap
     given_encoding: str | None
     known_words: Iterable[str]
     skipped: Collection[int] = ()
 
     @classmethod
     def of(cls, file: File, encoding: str | None, known_words: Iterable[str]) -> "Source":
-        path, content, on_disk = name_of(file), read_bytes(file), False
-        if is_path(file) and Path(path).is_file():  # a pipe can be read only once
-            with open(path, "rb") as stored:
-                on_disk = content.startswith(stored.read(16))
         encoding = "utf-8" if isinstance(file, io.TextIOBase) else encoding
-        return cls(path, content, on_disk, encoding, known_words)
+        return cls(name_of(file), _mapped(file) or read_bytes(file), encoding, known_words)
+
+    @property
+    def content(self) -> bytes:
+        return self.unpacked[:]
+
+    @property
+    def start(self) -> bytes:
+        """Enough to tell a binary format by."""
+        return self.unpacked[:16]
 
     @cached_property
     def encoding(self) -> str:
-        return self.given_encoding or guess_encoding(self.content, self.path, self.known_words)
+        return self.given_encoding or guess_encoding(self.unpacked, self.path, self.known_words)
 
     @cached_property
     def text(self) -> str:
@@ -55,17 +62,17 @@ class Source:
     @cached_property
     def is_plain(self) -> bool:
         """Whether it is a large file of UTF-8 that a parser can take straight from the disk."""
-        content = self.content
-        is_large = content.count(b"\n", 0, HEAD_BYTES) >= 8 and content.find(b"\n", HEAD_BYTES) > 0
-        is_clean = not self.skipped and b"\0" not in content and not content.endswith(b"\x1a")
-        in_utf8 = self.encoding in ("ascii", "utf-8", "utf-8-sig")
-        return self.on_disk and is_large and is_clean and in_utf8
+        if isinstance(mapped := self.unpacked, bytes) or self.skipped:
+            return False
+        has_rows = mapped[:HEAD_BYTES].count(b"\n") >= 8 and mapped.find(b"\n", HEAD_BYTES) > 0
+        is_clean = mapped.find(b"\0") < 0 and mapped[-1:] != b"\x1a"
+        return has_rows and is_clean and self.encoding in ("ascii", "utf-8", "utf-8-sig")
 
     @cached_property
     def head(self) -> str:
         """The first lines, at least eight if there are so many."""
         if self.is_plain:
-            start = self.content[: self.content.find(b"\n", HEAD_BYTES) + 1]
+            start = self.unpacked[: self.unpacked.find(b"\n", HEAD_BYTES) + 1]
             return decode(start, self.path, self.encoding, _FORMATS)
         end = HEAD_BYTES
         for _ in range(8):
@@ -73,6 +80,16 @@ class Source:
         return self.text[:end]
 
     @cached_property
-    def utf8(self) -> bytes:
+    def utf8(self) -> bytes | mmap.mmap:
         """The text for a search that should not have to decode it. Line ends may be ``\\r\\n``."""
-        return self.content if self.is_plain else self.text.encode()
+        return self.unpacked if self.is_plain else self.text.encode()
+
+
+def _mapped(file: Any) -> mmap.mmap | None:
+    """None for a small file, and for an archive or a binary format, which soon have a NUL."""
+    if not (is_path(file) and os.path.isfile(file) and os.path.getsize(file) > HEAD_BYTES):
+        return None
+    require_memory(name_of(file), os.path.getsize(file))
+    with open(file, "rb") as stored:
+        mapped = mmap.mmap(stored.fileno(), 0, access=mmap.ACCESS_COPY)
+    return mapped if mapped.find(b"\0", 0, HEAD_BYTES) < 0 else None

@@ -1,8 +1,10 @@
 """Bytes to text."""
 
 from collections.abc import Iterable
+from mmap import mmap
 
 import chardet
+import numpy as np
 
 from clnn.errors import InputError, warn
 from clnn.formats.doubts import option
@@ -15,10 +17,11 @@ _HEAD_START = {"cp1252": 0.04}
 _WINDOW = 2**12
 
 
-def guess_encoding(content: bytes, path: FilePath, known_words: Iterable[str] = ()) -> str:
+def guess_encoding(content: bytes | mmap, path: FilePath, known_words: Iterable[str] = ()) -> str:
     """From where the content stops being ASCII, among encodings that have the `known_words`."""
     starts = range(0, len(content), _WINDOW)
-    start = next((at for at in starts if not content[at : at + _WINDOW].isascii()), 0)
+    highest = np.maximum.reduceat(np.frombuffer(content, np.uint8), starts) if starts else [0]
+    start = _WINDOW * int(np.argmax(np.greater(highest, 127)))
     sample, letters = content[start : start + 4 * _WINDOW], "".join({*"".join(known_words)})
     pages = [page for page in _CODE_PAGES if letters.encode(page, "ignore").decode(page) == letters]
     guesses = chardet.detect_all(
