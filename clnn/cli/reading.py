@@ -37,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def form(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in _FORM}
+    # Before Python 3.13, argparse turns the value of --missing=-- into an empty list.
+    missing = ["--" if word == [] else word for word in options.missing or ()]
+    return {name: getattr(options, name) for name in _FORM} | {"missing": missing}
 
 
 def arguments(options: argparse.Namespace) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from clnn.cli import reading
 from clnn.errors import InputError
 from clnn.formats.dataset import Dataset, Schema
 from clnn.formats.doubts import Doubt
+from clnn.formats.numerals import WHOLE_NUMBER, are_long_labels
 from clnn.formats.reading import read_dataset
 from clnn.formats.words import as_labels
 from clnn.models.mlp_classifier import MLPClassifier
@@ -115,8 +116,7 @@ def read_task(options: argparse.Namespace, scaler: Scaler | None = None) -> Task
     files = [(dataset, options.data)]
     y = _target_of(dataset, options.data)
     kind = options.task or _infer_kind(y)
-    if kind == "regression" and y.dtype.kind == "U" and np.char.isdecimal(y).all():
-        y = y.astype(float)  # long whole numbers, which were kept as labels
+    y = _as_numbers(y) if kind == "regression" else y
     _require_learnable(y, kind, dataset, options.data)
     if kind == "classification" and y.dtype.kind == "f" and y.ndim == 1:
         y = as_labels(y)
@@ -161,10 +161,8 @@ def _scaler(scaling: str, X: Any) -> Scaler:
     scaler = fit_scaler(scaling, X)
     if scaling != "standard":
         return scaler
-    if scipy.sparse.issparse(X):
-        is_amount = np.bincount(X.indices[~np.isin(X.data, (0, 1))], minlength=X.shape[1]) > 0
-    else:
-        is_amount = ((X != 0) & (X != 1)).any(axis=0)
+    ends = [end.toarray() if scipy.sparse.issparse(end) else end for end in (X.min(0), X.max(0))]
+    is_amount = ~np.isin(ends, (0, 1)).all(axis=0).ravel()  # a filled cell may lie between
     return Scaler(np.where(is_amount, scaler.shift, 0), np.where(is_amount, scaler.scale, 1))
 
 
@@ -208,8 +206,7 @@ def _target_of(dataset: Dataset, path: str, flag: str = "--target") -> np.ndarra
 def _comparable(test: Dataset, y: np.ndarray, kind: str, path: str) -> np.ndarray:
     """The test file's target, if it is of the same sort as the training file's."""
     found = _target_of(test, path, "--test-target")
-    if kind == "regression" and found.dtype.kind == "U" and np.char.isdecimal(found).all():
-        found = found.astype(float)
+    found = _as_numbers(found) if kind == "regression" else found
     alike = found.shape[1:] == y.shape[1:] and (found.dtype.kind == "U") == (y.dtype.kind == "U")
     if not alike or (kind == "classification" and not np.isin(found, y).any()):
         raise InputError(
@@ -219,11 +216,19 @@ def _comparable(test: Dataset, y: np.ndarray, kind: str, path: str) -> np.ndarra
     return found
 
 
+def _as_numbers(y: np.ndarray) -> np.ndarray:
+    """Convert whole numbers that were kept as text because of their length."""
+    is_whole = y.dtype.kind == "U" and all(map(WHOLE_NUMBER.fullmatch, np.unique(y)))
+    return y.astype(float) if is_whole else y
+
+
 def _infer_kind(y: np.ndarray) -> str:
     if y.ndim == 2:
         return (
             "classification" if y.dtype.kind != "U" and np.isin(y, (0, 1)).all() else "regression"
         )
+    if y.dtype.kind == "U" and are_long_labels(distinct := np.unique(y).tolist(), len(y)):
+        return "classification" if len(distinct) <= _MOST_CLASSES else "regression"
     if y.dtype.kind in "iu":
         few = len(np.unique(y)) <= min(_MOST_CLASSES, max(2, len(y) // 3))
         return "classification" if few else "regression"

@@ -15,9 +15,12 @@ _FEW_STRAYS = 10
 
 
 def stray_words(
-    table: Table, at: int, cells: Words, stray: np.ndarray, as_words: str | None
+    table: Table, at: int, cells: Words, stray: np.ndarray, as_words: str | None, labels: set[str]
 ) -> Doubt:
-    """Words among numbers. `as_words` is the argument that would make the column text, if any."""
+    """Words among numbers. `as_words` is the argument that would make the column text, if any.
+
+    One of the target's `labels` cannot stand for no value, since its class would be lost.
+    """
     bad, name = stray[cells.codes], table.names[at]
     place = table.place(row := int(bad.argmax()), at)
     words = [word for word, is_stray in zip(cells.distinct, stray, strict=True) if is_stray]
@@ -31,6 +34,10 @@ def stray_words(
     elif as_words == "labels":
         advice = f"If the target holds classes, give {option('labels', True)}. "
         answer = {"labels": True} if is_graded or not answer else answer
+    if "missing" in answer and labels & {word.lower() for word in words}:
+        lines = [table.place(int(each), at).line for each in np.flatnonzero(bad)]
+        are_few = len(lines) <= _FEW_STRAYS and all(lines)
+        answer = {"skip_lines": lines} if are_few else {"ignore": [name]}
     if row in (0, table.rows - 1) and bad.sum() == 1 and place.line and _is_note(table, row):
         answer = {"skip_lines": [place.line]}
     if (marks := numerals.decimals_of(place.cell)) and table.decimal not in marks:

@@ -27,6 +27,7 @@ class ColumnReader:
         self._table, self._fill = table, request.fill
         self._learning = request.like is None
         self.filled = 0
+        self._labels: set[str] = set()
         self.missing = (*(request.like.missing if request.like else ()), *request.missing)
         self.takes_numbers_as_they_are = request.fill is None and not self.missing
         self._extra = {word.lower() for word in self.missing}
@@ -56,7 +57,8 @@ class ColumnReader:
         cells = self._table.cells(at)
         if alone and isinstance(cells, Words) and self._is_text(at, cells, as_labels):
             absent = self._among(cells.distinct, self._no_words(at, cells, as_labels))
-            self._warn_of_twins(at, np.array(cells.distinct, object)[~absent])
+            self._warn_of_twins(at, labels := np.array(cells.distinct, object)[~absent])
+            self._labels = {label.lower() for label in labels}
             return np.array(cells.distinct)[cells.codes], absent[cells.codes]
         values = self._numbers(at, cells, "labels" if alone else None)
         return values, np.isnan(values)
@@ -116,7 +118,9 @@ class ColumnReader:
             else:
                 values = numerals.to_numbers(cells.distinct, self._table.decimal)
             if (stray := np.isnan(values) & ~absent).any():
-                raise column_doubts.stray_words(self._table, at, cells, stray, as_words)
+                raise column_doubts.stray_words(
+                    self._table, at, cells, stray, as_words, self._labels
+                )
             cells = np.where(absent, math.nan, values)[cells.codes]
         if self._sentinels.size:
             cells = np.where(np.isin(cells, self._sentinels), math.nan, cells)

@@ -18,7 +18,6 @@ _KEYS = ("bool_in", "real_in", "bool_out", "real_out", *(f"{p}_examples" for p i
 _COUNT = re.compile(r"\s*([a-z_]+)\s*=\s*(\d{1,15})(?!\S)", re.IGNORECASE)
 _FANN = re.compile(r"\s*(\d{1,30})[ \t]+(\d{1,30})[ \t]+(\d{1,30})[ \t]*(?:\n|$)")
 _FANN_SUFFIXES = {".train", ".test", ".fann"}
-_TABLES = {".csv", ".tsv", ".tab"}
 
 
 def is_proben1(head: str) -> bool:
@@ -52,9 +51,13 @@ def is_fann(source: Source) -> bool:
     widths = [len(words) for words in lines[:2]]
     suffixes = set(Path(source.path.lower()).suffixes)
     if widths == [3] * len(widths) and widths:
-        fits = 3 in (inputs + outputs, inputs == outputs and inputs) and not suffixes & _TABLES
+        fits = (
+            3 in (inputs + outputs, inputs == outputs and inputs) and not source.is_named_as_table
+        )
         return fits and len(source.text.split()) == 3 + examples * (inputs + outputs)
-    if suffixes & _TABLES and all(line.count("\t") == 2 for line in source.head.split("\n", 3)[:3]):
+    if source.is_named_as_table and all(
+        line.count("\t") == 2 for line in source.head.split("\n", 3)[:3]
+    ):
         return False  # a table with empty cells
     named = bool(_FANN_SUFFIXES & suffixes)
     alternates = len(lines) > 1 and [len(words) for words in lines[2:4]] == widths[: len(lines) - 2]

@@ -187,6 +187,9 @@ def _is_lone_series(first: list[str], body: list[list[str]]) -> bool:
 def _are_years(numbers: np.ndarray) -> bool:
     if not ((numbers >= 1800) & (numbers <= 2100)).all() or (numbers % 1).any():
         return False
+    distinct = np.unique(numbers)
+    if 2 <= len(distinct) <= len(numbers) / 2:  # several measures for each year
+        numbers = distinct
     steps = np.diff(numbers) * np.sign(numbers[1] - numbers[0])
     return bool(((steps > 0) & (steps <= 10)).all())
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from clnn.errors import InputError
+from clnn.errors import InputError, warn
 from clnn.formats.dataset import Request
 from clnn.formats.dialect import SEPARATORS, SPACES, Dialect, Row, excel_hint, find_dialect
 from clnn.formats.heading import filled, is_header, untitled, usual_width
@@ -53,6 +53,13 @@ def find_layout(source: Source, request: Request) -> Layout:
     (line, first), body = rows[0], [cells for _, cells in rows[1:]]
     header = request.header
     if header is not False and _has_row_names(first, body, head.split("\n", line)[-1]):
+        is_count = [row[0] for row in body] == [str(n + 1) for n in range(len(body))]
+        if not (is_count or head.split("\n", line)[-1].startswith('"')):
+            warn(
+                f"{source.path}, line {line} has one name fewer than the rows have values, so the "
+                f"first column ({body[0][0][:40]!r}, ...) is left out as R's row names. If it is "
+                "data, add its name; if a value holds the separator, put quotes around it."
+            )
         return Layout(dialect, len(first) + 1, ["", *first], line, body)
     if header is None:
         header = is_header(first, body, request.like, f"{source.path}, line {line}")

@@ -14,6 +14,7 @@ NO_WORD = NO_VALUE | {"na", "n/a", "#n/a", "<na>", "nan", "null"}
 NO_NUMBER = NO_WORD | {"-", ".", "none"}
 
 EXACT_INTEGERS = 2**53  # a float holds every whole number below this
+WHOLE_NUMBER = re.compile(r"[-+]?\d+(\.0*)?")
 
 _VOTES = 500
 _LONGEST = 400  # no float needs more digits, and the patterns are slow on long text
@@ -65,7 +66,7 @@ def are_numbers(words: list[str]) -> bool:
 
 def are_long_labels(distinct: list[str], rows: int) -> bool:
     """Whether these are whole numbers too long for a float, which recur or would merge in one."""
-    if not all(re.fullmatch(r"[-+]?\d+", word) for word in distinct):
+    if not all(map(WHOLE_NUMBER.fullmatch, distinct)):
         return False
     rounded = set(map(float, distinct))
     is_long = any(abs(number) >= EXACT_INTEGERS for number in rounded)

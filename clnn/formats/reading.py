@@ -31,7 +31,7 @@ FORMATS: dict[str, tuple[Callable[[Source], bool], Callable[[Source, Request], D
     "arff": (lambda source: weka.is_arff(source.head), weka.read_arff),
     "proben1": (lambda source: examples.is_proben1(source.head), examples.read_proben1),
     "fann": (examples.is_fann, examples.read_fann),
-    "svmlight": (lambda source: svmlight.is_svmlight(source.head), svmlight.read_svmlight),
+    "svmlight": (svmlight.is_svmlight, svmlight.read_svmlight),
     "csv": (bool, lambda source, asked: to_dataset(TextTable(source, asked), asked, "csv")),
 }
 

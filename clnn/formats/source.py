@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from clnn.errors import InputError
@@ -44,6 +45,10 @@ class Source:
     def start(self) -> bytes:
         """Enough to tell a binary format by."""
         return self.unpacked[:16]
+
+    @property
+    def is_named_as_table(self) -> bool:
+        return bool({".csv", ".tsv", ".tab"} & set(Path(self.path.lower()).suffixes))
 
     @cached_property
     def encoding(self) -> str:

@@ -24,10 +24,12 @@ _NO_TIME = re.compile(r"\b(?!\d\d?:[0-5]\d\b(?!\.))\w+ ?:")
 _NO_LABEL = re.compile(r"(?m)^[ \t]*(?=\w+:)")
 
 
-def is_svmlight(head: str) -> bool:
+def is_svmlight(source: Source) -> bool:
     """Its first lines may have nothing but a label. A near miss counts, to be refused by name."""
-    lines = (line for line in _COMMENT.sub("", head).split("\n", 200)[:200] if line.strip())
+    lines = (line for line in _COMMENT.sub("", source.head).split("\n", 200)[:200] if line.strip())
     telling = [line for line in lines if not re.fullmatch(r"\s*+[-+.\deE]++\s*+", line)]
+    if source.is_named_as_table and not any(map(_NO_TIME.search, telling)):
+        return False
     if telling and _LINE.fullmatch(telling[0]):
         return True
     pairs = [len(_NO_TIME.findall(line)) for line in telling if _LOOSE_LINE.fullmatch(line)]

@@ -16,6 +16,8 @@ _DATA = re.compile(r"(?im)^[ \t]*@data\b")
 _RELATION = re.compile(r"(?im)^[ \t]*@relation\b.*")
 _QUOTED = r"""'(?:\\.|[^'\\\n])*+'|"(?:\\.|[^"\\\n])*+\""""
 _ATTRIBUTE = re.compile(rf"(?im)^[ \t]*@attribute[ \t]+({_QUOTED}|[^\s{{]+)[ \t]*({{.*}}|\w*).*")
+# Weka also ends a row at a comment, and takes tabs for commas.
+_COMMENT_OR_TAB = re.compile(rf"({_QUOTED})|(?<!\S)%.*|(?<=[^\s,{{])(\t[ \t]*+)(?=[^\s,%}}])")
 # liac-arff knows no dates, and cuts the fraction off what is declared as an integer.
 _TYPES = {"date": "string", "integer": "numeric"}
 
@@ -31,7 +33,10 @@ def read_arff(source: Source, request: Request) -> Dataset:
     if not (data := _DATA.search(text)):
         raise InputError(f"{path} is not a whole ARFF file: it has no @data line.")
     header, names = _plain_header(text[: data.start()])
-    lines = (header + text[data.start() :]).split("\n")
+    rows = text[data.start() :]
+    if "%" in rows or "\t" in rows:
+        rows = _COMMENT_OR_TAB.sub(lambda found: found[1] or ("," if found[2] else ""), rows)
+    lines = (header + rows).split("\n")
     numbered = list(enumerate(lines, 1))[header.count("\n") + 1 :]
     row_lines = [number for number, line in numbered if line.strip()[:1] not in ("", "%")]
     cells = len(row_lines) * len(names)

@@ -25,7 +25,7 @@ POSITIVE = Interval(Real, 0, None, closed="neither")
 FRACTION = Interval(Real, 0, 1, closed="left")
 COUNT = Interval(Integral, 1, None, closed="left")
 _FULL_BATCH = ("lbfgs", "rprop")
-_RULING_PENALTY = 1e3  # an alpha that leaves a network of zeros
+_RULING_PENALTY = 10  # an alpha from which a network hardly learns
 
 CONSTRAINTS: dict[str, list[Any]] = {
     "hidden_layer_sizes": ["array-like", COUNT],

@@ -132,3 +132,13 @@ def test_only_amounts_are_standardised(run):
     scaler = clnn.load("m")._x_scaler
     np.testing.assert_allclose(scaler.shift, [table["a"].mean(), 0, 0, 0])
     np.testing.assert_allclose(scaler.scale, [table["a"].std(ddof=0), 1, 1, 1])
+
+
+def test_dashes_a_filled_flag_and_long_quantities(run):
+    rows = [
+        f"{n / 7 if n else '--'},{int(n < 3) if n != 9 else ''},{n % 59 + 1}{'0' * 19}"
+        for n in range(300)
+    ]
+    Path("odd.csv").write_text("\n".join(["x,flag,y", *rows]))
+    assert "regression" in run("train odd.csv --missing=-- --fill mean --epochs 1 -o m").out
+    assert clnn.load("m")._x_scaler.scale[1] == 1

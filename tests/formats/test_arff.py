@@ -59,3 +59,10 @@ def test_dates_and_strings_are_text(read):
 def test_errors(read, text, message):
     with pytest.raises(ValueError, match=rf"table\.csv.*{message}"):
         read(text)
+
+
+def test_comments_after_a_row_and_tabs(read):
+    header = "@relation r\n@attribute x real\n@attribute y {a,'5% b'}\n@data\n"
+    dataset = read(header + "1.5,a % one\n2.5\t'5% b'\n3.5,\ta\t\n")
+    assert dataset.data.ravel().tolist() == [1.5, 2.5, 3.5]
+    assert dataset.target.tolist() == ["a", "5% b", "a"]

@@ -195,3 +195,38 @@ def test_a_later_files_labels_are_spelt_as_the_first_ones(read):
     assert read("x,y\n1,1\n", like=like).target.tolist() == ["1.0"]
     with pytest.warns(UserWarning, match="the label 'rich' was not in the training data. 1 of"):
         assert read("x,y\n1,rich\n2,>50K\n", like=like).target.tolist() == ["rich", ">50K"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "age,income\n23,50000,1\n35,62000,0\n47,48000,1\n",
+        "name,city\nSmith, John,Rome\nDoe, Ann,Oslo\nLee, Ann,Rome\n",
+    ],
+)
+def test_a_column_that_is_taken_for_row_names_is_named(read, text):
+    with pytest.warns(UserWarning, match="one name fewer than the rows have values"):
+        read(text)
+
+
+def test_years_that_repeat_are_a_header(read):
+    with pytest.raises(Doubt, match="two columns named"):
+        read("2019,2020,2019,2020\n1.5,2.5,3.5,4.5\n2.5,1.5,0.5,3.5\n")
+
+
+def test_long_labels_that_were_written_as_floats(read):
+    rows = "".join(f"{n}.5,10000000000000000{n % 3}.0\n" for n in range(9))
+    assert len(set(read("x,y\n" + rows).target)) == 3
+
+
+def test_times_of_day_in_a_table_are_not_svmlight(read):
+    text = "1\t10:30\t12:30\n2\t11:45\t13:45\n"
+    assert read(text, name="a.tsv", header=False).format == "csv"
+    assert read(text, name="a.txt").format == "svmlight"
+
+
+def test_a_class_is_not_suggested_as_a_missing_value(read):
+    rows = "".join(f"{'x' if n == 5 else n / 7},{n},{'xq'[n % 2]}\n" for n in range(30))
+    with pytest.raises(Doubt) as caught:
+        read("a,b,y\n" + rows)
+    assert caught.value.answer == {"skip_lines": [7]}

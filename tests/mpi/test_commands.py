@@ -62,7 +62,7 @@ def test_fewer_rows_than_ranks_and_shares_that_are_alike(run):
 )
 def test_an_error_ends_the_job_with_one_message(run, line, status, message):
     err = run(2, line, status).stderr
-    assert err.count(message) == err.count("error:") == 1 and "Traceback" not in err
+    assert err.count("error:") == 1 and message in err.split("error:")[1] and "Traceback" not in err
 
 
 def test_ctrl_c_saves_what_was_learned(run, mpiexec):
