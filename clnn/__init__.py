@@ -5,42 +5,79 @@ package opens no device, and each name loads its dependencies when it is first u
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-# First, so that its exit handler runs after any that the program registers later.
+import clnn.release1
+
+# Early, so that its exit handler runs after any that the program registers later.
 import clnn.runtime.shutdown  # noqa: F401
 
 __version__ = "0.1.0"
 
+__all__ = [
+    "BernoulliRBM",
+    "ClnnError",
+    "Device",
+    "GaussianRBM",
+    "MLPClassifier",
+    "MLPRegressor",
+    "RBMStack",
+    "SparseNetwork",
+    "SwarmFitness",
+    "devices",
+    "get_device",
+    "load",
+    "matmul",
+    "read_dataset",
+    "read_matrix",
+    "save",
+    "sparse",
+]
+
 _HOMES = {
+    "BernoulliRBM": "clnn.models.rbm",
     "ClnnError": "clnn.errors",
+    "Dataset": "clnn.formats.dataset",  # only for pickles to name
     "Device": "clnn.runtime.device",
-    "devices": "clnn.runtime.selection",
-    "get_device": "clnn.runtime.selection",
-    "matmul": "clnn.ops.matmul",
+    "GaussianRBM": "clnn.models.rbm",
     "MLPClassifier": "clnn.models.mlp_classifier",
     "MLPRegressor": "clnn.models.mlp_regressor",
-    "SwarmFitness": "clnn.models.swarm_fitness",
-    "BernoulliRBM": "clnn.models.rbm",
-    "GaussianRBM": "clnn.models.rbm",
     "RBMStack": "clnn.models.rbm_stack",
     "SparseNetwork": "clnn.models.sparse_network",
-    "sparse": "clnn.sparse",
-    "read_matrix": "clnn.formats.matrices",
-    "read_dataset": "clnn.formats.reading",
-    "save": "clnn.models.saving",
+    "SwarmFitness": "clnn.models.swarm_fitness",
+    "devices": "clnn.runtime.selection",
+    "get_device": "clnn.runtime.selection",
     "load": "clnn.models.saving",
+    "matmul": "clnn.dense.matmul",
+    "read_dataset": "clnn.formats.reading",
+    "read_matrix": "clnn.formats.matrices",
+    "save": "clnn.models.saving",
+    "sparse": "clnn.sparse",
 }
 
-__all__ = list(_HOMES)
+if TYPE_CHECKING:
+    from clnn import sparse
+    from clnn.dense.matmul import matmul
+    from clnn.errors import ClnnError
+    from clnn.formats.matrices import read_matrix
+    from clnn.formats.reading import read_dataset
+    from clnn.models.mlp_classifier import MLPClassifier
+    from clnn.models.mlp_regressor import MLPRegressor
+    from clnn.models.rbm import BernoulliRBM, GaussianRBM
+    from clnn.models.rbm_stack import RBMStack
+    from clnn.models.saving import load, save
+    from clnn.models.sparse_network import SparseNetwork
+    from clnn.models.swarm_fitness import SwarmFitness
+    from clnn.runtime.device import Device
+    from clnn.runtime.selection import devices, get_device
+else:
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'clnn' has no attribute {name!r}")
-    home = import_module(_HOMES[name])
-    value = globals()[name] = home if home.__name__ == f"clnn.{name}" else getattr(home, name)
-    return value
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'clnn' has no attribute {name!r}")
+        home = import_module(_HOMES[name])
+        value = globals()[name] = home if home.__name__ == f"clnn.{name}" else getattr(home, name)
+        return value
 
 
 def __dir__() -> list[str]:

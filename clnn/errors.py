@@ -3,9 +3,24 @@
 import inspect
 import warnings
 
+from clnn.public import public
 
+
+@public
 class ClnnError(Exception):
-    """Base of every error that clnn raises itself."""
+    """The base of every error that clnn raises itself.
+
+    One about bad input is also a ValueError, and one about a device a RuntimeError.
+
+    Examples
+    --------
+    >>> import clnn
+    >>> try:
+    ...     clnn.matmul([[1, 2]], [[1, 2]])
+    ... except clnn.ClnnError as error:
+    ...     print(error)
+    Shapes (1, 2) and (1, 2) do not multiply: a has 2 columns and b has 1 rows.
+    """
 
 
 class InputError(ClnnError, ValueError):

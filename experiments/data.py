@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 
 import clnn
+from clnn.formats import radix_net
 from clnn.formats.dataset import Dataset
-from clnn.sparse import radix_net
 
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
@@ -44,7 +44,7 @@ def fashion_mnist(name: str) -> tuple[np.ndarray, np.ndarray]:
             "install Debian's dataset-fashion-mnist, or put its files in $CLNN_DATA/fashion-mnist"
         )
     dataset = clnn.read_dataset(path)
-    return dataset.data / np.float32(255), dataset.target
+    return dataset.data / np.float32(255), np.asarray(dataset.target)
 
 
 def challenge() -> Path:

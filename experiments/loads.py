@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -47,7 +48,7 @@ def _product(device: Device) -> int:
 
 def _backprop(sizes: tuple[int, ...], batch: int, variant: str) -> Callable[[Device], int]:
     def work(device: Device) -> int:
-        options = {"batch_size": batch, "max_iter": 1, "variant": variant, "device": device}
+        options: Any = {"batch_size": batch, "max_iter": 1, "variant": variant, "device": device}
         model = clnn.MLPRegressor(hidden_layer_sizes=sizes[1:-1], **options)
         model.fit(_random(128, sizes[0]), _random(128, sizes[-1]))
         return 128 * (3 * _weights(sizes) - _weights(sizes[:2]))

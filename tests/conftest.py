@@ -37,21 +37,19 @@ def untuned(tmp_path_factory):
 @pytest.fixture(autouse=True, scope="session")
 def poisoned_memory():
     """Fill every fresh float buffer with NaN, so that reading one before writing it shows."""
-    empty, output = Queue.empty, Queue.output
+    empty = Queue.empty
 
-    def poisoned_empty(queue, size, dtype):
+    def poisoned_empty(queue, size, dtype, on_host=False):
         if np.dtype(dtype).kind != "f":
-            return empty(queue, size, dtype)
-        return queue.upload(np.full(size, np.nan, dtype))
-
-    def poisoned_output(queue, array):
-        if array.dtype.kind == "f":
-            array.fill(np.nan)
-        return output(queue, array)
+            return empty(queue, size, dtype, on_host)
+        if not (on_host and queue.device.shares_memory and size):
+            return queue.upload(np.full(size, np.nan, dtype))
+        buffer = empty(queue, size, dtype, on_host)
+        buffer.handle.hostbuf.view(dtype).fill(np.nan)
+        return buffer
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Queue, "empty", poisoned_empty)
-        patch.setattr(Queue, "output", poisoned_output)
         yield
 
 

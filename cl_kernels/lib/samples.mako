@@ -18,7 +18,7 @@ __global const real *x, __global const int *columns, __global const long *row_st
 
 <%def name="values()">x, columns, row_starts, y, sample_weights, order</%def>
 
-<%def name="declare(recipe)">
+<%def name="declare(spec)">
 INLINE long row_at(const Net *net, const long position)
 {
     return net->order ? net->order[position] : position;
@@ -26,7 +26,7 @@ INLINE long row_at(const Net *net, const long position)
 
 INLINE real feature(const Net *net, const long row, const long k)
 {
-% if recipe.sparse:
+% if spec.sparse:
     long low = net->row_starts[row];
     const long end = net->row_starts[row + 1];
     for (long high = end; low < high;) {
@@ -44,7 +44,7 @@ INLINE real feature(const Net *net, const long row, const long k)
 
 INLINE real target(const Net *net, const long row, const long j, const long count)
 {
-% if recipe.labels:
+% if spec.head.labels:
     return net->y[row] == (real)j ? 1 : 0;
 % else:
     return net->y[row * count + j];

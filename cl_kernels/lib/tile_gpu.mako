@@ -6,7 +6,7 @@
 ## memory in slabs of SLAB along the inner dimension; the next slab is fetched into registers while
 ## the present one is multiplied.
 ##
-## `tile` is an ops.tiles.GpuTile.
+## `tile` is an runtime.tiles.GpuTile.
 
 <%def name="declare(tile)">
 #define SIDE ${tile.side}

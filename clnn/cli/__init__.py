@@ -68,23 +68,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(parser: argparse.ArgumentParser, arguments: Sequence[str], stack: ExitStack) -> int:
     """With --mpi, every rank runs the command, and all but the first are silent."""
     options = None if "--mpi" in arguments else parser.parse_args(arguments)
-    from clnn.runtime.team import Team
+    from clnn.parallel.channel import mpi
+    from clnn.parallel.ranks import RankGroup
 
-    team = Team.world() if options is None or getattr(options, "mpi", False) else Team()
-    if team.rank:
+    has_mpi = options is None or getattr(options, "mpi", False)
+    ranks = RankGroup.of(mpi().COMM_WORLD if has_mpi else None)
+    if ranks.rank:
         nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
         stack.enter_context(redirect_stdout(nowhere))
         stack.enter_context(redirect_stderr(nowhere))
-    with team.together():
+    with ranks.together():
         options = options or parser.parse_args(arguments)
-        options.team = team
+        options.ranks = ranks
         status: int = options.run(options)
         streams.require_delivered()
     return status
 
 
 def _remedy(doubt: Doubt, arguments: Sequence[str]) -> str:
-    """The same command, with the options that settle the doubts."""
+    """Suggest the same command, with the options that settle the doubts."""
     added = [word for answer in doubt.answer.items() for word in flags(*answer)]
     command = shlex.join(["clnn", *arguments, *added])
     lead = "One command that settles them all:\n  " if len(doubt.lines) > 1 else "To go on: "

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import clnn
 from clnn.cli import options as shared
 from clnn.errors import InputError
 
@@ -35,30 +36,24 @@ def run(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from clnn.formats import challenge
-    from clnn.models.sparse_network import SparseNetwork
 
-    neurons, team = options.neurons, options.team
-    devices = team.devices(options.device)
-    names = ", ".join(dict.fromkeys(device.name for own in team.gather(devices) for device in own))
+    neurons, ranks = options.neurons, options.ranks
+    devices = ranks.devices(options.device)
+    names = ", ".join(dict.fromkeys(device.name for own in ranks.gather(devices) for device in own))
     layout = challenge.Layout(Path(options.folder), neurons, options.layers)
     files = layout.layer_files()
-    shares, truth_file, truth = ([], None, None) if team.rank else _read(options, layout)
-    count, inputs = sum(share.shape[0] for share in shares), team.deal(shares)
+    shares, count, truth_file, truth = ([], 0, None, None) if ranks.rank else _read(options, layout)
+    inputs = ranks.deal(shares)
     del shares
 
     bars = {"file": sys.stderr, "disable": options.json, "leave": False}
+    bias = challenge.BIASES[neurons]
+    given = {"cap": challenge.CAP, "device": devices, "variant": options.variant, "widths": neurons}
     with tqdm(desc="Reading", total=len(files), unit="layer", **bars) as bar:
-        network = SparseNetwork(
-            _Counted(files, bar),
-            challenge.BIASES[neurons],
-            cap=challenge.CAP,
-            device=devices,
-            comm=team,
-            variant=options.variant,
-            widths=neurons,
-        )
-    _compile(network, inputs)
-    team.gather(None)  # so that the clock starts for all at once
+        network = clnn.SparseNetwork(_Counted(files, bar), bias, comm=ranks.comm, **given)
+    # A few layers and inputs have the kernels built before the clock starts.
+    clnn.SparseNetwork(files[:8], bias, **given | {"device": devices[0]}).categories(inputs[:256])
+    ranks.gather(None)  # so that the clock starts for all at once
     shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
     with tqdm(desc="Running", total=1.0, bar_format=shape, **bars) as bar:
         start = time.perf_counter()
@@ -67,7 +62,7 @@ def run(options: argparse.Namespace) -> int:
 
     report = {
         "device": names,
-        "ranks": team.size,
+        "ranks": ranks.size,
         "neurons": neurons,
         "layers": options.layers,
         "inputs": count,
@@ -89,10 +84,11 @@ def run(options: argparse.Namespace) -> int:
     return 1
 
 
-def _read(options: argparse.Namespace, layout: Any) -> tuple[list[Any], Any, Any]:
-    """Each rank's share of the inputs, and the file of categories with its contents."""
+def _read(options: argparse.Namespace, layout: Any) -> tuple[list[Any], int, Any, Any]:
+    """Read each rank's share of the inputs, their count, and the file of categories."""
     from clnn.formats import challenge
-    from clnn.sparse.inference import rows_of
+    from clnn.parallel.rows import even_shares
+    from clnn.runtime.samples import rows_of
 
     own_inputs = str(challenge.present(layout.inputs) or layout.inputs)
     inputs_file = options.inputs or own_inputs
@@ -101,9 +97,9 @@ def _read(options: argparse.Namespace, layout: Any) -> tuple[list[Any], Any, Any
     truth = None if truth_file is None else challenge.read_truth(truth_file)
     if not options.inputs and not Path(own_inputs).exists():
         raise InputError(f"There is no {own_inputs}. Name the inputs with --inputs.")
-    inputs, team = challenge.read_inputs(inputs_file, layout.neurons), options.team
-    parts = (team.share(inputs.shape[0], rank) for rank in range(team.size))
-    return [rows_of(inputs, part.start, part.stop) for part in parts], truth_file, truth
+    inputs = challenge.read_inputs(inputs_file, layout.neurons)
+    shares = [rows_of(inputs, rows.start, rows.stop) for rows in even_shares(options.ranks, inputs)]
+    return shares, inputs.shape[0], truth_file, truth
 
 
 class _Counted(Sequence[Path]):
@@ -118,15 +114,6 @@ class _Counted(Sequence[Path]):
     def __getitem__(self, number: Any) -> Any:
         self._bar.update(number + 1 - self._bar.n)
         return self._files[number]
-
-
-def _compile(network: Any, inputs: Any) -> None:
-    """Have the kernels built before the clock starts, by the first layers and a few inputs."""
-    stack = network._stack
-    layers = [stack.layer(number) for number in range(min(8, stack.depth))]
-    options = {"cap": network.cap, "device": network.device[0], "variant": network.variant}
-    start = type(network)([x.weights for x in layers], [x.bias for x in layers], **options)
-    start.categories(inputs[:256])
 
 
 def _text(report: dict[str, Any], truth_file: Any) -> str:

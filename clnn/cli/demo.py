@@ -5,6 +5,7 @@ import time
 import warnings
 from typing import Any
 
+import clnn
 from clnn.cli.options import add_device, picture_file
 
 
@@ -31,8 +32,6 @@ def run(options: argparse.Namespace) -> int:
     from sklearn.model_selection import train_test_split
 
     from clnn.cli.display import plot_losses, progress_bar
-    from clnn.models.mlp_classifier import MLPClassifier
-    from clnn.training.progress import Stop
 
     images, digits = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(
@@ -52,12 +51,12 @@ def run(options: argparse.Namespace) -> int:
             model.fit(X, y)
         return time.perf_counter() - start
 
-    first = seconds_to_fit(MLPClassifier(**settings, max_iter=1, device=device))
+    first = seconds_to_fit(clnn.MLPClassifier(**settings, max_iter=1, device=device))
     print(f"Kernels ready in {first:.2f} s (the driver keeps them for next time)", flush=True)
-    ours = MLPClassifier(**settings, device=device)
+    ours = clnn.MLPClassifier(**settings, device=device)
     with progress_bar(ours):
         our_seconds = seconds_to_fit(ours)
-    if ours._standing.stop is Stop.INTERRUPT:
+    if ours.stop_reason_ == "interrupt":
         raise KeyboardInterrupt
     theirs = neural_network.MLPClassifier(**settings)
     their_seconds = seconds_to_fit(theirs)

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import clnn
 from clnn.cli import challenge
 from clnn.cli import options as shared
 from clnn.errors import InputError
@@ -59,14 +60,13 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _write(layout: Any, images: Any, options: argparse.Namespace) -> int | None:
-    """Gives the number of categories, if they are wanted."""
+    """Write the files, and return the number of categories if they are wanted."""
     import numpy as np
     from tqdm import tqdm
 
+    from clnn.formats import radix_net
     from clnn.formats.challenge import BIASES, CAP, write_rows, write_truth
-    from clnn.models.sparse_network import SparseNetwork
     from clnn.runtime.selection import get_devices
-    from clnn.sparse import radix_net
 
     neurons = layout.neurons
     device = None if options.no_truth else get_devices(options.device)
@@ -78,7 +78,7 @@ def _write(layout: Any, images: Any, options: argparse.Namespace) -> int | None:
     if device is None:
         return None
     # By other kernels than `clnn challenge` takes, so that its check compares two methods.
-    network = SparseNetwork(layers, BIASES[neurons], cap=CAP, device=device, variant="csc")
+    network = clnn.SparseNetwork(layers, BIASES[neurons], cap=CAP, device=device, variant="csc")
     categories, done = [], 0
     with tqdm(desc="Categories", total=len(images), unit="input", file=sys.stderr) as bar:
         for part in radix_net.inputs(images, neurons):
@@ -90,7 +90,7 @@ def _write(layout: Any, images: Any, options: argparse.Namespace) -> int | None:
 
 
 def _images(source: str | None) -> Any:
-    """Square images of 0..255."""
+    """Read square images of 0..255."""
     from sklearn.datasets import load_digits
 
     from clnn.formats.files import read_bytes

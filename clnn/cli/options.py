@@ -19,11 +19,11 @@ def add_mpi(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mpi", action="store_true", help="share the work among mpiexec's ranks")
 
 
-def describe_devices(team: Any, devices: list[Any]) -> str:
+def describe_devices(ranks: Any, devices: list[Any]) -> str:
     """Every rank must call it."""
-    counts = Counter(str(device) for own in team.gather(devices) for device in own)
+    counts = Counter(str(device) for own in ranks.gather(devices) for device in own)
     listed = "; ".join(f"{n} × {name}" if n > 1 else name for name, n in counts.items())
-    return listed if team.size == 1 else f"{listed}, on {team.size} ranks"
+    return listed if ranks.size == 1 else f"{listed}, on {ranks.size} ranks"
 
 
 def output_file(text: str) -> str:

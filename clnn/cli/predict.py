@@ -4,6 +4,7 @@ import argparse
 import sys
 from contextlib import suppress
 
+import clnn
 from clnn.cli import options as shared
 from clnn.cli import reading
 from clnn.errors import InputError
@@ -25,19 +26,17 @@ def run(options: argparse.Namespace) -> int:
 
     from clnn.formats.dataset import Schema, numbered
     from clnn.formats.files import replacing
-    from clnn.formats.reading import read_dataset
     from clnn.formats.spreadsheet import as_csv
-    from clnn.models.saving import load
 
     if any(shared.is_same_file(options.output, source) for source in (options.data, options.model)):
         raise InputError(f"-o {options.output} would overwrite an input.")
-    model = load(options.model)
+    model = clnn.load(options.model)
     if not hasattr(model, "predict"):
         raise InputError(f"{options.model} is a {type(model).__name__}, which does not predict.")
     model.device = options.device
     if options.proba and not hasattr(model, "predict_proba"):
         raise InputError(f"--proba needs a classifier, and {options.model} is a regressor.")
-    dataset = read_dataset(options.data, False, like=model, **reading.arguments(options))
+    dataset = clnn.read_dataset(options.data, False, like=model, **reading.arguments(options))
     for line in reading.repairs(dataset, options.data):
         print(line, file=sys.stderr)
     data = dataset.data

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import clnn
 from clnn.cli import options as shared
 from clnn.errors import InputError
 
@@ -14,7 +15,7 @@ _FREE = {
 }
 _OF_THIS_RUN = {
     *("run", "data", "output", "plot", "json", "quiet"),
-    *("device", "mpi", "team", "checkpoint", "resume"),
+    *("device", "mpi", "ranks", "checkpoint", "resume"),
 }
 
 
@@ -56,6 +57,18 @@ def settle_files(options: argparse.Namespace) -> None:
     if options.resume is True:  # so one command line serves a job's first start and every later one
         exists = Path(options.checkpoint).exists()
         options.resume = options.checkpoint if exists or is_needed else None
+
+
+def load_checkpoint(path: str) -> Any:
+    model = clnn.load(path)
+    match getattr(model, "checkpoint_notes", None):
+        case {"options": dict(), "data": _}:
+            return model
+        case None:
+            raise InputError(
+                f"{path} is a finished model, not a checkpoint. Write one with --checkpoint."
+            )
+    raise InputError(f"{path} is not a checkpoint of `clnn train`. Resume it where it was made.")
 
 
 def recorded(options: argparse.Namespace) -> dict[str, Any]:

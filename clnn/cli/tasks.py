@@ -3,7 +3,7 @@
 import argparse
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,18 +12,15 @@ import pandas as pd
 import scipy.sparse
 from sklearn.metrics import r2_score
 
+import clnn
 from clnn.cli import reading
 from clnn.errors import InputError
-from clnn.formats.dataset import Dataset, Schema
+from clnn.formats.dataset import Dataset
 from clnn.formats.doubts import Doubt
 from clnn.formats.numerals import WHOLE_NUMBER, are_long_labels
-from clnn.formats.reading import read_dataset
 from clnn.formats.words import as_labels
-from clnn.models.mlp_classifier import MLPClassifier
-from clnn.models.mlp_regressor import MLPRegressor
-from clnn.models.scaling import Scaler, fit_scaler
-from clnn.runtime.team import Team
-from clnn.training.run import Keeper
+from clnn.parallel.ranks import RankGroup
+from clnn.parallel.rows import even_shares
 
 _MOST_CLASSES = 50  # whole numbers with more values than this are taken as quantities
 
@@ -32,21 +29,20 @@ _MOST_CLASSES = 50  # whole numbers with more values than this are taken as quan
 class Task:
     """`parts` has X and y under ``"train"`` and, where there are any, the held-out parts.
 
-    `sizes` counts their rows on all ranks, and `scaler` does the `scaling` of the features.
+    `sizes` counts their rows on all ranks, and `like` is the dataset without its rows.
     `repaired` counts the filled cells and dropped rows of all files, and `repairs` tells of each.
     """
 
     kind: str
-    schema: Schema
+    like: Dataset
     scaling: str | None
-    scaler: Scaler | None
     parts: dict[str, tuple[Any, np.ndarray]]
     sizes: dict[str, int]
     repaired: dict[str, int]
     repairs: list[str]
 
     def summary(self) -> list[str]:
-        schema, sizes = self.schema, ", ".join(f"{n} {name}" for name, n in self.sizes.items())
+        schema, sizes = self.like.schema, ", ".join(f"{n} {name}" for name, n in self.sizes.items())
         targets = _some(schema.targets)
         lines = [f"Data: {self.kind} of {targets} from {schema.width} features; rows: {sizes}"]
         y = self.parts["train"][1]
@@ -57,8 +53,8 @@ class Task:
         return lines + self.repairs
 
     def fingerprint(self) -> str:
-        """Of all that training sees."""
-        names = [name for column in self.schema.columns for name in column.features]
+        """Return a digest of the features' names and of all rows that training sees."""
+        names = [name for column in self.like.schema.columns for name in column.features]
         digest = hashlib.sha256(json.dumps(names).encode())
         for X, y in (part for name, part in sorted(self.parts.items()) if name != "test"):
             sparse = scipy.sparse.issparse(X)
@@ -66,37 +62,33 @@ class Task:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
-    def shares(self, team: Team) -> list["Task"]:
-        """The task with only each rank's rows."""
-
-        def rows(rank: int) -> Iterator[tuple[str, tuple[Any, np.ndarray]]]:
-            for name, (X, y) in self.parts.items():
-                share = team.share(len(y), rank)
-                yield name, (X[share], y[share])
-
-        if team.size == 1:
+    def shares(self, ranks: RankGroup) -> list["Task"]:
+        """Return the task with only each rank's rows."""
+        if ranks.size == 1:
             return [self]
-        return [replace(self, parts=dict(rows(rank))) for rank in range(team.size)]
+        tasks = [replace(self, parts={}) for _ in range(ranks.size)]
+        for name, (X, y) in self.parts.items():
+            for task, rows in zip(tasks, even_shares(ranks, X), strict=True):
+                task.parts[name] = X[rows], y[rows]
+        return tasks
 
     def model(self, balanced: bool, **parameters: Any) -> Any:
-        parameters["scaling"] = self.scaling
+        parameters.setdefault("scaling", self.scaling)
         if self.kind == "classification":
-            return MLPClassifier(class_weight="balanced" if balanced else None, **parameters)
+            return clnn.MLPClassifier(class_weight="balanced" if balanced else None, **parameters)
         if balanced:
             raise InputError("--balanced weights classes, and this is regression. See --task.")
-        return MLPRegressor(**parameters)
+        return clnn.MLPRegressor(**parameters)
 
-    def fit(self, model: Any, keeper: Keeper | None = None) -> None:
-        X, y = self.parts["train"]
-        held_out = self.parts.get("validation", (None, None))
-        model._fit(X, y, None, held_out, False, keeper=keeper, scaler=self.scaler)
-        model._schema = self.schema
+    def fit(self, model: Any) -> None:
+        X_val, y_val = self.parts.get("validation", (None, None))
+        model.fit(*self.parts["train"], X_val=X_val, y_val=y_val, like=self.like)
 
-    def scores(self, model: Any, team: Team) -> dict[str, float]:
-        """On the test part; with none, on the training part."""
+    def scores(self, model: Any, ranks: RankGroup) -> dict[str, float]:
+        """Score the model on the test part, or on the training part if there is none."""
         part = "test" if "test" in self.parts else "train"
         X, y = self.parts[part]
-        pairs = team.gather((y, model.predict(X).reshape(y.shape)) if len(y) else None)
+        pairs = ranks.gather((y, model.predict(X).reshape(y.shape)) if len(y) else None)
         y, predicted = map(np.concatenate, zip(*filter(None, pairs), strict=True))
         if self.kind == "classification":
             right = (predicted == y).reshape(len(y), -1).all(axis=1)
@@ -105,14 +97,15 @@ class Task:
         return scores | {f"{part}_rmse": float(np.sqrt(np.mean((predicted - y) ** 2)))}
 
 
-def read_task(options: argparse.Namespace, scaler: Scaler | None = None) -> Task:
-    """A resumed run brings the `scaler` that its weights were trained with."""
+def read_task(options: argparse.Namespace) -> Task:
     target = options.target[0] if options.target and len(options.target) == 1 else options.target
     classes = options.task == "classification"
     columns = {name: getattr(options, name) for name in ("categorical", "ignore")}
     drop = bool(options.drop_unlabelled)
     arguments = reading.arguments(options) | columns
-    dataset = read_dataset(options.data, target, labels=classes, drop_unlabelled=drop, **arguments)
+    dataset = clnn.read_dataset(
+        options.data, target, labels=classes, drop_unlabelled=drop, **arguments
+    )
     files = [(dataset, options.data)]
     y = _target_of(dataset, options.data)
     kind = options.task or _infer_kind(y)
@@ -133,37 +126,25 @@ def read_task(options: argparse.Namespace, scaler: Scaler | None = None) -> Task
         parts["test"] = as_input(test), _comparable(test, y, kind, options.test)
     sizes = {name: len(targets) for name, (_, targets) in parts.items()}
     scale = options.scale or _usual_scale(dataset)
-    scaling = None if scale == "none" else scale
-    if scaling and not scaler:
-        X = parts["train"][0]
-        scaler = _scaler(scaling, X.to_numpy() if isinstance(X, pd.DataFrame) else X)
+    scaling = {"none": None, "standard": "standard_nonbinary"}.get(scale, scale)
     counts = ("filled_cells", "dropped_rows")
     repaired = {count: sum(getattr(read, count) for read, _ in files) for count in counts}
     repairs = [line for file in files for line in reading.repairs(*file)]
-    return Task(kind, dataset.schema, scaling, scaler, parts, sizes, repaired, repairs)
+    like = replace(dataset, data=None, target=None, split=None)
+    return Task(kind, like, scaling, parts, sizes, repaired, repairs)
 
 
 def _read_test(options: argparse.Namespace, like: Dataset) -> Dataset:
     own = reading.form(options) | {"skip_lines": options.test_skip_lines}
     drop = bool(options.drop_unlabelled)
     try:
-        return read_dataset(
+        return clnn.read_dataset(
             options.test, options.test_target, like=like, drop_unlabelled=drop, **own
         )
     except Doubt as doubt:
         message = "\n".join(doubt.lines).replace("--skip-lines", "--test-skip-lines")
         answer = {name.replace("skip", "test_skip"): v for name, v in doubt.answer.items()}
         raise Doubt(message, **answer) from None
-
-
-def _scaler(scaling: str, X: Any) -> Scaler:
-    """Columns of 0 and 1 are not standardised: a rare category would become a huge input."""
-    scaler = fit_scaler(scaling, X)
-    if scaling != "standard":
-        return scaler
-    ends = [end.toarray() if scipy.sparse.issparse(end) else end for end in (X.min(0), X.max(0))]
-    is_amount = ~np.isin(ends, (0, 1)).all(axis=0).ravel()  # a filled cell may lie between
-    return Scaler(np.where(is_amount, scaler.shift, 0), np.where(is_amount, scaler.scale, 1))
 
 
 def _usual_scale(dataset: Dataset) -> str:
@@ -174,7 +155,7 @@ def _usual_scale(dataset: Dataset) -> str:
 
 
 def as_input(dataset: Dataset, rows: Any = slice(None)) -> Any:
-    """With the column names attached, if they are the file's own and not just numbers."""
+    """Take some rows, with the column names if they are the file's own and not just numbers."""
     if not dataset.schema.named:
         return dataset.data[rows]
     return pd.DataFrame(dataset.data[rows], columns=dataset.feature_names, copy=False)
@@ -204,7 +185,7 @@ def _target_of(dataset: Dataset, path: str, flag: str = "--target") -> np.ndarra
 
 
 def _comparable(test: Dataset, y: np.ndarray, kind: str, path: str) -> np.ndarray:
-    """The test file's target, if it is of the same sort as the training file's."""
+    """Return the test file's target, if it is of the same sort as the training file's."""
     found = _target_of(test, path, "--test-target")
     found = _as_numbers(found) if kind == "regression" else found
     alike = found.shape[1:] == y.shape[1:] and (found.dtype.kind == "U") == (y.dtype.kind == "U")

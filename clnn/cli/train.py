@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import clnn
 from clnn.cli import options as shared
 from clnn.cli import reading, resuming
 from clnn.errors import InputError
@@ -21,6 +22,8 @@ _PARAMETERS = {
     "epochs": "max_iter",
     "batch_size": "batch_size",
     "learning_rate": "learning_rate_init",
+    "schedule": "learning_rate",
+    "warmup": "warmup_fraction",
     "alpha": "alpha",
     "dropout": "dropout",
     "patience": "n_iter_no_change",
@@ -39,6 +42,13 @@ _PARAMETERS = {
 }
 # Set once a checkpoint has had its say.
 _DEFAULTS = {"test_fraction": 0.2, "validation_fraction": 0.0, "seed": 0, "balanced": False}
+_STOPS = {
+    "max_iter": "reached the most epochs allowed",
+    "max_fun": "reached the most evaluations allowed",
+    "no_change": "stopped improving",
+    "target": "reached the target loss",
+    "interrupt": "interrupted",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -102,13 +112,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("network and training").add_argument
     add("--hidden", type=shared.counts, metavar="256,128", help="layer sizes (default: 100)")
-    add("--activation", help="relu (default), tanh, logistic, softsign or identity")
-    add("--solver", help="adam (default), sgd, rprop, lbfgs or pso")
+    add(
+        "--activation",
+        help="relu (default), leaky_relu, gelu, silu, tanh, logistic, softsign or identity",
+    )
+    add("--solver", help="adam (default), adamw, sgd, rprop, lbfgs or pso")
     add("--loss", help="log_loss (default for classes), squared_error, or poisson for counts")
     add("--epochs", type=shared.count, metavar="N", help="at most this many (default: 200)")
     add("--batch-size", type=shared.count, metavar="N", help="default: 200")
     add("--learning-rate", type=float, metavar="R", help="default: 0.001")
-    add("--alpha", type=float, metavar="A", help="L2 penalty (default: 0.0001)")
+    add("--schedule", help="of the rate: constant (default), cosine; for sgd, invscaling, adaptive")
+    add("--warmup", type=shared.fraction, metavar="F", help="cosine's rising share (default: 0.05)")
+    add("--alpha", type=float, metavar="A", help="L2 penalty, or adamw's decay (default: 0.0001)")
     add("--dropout", type=shared.fraction, metavar="F", help="default: 0")
     add("--patience", type=shared.count, metavar="N", help="epochs without progress (default: 10)")
     add("--target-loss", type=float, metavar="L", help="stop at this training loss")
@@ -138,83 +153,76 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from clnn.cli import INTERRUPTED
     from clnn.cli.display import progress_bar
-    from clnn.models.saving import save
-    from clnn.models.saving.checkpoints import CheckpointFile
-    from clnn.training.progress import Stop
 
-    team, say = options.team, partial(_say, options)
-    devices = team.devices(options.device)
-    task, earlier, notes = _dealt(options, shared.describe_devices(team, devices))
-    parameters = {p: v for o, p in _PARAMETERS.items() if (v := getattr(options, o)) is not None}
-    model = task.model(options.balanced, device=devices, comm=team, **parameters)
-    keeper = None
-    if options.checkpoint:
-        path = None if team.rank else options.checkpoint
-        keeper = CheckpointFile(path, model, task.schema, notes, earlier, options.checkpoint_every)
+    ranks, say = options.ranks, partial(_say, options)
+    devices = ranks.devices(options.device)
+    task, parameters = _dealt(options, shared.describe_devices(ranks, devices))
+    parameters |= {p: v for o, p in _PARAMETERS.items() if (v := getattr(options, o)) is not None}
+    model = task.model(options.balanced, device=devices, comm=ranks.comm, **parameters)
 
     start = time.perf_counter()
-    with progress_bar(model, hidden=options.quiet or team.rank > 0):
-        task.fit(model, keeper)
-        with signals.noted() as heard, team.uninterrupted():
+    with progress_bar(model, hidden=options.quiet or ranks.rank > 0):
+        task.fit(model)
+        with signals.noted() as heard, ranks.uninterrupted():
             seconds = time.perf_counter() - start
             if not model.n_iter_:  # nothing is learned, so an earlier model stays
                 raise KeyboardInterrupt
-            if options.output and not team.rank:
-                save(model, options.output)
-    stop, unwritten = model._standing.stop, keeper and keeper.failure
-    say(f"Trained {model.n_iter_} epochs in {seconds:.2f} s ({stop.value}); loss {model.loss_:.4g}")
+            if options.output and not ranks.rank:
+                clnn.save(model, options.output)
+    stop, unwritten = _STOPS[model.stop_reason_], model.checkpoint_error_
+    say(f"Trained {model.n_iter_} epochs in {seconds:.2f} s ({stop}); loss {model.loss_:.4g}")
     for saved in filter(None, (not unwritten and options.checkpoint, options.output)):
         say(f"Saved {saved}")
-    scores = task.scores(model, team)
-    if not team.rank:
+    scores = task.scores(model, ranks)
+    if not ranks.rank:
         _report(options, task, model, seconds, scores)
     if unwritten:
         raise unwritten
-    return INTERRUPTED if heard or stop is Stop.INTERRUPT else 0
+    return INTERRUPTED if heard or model.stop_reason_ == "interrupt" else 0
 
 
 def _say(options: argparse.Namespace, line: str) -> None:
     print(line, file=sys.stderr if options.json else sys.stdout, flush=True)
 
 
-def _dealt(options: argparse.Namespace, devices: str) -> tuple[Any, Any, dict[str, Any]]:
-    """This rank's share of the task, the checkpoint to resume, and the notes for later ones.
+def _dealt(options: argparse.Namespace, devices: str) -> tuple[Any, dict[str, Any]]:
+    """Return this rank's share of the task, and the model's parameters for checkpoints.
 
     Only rank 0 opens files.
     """
     from clnn.cli.tasks import read_task
 
-    team, shares, earlier, notes = options.team, [], None, {}
-    if not team.rank:
-        earlier, fingerprint, scaler = _settle(options)
-        task = read_task(options, scaler)
+    ranks, shares, parameters = options.ranks, [], {}
+    if not ranks.rank:
+        earlier = _settle(options)
+        task = read_task(options)
         if options.checkpoint:
             notes = {"options": resuming.recorded(options), "data": task.fingerprint()}
-        if earlier and notes["data"] != fingerprint:
+            parameters = {
+                name: getattr(options, name) for name in ("checkpoint", "checkpoint_every")
+            }
+            parameters |= {"checkpoint_notes": notes, "resume": options.resume or False}
+        if earlier and notes["data"] != earlier.checkpoint_notes["data"]:
             raise InputError(f"{options.resume} was made on other data than {options.data} has.")
         for line in (f"Device: {devices}", *task.summary()):
             _say(options, line)
         if earlier:
-            _say(options, f"Resuming {options.resume} after epoch {earlier.last.progress.epochs}")
-        shares = task.shares(team)
-    settled = {name: value for name, value in vars(options).items() if name != "team"}
-    settled, earlier = team.from_first((settled, earlier))
+            parameters["scaling"] = earlier.scaling  # release 1 standardised every column
+            _say(options, f"Resuming {options.resume} after epoch {earlier.n_iter_}")
+        shares = task.shares(ranks)
+    settled = {name: value for name, value in vars(options).items() if name != "ranks"}
+    settled, parameters = ranks.from_first((settled, parameters))
     vars(options).update(settled)
-    return team.deal(shares), earlier, notes
+    return ranks.deal(shares), parameters
 
 
-def _settle(options: argparse.Namespace) -> tuple[Any, str | None, Any]:
-    """Complete and check the options. Gives a checkpoint to resume, with its digest and scaler."""
-    from clnn.models.saving import described_in
-    from clnn.models.saving.checkpoints import read_checkpoint
-
+def _settle(options: argparse.Namespace) -> Any:
+    """Complete and check the options. Return the model in a checkpoint to resume, if any."""
     resuming.settle_files(options)
-    earlier = fingerprint = scaler = None
-    if options.resume:
-        earlier, model, notes = read_checkpoint(options.resume)
-        with described_in(options.resume):
-            given, fingerprint, scaler = dict(notes["options"]), notes["data"], model._x_scaler
-        resuming.take_over(options, given, {o: getattr(model, p) for o, p in _PARAMETERS.items()})
+    earlier = options.resume and resuming.load_checkpoint(options.resume)
+    if earlier:
+        in_effect = {option: getattr(earlier, name) for option, name in _PARAMETERS.items()}
+        resuming.take_over(options, earlier.checkpoint_notes["options"], in_effect)
     vars(options).update({n: v for n, v in _DEFAULTS.items() if getattr(options, n) is None})
     if options.checkpoint and options.solver == "lbfgs":
         raise InputError("lbfgs keeps its state inside SciPy, so it has no --checkpoint.")
@@ -227,7 +235,7 @@ def _settle(options: argparse.Namespace) -> tuple[Any, str | None, Any]:
             if shared.is_same_file(path, other) and (what != "the data" or Path(path).exists()):
                 raise InputError(f"{flag} {path} would overwrite {what}.")
         taken[path] = f"the file of {flag}"
-    return earlier, fingerprint, scaler
+    return earlier
 
 
 def _report(
@@ -248,11 +256,11 @@ def _report(
         result: dict[str, Any] = {
             "task": task.kind,
             "device": model.device[0].name,
-            "ranks": options.team.size,
+            "ranks": options.ranks.size,
             "samples": task.sizes,
             **task.repaired,
             "epochs": model.n_iter_,
-            "stopped": model._standing.stop.name.lower(),
+            "stopped": model.stop_reason_,
             "seconds": seconds,
             "loss": model.loss_,
             "model": options.output,

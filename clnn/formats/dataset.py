@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clnn.errors import InputError
+from clnn.public import public
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,14 @@ class Schema:
 
     @classmethod
     def of(cls, like: Any) -> "Schema":
-        """A dataset's, or a fitted model's."""
+        """Return the schema of a dataset or of a fitted model."""
         if isinstance(like, Dataset):
             return like.schema
         if not hasattr(like, "n_features_in_"):
             raise InputError(f"like must be a dataset or a fitted model, not {like!r}.")
         names = getattr(like, "feature_names_in_", ())
         bare = cls(like.n_features_in_, tuple(Column(name) for name in names), named=len(names) > 0)
-        return getattr(like, "_schema", bare)
+        return getattr(getattr(like, "_preprocessing", None), "schema", None) or bare
 
     @property
     def words(self) -> list[str]:
@@ -73,22 +74,30 @@ class Schema:
         return cls(**frozen(stored | {"columns": columns}))
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Samples read from a file.
 
     Attributes
     ----------
-    data : a row for each sample, a column for each feature. From svmlight, a SciPy `csr_array`.
-    target : a label or value for each sample, a row of them, or None if the file has none.
-    feature_names, target_names : the file's names for the columns, else their numbers. A
-        categorical column has a feature of 0 or 1 for each category, named ``column=category``.
-    categories : the categories of each such column.
-    split : the row numbers under ``"train"``, ``"validation"`` and ``"test"`` if the file says
-        how to split it, else None.
-    format : the format that the file was read as.
-    filled_cells : how many missing values were filled.
-    dropped_rows : how many rows were left out because they have no target.
+    data : ndarray or csr_array of shape (n_samples, n_features)
+        The features. They are sparse if the file is svmlight.
+    target : ndarray or None
+        A label or value for each sample, or a row of them.
+    feature_names, target_names : list of str
+        The file's names for the columns, else their numbers. A categorical column has a feature
+        of 0 or 1 for each category, named ``column=category``.
+    categories : dict
+        The categories of each such column.
+    split : dict or None
+        The row numbers under "train", "validation" and "test", if the file says how to split it.
+    format : str
+        The format that the file was read as.
+    filled_cells : int
+        How many missing values were filled.
+    dropped_rows : int
+        How many rows were left out because they have no target.
     """
 
     data: Any
@@ -98,6 +107,15 @@ class Dataset:
     split: dict[str, np.ndarray] | None = None
     filled_cells: int = 0
     dropped_rows: int = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"schema": self.schema.as_json()}  # which names no private class
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        schema = state["schema"]  # release 1 pickled the object
+        vars(self).update(
+            state, schema=Schema.from_json(schema) if type(schema) is dict else schema
+        )
 
     @property
     def feature_names(self) -> list[str]:

@@ -27,6 +27,7 @@ from clnn.formats.files import (
 )
 from clnn.formats.limits import UNBACKED_ROWS, require_memory
 from clnn.formats.text import decode, guess_encoding
+from clnn.public import public
 
 _PART_BYTES = 2**25
 _WRITERS: dict[str, Callable[[IO[bytes], Any], None]] = {
@@ -37,16 +38,29 @@ _WRITERS: dict[str, Callable[[IO[bytes], Any], None]] = {
 _PACKERS = (".gz", ".bz2", ".xz", ".zst")
 
 
+@public
 def read_matrix(path: File, shape: tuple[int, int] | None = None) -> Any:
     """Read Matrix Market, SciPy's .npz or triplets that count from 1, compressed or not.
 
-    The contents tell the format. The result is a SciPy `csr_array`, with duplicates added.
-
     Parameters
     ----------
-    path : the file's path, or the open file.
-    shape : (rows, columns). Triplets have none of their own, and by default end at their highest
+    path : str, path or open file
+        Its contents tell the format.
+    shape : (int, int), default=None
+        The rows and columns. Triplets have none of their own, and by default end at their highest
         indices. Any other file must have this shape.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        Duplicate entries are added.
+
+    Examples
+    --------
+    >>> import clnn, io
+    >>> clnn.read_matrix(io.StringIO("1 1 0.5\\n2 3 4\\n")).toarray()
+    array([[0.5, 0. , 0. ],
+           [0. , 0. , 4. ]])
     """
     if shape is not None:
         sides = list(shape) if np.iterable(shape) else []

@@ -12,7 +12,7 @@ import safetensors.numpy
 from clnn.errors import InputError
 from clnn.formats.files import File, FilePath, name_of, raw_bytes, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_model(file: File, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -52,9 +52,13 @@ def _require_known_format(metadata: dict[str, str], path: FilePath) -> None:
     version = metadata.get("format_version", "")
     if metadata.get("format") != "clnn" or not version.isdecimal() or len(version) > 9:
         raise InputError(f"{path} is a safetensors file, but not a model that clnn saved.")
-    if int(version) > FORMAT_VERSION:
+    require_known_version(int(version), path)
+
+
+def require_known_version(version: int, what: FilePath) -> None:
+    if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}, and this clnn reads up to {FORMAT_VERSION}. "
+            f"{what} has format version {version}, and this clnn reads up to {FORMAT_VERSION}. "
             "Upgrade clnn."
         )
 

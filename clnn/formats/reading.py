@@ -19,6 +19,7 @@ from clnn.formats.features import to_dataset
 from clnn.formats.files import File, is_zip
 from clnn.formats.source import Source
 from clnn.formats.words import matched_labels
+from clnn.public import public
 
 _MOST_ATTEMPTS = 12
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -36,6 +37,7 @@ FORMATS: dict[str, tuple[Callable[[Source], bool], Callable[[Source, Request], D
 }
 
 
+@public
 def read_dataset(
     path: File,
     target: Any = None,
@@ -64,23 +66,56 @@ def read_dataset(
 
     Parameters
     ----------
-    path : the file's path, or the open file.
-    target : a column or a list of them; the last by default. For idx and .npy it may be the labels
-        file, and for .npz it is an array's name. False reads no target.
-    like : a dataset, or a fitted model. The file is read into the same features, with the same
-        categories, labels and fills. Its target is read only if it has one.
-    labels : the target holds classes, so keep them as they are written, such as ``1.10``.
-    categorical, ignore : columns to take as categories whatever they hold, and to leave out.
-    fill : ``"mean"``, ``"median"`` or a number, for missing features. Categories get the commonest.
-    missing : further words or numbers that stand for no value.
-    drop_unlabelled : leave out the rows that have no target.
-    header : whether the first row of a table has the names.
-    skip_lines : the numbers, from 1, of lines to pass over.
-    separator, decimal : the mark between a table's values, and ``"."`` or ``","``.
-    quote, escape : the mark around a value, and the one before a mark within it; or ``"none"``.
-    encoding : of the text. It is guessed, with a warning unless it is Unicode.
-    format : ``"csv"``, ``"arff"``, ``"proben1"``, ``"fann"``, ``"idx"``, ``"svmlight"``,
-        ``"npy"`` or ``"npz"``.
+    path : str, path or open file
+        The file to read.
+    target : column, list of columns or False, default=None
+        The last column by default. For idx and .npy it may be the labels file, and for .npz it is
+        an array's name. False reads no target.
+    like : dataset or fitted model, default=None
+        The file is read into the same features, with the same categories, labels and fills. Its
+        target is read only if it has one.
+    labels : bool, default=False
+        Whether the target holds classes, which are then kept as written, such as ``1.10``.
+    categorical : list of columns, default=()
+        Columns to take as categories, whatever they hold.
+    ignore : list of columns, default=()
+        Columns to leave out.
+    fill : {"mean", "median"} or float, default=None
+        What stands in for a missing feature. A category gets the commonest one.
+    missing : list, default=()
+        Further words or numbers that stand for no value.
+    drop_unlabelled : bool, default=False
+        Whether to leave out the rows that have no target.
+    header : bool, default=None
+        Whether the first row of a table has the names.
+    skip_lines : iterable of int, default=()
+        The numbers, from 1, of lines to pass over.
+    separator : str, default=None
+        The mark between a table's values.
+    decimal : {".", ","}, default=None
+        The decimal mark.
+    quote : str, default=None
+        The mark around a value, or "none".
+    escape : str, default=None
+        The mark before a quote within a value, or "none".
+    encoding : str, default=None
+        The encoding of the text. It is guessed, with a warning unless it is Unicode.
+    format : {"csv", "arff", "proben1", "fann", "idx", "svmlight", "npy", "npz"}, default=None
+        The format of the file.
+
+    Returns
+    -------
+    Dataset
+        Its `data` and `target` are what `fit` takes. It also has `feature_names`, `target_names`,
+        `categories`, `split`, `format`, `filled_cells` and `dropped_rows`.
+
+    Examples
+    --------
+    >>> import clnn, io
+    >>> table = io.StringIO("size,colour,price\\n1.5,red,10\\n2.5,blue,30\\n4.0,red,45\\n")
+    >>> dataset = clnn.read_dataset(table, target="price")
+    >>> dataset.feature_names
+    ['size', 'colour=blue', 'colour=red']
     """
     separator = _SEPARATOR_NAMES.get(separator or "", separator)
     skipped = set(_listed(skip_lines))

@@ -1,14 +1,17 @@
 """What every estimator that computes on a device has."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from clnn.models import validation
+from clnn.models.pickling import Pickled
+from clnn.public import public
 from clnn.runtime.device import Device, capable
 from clnn.runtime.selection import get_devices, only_device
 from clnn.sklearn_private import validate_parameter_constraints
@@ -16,43 +19,27 @@ from clnn.sklearn_private import validate_parameter_constraints
 T = TypeVar("T")
 
 
-class fallback(Generic[T]):
-    """An attribute that is worked out on each use, for as long as the instance has none."""
+@dataclass_transform(eq_default=False)
+def estimator(cls: type[T]) -> type[T]:
+    """Make a public estimator, whose fields are its parameters.
 
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute = compute
-
-    def __get__(self, instance: Any, _: object = None) -> T:
-        return self if instance is None else self._compute(instance)  # type: ignore[return-value]
-
-    if TYPE_CHECKING:  # at run time, it would take precedence over the instance's own
-
-        def __set__(self, instance: Any, value: T) -> None: ...
+    The defaults stay class attributes, for a subclass that sets only scikit-learn's parameters.
+    """
+    made: Any = dataclass(eq=False, repr=False)(cls)
+    made._own_class, made._own_names = cls, tuple(inspect.signature(cls).parameters)
+    return public(cls)
 
 
-class DeviceEstimator(BaseEstimator):
+class DeviceEstimator(Pickled, BaseEstimator):
     """An estimator with the parameters `device` and `dtype`.
 
     A user's subclass may have other parameters, which are then all that `get_params` gives. So
-    clnn's code asks `_own_params`.
+    clnn's code asks `_own_params`, for those of the `_own_class` that it derives from.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]]
-    _own_names: ClassVar[tuple[str, ...]] = ()
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        """Defaults are class attributes too, for a subclass that sets only scikit-learn's names."""
-        super().__init_subclass__(**options)
-        if cls.__module__.startswith("clnn.") and "__init__" in vars(cls):
-            _, *parameters = inspect.signature(cls.__init__).parameters.values()
-            cls._own_names = tuple(parameter.name for parameter in parameters)
-            for parameter in parameters:
-                setattr(cls, parameter.name, parameter.default)
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn requires."""
-        for name in self._own_names:
-            setattr(self, name, arguments[name])
+    _own_class: ClassVar[type[Any]]
+    _own_names: ClassVar[tuple[str, ...]]
 
     def _own_params(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._own_names}
@@ -76,6 +63,7 @@ class DeviceEstimator(BaseEstimator):
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """Check the parameters. A fit that fails leaves the model as it was."""
+        self._restore()
         before = dict(self.__dict__)
         try:
             self._check_params()

@@ -1,27 +1,18 @@
 """The weights that a multilayer perceptron starts from."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from clnn.errors import InputError
-from clnn.ops.network import Parameters
+from clnn.network.activations import ACTIVATIONS
+from clnn.network.description import Network
+from clnn.training.state import Tensors
 
 
-def _drawn(sizes: tuple[int, ...], activation: str, random: np.random.RandomState) -> Parameters:
-    """Glorot's uniform start, drawn in the order that gives scikit-learn's very weights."""
-    drawn = Parameters([], [])
-    for fan_in, fan_out in pairwise(sizes):
-        bound = np.sqrt((2.0 if activation == "logistic" else 6.0) / (fan_in + fan_out))
-        drawn.coefs.append(random.uniform(-bound, bound, (fan_in, fan_out)))
-        drawn.intercepts.append(random.uniform(-bound, bound, fan_out))
-    return drawn
-
-
-def layers(pairs: Any) -> Parameters:
-    """The parameter `initial_weights` as arrays."""
-    found = Parameters([], [])
+def given_tensors(pairs: Any) -> Tensors:
+    """Check and convert the parameter `initial_weights`."""
+    found = []
     for number, pair in enumerate(pairs or ()):
         try:
             weights, biases = (np.asarray(part) for part in pair)
@@ -32,19 +23,15 @@ def layers(pairs: Any) -> Parameters:
             raise InputError(
                 f"initial_weights[{number}] must be a pair (weights, biases) of finite arrays."
             )
-        found.coefs.append(weights)
-        found.intercepts.append(biases)
+        found.append({"weights": weights, "biases": biases})
     return found
 
 
-def start(
-    sizes: tuple[int, ...], activation: str, random: np.random.RandomState, pairs: Any
-) -> Parameters:
-    """The first layers from `initial_weights`, and the rest at random."""
-    first = layers(pairs)
-    have = [(weights.shape, biases.shape) for weights, biases in zip(*first, strict=True)]
-    need = [((fan_in, fan_out), (fan_out,)) for fan_in, fan_out in pairwise(sizes)]
+def start(network: Network, activation: str, random: np.random.RandomState, pairs: Any) -> Tensors:
+    """Take the first layers from `initial_weights`, and draw the rest."""
+    given, glorot = given_tensors(pairs), ACTIVATIONS[activation].glorot
+    have = [(layer["weights"].shape, layer["biases"].shape) for layer in given]
+    need = [((layer.fan_in, layer.fan_out), (layer.fan_out,)) for layer in network.layers]
     if have != need[: len(have)]:
         raise InputError(f"initial_weights has shapes {have}; the network's layers have {need}.")
-    rest = _drawn(sizes[len(have) :], activation, random)
-    return Parameters(first.coefs + rest.coefs, first.intercepts + rest.intercepts)
+    return given + [layer.draw(random, glorot) for layer in network.layers[len(given) :]]

@@ -1,7 +1,7 @@
 """The multilayer perceptron for classes."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import scipy.sparse
@@ -11,106 +11,194 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
 from clnn.errors import InputError
-from clnn.models.estimator import fallback
-from clnn.models.labels import Labels
+from clnn.models import fitting
+from clnn.models.estimator import estimator
 from clnn.models.mlp import BaseMLP, has_partial_fit
-from clnn.runtime.selection import DeviceSpec
+from clnn.models.pickling import fallback
+from clnn.models.preprocessing import Preprocessing
+from clnn.models.preprocessing.labels import Labels
+from clnn.network.losses import Head
 from clnn.sklearn_private import StrOptions
 
 
+@estimator
 class MLPClassifier(ClassifierMixin, BaseMLP):
-    """scikit-learn's MLPClassifier on an OpenCL device: binary, multiclass or multilabel.
+    """A multilayer perceptron for binary, multiclass or multilabel data, on an OpenCL device.
 
-    Every parameter and fitted attribute of `sklearn.neural_network.MLPClassifier` means the same
-    here. These are added.
+    Every parameter and attribute of `sklearn.neural_network.MLPClassifier` means the same here.
 
     Parameters
     ----------
-    activation : also ``"softsign"``.
-    solver : also ``"rprop"``, which takes the whole set as one batch. Its first step has the
-        length `learning_rate_init`. And ``"pso"``, a particle swarm.
-    loss : ``"log_loss"``, or ``"squared_error"`` through logistic outputs.
-    class_weight : a dict from class to weight, a list of them for multilabel data, or
-        ``"balanced"``. It multiplies `sample_weight`.
-    dropout : the share of hidden units left out for each sample in training.
-    density : before a fit, prune each hidden layer to this share of its weights, by magnitude.
-        Weights that are zero then stay zero. See `clnn.SparseNetwork.from_mlp`.
-    target_loss : stop once an epoch's training loss is at most this.
-    callback : called with the model after each epoch; a true result stops training.
-    scaling : ``"standard"`` or ``"minmax"`` to scale each feature as measured in the first fit.
-    initial_weights : a (weights, biases) pair for each of the first layers to start from, shaped
-        as `coefs_` and `intercepts_` are. Later layers start at random.
-    swarm_size : the number of particles.
-    inertia, cognitive, social : how much of its velocity a particle keeps, and how hard it is
-        pulled to its own best position and to that of its neighbourhood.
-    velocity_limit : the most that a weight moves in one iteration, or None.
-    weight_bounds : for a swarm, a number b for -b..b, or (low, high), each a number or an array.
-    neighborhood : ``"global"``, or ``"ring"`` for a particle and the two beside it.
-    device : see `clnn.get_device`.
-    comm : an mpi4py communicator, whose ranks all call `fit`: each with the whole set, or each with
-        its share. They all get the same model, and predict on their own.
-    dtype : ``"float32"`` or ``"float64"``, for the weights and all arithmetic.
-    variant : the training kernels. ``"auto"``; for backprop ``"fused"``, ``"gemm"``, ``"sample"``
-        or ``"neuron"``; for a swarm ``"vector"``, ``"gemm"``, ``"private"`` or ``"local"``.
+    hidden_layer_sizes : int or sequence of int, default=(100,)
+        The number of units in each hidden layer.
+    activation : str, default="relu"
+        The hidden units' function: "relu", "leaky_relu" (of slope 0.01), "gelu", "silu", "tanh",
+        "logistic", "softsign" or "identity".
+    solver : {"adam", "adamw", "sgd", "rprop", "lbfgs", "pso"}, default="adam"
+        How the weights are found. "rprop" and "lbfgs" take the whole set as one batch, and "pso"
+        is a particle swarm.
+    alpha : float, default=0.0001
+        The strength of the L2 penalty, which is divided by the batch's size. For "adamw" it is
+        the weight decay instead: each step takes `alpha` times the learning rate off a weight.
+    batch_size : int or "auto", default="auto"
+        The samples in one step. "auto" is 200, or all if there are fewer.
+    learning_rate : {"constant", "cosine", "invscaling", "adaptive"}, default="constant"
+        The rate's schedule. "cosine" warms up and then falls to 0 over `max_iter` epochs. Only
+        "sgd" follows "invscaling", and "adaptive", which divides by 5 when progress stops.
+    learning_rate_init : float, default=0.001
+        The first learning rate, or the highest for "cosine". It is the first step of "rprop".
+    power_t : float, default=0.5
+        "invscaling" divides the rate by the number of samples seen, to this power.
+    max_iter : int, default=200
+        The most epochs, or iterations of "lbfgs" and "pso".
+    shuffle : bool, default=True
+        Whether each epoch takes the samples in a new order.
+    random_state : int, RandomState or None, default=None
+        The seed of the first weights, the order of samples, dropout and the validation split.
+    tol : float, default=1e-4
+        The least improvement that counts as progress.
+    verbose : bool, default=False
+        Whether to print the loss after each epoch.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the present weights.
+    momentum : float, default=0.9
+        The share of each step of "sgd" that is carried into the next.
+    nesterovs_momentum : bool, default=True
+        Whether that momentum is Nesterov's.
+    early_stopping : bool, default=False
+        Whether to hold out samples, stop when their score stalls, and keep the best epoch.
+    validation_fraction : float, default=0.1
+        The share of the samples that `early_stopping` holds out.
+    beta_1 : float, default=0.9
+        The decay of Adam's mean of the gradients.
+    beta_2 : float, default=0.999
+        The decay of Adam's mean of their squares.
+    epsilon : float, default=1e-8
+        What Adam adds to its denominator.
+    n_iter_no_change : int, default=10
+        Training stops after more than this many epochs without progress.
+    max_fun : int, default=15000
+        The most evaluations of the loss by "lbfgs".
+    warmup_fraction : float, default=0.05
+        The share of all steps over which "cosine" rises from 0.
+    dropout : float, default=0.0
+        The share of hidden units left out for each sample in training.
+    density : float, default=None
+        Before a fit, prune each hidden layer to this share of its weights, by magnitude. Weights
+        that are zero then stay zero. See `clnn.SparseNetwork.from_mlp`.
+    target_loss : float, default=None
+        Training stops once an epoch's loss is at most this.
+    callback : callable, default=None
+        It is called with the model after each epoch, and a true result stops training.
+    scaling : {"standard", "standard_nonbinary", "minmax"}, default=None
+        How to scale each feature, as measured in the first fit. "standard_nonbinary" leaves
+        columns of 0 and 1 as they are, so that a rare category does not become a huge input.
+    initial_weights : list of (weights, biases), default=None
+        Where the first layers start, shaped as `coefs_` and `intercepts_` are. Later layers start
+        at random.
+    checkpoint : str or path, default=None
+        A file that `fit` keeps its state in, and goes on from if it is there. One that was made
+        with other data or settings is refused. `clnn.load` opens it as a model.
+    checkpoint_every : int, default=None
+        The epochs between checkpoints. By default they take at most a twentieth of the time.
+    checkpoint_notes : dict, default=None
+        Anything that JSON can hold. `clnn.load` gives it back from the checkpoint.
+    resume : bool, str or path, default=True
+        False overwrites the `checkpoint` instead of going on from it. A path names another
+        checkpoint to go on from.
+    swarm_size : int, default=64
+        The number of particles.
+    inertia : float, default=0.729
+        The share of its velocity that a particle keeps.
+    cognitive : float, default=1.494
+        How hard a particle is pulled to its own best position.
+    social : float, default=1.494
+        How hard it is pulled to the best position of its neighbourhood.
+    velocity_limit : float or None, default=0.2
+        The most that a weight of a particle moves in one iteration.
+    weight_bounds : float or (low, high), default=None
+        Where a particle's weights must stay. A number b means -b..b, and `low` and `high` may be
+        arrays with a value for each weight.
+    neighborhood : {"global", "ring"}, default="global"
+        The whole swarm, or a particle and the two beside it.
+    device : str, int, Device or list, default=None
+        Where to compute. See `clnn.get_device`.
+    comm : mpi4py communicator, default=None
+        Its ranks all call `fit`, each with the whole set or each with its share. They all get the
+        same model, and predict on their own.
+    dtype : {"float32", "float64"}, default="float32"
+        The type of the weights and of all arithmetic.
+    variant : str, default="auto"
+        The training kernels: for backprop "fused", "gemm", "sample" or "neuron", and for a swarm
+        "vector", "gemm", "private" or "local".
+    loss : {"log_loss", "squared_error"}, default="log_loss"
+        The squared error is taken through logistic outputs.
+    class_weight : dict, list of dict or "balanced", default=None
+        Each class's weight, which multiplies `sample_weight`. Multilabel data takes a list.
 
     Attributes
     ----------
-    validation_loss_curve_ : the validation loss after each epoch, or None without validation.
+    classes_ : ndarray
+        The labels, in the order of the columns of `predict_proba`.
+    coefs_ : list of ndarray
+        Each layer's weights, of shape (fan_in, fan_out). You may edit or replace them.
+    intercepts_ : list of ndarray
+        Each layer's biases.
+    stop_reason_ : str or None
+        Why the last fit ended: "max_iter", "max_fun", "no_change", "target", "callback" or
+        "interrupt". It is None while one goes on.
+    n_iter_ : int
+        The epochs that the last fit ran.
+    t_ : int
+        The samples seen in all training.
+    loss_ : float
+        The last epoch's training loss.
+    best_loss_ : float or None
+        The lowest training loss, if training stopped by that.
+    loss_curve_ : list of float
+        The training loss of each epoch.
+    validation_loss_curve_ : list of float or None
+        The validation loss after each epoch.
+    validation_scores_ : list of float or None
+        The validation score after each epoch, with `early_stopping`.
+    best_validation_score_ : float or None
+        The highest of those scores.
+    checkpoint_error_ : OSError or None
+        Why the latest checkpoint could not be written. That does not end a fit.
+    n_features_in_ : int
+        The number of inputs.
+    feature_names_in_ : ndarray
+        Their names, if X had any.
+    n_layers_ : int
+        The number of layers, counting the inputs.
+    n_outputs_ : int
+        The number of output units.
+    out_activation_ : str
+        The output units' function.
+
+    Examples
+    --------
+    >>> import clnn
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = clnn.MLPClassifier((64,), scaling="minmax", target_loss=0.1, random_state=0)
+    >>> model.fit(X[10:], y[10:]).predict(X[:5])
+    array([0, 1, 2, 3, 4])
+    >>> model.stop_reason_
+    'target'
     """
+
+    hidden_layer_sizes: Any = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    loss: str = "log_loss"
+    class_weight: Any = None
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseMLP._parameter_constraints,
         "loss": [StrOptions({"log_loss", "squared_error"})],
         "class_weight": [dict, list, StrOptions({"balanced"}), None],
     }
-
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        loss: str = "log_loss",
-        class_weight: Any = None,
-        dropout: float = 0.0,
-        density: float | None = None,
-        target_loss: float | None = None,
-        callback: Callable[[Any], Any] | None = None,
-        scaling: str | None = None,
-        initial_weights: Any = None,
-        swarm_size: int = 64,
-        inertia: float = 0.729,
-        cognitive: float = 1.494,
-        social: float = 1.494,
-        velocity_limit: float | None = 0.2,
-        weight_bounds: Any = None,
-        neighborhood: str = "global",
-        device: DeviceSpec = None,
-        comm: Any = None,
-        dtype: Any = "float32",
-        variant: str = "auto",
-    ) -> None:
-        self._keep(locals())
 
     @available_if(has_partial_fit)
     def partial_fit(
@@ -123,31 +211,74 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         X_val: Any = None,
         y_val: Any = None,
     ) -> Self:
-        """Train for one more epoch. The first call must list all `classes`."""
-        return self._fit(X, y, sample_weight, (X_val, y_val), incremental=True, classes=classes)
+        """Train for one more epoch.
+
+        Parameters
+        ----------
+        X, y, sample_weight, X_val, y_val
+            As for `fit`.
+        classes : array-like, default=None
+            All labels that will ever occur. The first call needs it.
+
+        Returns
+        -------
+        self
+        """
+        fitting.fit(self, (X, y, sample_weight), True, X_val=X_val, y_val=y_val, classes=classes)
+        return self
 
     def predict(self, X: Any) -> Any:
-        """The likeliest class of each row; for multilabel data, a 0 or 1 for each label."""
+        """Predict the likeliest class of each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels. For multilabel data, there is a column of 0 or 1 for each label.
+        """
         return self._decode(*self._outputs(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of `classes_`, a row for each sample."""
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns are in the order of `classes_`.
+        """
         return self._probabilities(*self._outputs(X))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`, which stays finite where that rounds to 0."""
+        """Give the logarithm of `predict_proba`, which stays finite where that rounds to 0.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns are in the order of `classes_`.
+        """
         outputs, dtype = self._outputs(X)
         return self._labels.log_probabilities(outputs.astype(dtype, copy=False))
-
-    def _decode(self, outputs: np.ndarray, dtype: type) -> Any:
-        return self._labels.decode(outputs)
 
     def _probabilities(self, outputs: np.ndarray, dtype: type) -> np.ndarray:
         return self._labels.probabilities(outputs.astype(dtype, copy=False))
 
     @fallback
-    def _labels(self) -> Labels:
-        """For a model whose fitted attributes were set by hand."""
+    def _preprocessing(self) -> Preprocessing:
+        """Find the labels of a model whose fitted attributes were set by hand."""
         classes, outputs = np.asarray(self._set_by_hand("classes_")), self.n_outputs_
         independent = self.out_activation_ == "logistic" and self.loss == "log_loss"
         labels = Labels(classes, multilabel=independent and outputs > 1)
@@ -158,38 +289,43 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 f"{self.out_activation_!r}. Two classes take one logistic output, and more take "
                 "a softmax output each."
             )
-        return labels
+        return Preprocessing(targets=labels)
 
     @property
-    def _exclusive(self) -> bool:
-        return self._labels.exclusive
+    def _labels(self) -> Labels:
+        return cast(Labels, self._preprocessing.targets)
 
-    def _learn_targets(self, y: Any, first: bool, classes: Any, incremental: bool) -> None:
+    @property
+    def _head(self) -> Head:
+        return Head(self.out_activation_, self._fitted_with["loss"], self._labels.exclusive, True)
+
+    def _learn_targets(self, y: Any, earlier: Any, classes: Any, incremental: bool) -> Labels:
         if incremental and self.class_weight == "balanced":
             raise InputError(
                 "class_weight='balanced' needs all the data at once. For partial_fit, pass a dict "
                 "from sklearn.utils.class_weight.compute_class_weight."
             )
-        found = Labels.of(y)
+        found, labels = Labels.of(y), earlier
         listed = None if classes is None else unique_labels(classes)
-        if first:
+        if earlier is None:
             if incremental and listed is None:
                 raise InputError("classes must be passed on the first call to partial_fit.")
-            self._labels = found if listed is None or found.multilabel else Labels(listed)
-            self.classes_ = self._labels.classes if listed is None else listed
-            self.n_outputs_ = self._labels.outputs
+            labels = found if listed is None or found.multilabel else Labels(listed)
+            self.classes_ = labels.classes if listed is None else listed
+            self.n_outputs_ = labels.outputs
         elif listed is not None and not np.array_equal(listed, self.classes_):
             raise InputError(
                 f"`classes={classes!r}` is not the same as on last call to partial_fit, "
                 f"was: {self.classes_!r}"
             )
-        elif not incremental and set(found.classes) != set(self._labels.classes):
+        elif not incremental and set(found.classes) != set(labels.classes):
             raise InputError(
                 "warm_start can only be used where `y` has the same classes as in the previous "
                 f"call to fit. Previously got {self.classes_}, `y` has {found.classes}"
             )
-        softmax = self._exclusive and self.loss == "log_loss"
+        softmax = labels.exclusive and self.loss == "log_loss"
         self.out_activation_ = "softmax" if softmax else "logistic"
+        return labels
 
     def _encode(self, y: Any, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
         targets = self._labels.encode(y)
@@ -210,10 +346,6 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         if not (each >= 0).all():
             raise InputError(f"class_weight must not be negative; got {self.class_weight}.")
         return targets, each if weights is None else each * weights
-
-    def _rate(self, targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None) -> float:
-        right = (self._labels.choose(outputs) == targets).all(axis=1)
-        return float(np.average(right.astype(np.float64), weights=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

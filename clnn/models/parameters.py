@@ -1,39 +1,93 @@
-"""An estimator's parameters: what each may be, and the training options that follow from them."""
+"""The parameters that MLPClassifier and MLPRegressor share, and what each may be."""
 
-import math
-from dataclasses import fields, replace
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from clnn.errors import InputError, warn
-from clnn.models import scaling
-from clnn.ops import backprop, fitness_plans
-from clnn.ops.fitness import to_position
-from clnn.ops.network import ACTIVATIONS, Parameters, Samples
-from clnn.ops.swarm import Motion
+from clnn.formats.files import FilePath
+from clnn.models.preprocessing import scaling
+from clnn.network.activations import ACTIVATIONS
+from clnn.network.gradient_descent import GradientDescent
+from clnn.network.lbfgs import Lbfgs
+from clnn.network.optimizers import OPTIMIZERS
+from clnn.network.solver import Solver
 from clnn.runtime.device import Device
+from clnn.runtime.selection import DeviceSpec
 from clnn.sklearn_private import Interval, Options, StrOptions
-from clnn.training.backprop import Batching
-from clnn.training.optimizers import SLOTS, Optimizer
-from clnn.training.progress import Rules
-from clnn.training.swarm import SwarmOptions
+from clnn.swarm.solver import ParticleSwarm
+
+SOLVERS: dict[str, type[Solver]] = {
+    **{name: GradientDescent for name in OPTIMIZERS if name != "gradient"},
+    "lbfgs": Lbfgs,
+    "pso": ParticleSwarm,
+}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MLPParameters:
+    """MLPClassifier's docstring describes them."""
+
+    solver: str = "adam"
+    alpha: float = 0.0001
+    batch_size: int | str = "auto"
+    learning_rate: str = "constant"
+    learning_rate_init: float = 0.001
+    power_t: float = 0.5
+    max_iter: int = 200
+    shuffle: bool = True
+    random_state: int | np.random.RandomState | None = None
+    tol: float = 1e-4
+    verbose: bool = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    n_iter_no_change: float = 10
+    max_fun: int = 15000
+    warmup_fraction: float = 0.05
+    dropout: float = 0.0
+    density: float | None = None
+    target_loss: float | None = None
+    callback: Callable[[Any], Any] | None = None
+    scaling: str | None = None
+    initial_weights: Any = None
+    checkpoint: FilePath | None = None
+    checkpoint_every: int | None = None
+    checkpoint_notes: dict[str, Any] | None = None
+    resume: bool | FilePath = True
+    swarm_size: int = 64
+    inertia: float = 0.729
+    cognitive: float = 1.494
+    social: float = 1.494
+    velocity_limit: float | None = 0.2
+    weight_bounds: Any = None
+    neighborhood: str = "global"
+    device: DeviceSpec = None
+    comm: Any = None
+    dtype: Any = "float32"
+    variant: str = "auto"
+
 
 FROM_ZERO = Interval(Real, 0, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 FRACTION = Interval(Real, 0, 1, closed="left")
 COUNT = Interval(Integral, 1, None, closed="left")
-_FULL_BATCH = ("lbfgs", "rprop")
-_RULING_PENALTY = 10  # an alpha from which a network hardly learns
 
 CONSTRAINTS: dict[str, list[Any]] = {
     "hidden_layer_sizes": ["array-like", COUNT],
     "activation": [StrOptions(set(ACTIVATIONS))],
-    "solver": [StrOptions({*SLOTS, "pso"})],
+    "solver": [StrOptions(set(SOLVERS))],
     "alpha": [FROM_ZERO],
     "batch_size": [StrOptions({"auto"}), COUNT],
-    "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
+    "learning_rate": [StrOptions({"constant", "invscaling", "adaptive", "cosine"})],
     "learning_rate_init": [POSITIVE],
     "power_t": [FROM_ZERO],
     "max_iter": [COUNT],
@@ -51,16 +105,21 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "epsilon": [POSITIVE],
     "n_iter_no_change": [COUNT, Options(Real, {np.inf})],
     "max_fun": [COUNT],
+    "warmup_fraction": [FRACTION],
     "dropout": [FRACTION],
     "density": [Interval(Real, 0, 1, closed="right"), None],
     "target_loss": [FROM_ZERO, None],
     "callback": [callable, None],
     "scaling": [StrOptions(set(scaling.METHODS)), None],
     "initial_weights": [list, tuple, None],
+    "checkpoint": [str, os.PathLike, None],
+    "checkpoint_every": [COUNT, None],
+    "checkpoint_notes": [dict, None],
+    "resume": ["boolean", str, os.PathLike],
     "device": [str, Integral, Device, list, tuple, None],
     "comm": [object],
     "dtype": [StrOptions({"float32", "float64"}), type, np.dtype],
-    "variant": [StrOptions({"auto", *backprop.VARIANTS, *fitness_plans.VARIANTS})],
+    "variant": [StrOptions({name for solver in SOLVERS.values() for name in solver.variants})],
     "swarm_size": [COUNT],
     "inertia": [FROM_ZERO],
     "cognitive": [FROM_ZERO],
@@ -69,118 +128,3 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "weight_bounds": [POSITIVE, Options(Real, {np.inf}), "array-like", None],
     "neighborhood": [StrOptions({"global", "ring"})],
 }
-
-
-def check_together(model: Any, incremental: bool) -> None:
-    """Refuse parameters that are each valid but do not go together."""
-    if model.early_stopping and incremental:
-        raise InputError("partial_fit does not support early_stopping=True")
-    if model.dropout and model.solver in ("lbfgs", "pso"):
-        raise InputError(
-            f"dropout makes the loss random, which solver={model.solver!r} cannot follow. "
-            "Use adam or sgd, or dropout=0."
-        )
-    variants = ["auto", *(fitness_plans if model.solver == "pso" else backprop).VARIANTS]
-    if model.variant not in variants:
-        raise InputError(
-            f"solver={model.solver!r} has variants {', '.join(variants)}; got {model.variant!r}."
-        )
-
-
-def common_to_ranks(model: Any) -> dict[str, str]:
-    """The parameters that must not differ. The seed and the first weights are rank 0's."""
-    own = {"device", "comm", "variant", "callback", "verbose", "random_state", "initial_weights"}
-    return {name: repr(value) for name, value in model._own_params().items() if name not in own}
-
-
-def stops_early(model: Any) -> bool:
-    return bool(model.early_stopping) and model.solver != "lbfgs"  # as in scikit-learn
-
-
-def rules(model: Any, own_set: bool, incremental: bool) -> Rules:
-    watch = "validation_loss" if own_set else "validation_score" if stops_early(model) else "loss"
-    # On the training loss, lbfgs has its own test for convergence.
-    patient = model.solver == "lbfgs" and not own_set
-    return Rules(
-        max_iter=1 if incremental else model.max_iter,
-        tol=model.tol,
-        patience=math.inf if patient else model.n_iter_no_change,
-        target_loss=model.target_loss,
-        watch=watch,
-        restores_best=watch != "loss" and not incremental,
-    )
-
-
-def optimizer(model: Any, samples: Samples) -> Optimizer:
-    given = {field.name: getattr(model, field.name) for field in fields(Optimizer)}
-    return replace(Optimizer(**given), alpha=penalty(model, samples))
-
-
-def penalty(model: Any, samples: Samples) -> float:
-    """`alpha` for the samples' relative weights. As in scikit-learn, their sum divides it."""
-    alpha, unit = float(model.alpha), samples.weight_unit
-    if unit < 1 and alpha / unit > _RULING_PENALTY > alpha:
-        message = (
-            f"The sample weights are below {2 * unit:.2g}, and alpha={alpha:g} is divided by them, "
-            "so the penalty outweighs the data. Scale the weights to average 1, or lower alpha."
-        )
-        if alpha / unit > math.sqrt(np.finfo(model._dtype).max):
-            raise InputError(message)
-        warn(message)
-    return alpha / unit
-
-
-def motion(model: Any) -> Motion:
-    limit = model.velocity_limit or math.inf
-    return Motion(model.inertia, model.cognitive, model.social, limit, model.neighborhood == "ring")
-
-
-def batching(model: Any, count: int, random: np.random.RandomState) -> Batching:
-    if model.solver in _FULL_BATCH:
-        size = count
-    elif model.batch_size == "auto":
-        size = 200
-    else:
-        size = int(model.batch_size)
-        if size > count:
-            warn(
-                f"Got `batch_size` {size}, larger than the sample size {count}. "
-                "It is going to be clipped."
-            )
-    seed = int(random.randint(2**31)) if model.dropout else 0
-    return Batching(size, random if model.shuffle else None, seed)
-
-
-def swarm_options(
-    model: Any, start: Parameters, samples: Samples, random: np.random.RandomState
-) -> SwarmOptions:
-    biases = [np.ones_like(intercept) for intercept in start.intercepts]
-    free = to_position(Parameters(start.coefs, biases)) != 0
-    bounds = _bounds(model.weight_bounds, len(free))
-    if model.density is not None:
-        bounds[:, ~free] = 0
-    return SwarmOptions(
-        int(model.swarm_size), bounds, penalty(model, samples), int(random.randint(2**31))
-    )
-
-
-def _bounds(given: Any, weights: int) -> np.ndarray:
-    """The least and the greatest value of each weight."""
-    if given is None or isinstance(given, Real):
-        reach = math.inf if given is None else float(given)
-        given = (-reach, reach)
-    try:
-        sides = (
-            end if side is None else side
-            for side, end in zip(given, (-np.inf, np.inf), strict=True)
-        )
-        low, high = (np.broadcast_to(np.asarray(side, np.float64), weights) for side in sides)
-    except (TypeError, ValueError):
-        raise InputError(
-            "weight_bounds must be a number b, for -b..b, or (low, high), each a number or one for "
-            f"each of the {weights} weights."
-        ) from None
-    if not (valid := (low <= high) & (low < np.inf) & (high > -np.inf)).all():
-        at = np.argmin(valid)
-        raise InputError(f"weight_bounds leaves weight {at} no value: {low[at]}..{high[at]}.")
-    return np.array([low, high])

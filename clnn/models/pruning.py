@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from clnn.ops.network import Parameters
+from clnn.training.state import Tensors
 
 
-def pruned(parameters: Parameters, density: float) -> Parameters:
-    """A copy in which each hidden layer keeps the largest `density` of its weights."""
-    *hidden, last = parameters.coefs
-    return Parameters([*(_largest(coef, density) for coef in hidden), last], parameters.intercepts)
+def pruned(tensors: Tensors, density: float) -> Tensors:
+    """Return a copy in which each hidden layer keeps the largest `density` of its weights."""
+    *hidden, last = tensors
+    return [*(layer | {"weights": _largest(layer["weights"], density)} for layer in hidden), last]
 
 
 def _largest(weights: np.ndarray, density: float) -> np.ndarray:

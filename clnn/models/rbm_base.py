@@ -1,7 +1,8 @@
 """What the restricted Boltzmann machines and their stack share: parameters, inputs and outputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -12,19 +13,22 @@ from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError, warn
-from clnn.models import parameters, scaling, validation
+from clnn.models import parameters, validation
 from clnn.models.estimator import DeviceEstimator
 from clnn.models.parameters import COUNT, FRACTION, FROM_ZERO, POSITIVE
-from clnn.models.scaling import Scaler
-from clnn.models.spreading import ROW_UNIT, joined
+from clnn.models.pickling import fallback
+from clnn.models.preprocessing import Preprocessing, scaling
+from clnn.models.saving import preprocessing as saving
 from clnn.models.validation import input_errors
-from clnn.ops import rbm_steps
-from clnn.ops.rbm import Machine, infer
-from clnn.ops.rbm_steps import Steps
+from clnn.parallel.pool import ROW_UNIT, pool_for
+from clnn.parallel.rows import joined
+from clnn.rbm import steps
+from clnn.rbm.machine import Machine, infer
+from clnn.rbm.steps import Steps
 from clnn.runtime.device import Device
-from clnn.runtime.sharing import crew_for
+from clnn.runtime.keeping import DeviceState
+from clnn.runtime.samples import rows_of
 from clnn.sklearn_private import Interval
-from clnn.sparse.inference import rows_of
 
 _ROUNDING = 1e-6  # a scaler's results may be this far outside its range
 _CACHED = 2**16  # elements that stay in cache from finding their least to finding their greatest
@@ -46,34 +50,60 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
         **{n: parameters.CONSTRAINTS[n] for n in ("verbose", "random_state", "device", "dtype")},
     }
 
-    _x_scaler: Scaler | None = None
+    _private = ("_preprocessing", "_kept")
+
+    @fallback
+    def _preprocessing(self) -> Preprocessing:
+        return Preprocessing()
+
+    @cached_property
+    def _kept(self) -> DeviceState:
+        return DeviceState()
 
     @property
     @abstractmethod
     def _gaussian(self) -> bool:
-        """Whether the inputs are real values rather than chances."""
+        """Whether the inputs are real values rather than probabilities."""
 
     @abstractmethod
     def _machines(self) -> list[Machine]:
-        """The weights as they stand, which the caller may have edited."""
+        """Return the weights as they stand, which the user may have edited."""
 
     def transform(self, X: Any) -> np.ndarray:
-        """The chance that each hidden unit, of the top layer in a stack, is on for each row."""
+        """Give the probability that each hidden unit is on. In a stack, they are the top layer's.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The visible units.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_hidden_units)
+        """
         check_is_fitted(self)
         machines = self._machines()
-        route = [(number, rbm_steps.TRANSFORM) for number in range(len(machines))]
+        route = [(number, steps.TRANSFORM) for number in range(len(machines))]
         X, dtype = self._inputs(X)
         return self._infer(machines, route, X).astype(dtype, copy=False)
 
     def reconstruct(self, X: Any) -> np.ndarray:
-        """Run up to the top and down again, on means: it restores a corrupted pattern.
+        """Restore corrupted patterns, by running up to the top and down again without sampling.
 
-        Bernoulli units come back as chances, and Gaussian ones in the units of `X`.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The visible units.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Bernoulli units come back as probabilities, and Gaussian ones in the units of `X`.
         """
         check_is_fitted(self)
         machines = self._machines()
-        route = [(number, rbm_steps.TRANSFORM) for number in range(len(machines))]
-        route += [(number, rbm_steps.DECODE) for number, _ in reversed(route)]
+        route = [(number, steps.TRANSFORM) for number in range(len(machines))]
+        route += [(number, steps.DECODE) for number, _ in reversed(route)]
         X, dtype = self._inputs(X)
         return self._unscaled(self._infer(machines, route, X), dtype)
 
@@ -86,31 +116,33 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
     ) -> np.ndarray:
         if X.shape[1] != (inputs := machines[0].weights.visible.size):
             raise InputError(f"X has {X.shape[1]} features, but the machine has {inputs}.")
+        kept = self._kept
         if options:  # a row's draws depend on its place
-            outputs = infer(self._device("Sampling from a machine"), machines, route, X, **options)
-            return validation.finite_outputs(outputs)
+            device = self._device("Sampling from a machine")
+            return validation.finite_outputs(infer(device, kept, machines, route, X, **options))
 
         def work(device: Device, first: int, end: int) -> np.ndarray:
-            return infer(device, machines, route, rows_of(X, first, end))
+            return infer(device, kept, machines, route, rows_of(X, first, end))
 
         shapes = (machine.weights.components.shape for machine in machines)
-        crew = crew_for(tuple(self._devices()), ROW_UNIT, X.dtype, *route, *shapes)
-        return validation.finite_outputs(joined(crew.run(X.shape[0], work)))
+        pool = pool_for(tuple(self._devices()), ROW_UNIT, X.dtype, *route, *shapes)
+        return validation.finite_outputs(joined(pool.run(X.shape[0], work)))
 
     def _unscaled(self, visible: np.ndarray, dtype: type) -> np.ndarray:
-        restored = self._x_scaler.restore(visible) if self._x_scaler else visible
-        return restored.astype(dtype, copy=False)
+        scaler = self._preprocessing.x_scaler
+        return (scaler.restore(visible) if scaler else visible).astype(dtype, copy=False)
 
     def _inputs(self, X: Any, first: bool = False, scale: str | None = None) -> tuple[Any, type]:
-        """`X` as the kernels take it, and the float type that scikit-learn would answer it in."""
+        """Return `X` as the kernels take it, and the float type that scikit-learn answers in."""
         if self._gaussian and scipy.sparse.issparse(X):
             raise TypeError("Gaussian units take dense data, not sparse. Use X.toarray().")
         with input_errors():
             X = validation.checked(self, X, reset=first)
             dtype = np.float32 if X.dtype == np.float32 else np.float64
             if first:
-                self._x_scaler = scaling.fit_scaler(scale, X) if scale else None
-            X = scaling.prepare(X, self._x_scaler, self._dtype)
+                self._preprocessing = Preprocessing(scaling.fit_scaler(scale, X) if scale else None)
+                self._kept = DeviceState()
+            X = scaling.prepare(X, self._preprocessing.x_scaler, self._dtype)
             least, greatest = _extremes(X)
             if not np.isfinite([least, greatest]).all():
                 validation.finite(X, None, self._dtype)
@@ -121,6 +153,12 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
             )
         return X, dtype
 
+    def _pack(self) -> dict[str, Any]:
+        return {"arrays": saving.describe(self._preprocessing)[1]}
+
+    def _unpack(self, form: dict[str, Any]) -> None:
+        self._preprocessing = saving.build({}, form["arrays"])
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = not self._gaussian
@@ -129,19 +167,9 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
 
 
 def _extremes(X: Any) -> tuple[Any, Any]:
-    """The least and the greatest element, in one pass over memory. Both are NaN if any is."""
+    """Find the least and the greatest element in one pass. Both are NaN if any element is."""
     values = X.data if scipy.sparse.issparse(X) else X.ravel()
     ends = [X.dtype.type(0)] * (values.size < X.shape[0] * X.shape[1])
     for part in gen_batches(values.size, _CACHED) if values.size else ():
         ends += [values[part].min(), values[part].max()]
     return np.min(ends), np.max(ends)
-
-
-def reporter(name: str, gaussian: bool) -> Callable[[int, float, float], None]:
-    """Print a line for each epoch, as scikit-learn does."""
-    measure = "negative free energy" if gaussian else "pseudo-likelihood"
-
-    def report(epoch: int, score: float, seconds: float) -> None:
-        print(f"[{name}] Iteration {epoch}, {measure} = {score:.2f}, time = {seconds:.2f}s")
-
-    return report

@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -16,27 +15,30 @@ from sklearn.utils.metaestimators import available_if
 from clnn.errors import InputError
 from clnn.models import pruning, validation
 from clnn.models.mlp import BaseMLP
-from clnn.models.spreading import ROW_UNIT, joined, spread
-from clnn.ops.network import Samples
-from clnn.ops.sparse.layers import Block, Layer
-from clnn.ops.sparse.tiled import Tiles
+from clnn.models.pickling import Pickled, fallback
+from clnn.parallel.pool import ROW_UNIT, pool_for
+from clnn.parallel.ranks import RankGroup
+from clnn.parallel.rows import distribute, joined
+from clnn.public import public
 from clnn.runtime.device import Device, capable
+from clnn.runtime.samples import rows_of
 from clnn.runtime.selection import DeviceSpec, get_device, get_devices
-from clnn.runtime.sharing import crew_for
-from clnn.runtime.team import Team
-from clnn.sparse import host, inference
+from clnn.runtime.variants import require_variant
+from clnn.sparse import host
 from clnn.sparse.functions import DeviceMatrix, transpose
-from clnn.sparse.inference import Inference, SparseRows
-from clnn.sparse.layers import bias_vector
-from clnn.sparse.operand import require_variant
-from clnn.sparse.stack import Stack, as_array, canonical
+from clnn.sparse.rectified import bias_vector
+from clnn.sparse_network import inference
+from clnn.sparse_network.inference import Inference, SparseRows
+from clnn.sparse_network.layers import Block, Layer
+from clnn.sparse_network.stack import Stack, as_array, canonical
+from clnn.sparse_network.tiles import Tiles
 
 Progress = Callable[[float], Any] | None
 Pieces = Iterator[Tiles | SparseRows]
 # Makes a result from the pieces of some rows, the first one's number and their count.
 Collector = Callable[[Pieces, int, int], Any]
 
-_OF_THE_MLP = ("classes_", "n_features_in_", "feature_names_in_", "n_outputs_", "_schema")
+_OF_THE_MLP = ("classes_", "n_features_in_", "feature_names_in_", "n_outputs_")
 
 
 def _has_output_layer(network: "SparseNetwork") -> bool:
@@ -49,34 +51,60 @@ def _classifies(network: "SparseNetwork") -> bool:
     return _has_output_layer(network) and is_classifier(network._coder)
 
 
-class SparseNetwork:
-    """Layers of ``Y = clip(Y @ W + b, 0, cap)`` with sparse weights.
+@public
+class SparseNetwork(Pickled):
+    """Inference through layers of ``Y = clip(Y @ W + b, 0, cap)`` with sparse weights.
 
     Parameters
     ----------
-    weights : for each layer, a (fan_in, fan_out) SciPy matrix or array, or a file that
+    weights : sequence
+        For each layer, a (fan_in, fan_out) SciPy matrix or array, or a file that
         `clnn.read_matrix` reads. It may be a `Sequence` that makes each layer when asked.
-    biases : for each layer, a number or one for each column.
-    cap : the largest value of an activation, or None.
-    device : see `clnn.get_device`.
-    comm : an mpi4py communicator, whose ranks all call `forward` or `categories`: each with all
-        the samples, or each with its share. They all get the whole result.
-    variant : ``"csc"`` keeps the activations sparse and ``"tiled"`` dense. ``"auto"`` goes from
-        the first to the second when they become dense enough.
-    dtype : ``"float32"`` or ``"float64"``, for the weights and all arithmetic.
-    widths : the width of the inputs and of each layer, or one number for all. Files of triplets
-        need it if their last rows or columns are empty.
-    memory : the bytes of layers to keep. Those beyond it that came from files or from a
-        `Sequence` are read again for each batch.
+    biases : float or sequence
+        For each layer, a number or one for each column.
+    cap : float, default=None
+        The largest value of an activation.
+    device : str, int, Device or list, default=None
+        Where to compute. See `clnn.get_device`.
+    comm : mpi4py communicator, default=None
+        Its ranks all call `forward` or `categories`, each with all the samples or each with its
+        share. They all get the whole result.
+    variant : {"auto", "csc", "tiled"}, default="auto"
+        "csc" keeps the activations sparse and "tiled" dense. "auto" goes from the first to the
+        second when they become dense enough.
+    dtype : {"float32", "float64"}, default="float32"
+        The type of the weights and of all arithmetic.
+    widths : int or sequence of int, default=None
+        The width of the inputs and of each layer, or one number for all. Files of triplets need
+        it if their last rows or columns are empty.
+    memory : float, default=2**31
+        The bytes of layers to keep. Those beyond it that came from files or from a `Sequence` are
+        read again for each batch.
 
     Attributes
     ----------
-    weights, biases : copies of the layers, as lists of `csc_array` and of vectors.
-    widths : as above, in full.
-    nnz : the number of weights that are not zero.
+    weights : list of csc_array
+        Copies of the layers' weights.
+    biases : list of ndarray
+        Copies of their biases.
+    widths : tuple of int
+        The width of the inputs and of each layer.
+    nnz : int
+        The number of weights that are not zero.
+
+    Examples
+    --------
+    >>> import clnn, scipy.sparse
+    >>> layer = scipy.sparse.csr_array([[1, 0], [2, -1]])
+    >>> network = clnn.SparseNetwork([layer, layer], biases=-0.5, cap=32)
+    >>> network.forward([[1, 1], [0, 0]]).toarray()
+    array([[2., 0.],
+           [0., 0.]], dtype=float32)
     """
 
-    _stack: Stack
+    _private = ("_stack", "_head")
+    _stack: fallback[Any] = fallback(lambda _: None)
+    _head: fallback[Block | None] = fallback(lambda _: None)  # the output layer
 
     def __init__(
         self,
@@ -92,14 +120,13 @@ class SparseNetwork:
         memory: float = 2**31,
     ) -> None:
         self.cap, self.device, self.comm, self.variant = cap, device, comm, variant
-        with Team.of(comm).together():
+        with RankGroup.of(comm).together():
             self._require_options()
             if not isinstance(memory, Real) or not float(memory) >= 0:
                 raise InputError(f"memory must be a number of bytes; got {memory!r}.")
             dtype = validation.float_dtype(dtype)
             self._stack = Stack(weights, biases, dtype, widths, float(memory))
         self._coder: Any = None  # the MLP without its weights, for its scaling and labels
-        self._head: Block | None = None
 
     @classmethod
     def from_mlp(
@@ -110,26 +137,38 @@ class SparseNetwork:
         device: DeviceSpec = None,
         variant: str = "auto",
     ) -> Self:
-        """Prune a fitted ReLU network of clnn's, which stays as it is.
+        """Make a pruned copy of a fitted MLP.
 
-        Each hidden layer keeps the largest `density` of its weights; with None, all that are not
-        zero. The output layer stays whole, and gives `predict`, `predict_proba` and `score`.
+        Parameters
+        ----------
+        model : MLPClassifier or MLPRegressor
+            One of clnn's, with ``activation="relu"``.
+        density : float, default=None
+            The share of each hidden layer's weights to keep, by magnitude. By default, all that
+            are not zero are kept.
+        device, variant
+            As for the constructor. The device is the model's by default.
+
+        Returns
+        -------
+        SparseNetwork
+            The output layer stays whole, and gives it `predict`, `predict_proba` and `score`.
         """
         if not isinstance(model, BaseMLP):
             kind = f"{type(model).__module__}.{type(model).__name__}"
             raise InputError(f"from_mlp takes clnn's MLPClassifier or MLPRegressor, not {kind}.")
         model._require_fitted()
-        parameters = model._parameters()
-        if model.activation != "relu" or len(parameters.coefs) < 2:
+        tensors = model._tensors()
+        if model.activation != "relu" or len(tensors) < 2:
             raise InputError(
                 "from_mlp needs hidden layers with activation='relu'; the model has "
-                f"{len(parameters.coefs) - 1} with {model.activation!r}."
+                f"{len(tensors) - 1} with {model.activation!r}."
             )
         if density is not None:
             if not isinstance(density, Real) or not 0 < float(density) <= 1:
                 raise InputError(f"density must be above 0 and at most 1; got {density!r}.")
-            parameters = pruning.pruned(parameters, float(density))
-        (*weights, last), (*biases, last_bias) = parameters
+            tensors = pruning.pruned(tensors, float(density))
+        (*weights, last), (*biases, last_bias) = zip(*map(dict.values, tensors), strict=True)
         device = model.device if device is None else device
         network = cls(weights, biases, device=device, variant=variant, dtype=model.dtype)
         network._attach(model._without_weights(), last, last_bias)
@@ -142,6 +181,10 @@ class SparseNetwork:
         bias = bias_vector(bias, coder.n_outputs_, self.dtype, "The output layer's bias")
         self._coder, self._head = coder, Block(self._stack.depth, [Layer(weights, bias, True)])
         vars(self).update({name: vars(coder)[name] for name in _OF_THE_MLP if name in vars(coder)})
+
+    @property
+    def _preprocessing(self) -> Any:
+        return self._coder._preprocessing
 
     @property
     def dtype(self) -> np.dtype:
@@ -163,8 +206,18 @@ class SparseNetwork:
     def biases(self) -> list[np.ndarray]:
         return [self._stack.layer(number).bias.copy() for number in range(self._stack.depth)]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"comm": None}  # which means nothing in another process
+    def _pack(self) -> dict[str, Any]:
+        head = self._head and self._head.parts(self._stack.depth)
+        return {"layers": self._stack.arguments(), "checksum": self._stack.checksum, "head": head}
+
+    def _unpack(self, form: dict[str, Any]) -> None:
+        self._stack = Stack(**form["layers"])
+        if self._stack.checksum != form["checksum"]:
+            raise InputError("The network's layers have changed since it was pickled.")
+        if form["head"]:
+            matrix, bias = form["head"]
+            shape = self.widths[-1], len(bias)
+            self._attach(self._coder, scipy.sparse.csc_array(matrix, shape), bias)
 
     def __repr__(self) -> str:
         return (
@@ -173,9 +226,18 @@ class SparseNetwork:
         )
 
     def forward(self, Y: Any, *, progress: Progress = None) -> Any:
-        """The last layer's activations as CSR, for samples in the rows of a matrix or an array.
+        """Compute the last layer's activations.
 
-        `progress` is called now and then with the share of the work that is done.
+        Parameters
+        ----------
+        Y : array-like or sparse matrix of shape (n_samples, widths[0])
+            The inputs.
+        progress : callable, default=None
+            It is called now and then with the share of the work that is done.
+
+        Returns
+        -------
+        CSR matrix of shape (n_samples, widths[-1])
         """
         parts = self._on_all_ranks(Y, progress, self._as_matrix)
         kind = scipy.sparse.csr_array if host.is_array(Y) else scipy.sparse.csr_matrix
@@ -197,42 +259,85 @@ class SparseNetwork:
         return scipy.sparse.csr_array(arrays, (count, self.widths[-1]))
 
     def categories(self, Y: Any, *, progress: Progress = None) -> np.ndarray:
-        """The numbers, from 0, of the rows of `forward` that are not all zero."""
+        """Find the samples that still have an activation in the last layer.
+
+        Parameters
+        ----------
+        Y, progress
+            As for `forward`.
+
+        Returns
+        -------
+        ndarray
+            Their row numbers, from 0.
+        """
         return np.sort(np.concatenate(self._on_all_ranks(Y, progress, _living)))
 
     @available_if(_has_output_layer)
     def predict(self, X: Any) -> Any:
-        """What the MLP would predict with these weights."""
+        """Predict what the MLP would with these weights.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray
+            The labels or values.
+        """
         return self._coder._decode(*self._outputs(X))
 
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of `classes_`, a row for each sample."""
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns are in the order of `classes_`.
+        """
         probabilities: np.ndarray = self._coder._probabilities(*self._outputs(X))
         return probabilities
 
     @available_if(_has_output_layer)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """A classifier's accuracy, or a regressor's R²."""
+        """Rate the predictions.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for the MLP's `fit`.
+
+        Returns
+        -------
+        float
+            A classifier's accuracy, or a regressor's R².
+        """
         metric = accuracy_score if is_classifier(self._coder) else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     def _outputs(self, X: Any) -> tuple[np.ndarray, type]:
         X, dtype = self._coder._inputs(X)
-        recipe = replace(self._coder._recipe(Samples(X)), solver="sgd", dropout=False, sparse=False)
 
         def as_outputs(pieces: Pieces, first: int, count: int) -> np.ndarray:
             outputs = np.empty((count, self._coder.n_outputs_), self.dtype)
             for piece in pieces:
                 assert isinstance(piece, Tiles)
-                outputs[piece.rows[: len(piece)]] = piece.to_outputs(recipe)
+                outputs[piece.rows[: len(piece)]] = piece.to_outputs(self._coder._head)
             return outputs
 
         parts = self._run(get_devices(self.device), X, 0, None, as_outputs, self._head)
         return validation.finite_outputs(joined(parts)), dtype
 
     def _samples(self, Y: Any) -> Any:
-        """An array, or a CSR matrix whose pointers are sound."""
+        """Return an array, or a CSR matrix whose pointers are sound."""
         if self._coder is not None:
             return self._coder._inputs(Y)[0]
         if isinstance(Y, DeviceMatrix):
@@ -256,17 +361,17 @@ class SparseNetwork:
             raise InputError(f"cap must be a positive number or None; got {self.cap!r}.")
 
     def _on_all_ranks(self, Y: Any, progress: Progress, collect: Collector) -> list[Any]:
-        team = Team.of(self.comm)
-        with team.together():
-            devices = team.devices(self.device)
-            if team.size == 1:
+        ranks = RankGroup.of(self.comm)
+        with ranks.together():
+            devices = ranks.devices(self.device)
+            if ranks.size == 1:
                 return self._run(devices, self._samples(Y), 0, progress, collect)
-            team.require_same({"cap": self.cap, "layers, by their checksum": self._stack.checksum})
-            if not any(team.gather(Y is None or np.shape(Y)[:1] != (0,))):
+            ranks.require_same({"cap": self.cap, "layers, by their checksum": self._stack.checksum})
+            if not any(ranks.gather(Y is None or np.shape(Y)[:1] != (0,))):
                 return self._run(devices, self._samples(Y), 0, progress, collect)
-            samples, first, _ = spread(team, [Y], lambda given: [self._samples(given)])
-            own = self._run(devices, samples, first, progress, collect)
-            return [part for parts in team.gather(own) for part in parts]
+            mine = distribute(ranks, [Y], lambda given: [self._samples(given)])
+            own = self._run(devices, mine.x, mine.offset or 0, progress, collect)
+            return [part for parts in ranks.gather(own) for part in parts]
 
     def _run(
         self,
@@ -277,7 +382,7 @@ class SparseNetwork:
         collect: Collector,
         head: Block | None = None,
     ) -> list[Any]:
-        """What `collect` makes of each part of the samples, which begin at `first_row` of all."""
+        """Run `collect` on each part of the samples, which begin at `first_row` of all."""
         self._require_options()
         devices, depth, count = capable(devices, self.dtype), self._stack.depth, samples.shape[0]
         within = self.cap is not None and self.cap <= np.finfo(self.dtype).max
@@ -296,12 +401,12 @@ class SparseNetwork:
 
         def work(device: Device, first: int, end: int) -> Any:
             passing = Inference(device, self._stack, cap, self.variant, head, advanced)
-            pieces = passing.run(inference.rows_of(samples, first, end))
+            pieces = passing.run(rows_of(samples, first, end))
             return collect(pieces, first_row + first, end - first)
 
         kind = self.widths, self.nnz, self.dtype, self.variant, collect.__name__
-        crew = crew_for(tuple(devices), ROW_UNIT, *kind)
-        return crew.run(count, work, lambda rows: reached(rows * depth))
+        pool = pool_for(tuple(devices), ROW_UNIT, *kind)
+        return pool.run(count, work, lambda rows: reached(rows * depth))
 
 
 def _living(pieces: Pieces, first: int, count: int) -> np.ndarray:

@@ -13,44 +13,72 @@ from sklearn.utils import check_array
 
 from clnn.errors import InputError
 from clnn.models import validation
-from clnn.models.spreading import digest, joined, spread
-from clnn.ops.feed import Feed
-from clnn.ops.fitness import Fitness, from_position
-from clnn.ops.fitness_plans import VARIANTS, Job, plan
-from clnn.ops.network import ACTIVATIONS, Recipe, Samples
+from clnn.models.pickling import Pickled
+from clnn.network.activations import ACTIVATIONS
+from clnn.network.description import Network
+from clnn.network.layers.dense import perceptron
+from clnn.network.losses import LOSSES, Head, known_name
+from clnn.parallel.pool import DevicePool
+from clnn.parallel.ranks import RankGroup
+from clnn.parallel.rows import checksum, collected, distribute, joined
+from clnn.public import public
 from clnn.runtime.device import Device, budget, capable, require_room
+from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
+from clnn.runtime.samples import Samples
 from clnn.runtime.selection import DeviceSpec, get_devices
-from clnn.runtime.sharing import Crew
-from clnn.runtime.team import Team
+from clnn.swarm.fitness import Fitness, from_position
+from clnn.swarm.fitness_plans import VARIANTS, Job, plan
 
 
-class SwarmFitness:
-    """Evaluates many weight vectors of one network on the same samples.
+@public
+class SwarmFitness(Pickled):
+    """The loss of many weight vectors of one network, as an objective for pyswarms and the like.
 
-    Call it with positions of shape (particles, n_weights) to get each particle's mean squared
-    error. A position holds, layer after layer, the (fan_in, fan_out) weights by row, then that
-    layer's biases. The samples are copied to the device once, here, or if they
-    do not fit, in windows on each call.
+    A position holds, layer after layer, the (fan_in, fan_out) weights by row and then that
+    layer's biases. The samples are copied to the device once, or in windows on each call if they
+    do not fit.
 
     Parameters
     ----------
-    layer_sizes : the units of every layer, from the inputs to the outputs.
-    X, Y : the inputs, dense or sparse, and the wanted outputs; a row for each sample.
-    activation : ``"logistic"``, ``"tanh"``, ``"relu"``, ``"softsign"`` or ``"identity"``.
-    output_activation : the same, or ``"softmax"``.
-    loss : ``"squared_error"``, averaged over samples and outputs; or ``"log_loss"``, averaged over
-        samples, for logistic or softmax outputs.
-    sample_weight : each sample's weight in that average.
-    device : see `clnn.get_device`.
-    comm : an mpi4py communicator. Its ranks all make the same calls, and share the particles.
-    dtype : ``"float32"`` or ``"float64"``, for the arithmetic.
-    variant : ``"auto"``, ``"vector"``, ``"gemm"``, ``"private"`` or ``"local"``.
+    layer_sizes : sequence of int
+        The units of every layer, from the inputs to the outputs.
+    X : array-like or sparse matrix of shape (n_samples, layer_sizes[0])
+        The inputs.
+    Y : array-like of shape (n_samples, layer_sizes[-1])
+        The wanted outputs.
+    activation : str, default="logistic"
+        The hidden units' function: any of `clnn.MLPClassifier`'s.
+    output_activation : str, default="logistic"
+        The same, or "softmax".
+    loss : {"squared_error", "log_loss"}, default="squared_error"
+        The first is averaged over samples and outputs. The second is averaged over samples, and
+        needs logistic or softmax outputs.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Each sample's weight in that average.
+    device : str, int, Device or list, default=None
+        Where to compute. See `clnn.get_device`.
+    comm : mpi4py communicator, default=None
+        Its ranks all make the same calls, and share the particles.
+    dtype : {"float32", "float64"}, default="float32"
+        The type of the arithmetic.
+    variant : {"auto", "vector", "gemm", "private", "local"}, default="auto"
+        The kernels to use.
 
     Attributes
     ----------
-    n_weights : the length of a position.
+    n_weights : int
+        The length of a position.
+
+    Examples
+    --------
+    >>> import clnn, numpy as np
+    >>> fitness = clnn.SwarmFitness((2, 3, 1), [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+    >>> fitness(np.zeros((2, fitness.n_weights)))
+    array([0.25, 0.25])
     """
+
+    _private = ("_samples", "_job", "_pool", "_data")
 
     def __init__(
         self,
@@ -67,28 +95,40 @@ class SwarmFitness:
         dtype: Any = "float32",
         variant: str = "auto",
     ) -> None:
-        self._comm, team = comm, Team.of(comm)
-        with team.together():
+        self._comm, ranks = comm, RankGroup.of(comm)
+        with ranks.together():
             self._choose(layer_sizes, activation, output_activation, loss, dtype, variant)
-            team.require_same(self._options | {"layer_sizes": self._sizes, "variant": None})
+            ranks.require_same(self._options | {"layer_sizes": self._sizes, "variant": None})
             self._options["device"] = device
-            self._samples = samples = self._gathered(team, X, Y, sample_weight)
-            self._crew = Crew(capable(team.devices(device), self._dtype))
-            names = self._dtype.name, activation, output_activation, loss
-            recipe = Recipe(*names, False, "gradient", False, samples.sparse)
-            self._job = job = Job(recipe, self._sizes, 1, len(samples))
-            self.n_weights = job.weights
-            # The kernels' squared error is scikit-learn's, which is halved.
-            self._scale = (2 if loss == "squared_error" else 1) / samples.total_weight()
-            self._data: dict[Device, dict[str, Any]] = {}
-            with Queue(self._crew.devices[0]) as queue:
-                plan(queue.device, job, variant)  # refuses now what the variant cannot hold
+            with validation.input_errors():
+                given = collected(ranks, distribute(ranks, (X, Y, sample_weight), self._checked))
+                weights, _ = validation.relative_weights(given.weights, self._dtype)
+            self._unpack({"X": given.x, "Y": given.y, "sample_weight": weights})
+            self._pool = DevicePool(capable(ranks.devices(device), self._dtype))
+            with Queue(self._pool.devices[0]) as queue:
+                plan(queue.device, self._job, variant)  # refuses now what the variant cannot hold
                 self._feed(queue)
 
+    def _pack(self) -> dict[str, Any]:
+        return {"X": self._samples.x, "Y": self._samples.y, "sample_weight": self._samples.weights}
+
+    def _unpack(self, form: dict[str, Any]) -> None:
+        options, samples = self._options, Samples(form["X"], form["Y"], form["sample_weight"])
+        head = Head(options["output_activation"], options["loss"])
+        network = Network(perceptron(self._sizes, options["activation"]), head, self._dtype)
+        self._samples, self._job = samples, Job(network, samples.sparse, 1, len(samples))
+        self._data: dict[Device, dict[str, Any]] = {}
+        self.n_weights = self._job.weights
+        # The kernels' squared error is scikit-learn's, which is halved.
+        self._scale = (2 if head.loss == "squared_error" else 1) / samples.total_weight()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_comm": None}
+
     @cached_property
-    def _crew(self) -> Crew:
+    def _pool(self) -> DevicePool:
         """An unpickled objective chooses its devices when it is first called."""
-        return Crew(capable(get_devices(self._options["device"]), self._dtype))
+        return DevicePool(capable(get_devices(self._options["device"]), self._dtype))
 
     def _choose(
         self,
@@ -106,17 +146,17 @@ class SwarmFitness:
                 f"outputs; got {layer_sizes!r}."
             )
         self._options: dict[str, Any] = {
-            "activation": _choice("activation", activation, ACTIVATIONS),
-            "output_activation": _choice(
-                "output_activation", output_activation, (*ACTIVATIONS, "softmax")
+            "activation": known_name("activation", activation, ACTIVATIONS),
+            "output_activation": known_name(
+                "output_activation", output_activation, LOSSES["squared_error"]
             ),
-            "loss": _choice("loss", loss, ("squared_error", "log_loss")),
-            "variant": _choice("variant", variant, ("auto", *VARIANTS)),
+            "loss": known_name("loss", loss, ("squared_error", "log_loss")),
+            "variant": known_name("variant", variant, VARIANTS),
             "dtype": validation.float_dtype(dtype),
         }
         self._sizes, self._variant = tuple(map(int, sizes)), variant
         self._dtype: np.dtype = self._options["dtype"]
-        if loss == "log_loss" and output_activation not in ("logistic", "softmax"):
+        if output_activation not in LOSSES[loss]:
             raise InputError("loss='log_loss' needs output_activation='logistic' or 'softmax'.")
 
     def _feed(self, queue: Queue) -> Feed:
@@ -124,17 +164,8 @@ class SwarmFitness:
         self._data[queue.device] = feed.data
         return feed
 
-    def _gathered(self, team: Team, *arrays: Any) -> Samples:
-        with validation.input_errors():
-            if team.size == 1:
-                x, y, weights = self._checked(*arrays)
-            else:
-                own, _, (y, weights) = spread(team, arrays, self._checked)
-                x = joined(team.gather(own))
-            return Samples(x, y, validation.relative_weights(weights, self._dtype)[0])
-
     def _checked(self, X: Any, Y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-        """Copies in the kernels' layout: the caller's later changes must not reach the device."""
+        """Copy into the kernels' layout. The caller's later changes must not reach the device."""
         validation.require_sound_indices(X)
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
         Y = check_array(Y, ensure_2d=False, ensure_all_finite=False, input_name="Y")
@@ -152,19 +183,28 @@ class SwarmFitness:
         return x, y.copy(), None if weights is None else weights.copy()
 
     def __call__(self, positions: npt.ArrayLike) -> Any:
-        """Each particle's loss in float64, or infinity where that is not finite.
+        """Evaluate the particles.
 
-        A single position gives a single number.
+        Parameters
+        ----------
+        positions : array-like of shape (n_particles, n_weights) or (n_weights,)
+            A row of weights for each particle.
+
+        Returns
+        -------
+        ndarray of shape (n_particles,), or float for a single position
+            Each loss in float64, or infinity where it is not finite.
         """
-        team = Team.of(self._comm)
-        with team.together():
+        self._restore()
+        ranks = RankGroup.of(self._comm)
+        with ranks.together():
             rows = self._positions(positions)
-            if team.size > 1 and not team.agrees(digest(rows)):
+            if ranks.size > 1 and not ranks.agrees(checksum(rows)):
                 raise InputError("Every rank must pass the same positions. Seed the optimiser.")
-            losses, mine = np.zeros(len(rows)), team.share(len(rows))
+            losses, mine = np.zeros(len(rows)), ranks.share(len(rows))
             if len(own := rows[mine]):
-                losses[mine] = joined(self._crew.run(len(own), partial(self._evaluate, own)))
-            team.sum(losses)
+                losses[mine] = joined(self._pool.run(len(own), partial(self._evaluate, own)))
+            ranks.sum(losses)
         return losses if np.ndim(positions) == 2 else float(losses[0])
 
     def _evaluate(self, rows: np.ndarray, device: Device, first: int, end: int) -> np.ndarray:
@@ -181,11 +221,22 @@ class SwarmFitness:
         return np.concatenate(losses)
 
     def unpack(self, position: npt.ArrayLike) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """One position as scikit-learn's `coefs_` and `intercepts_`."""
+        """Cut one position into layers.
+
+        Parameters
+        ----------
+        position : array-like of shape (n_weights,)
+            One particle's weights.
+
+        Returns
+        -------
+        coefs, intercepts : list of ndarray
+            They are shaped as scikit-learn's `coefs_` and `intercepts_`.
+        """
         if np.shape(position) != (self.n_weights,):
             raise InputError(f"A position has shape {(self.n_weights,)}, not {np.shape(position)}.")
-        coefs, intercepts = from_position(np.array(position), self._sizes)
-        return coefs, intercepts
+        layers = from_position(np.array(position), self._sizes)
+        return [layer["weights"] for layer in layers], [layer["biases"] for layer in layers]
 
     def _positions(self, positions: npt.ArrayLike) -> np.ndarray:
         with validation.input_errors("positions: "):
@@ -200,17 +251,3 @@ class SwarmFitness:
             )
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(array.reshape(-1, self.n_weights), self._dtype)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The samples, without the devices, their buffers or the communicator.
-
-        So unpickling opens no device. An error there would hang a pool of processes.
-        """
-        state = {name: value for name, value in vars(self).items() if name != "_crew"}
-        return state | {"_comm": None, "_data": {}}
-
-
-def _choice(name: str, value: Any, known: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in known:
-        raise InputError(f"{name} must be one of {', '.join(known)}; got {value!r}.")
-    return value

@@ -12,7 +12,7 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from clnn.errors import ClnnError, InputError
-from clnn.models.scaling import Scaler, prepare
+from clnn.models.preprocessing.scaling import Scaler, prepare
 
 
 @contextmanager

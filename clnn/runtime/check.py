@@ -49,12 +49,14 @@ def _run_kernels(index: int) -> None:
     values = np.arange(100, dtype=np.float32)
     with Queue(get_device(index)) as queue:
         buffer = queue.upload(values)
-        queue.launch(queue.bind(queue.program("check")["square"], 1, values=buffer), values.size)
+        queue.launch(
+            queue.bind(queue.program("runtime/check")["square"], 1, values=buffer), values.size
+        )
         if not np.array_equal(queue.read(buffer), values**2):
             raise DeviceError("a small kernel gave a wrong answer.")
         states = queue.zeros(1, np.uint32)
         queue.launch(
-            queue.bind(queue.program("check")["iterate"], 1, states=states), 1, turns=_TURNS
+            queue.bind(queue.program("runtime/check")["iterate"], 1, states=states), 1, turns=_TURNS
         )
         if queue.read(states)[0] != _iterated():
             raise DeviceError(f"a loop of {_TURNS} turns gave a wrong answer.")

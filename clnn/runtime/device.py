@@ -6,32 +6,57 @@ from typing import Any
 import numpy as np
 
 from clnn.errors import InputError, format_bytes
+from clnn.public import public
 
 # What any GPU can be counted on to allow.
 GPU_GROUP_SIZE = 256
 GPU_LOCAL_MEMORY = 32 * 1024
 
+# What one operation may take for its working memory, whatever the size of the data.
+SCRATCH_BYTES = 64 * 2**20
+
 Tuning = tuple[tuple[str, Any], ...]
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Device:
     """An OpenCL device and its limits. Sizes are in bytes.
 
     Attributes
     ----------
-    index : its place in ``clnn.devices()``.
-    name, driver : what the vendor calls the device; the platform's name and driver version.
-    kind : ``"cpu"``, ``"gpu"`` or ``"accelerator"``.
-    family : which kernels it runs, ``"cpu"`` or ``"gpu"``.
-    compute_units : cores or multiprocessors in use.
-    max_group_size, local_memory : the limits of one work-group.
-    global_memory, max_buffer : all of its memory, and the most that one buffer may take.
-    vector_width, vector_registers : floats in a vector register, and how many it has.
-    fp64 : whether it computes in float64.
-    shares_memory : whether it works on the host's arrays in place.
-    problem : why it cannot be used and what to do about that, or None.
-    tuning : what `clnn tune` has found for it. The names in it may change between releases.
+    index : int
+        Its place in ``clnn.devices()``.
+    name : str
+        What the vendor calls it.
+    kind : {"cpu", "gpu", "accelerator"}
+        What it is.
+    driver : str
+        The platform's name and the driver's version.
+    family : {"cpu", "gpu"}
+        Which kernels it runs.
+    compute_units : int
+        The cores or multiprocessors in use.
+    max_group_size, local_memory : int
+        The limits of one work-group.
+    global_memory, max_buffer : int
+        All of its memory, and the most that one buffer may take.
+    vector_width, vector_registers : int
+        The floats in a vector register, and how many registers it has.
+    fp64 : bool
+        Whether it computes in float64.
+    shares_memory : bool
+        Whether it works on the host's arrays in place.
+    problem : str or None
+        Why it cannot be used, and what to do about that.
+    tuning : tuple
+        What ``clnn tune`` has found for it. The names in it may change between releases.
+
+    Examples
+    --------
+    >>> import clnn
+    >>> clnn.get_device().compute_units > 0
+    True
     """
 
     index: int
@@ -97,6 +122,10 @@ def capable(devices: list[Device], dtype: np.dtype) -> list[Device]:
 def budget(device: Device, parts: int, most: int | None = None) -> int:
     """The bytes for some working memory: one buffer, one of so many `parts` of all, and `most`."""
     return min(device.max_buffer, device.global_memory // parts, most or device.max_buffer)
+
+
+def scratch_bytes(device: Device) -> int:
+    return budget(device, 8, SCRATCH_BYTES)
 
 
 def require_room(device: Device, nbytes: int, what: str) -> None:

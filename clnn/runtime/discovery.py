@@ -208,7 +208,7 @@ def find_problem(handle: cl.Device) -> str | None:
 
 def _compiles(handle: cl.Device) -> bool:
     try:
-        build(cl.Context([handle]), render("check"), [])
+        build(cl.Context([handle]), render("runtime/check"), [])
     except cl.Error:
         return False
     return True

@@ -14,8 +14,8 @@ from clnn.runtime import shutdown
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.building import build
 from clnn.runtime.device import Device
+from clnn.runtime.launch_guard import guard_of
 from clnn.runtime.templates import render
-from clnn.runtime.turns import turns_of
 
 _C_TYPES = {
     "uchar": np.uint8,
@@ -65,9 +65,9 @@ class Kernel:
         self.name = name
         self.handle = cl.Kernel(built, name)
         driver = built.devices[0].platform.version
-        self.turns = turns_of(driver, template, name) if "pocl" in driver.lower() else None
+        self.guard = guard_of(driver, template, name) if "pocl" in driver.lower() else None
         # Arguments are state of the kernel object.
-        self.lock = self.turns.lock if self.turns else threading.Lock()
+        self.lock = self.guard.lock if self.guard else threading.Lock()
         self.parameters: dict[str, Parameter] = {}
         for place, text in enumerate(declared.split(",")):
             words = text.replace("*", " * ").split()
@@ -171,7 +171,7 @@ class Call:
                 values[kernel.parameters[name].place] = kernel.convert(name, value)
         sizes = (groups * self.group_size,), (self.group_size,)
         with kernel.lock:
-            if kernel.turns is None:
+            if kernel.guard is None:
                 return kernel.handle(queue, *sizes, *values)
-            kernel.turns.wait(queue.int_ptr, (groups, self.group_size))
-            return kernel.turns.noted(queue.int_ptr, kernel.handle(queue, *sizes, *values))
+            kernel.guard.wait(queue.int_ptr, (groups, self.group_size))
+            return kernel.guard.noted(queue.int_ptr, kernel.handle(queue, *sizes, *values))

@@ -26,14 +26,15 @@ _SLICE_LAUNCHES = 2048
 _SLICES_AHEAD = 2
 
 _FEW_ZEROS = 2**15  # are copied from the host sooner than a command to fill them is queued
-_PAGE, _HUGE_PAGE = 2**12, 2**21
+_WIDEST_VECTOR, _HUGE_PAGE = 128, 2**21
+HUGE_BYTES = 2**22  # the size from which NumPy asks the system for huge pages
 _FLAGS = cl.mem_flags
 
 Ticket = cl.Event | None
 
 
 class Plan(Protocol):
-    """What `Queue.fitted` needs to know of an operation's plan."""
+    """What `Queue.plan_and_build` needs to know of an operation's plan."""
 
     @property
     def group_size(self) -> int: ...
@@ -58,11 +59,10 @@ class _Context:
 
 
 class _ThreadState:
-    """What one thread keeps on one device from call to call."""
+    """One thread's command queue on one device."""
 
     def __init__(self, context: cl.Context) -> None:
         self.queue = cl.CommandQueue(context)
-        self.scratch: cl.Buffer | None = None
         shutdown.workers.add(self)
 
     def finish(self) -> None:
@@ -74,8 +74,11 @@ _contexts: dict[int, _Context] = {}
 _contexts_lock = threading.Lock()
 
 
-def _aligned(room: np.ndarray, step: int, nbytes: int) -> np.ndarray:
-    return room[-room.ctypes.data % step :][:nbytes]
+def aligned_empty(size: int, dtype: np.dtype) -> np.ndarray:
+    """Like `np.empty`, but aligned for any vector. A large array begins on a huge page."""
+    step = _HUGE_PAGE if size * dtype.itemsize >= HUGE_BYTES else _WIDEST_VECTOR
+    room = np.empty(size + -(-step // dtype.itemsize), dtype)
+    return np.ndarray(size, dtype, room, -room.ctypes.data % step)
 
 
 class Queue:
@@ -90,8 +93,7 @@ class Queue:
             self._context = _contexts[device.index]
             if not hasattr(per_thread := self._context.per_thread, "state"):
                 per_thread.state = _ThreadState(self._context.handle)
-        self._mine: _ThreadState = per_thread.state
-        self._queue = self._mine.queue
+        self._queue: cl.CommandQueue = per_thread.state.queue
         self._copies: deque[cl.Event] = deque()  # dropping one of these would wait for it
         self._borrowed: list[np.ndarray] = []  # the driver would not keep these alive itself
         self._slices: deque[cl.Event] = deque()
@@ -121,7 +123,7 @@ class Queue:
                 self._context.programs[key] = Program(self._context.handle, template, parameters)
             return self._context.programs[key]
 
-    def fitted(self, plan_for: Callable[[Device], P]) -> tuple[P, Program]:
+    def plan_and_build(self, plan_for: Callable[[Device], P]) -> tuple[P, Program]:
         """Plan and build, and plan again for smaller groups if the built kernels ask for them."""
         device = self.device
         while True:
@@ -131,9 +133,18 @@ class Queue:
                 return plan, program
             device = replace(device, max_group_size=program.max_group_size)
 
-    def empty(self, size: int, dtype: npt.DTypeLike) -> Buffer:
+    def empty(self, size: int, dtype: npt.DTypeLike, on_host: bool = False) -> Buffer:
+        """Allocate memory for kernels to fill.
+
+        With `on_host`, a device that shares the host's memory gets it from NumPy. Then `take`
+        copies nothing, and a large buffer has huge pages, which are much quicker to touch first.
+        """
         dtype = np.dtype(dtype)
-        return Buffer(self._allocate(size * dtype.itemsize, _FLAGS.READ_WRITE), dtype, size)
+        if not (on_host and self.device.shares_memory):
+            return Buffer(self._allocate(size * dtype.itemsize, _FLAGS.READ_WRITE), dtype, size)
+        require_room(self.device, size * dtype.itemsize, "An array")
+        array, flags = aligned_empty(size, dtype), _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR
+        return Buffer(self._allocate(array.nbytes, flags, array), dtype, size)
 
     def zeros(self, size: int, dtype: npt.DTypeLike) -> Buffer:
         if size <= _FEW_ZEROS:
@@ -142,29 +153,11 @@ class Queue:
         self.clear(buffer)
         return buffer
 
-    def scratch(self, size: int, dtype: npt.DTypeLike) -> Buffer:
-        """Working memory that this thread's launches take in turn. It holds nothing between them.
-
-        Fresh pages would cost a short kernel more than its arithmetic does.
-        """
-        dtype = np.dtype(dtype)
-        if self._mine.scratch is None or self._mine.scratch.size < size * dtype.itemsize:
-            self._mine.scratch = self._allocate(size * dtype.itemsize, _FLAGS.READ_WRITE)
-        return Buffer(self._mine.scratch, dtype, size)
-
     def upload(self, array: np.ndarray) -> Buffer:
         """Copy an array into memory that kernels may change."""
         array = np.ascontiguousarray(array)
         handle = self._allocate(array.nbytes, _FLAGS.READ_WRITE | _FLAGS.COPY_HOST_PTR, array)
         return Buffer(handle, array.dtype, array.size)
-
-    def filled(self, size: int, dtype: npt.DTypeLike, fill: Callable[[np.ndarray], None]) -> Buffer:
-        """Like `upload` of an array of zeros that `fill` has written to, without the copy."""
-        nbytes = size * np.dtype(dtype).itemsize
-        require_room(self.device, nbytes, "An array")
-        fill(array := _aligned(np.zeros(nbytes + _PAGE, np.uint8), _PAGE, nbytes).view(dtype))
-        source = _FLAGS.USE_HOST_PTR if self.device.shares_memory else _FLAGS.COPY_HOST_PTR
-        return Buffer(self._allocate(nbytes, _FLAGS.READ_WRITE | source, array), array.dtype, size)
 
     def share(self, array: np.ndarray) -> Buffer:
         """Let kernels read an array: in place where the device can, else from a copy."""
@@ -174,40 +167,14 @@ class Queue:
         handle = self._allocate(array.nbytes, _FLAGS.READ_ONLY | source, array)
         return Buffer(handle, array.dtype, array.size)
 
-    def output(self, array: np.ndarray) -> Buffer:
-        """A buffer for kernels to fill. `read` into the same array copies only if it has to."""
-        if not self.device.shares_memory:
-            return self.empty(array.size, array.dtype)
-        handle = self._allocate(array.nbytes, _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR, array)
-        return Buffer(handle, array.dtype, array.size)
-
-    def result(self, size: int, dtype: npt.DTypeLike) -> Buffer:
-        """A buffer for kernels to fill, which `take` can hand to the host without a copy.
-
-        Large working memory is better had this way too: NumPy asks the system for huge pages.
-        """
-        if not self.device.shares_memory:
-            return self.empty(size, dtype)
-        require_room(self.device, size * np.dtype(dtype).itemsize, "An array")
-        return self.output(np.empty(size, dtype))
-
-    def workspace(self, size: int, dtype: npt.DTypeLike) -> Buffer:
-        """Like `empty`, but in huge pages where it can be, which fill a cache's sets evenly."""
-        nbytes = size * np.dtype(dtype).itemsize
-        if not self.device.shares_memory or nbytes < _HUGE_PAGE // 8:
-            return self.empty(size, dtype)
-        require_room(self.device, nbytes, "An array")
-        room = np.empty(nbytes + 2 * _HUGE_PAGE, np.uint8)
-        return self.output(_aligned(room, _HUGE_PAGE, nbytes).view(dtype))
-
     def take(self, buffer: Buffer) -> np.ndarray:
-        """Wait, and return the contents of a `result` that no kernel will use again."""
+        """Wait, and return the contents of a buffer that no kernel will use again."""
         array = self.take_later(buffer)
         self.wait()
         return array
 
     def take_later(self, buffer: Buffer) -> np.ndarray:
-        """The same, but the array is filled only after the next `wait`."""
+        """Like `take`, but the array is filled only after the next `wait`."""
         own: Any = buffer.handle.hostbuf
         size, dtype = buffer.size, buffer.dtype
         array: np.ndarray = np.empty(size, dtype) if own is None else own.view(dtype)[:size]

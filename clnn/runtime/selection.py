@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from clnn.errors import DeviceError, InputError, warn
+from clnn.public import public
 from clnn.runtime import discovery, tuning_file
 from clnn.runtime.advice import install_advice
 from clnn.runtime.device import Device, with_family
@@ -18,32 +19,60 @@ DeviceSpec = OneDevice | Sequence[OneDevice] | None
 _KINDS = ("gpu", "cpu", "accelerator")  # best first
 
 
+@public
 def devices() -> list[Device]:
-    """List every OpenCL device, usable or not. The list is empty where there is no driver."""
+    """List every OpenCL device, usable or not.
+
+    Returns
+    -------
+    list of Device
+        It is empty where there is no driver.
+
+    Examples
+    --------
+    >>> import clnn
+    >>> usable = [device for device in clnn.devices() if not device.problem]
+    >>> clnn.get_device() in usable
+    True
+    """
     return [_configured(found.device) for found in discovery.discover()]
 
 
+@public
 def get_device(spec: DeviceSpec = None) -> Device:
     """Return the device that `spec` names.
 
-    `spec` is ``"cpu"``, ``"gpu"``, an index from `devices()`, part of a name or driver, or a
-    `Device`. With None, CLNN_DEVICE decides, then PYOPENCL_CTX; with neither set, the choice is
-    the best GPU, else a CPU.
+    Parameters
+    ----------
+    spec : str, int, Device or list, default=None
+        "cpu", "gpu", an index from `devices()`, part of a name or driver, or a `Device`. With
+        None, CLNN_DEVICE decides, then PYOPENCL_CTX; with neither set, the choice is the best GPU,
+        else a CPU. A list of those, the same between commas, or "all" names several devices to
+        share work among.
 
-    A list of those, the same between commas, or ``"all"`` names several devices to share work
-    among. This function then returns the best of them.
+    Returns
+    -------
+    Device
+        The best, if `spec` names several.
+
+    Examples
+    --------
+    >>> import clnn
+    >>> best = clnn.get_device()
+    >>> clnn.get_device(best.index) == best
+    True
     """
     return get_devices(spec)[0]
 
 
 def get_devices(spec: DeviceSpec = None) -> list[Device]:
-    """Every device that `spec` names, the best first."""
+    """Return every device that `spec` names, the best first."""
     chosen = dict.fromkeys(alike[0] for alike in _choices(spec))
     return sorted(chosen, key=_merit, reverse=True) if len(chosen) > 1 else list(chosen)
 
 
 def only_device(named: Sequence[Device], work: str) -> Device:
-    """For work that cannot be shared."""
+    """Take the first device, for work that cannot be shared."""
     if len(named) > 1:
         warn(f"{work} is not shared among devices. It runs on {named[0].index}: {named[0]}.")
     return named[0]

@@ -9,23 +9,25 @@ import scipy.sparse
 from scipy.sparse.linalg import LinearOperator
 
 from clnn.errors import InputError
-from clnn.ops.sparse import product
-from clnn.ops.sparse.matrix import Compressed, checked
-from clnn.ops.sparse.transpose import VARIANTS, flipped
+from clnn.public import public
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, get_devices, only_device
-from clnn.sparse import host, layers
+from clnn.runtime.variants import require_variant
+from clnn.sparse import host, product
+from clnn.sparse.matrix import Compressed, checked
 from clnn.sparse.operand import (
     OnDevice,
     OnHost,
     Operand,
-    require_variant,
-    times_dense,
-    times_sparse,
+    dense_product,
+    sparse_product,
 )
+from clnn.sparse.rectified import rectified_product
+from clnn.sparse.transposition import VARIANTS, flipped
 
 
+@public
 def transpose(A: Any, *, device: DeviceSpec = None, variant: str = "auto") -> Any:
     """Return the transpose of a sparse matrix, stored as `A` is, with sorted indices.
 
@@ -34,9 +36,23 @@ def transpose(A: Any, *, device: DeviceSpec = None, variant: str = "auto") -> An
 
     Parameters
     ----------
-    A : a SciPy sparse matrix, or one from `to_device`, whose transpose then stays there too.
-    device : see `clnn.get_device`.
-    variant : ``"auto"``, ``"scatter"``, ``"gather"``, ``"blocked"`` or ``"radix"``.
+    A : SciPy sparse matrix, or result of `to_device`
+        The transpose of a matrix on a device stays there too.
+    device : str, int or Device, default=None
+        Where to compute. See `clnn.get_device`.
+    variant : {"auto", "scatter", "gather", "blocked", "radix"}, default="auto"
+        The kernels to use.
+
+    Returns
+    -------
+    sparse matrix of the same kind as `A`
+
+    Examples
+    --------
+    >>> import clnn, scipy.sparse
+    >>> clnn.sparse.transpose(scipy.sparse.csr_array([[1, 2], [0, 3]])).toarray()
+    array([[1, 0],
+           [2, 3]])
     """
     require_variant(variant, VARIANTS, "a transpose")
     operand = _sparse(A, "A")
@@ -47,6 +63,7 @@ def transpose(A: Any, *, device: DeviceSpec = None, variant: str = "auto") -> An
         return _result(queue, flipped(queue, source, variant).T, operand, A)
 
 
+@public
 def matmul(
     A: Any,
     B: Any,
@@ -58,18 +75,33 @@ def matmul(
 ) -> Any:
     """Return ``A @ B``, where at least one of them is sparse.
 
-    Two sparse operands give a sparse result with sorted indices and no stored zeros: CSC if `A` is,
-    else CSR, and on the device if either operand is. A dense operand gives a NumPy array.
-    The dtype is the one that SciPy would give.
-
     Parameters
     ----------
-    A, B : SciPy sparse matrices, matrices from `to_device`, or a dense matrix or vector.
-    device : see `clnn.get_device`.
-    variant : ``"auto"``; for two sparse operands, ``"dense"`` or ``"hash"``; with a dense one,
-        ``"gather"`` or ``"scatter"``.
-    bias, relu : for two sparse operands, give ``max(A @ B + bias, 0)`` in the same pass. `bias` is
-        a number or one for each column, and needs ``relu=True``.
+    A, B : SciPy sparse matrix, result of `to_device`, or array-like
+        A dense operand may be a matrix or a vector.
+    device : str, int or Device, default=None
+        Where to compute. See `clnn.get_device`.
+    variant : str, default="auto"
+        The kernels: "dense" or "hash" for two sparse operands, else "gather" or "scatter".
+    bias : float or array-like, default=None
+        A number, or one for each column, to add to the product. It needs `relu`.
+    relu : bool, default=False
+        For two sparse operands, whether to give ``max(A @ B + bias, 0)``.
+
+    Returns
+    -------
+    sparse matrix or ndarray
+        Two sparse operands give a sparse result with sorted indices and no stored zeros: CSC if
+        `A` is, else CSR, and on the device if either operand is. A dense operand gives a NumPy
+        array. The dtype is the one that SciPy would give.
+
+    Examples
+    --------
+    >>> import clnn, numpy as np, scipy.sparse
+    >>> A = scipy.sparse.csr_array(np.float32([[1, 2], [0, 3]]))
+    >>> clnn.sparse.matmul(A, A).toarray()
+    array([[1., 8.],
+           [0., 9.]], dtype=float32)
     """
     left = _sparse_or_dense(A, "A")
     right = left if B is A else _sparse_or_dense(B, "B")
@@ -91,22 +123,44 @@ def matmul(
         if isinstance(left, np.ndarray):
             if isinstance(right, np.ndarray):
                 raise InputError("A and B are both dense. Use clnn.matmul.")
-            return times_dense(queue, right, left, variant, False).reshape(shape)[()]
+            return dense_product(queue, right, left, variant, False).reshape(shape)[()]
         if isinstance(right, np.ndarray):
-            return times_dense(queue, left, right, variant, True).reshape(shape)[()]
+            return dense_product(queue, left, right, variant, True).reshape(shape)[()]
         if relu:
             require_variant(variant, product.VARIANTS, "a sparse × sparse product")
-            matrix = layers.rectified_product(queue, left, right, bias, variant)
+            matrix = rectified_product(queue, left, right, bias, variant)
         else:
-            matrix = times_sparse(queue, left, right, variant)
+            matrix = sparse_product(queue, left, right, variant)
         if len(shape) == 2:
             return _result(queue, matrix, left, A, B)
         vector = host.fetch(queue, matrix, as_array=True)
         return vector.reshape(shape) if shape else vector.toarray()[0, 0]
 
 
+@public
 def to_device(A: Any, *, device: DeviceSpec = None) -> "DeviceMatrix":
-    """Copy a SciPy sparse matrix to a device, where it stays through ``.T`` and ``@``."""
+    """Copy a SciPy sparse matrix to a device, where it stays through ``.T`` and ``@``.
+
+    Parameters
+    ----------
+    A : SciPy sparse matrix or array
+        It may have any format.
+    device : str, int or Device, default=None
+        Where to keep it. See `clnn.get_device`.
+
+    Returns
+    -------
+    DeviceMatrix
+        A SciPy LinearOperator, whose ``get()`` gives the matrix back.
+
+    Examples
+    --------
+    >>> import clnn, numpy as np, scipy.sparse
+    >>> D = clnn.sparse.to_device(scipy.sparse.csr_array(np.float32([[1, 2], [0, 3]])))
+    >>> (D.T @ D).get().toarray()
+    array([[ 1.,  2.],
+           [ 2., 13.]], dtype=float32)
+    """
     if isinstance(A, DeviceMatrix):
         if device is None or A.device in get_devices(device):
             return A
@@ -119,6 +173,7 @@ def to_device(A: Any, *, device: DeviceSpec = None) -> "DeviceMatrix":
         return DeviceMatrix(OnDevice(sent, queue.device, host.is_array(A)))
 
 
+@public
 class DeviceMatrix(LinearOperator):
     """A sparse matrix in device memory, made by `to_device`. It never changes.
 
@@ -127,8 +182,10 @@ class DeviceMatrix(LinearOperator):
 
     Attributes
     ----------
-    shape, dtype, nnz, format : as SciPy's.
-    device : where it is.
+    shape, dtype, nnz, format
+        They mean what they do in SciPy.
+    device : Device
+        Where it is.
     """
 
     def __init__(self, operand: OnDevice) -> None:
@@ -161,11 +218,11 @@ class DeviceMatrix(LinearOperator):
             return host.fetch(queue, matrix, self._operand.as_array)
 
     def tocsr(self) -> "DeviceMatrix":
-        """The same matrix, stored by rows on the device."""
+        """Return the same matrix, stored by rows on the device."""
         return self if self.format == "csr" else transpose(self).T
 
     def tocsc(self) -> "DeviceMatrix":
-        """The same matrix, stored by columns on the device."""
+        """Return the same matrix, stored by columns on the device."""
         return self if self.format == "csc" else transpose(self).T
 
     def dot(self, x: Any) -> Any:
@@ -227,7 +284,7 @@ def _is_sparse(value: Any) -> bool:
 
 
 def _is_lazy(value: Any) -> bool:
-    """Whether it is an operator that has no entries to multiply."""
+    """Tell whether it is an operator that has no entries to multiply."""
     return isinstance(value, LinearOperator) and not isinstance(value, DeviceMatrix)
 
 
@@ -253,7 +310,7 @@ def _sparse_or_dense(value: Any, name: str) -> Operand | np.ndarray:
 
 
 def _device_for(spec: DeviceSpec, *operands: Any) -> Device:
-    """Where the operands already are, if any is on a device."""
+    """Choose the device: where the operands already are, if any is on one."""
     homes = [operand.device for operand in operands if isinstance(operand, DeviceMatrix)]
     named = homes if homes and spec is None else get_devices(spec)
     there = [device for device in named if device in homes]

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse
 
 from clnn.errors import InputError
-from clnn.ops.sparse.matrix import MOST, Compressed, require_storable
 from clnn.runtime.queue import Queue
+from clnn.sparse.matrix import MOST, Compressed, require_storable
 
 _CLASSES = {
     (True, True): scipy.sparse.csr_array,

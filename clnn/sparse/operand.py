@@ -6,11 +6,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from clnn.errors import InputError
-from clnn.ops.sparse import dense, product, transpose
-from clnn.ops.sparse.matrix import Compressed
 from clnn.runtime.device import Device, require_dtype
 from clnn.runtime.queue import Queue
-from clnn.sparse import host
+from clnn.runtime.variants import require_variant
+from clnn.sparse import host, product, times_dense
+from clnn.sparse.matrix import Compressed
+from clnn.sparse.transposition import flipped
 
 
 class Operand(Protocol):
@@ -51,7 +52,7 @@ class OnHost:
 
     def on_device(self, queue: Queue, dtype: np.dtype, flip: bool = False) -> Compressed:
         matrix = host.send(queue, self.matrix, self.name, dtype)
-        return transpose.flipped(queue, matrix) if flip else matrix
+        return flipped(queue, matrix) if flip else matrix
 
 
 @dataclass(frozen=True)
@@ -87,17 +88,10 @@ class OnDevice:
                     matrix, values=queue.share(queue.read(matrix.values).astype(dtype))
                 )
             if flip:
-                matrix = transpose.flipped(queue, matrix)
+                matrix = flipped(queue, matrix)
             queue.wait()  # another thread's queue may be the next to use it
             self.forms[dtype, flip] = matrix
         return matrix.T if self.turned else matrix
-
-
-def require_variant(variant: Any, known: Any, operation: str) -> None:
-    if not isinstance(variant, str) or variant not in ("auto", *known):
-        raise InputError(
-            f"For {operation}, variant must be one of auto, {', '.join(known)}; got {variant!r}."
-        )
 
 
 def product_dtype(device: Device, left: np.dtype, right: np.dtype) -> np.dtype:
@@ -111,7 +105,7 @@ def product_dtype(device: Device, left: np.dtype, right: np.dtype) -> np.dtype:
     return dtype
 
 
-def times_sparse(queue: Queue, left: Operand, right: Operand, variant: str) -> Compressed:
+def sparse_product(queue: Queue, left: Operand, right: Operand, variant: str) -> Compressed:
     require_variant(variant, product.VARIANTS, "a sparse × sparse product")
     dtype = product_dtype(queue.device, left.dtype, right.dtype)
     first = left.on_device(queue, dtype)
@@ -119,18 +113,17 @@ def times_sparse(queue: Queue, left: Operand, right: Operand, variant: str) -> C
     return product.multiply(queue, first, second, variant)
 
 
-def times_dense(
+def dense_product(
     queue: Queue, sparse: Operand, array: np.ndarray, variant: str, sparse_first: bool
 ) -> Any:
     """A dense matrix on the left is multiplied as the transpose of the transposes."""
-    require_variant(variant, dense.VARIANTS, "a product with a dense operand")
+    require_variant(variant, times_dense.VARIANTS, "a product with a dense operand")
     dtype = product_dtype(queue.device, sparse.dtype, array.dtype)
     columns = array[:, None] if array.ndim == 1 else array if sparse_first else array.T
     by_rows = sparse.by_rows == sparse_first
-    if variant == "auto":
-        variant = dense.choose_variant(queue.device, by_rows, columns.shape[1])
-    matrix = sparse.on_device(queue, dtype, flip=by_rows != (variant == "gather"))
-    result = dense.multiply(
+    reads_rows = times_dense.VARIANTS[variant][queue.device.family](by_rows, columns.shape[1])
+    matrix = sparse.on_device(queue, dtype, flip=by_rows != reads_rows)
+    result = times_dense.multiply(
         queue, matrix if sparse_first else matrix.T, columns.astype(dtype, copy=False)
     )
     return result[:, 0] if array.ndim == 1 else result if sparse_first else result.T

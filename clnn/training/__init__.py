@@ -1,1 +1,1 @@
-"""The training loops and their stopping rules."""
+"""The one epoch loop of networks, swarms and Boltzmann machines, and its stopping rules."""

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from clnn.dense.matmul import matmul
 from clnn.models.mlp_regressor import MLPRegressor
 from clnn.models.sparse_network import SparseNetwork
 from clnn.models.swarm_fitness import SwarmFitness
-from clnn.ops.matmul import matmul
 from clnn.runtime.device import Device
 from clnn.sparse import transpose
 

@@ -126,7 +126,7 @@ def on_device(problem: Problem, epochs: int, **options: Any) -> np.ndarray:
         max_iter=epochs,
         n_iter_no_change=np.inf,
         initial_weights=problem.layers(problem.start),
-        **{"batch_size": len(problem.X)} | options,
+        **dict[str, Any](batch_size=len(problem.X)) | options,
     ).fit(problem.X, problem.Y.squeeze(1) if problem.sizes[-1] == 1 else problem.Y)
     layers = zip(model.coefs_, model.intercepts_, strict=True)
     return np.concatenate([array.ravel() for layer in layers for array in layer]) - problem.start

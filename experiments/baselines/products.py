@@ -34,12 +34,12 @@ def find_clblast() -> ctypes.CDLL | None:
 
 def clblast(library: ctypes.CDLL, device: Device, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """With the same copies as the toolkit makes. The result is zeroed, since CLBlast reads it."""
-    c = np.empty((len(a), b.shape[1]), a.dtype)
-    m, n, depth = map(ctypes.c_size_t, (*c.shape, len(b)))
+    shape = len(a), b.shape[1]
+    m, n, depth = map(ctypes.c_size_t, (*shape, len(b)))
     single = a.dtype == np.float32
     real = ctypes.c_float if single else ctypes.c_double
     with Queue(device) as queue:
-        buffers = queue.share(a), queue.share(b), queue.output(c)
+        buffers = queue.share(a), queue.share(b), queue.empty(m.value * n.value, a.dtype, True)
         queue.clear(buffers[2])
         left, right, result = (
             (ctypes.c_void_p(buffer.handle.int_ptr), ctypes.c_size_t(0), stride)
@@ -52,7 +52,7 @@ def clblast(library: ctypes.CDLL, device: Device, a: np.ndarray, b: np.ndarray) 
         )
         if status:
             raise RuntimeError(f"CLBlast failed with status {status}")
-        return queue.read(buffers[2], c)
+        return queue.take(buffers[2]).reshape(shape)
 
 
 def contenders() -> dict[str, Product]:

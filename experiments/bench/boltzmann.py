@@ -24,7 +24,7 @@ def _pixels() -> np.ndarray:
 
 def _epochs(X: np.ndarray, batch: int, **more: Any) -> dict[str, Timing]:
     """Whole fits of one epoch. With small batches, scikit-learn may be quicker on one thread."""
-    options = {"batch_size": batch, "n_iter": 1, "random_state": 0}
+    options: Any = {"batch_size": batch, "n_iter": 1, "random_state": 0}
 
     def alone(rows: np.ndarray) -> None:
         with threadpool_limits(1):

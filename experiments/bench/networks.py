@@ -1,5 +1,6 @@
 """Sparse deep networks: the Graph Challenge, a random network, and a pruned classifier."""
 
+import copy
 import json
 import sys
 import time
@@ -13,8 +14,8 @@ import scipy.sparse
 
 import clnn
 from clnn.formats import challenge
-from clnn.sparse.inference import VARIANTS
-from clnn.sparse.radix_net import RadixNet
+from clnn.formats.radix_net import RadixNet
+from clnn.sparse_network.inference import VARIANTS
 from experiments import data, matrices
 from experiments.baselines import networks as baselines
 from experiments.bench.row import Row, speed_ratio
@@ -93,7 +94,7 @@ def largest() -> Iterator[Row]:
 
 def pruned() -> Iterator[Row]:
     (X, y), (X_test, y_test) = data.fashion_mnist("train"), data.fashion_mnist("t10k")
-    options = {"batch_size": 256, "alpha": 0.01, "random_state": 0, "warm_start": True}
+    options: Any = {"batch_size": 256, "alpha": 0.01, "random_state": 0, "warm_start": True}
     model = clnn.MLPClassifier((1024, 1024), **options)
 
     def train(epochs: int, rate: float, density: float | None = None) -> None:
@@ -101,8 +102,7 @@ def pruned() -> Iterator[Row]:
 
     train(8, 1e-3)
     train(2, 1e-4)
-    dense = clnn.MLPClassifier()
-    vars(dense).update(vars(model))
+    dense = copy.deepcopy(model)
     for density in (0.2, 0.1):
         train(1, 1e-3, density)
     train(3, 1e-3, 0.05)

@@ -22,7 +22,7 @@ def csv() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         small, large = (_written(Path(folder), megabytes) for megabytes in (10, 100))
         dataset = clnn.read_dataset(large)
-        ours = np.column_stack([dataset.data, dataset.target])
+        ours = np.column_stack([dataset.data, np.asarray(dataset.target)])
         np.testing.assert_allclose(ours, pd.read_csv(large), rtol=1e-15)
         del dataset, ours
         readers = {"clnn": clnn.read_dataset, "pandas": pd.read_csv}

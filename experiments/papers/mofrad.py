@@ -10,8 +10,8 @@ import scipy.sparse
 from sklearn.datasets import load_digits
 
 import clnn
+from clnn.formats import radix_net
 from clnn.formats.challenge import BIASES, CAP
-from clnn.sparse import radix_net
 from experiments import data
 from experiments.baselines import networks
 from experiments.harness.charts import Chart, Panel

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import clnn
-from clnn.ops import matmul, matmul_plans
+from clnn.dense import matmul, matmul_plans
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 from experiments.baselines import backprop, products, rbm
@@ -48,7 +48,9 @@ def _launches(device: Device, a: np.ndarray, b: np.ndarray) -> list[float]:
     n, seconds = len(a), []
     with Queue(device) as queue:
         shape = matmul_plans.Shape(n, n, n, a.dtype)
-        plan, program = queue.fitted(lambda limits: matmul_plans.plan(limits, shape, "naive"))
+        plan, program = queue.plan_and_build(
+            lambda limits: matmul_plans.plan(limits, shape, "naive")
+        )
         operands = matmul.strided(queue, a, "a") | matmul.strided(queue, b, "b")
         c = queue.empty(n * n, a.dtype)
         call = queue.bind(program["matmul"], plan.group_size, **operands, c=c, m=n, n=n, depth=n)

@@ -10,8 +10,7 @@ import scipy.sparse as sp
 
 import clnn
 from clnn.cli import main
-from clnn.formats import challenge, matrices
-from clnn.sparse import radix_net
+from clnn.formats import challenge, matrices, radix_net
 from tests.reference import sparse_network as reference
 
 SIZE = ["--neurons", "1024", "--layers", "8"]

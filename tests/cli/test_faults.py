@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 
 import clnn
-from clnn.cli import tasks
 from clnn.formats.model_file import read_model
-from clnn.training.run import Run
+from clnn.training.recorder import Recorder
 from tests.cli.table import TABLE
 from tests.helpers import python
 
@@ -38,7 +37,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, monkeypatch, device, options
     monkeypatch.setenv("CLNN_KERNELS", device.family)
     run(f"{TRAIN} {options} --epochs 25 -o whole")
     run(f"{TRAIN} {options} --epochs 3 --checkpoint state")
-    record = Run.record
+    record = Recorder.record
 
     def interrupted(self, *arguments):
         if self.progress.epochs == 17:
@@ -46,7 +45,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, monkeypatch, device, options
         return record(self, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "record", interrupted)
+        patch.setattr(Recorder, "record", interrupted)
         status = 130 if clnn.load("whole").n_iter_ > 17 else 0
         assert "after epoch 3" in run("train table.csv --resume state --epochs 25", status).out
     for _ in range(2):  # the second finds that it has ended
@@ -101,7 +100,7 @@ def test_a_signal_loses_nothing(run, number):
 
 def test_ctrl_c_before_the_first_epoch_keeps_the_earlier_model(run, monkeypatch):
     run(f"{TRAIN} --epochs 2 -o m")
-    monkeypatch.setattr(Run, "record", lambda *_: signal.default_int_handler(2, None))
+    monkeypatch.setattr(Recorder, "record", lambda *_: signal.default_int_handler(2, None))
     assert run(f"{TRAIN} -o m", 130).err == "clnn: interrupted\n"
     assert clnn.load("m").n_iter_ == 2
 
@@ -156,14 +155,3 @@ def test_a_full_standard_output(run):
         command = [sys.executable, "-m", "clnn", "predict", "m", "table.csv"]
         child = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert child.returncode == 1 and child.stderr.count("\n") == 1 and "No space" in child.stderr
-
-
-def test_a_checkpoint_keeps_its_own_scaling(run, monkeypatch):
-    """As those of release 1 do, which standardised columns of 0 and 1 too."""
-    line = "train table.csv --target a --hidden 6 --quiet"
-    with monkeypatch.context() as patch:
-        patch.setattr(tasks, "_scaler", tasks.fit_scaler)
-        run(f"{line} --epochs 6 -o whole")
-        run(f"{line} --epochs 3 --checkpoint state")
-    run(f"{line} --epochs 6 --resume state -o resumed")
-    assert_same_model("resumed", "whole")

@@ -24,9 +24,9 @@ PLANTED = {
 def check(device):
     with Queue(device) as queue:
         values = queue.upload(np.arange(8, dtype=np.float32))
-        queue.launch(queue.bind(queue.program("check")["square"], 8, values=values), 1)
+        queue.launch(queue.bind(queue.program("runtime/check")["square"], 8, values=values), 1)
         yield queue.read(values)
-        if "iterate" in (kernels := queue.program("check").kernels):
+        if "iterate" in (kernels := queue.program("runtime/check").kernels):
             states = queue.zeros(1, np.uint32)
             queue.launch(queue.bind(kernels["iterate"], 1, states=states, turns=9), 1)
             yield queue.read(states)

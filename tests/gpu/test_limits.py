@@ -8,18 +8,24 @@ import numpy as np
 import pytest
 
 import clnn
+from clnn.dense import matmul_plans
 from clnn.models import initial
-from clnn.ops import matmul_plans, rbm, rbm_steps
-from clnn.ops.backprop import Evaluation, Learning
-from clnn.ops.feed import Feed
-from clnn.ops.fitness import Fitness
-from clnn.ops.fitness_plans import Job
-from clnn.ops.network import DeviceNetwork, Recipe, Samples, Settings
+from clnn.network.backprop import Evaluation, Learning, Rates
+from clnn.network.layout import DeviceNetwork
+from clnn.network.optimizers import Settings
+from clnn.rbm import machine as rbm
+from clnn.rbm import steps as rbm_steps
+from clnn.runtime.feed import Feed
 from clnn.runtime.program import Call
 from clnn.runtime.queue import Queue
+from clnn.runtime.samples import Samples
 from clnn.runtime.templates import render
+from clnn.swarm.fitness import Fitness
+from clnn.swarm.fitness_plans import Job
 from tests.gpu.workload import WORK
 from tests.helpers import assert_close
+from tests.network.cases import network_of
+from tests.reference.mlp import Case
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 # Compute units, items a group, local memory, one buffer, all memory, fp64, the host's memory.
@@ -99,17 +105,22 @@ def fills(card, items):
     return items >= card.compute_units * min(card.max_group_size, 64)
 
 
-RECIPE = Recipe("float32", "relu", "softmax", "log_loss", True, "adam", False, False)
+CASE = Case("float32", "relu", "softmax", "log_loss", True, "adam")
 IMAGES = Samples(np.zeros((8192, 784), np.float32), np.zeros((8192, 1), np.float32))
 
 
 @pytest.mark.parametrize("batch", [1024, 8192])
 def test_a_large_network(card, grids, batch):
-    start = initial.start((784, 1024, 256, 10), "relu", np.random.RandomState(0), None)
+    layers = network_of(CASE, (784, 1024, 256, 10))
+    start = initial.start(layers, "relu", np.random.RandomState(0), None)
     with Queue(card) as queue:
-        network = DeviceNetwork(queue, RECIPE, [start], 2)
-        Learning(network, IMAGES, batch, Settings()).enqueue(np.arange(8192, dtype=np.int32), 0.1)
-        assert all(fills(card, grids[name]) for name in ("forward", "backward", "gradient"))
+        network = DeviceNetwork(queue, layers, [start], 2)
+        Learning(network, IMAGES, batch, Settings()).enqueue(
+            np.arange(8192, dtype=np.int32), Rates(0.1, 0.1)
+        )
+        assert all(
+            fills(card, grids[f"dense_{name}"]) for name in ("forward", "backward", "gradient")
+        )
         Evaluation(network, IMAGES, True).enqueue()
 
 
@@ -118,7 +129,7 @@ def test_a_large_swarm(card, grids, sizes):
     samples = replace(IMAGES, x=np.ascontiguousarray(IMAGES.x[:, : sizes[0]]))
     with Queue(card) as queue:
         feed = Feed(queue, samples)
-        job = Job(replace(RECIPE, solver="gradient"), sizes, 32, feed.window)
+        job = Job(network_of(replace(CASE, solver="gradient"), sizes), False, 32, feed.window)
         positions, result = queue.empty(32 * job.weights, "f"), queue.empty(32, "f")
         Fitness(queue, job, "auto", feed, job.weights, 1.0).enqueue(result, positions)
     assert fills(card, max(grids.values()))

@@ -12,7 +12,7 @@ from tests.gpu.workload import WORK
 from tests.helpers import ROOT, assert_close, python
 
 # These are for CPUs, in templates that both families share.
-CPU_ONLY = {"product_steps.make_masks"}
+CPU_ONLY = {"sparse/product_steps.make_masks"}
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,8 @@ def test_every_kernel_runs_without_a_report_and_gives_the_right_answer(simulate)
         for result, expected in zip(results, work(clnn.get_device()), strict=True):
             assert_close(result, expected, "float32", 200)
         built, launched = built | own_built, launched | own_launched
-    templates = {path.name.partition(".")[0] for path in (ROOT / "cl_kernels").glob("*.cl.mako")}
+    paths = (path.relative_to(ROOT / "cl_kernels") for path in ROOT.glob("cl_kernels/**/*.cl.mako"))
+    templates = {path.as_posix().partition(".")[0] for path in paths}
     assert {kernel.partition(".")[0] for kernel in built} == {
         t for t in templates if "cpu" not in t
     }

@@ -6,11 +6,16 @@ import numpy as np
 import scipy.sparse
 
 import clnn
-from clnn.ops.backprop_ranks import SharedLearning
-from clnn.ops.network import DeviceNetwork, Parameters, Recipe, Samples, Settings
+from clnn.network.backprop import Rates
+from clnn.network.backprop_ranks import SharedLearning
+from clnn.network.layout import DeviceNetwork
+from clnn.network.optimizers import Settings
+from clnn.parallel.ranks import RankGroup
 from clnn.runtime.queue import Queue
-from clnn.runtime.team import Team
+from clnn.runtime.samples import Samples
 from tests.helpers import blobs, flat
+from tests.network.cases import described_by, parameters_of
+from tests.reference.mlp import Case
 
 X, Y = blobs(37, 5)
 X = (X * (np.abs(X) > 0.5)).astype(np.float32)
@@ -35,6 +40,9 @@ def backprop(device):
         model = clnn.MLPClassifier(batch_size=min(17, rows), dropout=0.2, variant=variant, **small)
         yield flat(model.fit(X[:rows], Y[:rows], 1 + Y[:rows]))
     yield model.predict_proba(SPARSE)
+    for variant in ("fused", "gemm"):  # an activation whose slope is stored
+        model = clnn.MLPClassifier(activation="gelu", solver="adamw", variant=variant, **small)
+        yield flat(model.fit(X[:20], Y[:20]))
     many, labels = blobs(270, 2)  # enough for a gradient in parts, and for a batch in chunks
     for variant in ("gemm", "fused"):
         yield flat(clnn.MLPRegressor(solver="rprop", variant=variant, **small).fit(many, labels))
@@ -42,14 +50,14 @@ def backprop(device):
 
 def ranks(device):
     many, labels = (array.astype(np.float32) for array in blobs(270, 2))
-    recipe = Recipe("float32", "tanh", "identity", "squared_error", False, "sgd", False, False)
-    start = Parameters([np.full((2, 1), 0.5)], [np.zeros(1)])
+    case = Case("float32", "tanh", "identity", "squared_error", solver="sgd")
+    layers, start = described_by(case, ([np.full((2, 1), 0.5)], [np.zeros(1)]))
     with Queue(device) as queue:
-        network = DeviceNetwork(queue, recipe, [start], 1)
-        samples = Samples(many, labels[:, None], first=0)
-        learning = SharedLearning(network, samples, 270, Settings(0.1), "gemm", Team())
-        yield learning.enqueue(np.arange(270, dtype=np.int32), 0.1).loss
-        yield flat(network.layout.unpack(queue.read(network.state)))
+        network = DeviceNetwork(queue, layers, [start], 1)
+        samples = Samples(many, labels[:, None], offset=0)
+        learning = SharedLearning(network, samples, 270, Settings(0.1), "gemm", RankGroup())
+        yield learning.enqueue(np.arange(270, dtype=np.int32), Rates(0.1, 0.1)).loss
+        yield flat(parameters_of(network.layout.views(queue.read(network.state))))
 
 
 def swarms(device):

@@ -9,8 +9,9 @@ import scipy.sparse
 from sklearn.base import clone
 
 import clnn
-from clnn.runtime import selection, sharing
-from clnn.runtime.balance import Balance
+from clnn.parallel import pool as sharing
+from clnn.parallel.split import SpeedSplit
+from clnn.runtime import selection
 from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
 from tests.helpers import assert_close, blobs, described, flat, python
@@ -33,12 +34,14 @@ def shared(monkeypatch, pair):
     monkeypatch.setattr(
         Queue, "launch", lambda q, *a, **k: used.add(q.device) or launch(q, *a, **k)
     )
-    monkeypatch.setattr(Balance, "plan", lambda _, left: [left - left // 3 - left // 4, left // 3])
-    monkeypatch.setattr(Balance, "rests", lambda *_: False)
-    monkeypatch.setattr(sharing.Crew, "_admit", lambda *_: None)
-    sharing.crew_for.cache_clear()
+    monkeypatch.setattr(
+        SpeedSplit, "plan", lambda _, left: [left - left // 3 - left // 4, left // 3]
+    )
+    monkeypatch.setattr(SpeedSplit, "skips", lambda *_: False)
+    monkeypatch.setattr(sharing.DevicePool, "_admit", lambda *_: None)
+    sharing.pool_for.cache_clear()
     yield pair
-    sharing.crew_for.cache_clear()
+    sharing.pool_for.cache_clear()
     assert used == set(pair)
 
 
@@ -161,7 +164,7 @@ def test_ranks_take_turns_over_a_nodes_devices(node, spec, indices):
 
 TWO_DEVICES = """
 import json, os, numpy as np, clnn
-from clnn.runtime import sharing
+from clnn.parallel import pool as sharing
 from tests.helpers import blobs
 
 first, second = (d for d in clnn.devices() if d.driver == clnn.get_device("pocl").driver)
@@ -173,10 +176,10 @@ os.environ["CLNN_DEVICE"] = f"{second.index},{first.index}"
 fitness = clnn.SwarmFitness((7, 10, 1), X, y)
 for call in range(100):
     np.testing.assert_allclose(fitness(positions), expected, rtol=1e-5)
-    sharing._thread(fitness._crew.devices[1]).submit(int).result()
-balance = fitness._crew._balance
-families = [device.family for device in fitness._crew.devices]
-print(json.dumps([families, [rate > 0 for rate in balance._rates]]))
+    sharing._thread(fitness._pool.devices[1]).submit(int).result()
+split = fitness._pool._split
+families = [device.family for device in fitness._pool.devices]
+print(json.dumps([families, [speed > 0 for speed in split.speeds]]))
 """
 
 

@@ -59,6 +59,9 @@ def assert_same(ours, theirs, tolerance=1e-9):
 
 @parametrize_with_checks([clnn.MLPClassifier(), clnn.MLPRegressor()])
 def test_estimator_checks(estimator, check):
+    if "sample_weight_equivalence" in getattr(check, "func", check).__name__:
+        needs("float64")  # it allows a difference of 1e-7, which is float32's rounding
+        estimator = clone(estimator).set_params(dtype="float64")
     check(estimator)
 
 

@@ -1,5 +1,6 @@
 """A pickle that a release made opens, whole, in every later one."""
 
+import io
 import pickle
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import clnn
 from tests.fixtures.pickled import MATRIX, PICKLES, fitness
 from tests.fixtures.saved import FIXTURES, LABELS, TABLE, X, answer
-from tests.helpers import flat
+from tests.helpers import flat, python
 from tests.models.test_saved_formats import ANSWERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -39,3 +40,39 @@ def test_an_objective_a_matrix_and_a_dataset():
     np.testing.assert_allclose(unpickled("matrix") @ X[0], MATRIX @ X[0])
     dataset = unpickled("dataset")
     np.testing.assert_array_equal(clnn.read_dataset(TABLE, like=dataset).data, dataset.data)
+
+
+def test_a_fresh_process_finds_the_modules_of_release_1():
+    code = "import pickle; print(pickle.loads(b'cclnn.ops.matmul\\nmatmul\\n.').__name__)"
+    assert python("-c", code).stdout == "matmul\n"
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in PICKLES.iterdir()))
+def test_a_new_pickle_names_only_public_classes(name):
+    found = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            found.add(module)
+            return super().find_class(module, name)
+
+    thing = unpickled(name)
+    if name in ANSWERS:
+        answer(thing)  # which gives it state on the device
+    Noting(io.BytesIO(pickle.dumps(thing))).load()
+    assert {m for m in found if m.startswith(("clnn", "pyopencl"))} in ({"clnn"}, {"clnn.sparse"})
+
+
+def test_a_pickle_from_a_later_release_says_so():
+    state = unpickled("regressor").__getstate__()
+    state["_saved_form"]["version"] += 1
+    with pytest.raises(ValueError, match="Upgrade clnn"):
+        clnn.MLPRegressor().__setstate__(state)
+
+
+@pytest.mark.parametrize("name", ["regressor", "classifier", "gaussian", "stack", "pruned"])
+def test_a_subclass_with_its_own_setstate(name, monkeypatch):
+    new = pickle.dumps(model := unpickled(name))
+    monkeypatch.setattr(type(model), "__setstate__", lambda self, state: vars(self).update(state))
+    for copy in (unpickled(name), pickle.loads(new)):
+        np.testing.assert_array_equal(answer(copy), answer(model))

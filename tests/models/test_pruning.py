@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 import clnn
 from clnn import MLPClassifier, MLPRegressor, SparseNetwork
 from clnn.cli import main
-from clnn.ops.backprop import VARIANTS
+from clnn.network.backprop import VARIANTS
 from tests.helpers import assert_close, blobs, flat
 from tests.reference import sparse_network as reference
 

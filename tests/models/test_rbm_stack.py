@@ -7,8 +7,8 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
 
 import clnn
+from clnn.rbm import solver as contrastive
 from clnn.runtime.queue import Queue
-from clnn.training import contrastive
 from experiments.patterns import stored_and_damaged
 from tests.reference import rbm as reference
 

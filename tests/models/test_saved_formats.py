@@ -8,7 +8,7 @@ import pytest
 
 import clnn
 from clnn.cli import main, tasks
-from clnn.formats.model_file import read_model
+from clnn.formats.model_file import FORMAT_VERSION, read_model
 from clnn.models import saving
 from tests.fixtures.saved import FIXTURES, LABELS, TRAIN, X, answer
 from tests.helpers import flat
@@ -16,16 +16,23 @@ from tests.helpers import flat
 ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
 
 
-@pytest.mark.parametrize("name", ANSWERS)
-def test_it_answers_as_it_did(name):
-    model = clnn.load(FIXTURES / f"{name}.clnn")
-    np.testing.assert_allclose(answer(model)[:4], ANSWERS[name], rtol=1e-5, atol=1e-6)
+FILES = sorted(FIXTURES.parent.glob("format*/*.clnn"))
 
 
-@pytest.mark.parametrize("name", sorted(ANSWERS.keys() - {"checkpoint"}))
-def test_nothing_is_lost_on_the_way(name):
-    description, arrays = read_model(FIXTURES / f"{name}.clnn")
-    again, arrays_again = saving.describe(clnn.load(FIXTURES / f"{name}.clnn"))
+def label(path):
+    return f"{path.parent.name}-{path.stem}"
+
+
+@pytest.mark.parametrize("path", FILES, ids=label)
+def test_it_answers_as_it_did(path):
+    expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    np.testing.assert_allclose(answer(clnn.load(path))[:4], expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("path", [p for p in FILES if p.stem != "checkpoint"], ids=label)
+def test_nothing_is_lost_on_the_way(path):
+    description, arrays = read_model(path)
+    again, arrays_again = saving.describe(clnn.load(path))
     np.testing.assert_equal(arrays_again, arrays)
     assert contains(json.loads(json.dumps(again)), description)
 
@@ -40,7 +47,8 @@ def contains(new, old):
 
 
 def test_every_kind_has_one():
-    assert {read_model(p)[0]["kind"] for p in FIXTURES.glob("*.clnn")} == set(saving._FAMILIES)
+    latest = FIXTURES.with_name(f"format{FORMAT_VERSION}").glob("*.clnn")
+    assert {read_model(path)[0]["kind"] for path in latest} == set(saving._FAMILIES)
 
 
 def test_training_goes_on_from_one():
@@ -49,11 +57,20 @@ def test_training_goes_on_from_one():
     np.testing.assert_allclose(flat(model), flat(unbroken), atol=1e-6)
 
 
-def test_the_checkpoint_resumes(tmp_path, monkeypatch):
-    state = shutil.copy(FIXTURES / "checkpoint.clnn", tmp_path)
+@pytest.mark.parametrize(("version", "scaling"), [(1, "standard"), (2, "standard_nonbinary")])
+def test_the_checkpoint_resumes_with_its_own_scaling(version, scaling, tmp_path, monkeypatch):
+    state = shutil.copy(FIXTURES.with_name(f"format{version}") / "checkpoint.clnn", tmp_path)
     assert main([*TRAIN[:2], "--epochs", "5", "--resume", state]) == 0
-    monkeypatch.setattr(tasks, "_scaler", tasks.fit_scaler)  # release 1 scaled every column
+    build = tasks.Task.model
+    monkeypatch.setattr(tasks.Task, "model", lambda *a, **k: build(*a, **k, scaling=scaling))
     assert main([*TRAIN, "--epochs", "5", "-o", str(tmp_path / "whole")]) == 0
     np.testing.assert_allclose(
         flat(clnn.load(state)), flat(clnn.load(tmp_path / "whole")), atol=1e-6
     )
+
+
+def test_pythons_resume_refuses_a_format_1_checkpoint_whose_data_it_cannot_check(tmp_path):
+    state = shutil.copy(FIXTURES / "checkpoint.clnn", tmp_path)
+    model = clnn.load(state).set_params(checkpoint=state, checkpoint_notes=None)
+    with pytest.raises(ValueError, match="on other data"):
+        model.fit(X, LABELS)

@@ -13,8 +13,8 @@ import clnn
 from clnn import SparseNetwork
 from clnn.formats import challenge
 from clnn.formats.matrices import write_matrix
-from clnn.ops.sparse.tiled import Tiles
-from clnn.sparse import inference
+from clnn.sparse_network import inference
+from clnn.sparse_network.tiles import Tiles
 from tests.helpers import assert_close, needs
 from tests.reference import sparse_network as reference
 from tests.sparse.cases import messy

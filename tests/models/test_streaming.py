@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 import clnn
-from clnn.ops.feed import Feed, window_rows
-from clnn.ops.network import Samples
+from clnn.runtime.feed import Feed, window_rows
 from clnn.runtime.queue import Queue
+from clnn.runtime.samples import Samples
 from tests.helpers import assert_close, blobs, described, flat
 
 X, Y = blobs(12011, 30)

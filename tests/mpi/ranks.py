@@ -16,9 +16,9 @@ from mpi4py import MPI
 from sklearn.base import clone
 
 import clnn
-from clnn.ops.feed import Feed
+from clnn.parallel.ranks import RankGroup
 from clnn.runtime.device import with_family
-from clnn.runtime.team import Team
+from clnn.runtime.feed import Feed
 from tests.helpers import assert_close, blobs, flat
 
 COMM = MPI.COMM_WORLD
@@ -186,9 +186,9 @@ def errors_reach_every_rank():
     for message, fault in faults.items():
         with pytest.raises((clnn.ClnnError, ZeroDivisionError), match=message):
             fault()
-    team = Team(COMM)
-    with pytest.raises(clnn.ClnnError, match="out of step"), team.together():
-        team.sum(np.zeros(1 + RANK))
+    ranks = RankGroup(COMM)
+    with pytest.raises(clnn.ClnnError, match="out of step"), ranks.together():
+        ranks.sum(np.zeros(1 + RANK))
 
 
 def the_same_rows_in_other_types_count_once():
@@ -208,9 +208,9 @@ def a_split_communicator_is_cloned_but_not_pickled():
 
 
 def the_cores_are_shared():
-    team, cores = Team(COMM), len(os.sched_getaffinity(0))
-    with team.together():
-        (device,) = team.devices(None)
+    ranks, cores = RankGroup(COMM), len(os.sched_getaffinity(0))
+    with ranks.together():
+        (device,) = ranks.devices(None)
     threads = device.compute_units if device.kind == "cpu" else 0
     assert sum(COMM.allgather(threads)) <= max(cores, SIZE)
 

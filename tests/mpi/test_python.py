@@ -64,16 +64,16 @@ def test_what_is_no_communicator(mpiexec):
 PAST_TWO_GIBIBYTES = """
 import numpy as np
 from mpi4py import MPI
-from clnn.runtime.team import Team
+from clnn.parallel.ranks import RankGroup
 
 assert MPI.get_vendor()[0] == "Open MPI"
-team, shares = Team(MPI.COMM_WORLD), []
-if not team.rank:
+ranks, shares = RankGroup(MPI.COMM_WORLD), []
+if not ranks.rank:
     shares = [None, np.zeros(2**31 + 8, np.uint8)]
     shares[1][-1] = 7
-with team.together():
-    share = team.deal(shares)
-if team.rank:
+with ranks.together():
+    share = ranks.deal(shares)
+if ranks.rank:
     print(share.size, share[-1])
 """
 
@@ -89,12 +89,12 @@ def test_open_mpi_deals_more_than_two_gibibytes(mpiexec):
 
 UNSENDABLE = """
 from mpi4py import MPI
-from clnn.runtime.team import Team
+from clnn.parallel.ranks import RankGroup
 
-team = Team(MPI.COMM_WORLD)
+ranks = RankGroup(MPI.COMM_WORLD)
 try:
-    with team.together():
-        team.deal([None, lambda: 0])
+    with ranks.together():
+        ranks.deal([None, lambda: 0])
 except Exception:
     pass
 """

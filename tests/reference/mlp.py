@@ -1,7 +1,25 @@
 """A multilayer perceptron in plain float64 NumPy. It shares no code with the toolkit."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax, xlogy
+from scipy.stats import norm
+
+
+@dataclass(frozen=True)
+class Case:
+    """What kind of network it is. With `labels`, the targets are class numbers."""
+
+    dtype: str
+    activation: str
+    output: str
+    loss: str
+    labels: bool = False
+    solver: str = "gradient"
+    dropout: bool = False
+    sparse: bool = False
+
 
 # Name: the function and its derivative, both of the weighted sum.
 ACTIVATIONS = {
@@ -10,6 +28,9 @@ ACTIVATIONS = {
     "logistic": (expit, lambda z: expit(z) * expit(-z)),
     "tanh": (np.tanh, lambda z: 1 - np.tanh(z) ** 2),
     "softsign": (lambda z: z / (1 + abs(z)), lambda z: (1 + abs(z)) ** -2),
+    "leaky_relu": (lambda z: np.maximum(z, 0.01 * z), lambda z: np.where(z > 0, 1, 0.01)),
+    "silu": (lambda z: z * expit(z), lambda z: expit(z) * (1 + z * expit(-z))),
+    "gelu": (lambda z: z * norm.cdf(z), lambda z: norm.cdf(z) + z * norm.pdf(z)),
 }
 OUTPUTS = {
     "identity": lambda z: z,
@@ -41,36 +62,36 @@ def dropout_masks(key, rate, positions, sizes):
     ]
 
 
-def forward(recipe, coefs, intercepts, x, masks=None):
+def forward(case, coefs, intercepts, x, masks=None):
     """Each layer's inputs and weighted sums."""
     inputs, sums = [x], []
     for layer, (w, b) in enumerate(zip(coefs, intercepts, strict=True)):
         sums.append(inputs[-1] @ w + b)
         if layer + 1 < len(coefs):
             inputs.append(
-                ACTIVATIONS[recipe.activation][0](sums[-1]) * (masks[layer] if masks else 1)
+                ACTIVATIONS[case.activation][0](sums[-1]) * (masks[layer] if masks else 1)
             )
     return inputs, sums
 
 
-def predict(recipe, coefs, intercepts, x):
-    out = OUTPUTS[recipe.output](forward(recipe, coefs, intercepts, x)[1][-1])
-    return out / out.sum(1, keepdims=True) if recipe.labels else out
+def predict(case, coefs, intercepts, x):
+    out = OUTPUTS[case.output](forward(case, coefs, intercepts, x)[1][-1])
+    return out / out.sum(1, keepdims=True) if case.labels else out
 
 
-def loss_and_gradient(recipe, coefs, intercepts, x, y, weights, alpha, masks=None):
+def loss_and_gradient(case, coefs, intercepts, x, y, weights, alpha, masks=None):
     """scikit-learn's objective. The gradient lists the weights, then the biases."""
-    inputs, sums = forward(recipe, coefs, intercepts, x, masks)
+    inputs, sums = forward(case, coefs, intercepts, x, masks)
     z = sums[-1]
-    t = np.eye(z.shape[1])[y.ravel().astype(int)] if recipe.labels else y
-    out = OUTPUTS[recipe.output](z)
+    t = np.eye(z.shape[1])[y.ravel().astype(int)] if case.labels else y
+    out = OUTPUTS[case.output](z)
     delta = out - t
-    if recipe.loss == "squared_error":
+    if case.loss == "squared_error":
         losses = 0.5 * (delta**2).mean(1)
-        delta = delta * ACTIVATIONS[recipe.output][1](z)
-    elif recipe.loss == "poisson":
+        delta = delta * ACTIVATIONS[case.output][1](z)
+    elif case.loss == "poisson":
         losses = (xlogy(t, t / out) - t + out).sum(1)
-    elif recipe.output == "softmax":
+    elif case.output == "softmax":
         losses = -(t * log_softmax(z, 1)).sum(1)
     else:
         losses = -(t * log_expit(z) + (1 - t) * log_expit(-z)).sum(1)
@@ -82,7 +103,7 @@ def loss_and_gradient(recipe, coefs, intercepts, x, y, weights, alpha, masks=Non
         for_coefs.insert(0, (inputs[layer].T @ delta + alpha * coefs[layer]) / total)
         for_intercepts.insert(0, delta.sum(0) / total)
         if layer:
-            delta = delta @ coefs[layer].T * ACTIVATIONS[recipe.activation][1](sums[layer - 1])
+            delta = delta @ coefs[layer].T * ACTIVATIONS[case.activation][1](sums[layer - 1])
             delta *= masks[layer - 1] if masks else 1
     return loss, for_coefs + for_intercepts
 
@@ -92,7 +113,8 @@ def step(solver, settings, rate, value, gradient, first, second):
     if solver == "sgd":
         first = settings.momentum * first - rate * gradient
         move = settings.momentum * first - rate * gradient if settings.nesterov else first
-    elif solver == "adam":
+    elif solver in ("adam", "adamw"):
+        value = value * (1 - rate * settings.weight_decay * (value.ndim == 2))
         first = (1 - settings.decay_1) * first + settings.decay_1 * gradient
         second = (1 - settings.decay_2) * second + settings.decay_2 * gradient**2
         move = -rate * first / (np.sqrt(second) + settings.epsilon)
@@ -105,7 +127,7 @@ def step(solver, settings, rate, value, gradient, first, second):
     return value + move, first, second
 
 
-def train(recipe, settings, parameters, x, y, weights, orders, batch, rate):
+def train(case, settings, parameters, x, y, weights, orders, batch, rate):
     """The parameters after an epoch for each order, and each epoch's loss. Epoch e has key e."""
     depth = len(parameters[0])
     sizes = [len(w) for w in parameters[0]] + [len(parameters[1][-1])]
@@ -118,7 +140,7 @@ def train(recipe, settings, parameters, x, y, weights, orders, batch, rate):
             masks = dropout_masks(key, settings.dropout, start + np.arange(len(rows)), sizes)
             values = [value for value, _, _ in state]
             loss, gradients = loss_and_gradient(
-                recipe,
+                case,
                 values[:depth],
                 values[depth:],
                 x[rows],
@@ -129,7 +151,7 @@ def train(recipe, settings, parameters, x, y, weights, orders, batch, rate):
             )
             losses[-1] += loss * len(rows) / len(order)
             state = [
-                step(recipe.solver, settings, rate, value, gradient, first, second)
+                step(case.solver, settings, rate, value, gradient, first, second)
                 for (value, first, second), gradient in zip(state, gradients, strict=True)
             ]
     values = [value for value, _, _ in state]

@@ -103,7 +103,7 @@ def test_binaries_for_a_driver_without_a_cache(monkeypatch, tmp_path):
         monkeypatch.setenv("CLNN_CACHE", str(folder))
         values = np.array([3], "f")
         buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
-        building.build(context, render("check"), []).square(queue, (1,), (1,), buffer)
+        building.build(context, render("runtime/check"), []).square(queue, (1,), (1,), buffer)
         cl.enqueue_copy(queue, values, buffer)
         assert values[0] == 9
         return made[-1] == 2

@@ -48,7 +48,7 @@ def test_a_template_is_rendered_and_built_once(queue, renders):
 
 def test_failures_to_render_and_to_build(queue, renders):
     with pytest.raises(clnn.ClnnError, match=r"(?s)matmul_naive did not render.*dtype"):
-        templates.render("matmul_naive")
+        templates.render("dense/matmul_naive")
     with pytest.raises(DeviceError, match="while building broken"):
         queue.program("broken")
 
@@ -74,7 +74,7 @@ def test_launches_are_checked(queue, renders):
 
 def test_a_plan_shrinks_to_what_the_built_kernel_allows(queue, monkeypatch):
     monkeypatch.setattr(Queue, "program", lambda *_: SimpleNamespace(max_group_size=3))
-    plan, _ = queue.fitted(
+    plan, _ = queue.plan_and_build(
         lambda device: SimpleNamespace(template="", parameters={}, group_size=device.max_group_size)
     )
     assert plan.group_size == 3

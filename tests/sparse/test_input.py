@@ -5,8 +5,8 @@ import pytest
 import scipy.sparse as sp
 
 import clnn
-from clnn.ops.sparse.transpose import VARIANTS
 from clnn.sparse import matmul, to_device, transpose
+from clnn.sparse.transposition import VARIANTS
 from tests.helpers import needs
 from tests.sparse.cases import arrays, assert_identical, assert_product, messy
 

@@ -6,10 +6,10 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clnn.ops.sparse import dense, product, product_cpu
 from clnn.runtime.device import with_family
 from clnn.runtime.selection import get_device
-from clnn.sparse import matmul
+from clnn.sparse import matmul, product, product_cpu
+from clnn.sparse import times_dense as dense
 from tests.helpers import described, needs
 from tests.sparse.cases import assert_canonical, assert_identical, assert_product, messy, values
 
@@ -30,7 +30,7 @@ SHAPES = [
 ]
 
 
-@pytest.mark.parametrize("variant", ["auto", *product.VARIANTS])
+@pytest.mark.parametrize("variant", product.VARIANTS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_sparse_times_sparse(device, variant, dtype):
     needs(dtype)
@@ -153,7 +153,7 @@ def test_bias_and_relu(device, variant, layout, bias):
     assert (result.format, result.dtype) == (layout, np.float32)
 
 
-@pytest.mark.parametrize("variant", ["auto", *dense.VARIANTS])
+@pytest.mark.parametrize("variant", dense.VARIANTS)
 @pytest.mark.parametrize(
     ("dtype", "widths"), [("float32", (0, 1, 2, 3, 15, 17, 64, 131)), ("float64", (1, 7, 70))]
 )

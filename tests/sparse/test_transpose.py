@@ -6,13 +6,13 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clnn.ops.sparse.transpose import VARIANTS
 from clnn.runtime.device import with_family
 from clnn.runtime.selection import get_device
 from clnn.sparse import transpose
+from clnn.sparse.transposition import VARIANTS
 from tests.sparse.cases import arrays, assert_identical, messy
 
-EVERY = ["auto", *VARIANTS]
+EVERY = list(VARIANTS)
 SHAPES = [
     (0, 0, 0),
     (0, 5, 0),

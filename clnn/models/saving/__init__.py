@@ -7,37 +7,71 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import clnn
 from clnn.errors import InputError
 from clnn.formats.files import File, FilePath, name_of
 from clnn.formats.model_file import read_model, write_model
 from clnn.models.saving import mlp, rbm, sparse_network
 from clnn.models.saving.values import Arrays, Description
+from clnn.public import public
 
 _FAMILIES: dict[str, Any] = {
     kind: family for family in (mlp, rbm, sparse_network) for kind in family.KINDS
 }
 
 
+@public
 def save(model: Any, path: File) -> None:
     """Write a fitted model to one file, with its scaling, labels and optimiser state.
 
-    `path` may be an open binary file. With a name, an earlier file stays whole if writing fails.
+    Parameters
+    ----------
+    model : MLPClassifier, MLPRegressor, BernoulliRBM, GaussianRBM, RBMStack or SparseNetwork
+        A subclass is saved as the class of clnn's that it derives from.
+    path : str, path or open binary file
+        An earlier file of this name stays whole if writing fails.
+
+    Examples
+    --------
+    >>> import clnn
+    >>> model = clnn.MLPClassifier(solver="lbfgs", random_state=0).fit([[0], [1]], ["no", "yes"])
+    >>> clnn.save(model, "model.clnn")
     """
     write_model(path, *describe(model))
 
 
 def describe(model: Any) -> tuple[Description, Arrays]:
     for kind, family in _FAMILIES.items():
-        if isinstance(model, family.KINDS[kind]):
-            return family.describe(model, kind)
+        if isinstance(model, getattr(clnn, kind)):
+            return family.describe(model)
     raise InputError(
         f"clnn.save takes one of {', '.join(_FAMILIES)}, not a {type(model).__name__}. "
         'In place of a Pipeline with a scaler, give the model scaling="standard".'
     )
 
 
+@public
 def load(path: File) -> Any:
-    """Read what `save` wrote, from a path or an open file. It opens no device and runs no code."""
+    """Read a saved model or a checkpoint. It opens no device, and runs no code from the file.
+
+    Parameters
+    ----------
+    path : str, path or open binary file
+        What `clnn.save` or ``clnn train`` wrote, in this release or an earlier one.
+
+    Returns
+    -------
+    model
+        It is fitted, and can go on training.
+
+    Examples
+    --------
+    >>> import clnn
+    >>> model = clnn.MLPClassifier(solver="lbfgs", random_state=0).fit([[0], [1]], ["no", "yes"])
+    >>> clnn.save(model, "model.clnn")
+    >>> clnn.load("model.clnn").predict([[1]]).tolist()
+    ['yes']
+    """
     description, arrays = read_model(path)
     with described_in(name_of(path)):
         return _FAMILIES[description["kind"]].build(description, arrays)

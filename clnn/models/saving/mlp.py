@@ -1,16 +1,13 @@
-"""The multilayer perceptrons in a model file."""
+"""The multilayer perceptrons in their saved form."""
 
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from clnn.formats.dataset import Schema
 from clnn.models import initial
-from clnn.models.labels import Labels
-from clnn.models.mlp import CODING, BaseMLP
-from clnn.models.mlp_classifier import MLPClassifier
-from clnn.models.mlp_regressor import MLPRegressor
+from clnn.models.preprocessing import Preprocessing
+from clnn.models.saving import preprocessing
 from clnn.models.saving.values import (
     Arrays,
     Description,
@@ -18,104 +15,121 @@ from clnn.models.saving.values import (
     describe_estimator,
     plain_section,
     restored_section,
+    under,
 )
-from clnn.models.scaling import Scaler
-from clnn.ops.network import Parameters
-from clnn.training.progress import Progress, Standing
+from clnn.training.state import Progress, Stop, Tensors, TrainingState
 
-KINDS: dict[str, Any] = {"MLPClassifier": MLPClassifier, "MLPRegressor": MLPRegressor}
+KINDS = ("MLPClassifier", "MLPRegressor")
 
-_SCALERS = ("_x_scaler", "_y_scaler")
-_ATTRIBUTES = [name for name in CODING if name not in (*_SCALERS, "_labels", "_schema")]
+# What a fit learns of the data, besides the preprocessing.
+ATTRIBUTES = (
+    *("n_features_in_", "feature_names_in_", "n_outputs_", "classes_"),
+    *("out_activation_", "_fitted_with"),
+)
+_STORED_AS = {"weights": "coefs", "biases": "intercepts"}
+_EXTRAS = ("swarm",)
 
 
-def describe(model: BaseMLP, kind: str) -> tuple[Description, Arrays]:
+def describe(model: Any) -> tuple[Description, Arrays]:
     model._require_fitted()
-    standing = replace(model._standing, parameters=model._parameters())
-    description, arrays = describe_coding(model, kind)
-    arrays |= {f"curve.{name}": np.array(curve) for name, curve in standing.curves.items()}
-    arrays |= state_arrays(standing) | _named("initial", initial.layers(model.initial_weights))
-    description |= {
-        "layers": len(model.coefs_),
-        "state_arrays": len(standing.slots),
-        "progress": plain_section(asdict(standing.progress)),
-        "solver": standing.solver,
-        "watch": standing.watch,
-    }
-    return description, arrays
+    description, arrays = describe_coding(model)
+    own, state = _describe_state(replace(model._state, tensors=model._tensors()))
+    own |= {"progress": plain_section(own["progress"]), "layers": len(model.coefs_)}
+    first = _named("initial", initial.given_tensors(model.initial_weights))
+    return description | own, arrays | state | first
 
 
-def state_arrays(standing: Standing, prefix: str = "") -> Arrays:
-    arrays = _named(f"{prefix}weights", standing.parameters)
-    for number, slot in enumerate(standing.slots):
-        arrays |= _named(f"{prefix}state{number}", slot)
-    return arrays if standing.swarm is None else arrays | {f"{prefix}swarm": standing.swarm}
-
-
-def describe_coding(model: BaseMLP, kind: str) -> tuple[Description, Arrays]:
-    """All but the weights and the state of training."""
-    fitted = vars(model)
-    arrays: Arrays = {}
-    for name in _SCALERS:
-        if (scaler := fitted.get(name)) is not None:
-            arrays |= {f"{name[1:]}.shift": scaler.shift, f"{name[1:]}.scale": scaler.scale}
-    description = describe_estimator(model, kind, _ATTRIBUTES, without=["initial_weights"])
-    if isinstance(model, MLPClassifier):
-        description["labels"] = plain_section(asdict(model._labels))
-    if "_schema" in fitted:
-        description["schema"] = fitted["_schema"].as_json()
-    return description, arrays
-
-
-def build(description: Description, arrays: Arrays) -> BaseMLP:
+def build(description: Description, arrays: Arrays) -> Any:
     model = build_coding(description, arrays)
-    if count := sum(name.startswith("initial.coefs.") for name in arrays):
-        model.initial_weights = list(zip(*_parameters(arrays, "initial", count), strict=True))
-    model._adopt(build_standing(description, arrays))
-    model._parameters()  # checks that the shapes fit together
+    if first := _tensors(arrays, "initial"):
+        model.initial_weights = [(layer["weights"], layer["biases"]) for layer in first]
+    model.checkpoint_notes, model.checkpoint_error_ = description.get("checkpoint"), None
+    model._adopt(build_state(description, arrays))
+    model._pack_weights()  # which checks that the shapes fit together
     return model
 
 
-def build_standing(description: Description, arrays: Arrays, prefix: str = "") -> Standing:
-    names = (f"state{number}" for number in range(description["state_arrays"]))
-    weights = _parameters(arrays, f"{prefix}weights", description["layers"])
-    sizes = weights.sizes
-    slots = [_parameters(arrays, prefix + name, len(sizes) - 1) for name in names]
-    if any(slot.sizes != sizes for slot in slots):
+def describe_coding(model: Any) -> tuple[Description, Arrays]:
+    """Describe all but the weights and the state of training."""
+    description, arrays = preprocessing.describe(model._preprocessing)
+    if "labels" in description:
+        description["labels"] = plain_section(description["labels"])
+    return describe_estimator(model, ATTRIBUTES, ["initial_weights"]) | description, arrays
+
+
+def build_coding(description: Description, arrays: Arrays) -> Any:
+    model = build_estimator(KINDS, description, ATTRIBUTES)
+    if hasattr(model, "classes_") != ("labels" in description):
+        raise ValueError("a classifier has labels, and a regressor has none")
+    model._preprocessing = preprocessing.build(description, arrays)
+    return model
+
+
+def pack_private(coding: Preprocessing | None, state: TrainingState | None) -> dict[str, Any]:
+    """Describe for a pickle what a model's public attributes do not hold."""
+    description, arrays = preprocessing.describe(coding) if coding else ({}, {})
+    own, more = _describe_state(state) if state else ({}, {})
+    return {"description": description | own, "arrays": arrays | more}
+
+
+def unpack_private(form: dict[str, Any]) -> dict[str, Any]:
+    description, arrays = form["description"], form["arrays"]
+    private: dict[str, Any] = {}
+    if description or arrays:  # a model whose attributes were set by hand has neither
+        private["_preprocessing"] = preprocessing.build(description, arrays)
+    if "progress" in description:
+        private["_state"] = build_state(description, arrays)
+    return private
+
+
+def _describe_state(state: TrainingState) -> tuple[Description, Arrays]:
+    description = {"state_arrays": len(state.slots), "progress": asdict(state.progress)}
+    description |= {"solver": state.solver, "watch": state.watch}
+    description["stop"] = state.stop and state.stop.name.lower()
+    curves = {f"curve.{name}": np.array(curve) for name, curve in state.curves.items()}
+    return description, curves | state_arrays(state)
+
+
+def state_arrays(state: TrainingState, prefix: str = "") -> Arrays:
+    arrays = _named(f"{prefix}weights", state.tensors)
+    for number, slot in enumerate(state.slots):
+        arrays |= _named(f"{prefix}state{number}", slot)
+    return arrays | {prefix + name: array for name, array in state.extras.items()}
+
+
+def build_state(description: Description, arrays: Arrays, prefix: str = "") -> TrainingState:
+    tensors, stop = _tensors(arrays, f"{prefix}weights"), description.get("stop")
+    slots = [_tensors(arrays, f"{prefix}state{n}") for n in range(description["state_arrays"])]
+    if len(tensors) != description.get("layers", 0):
+        raise ValueError(f"it has {len(tensors)} layers of weights")
+    if tensors and any(_shapes(slot) != _shapes(tensors) for slot in slots):
         raise ValueError("the optimiser's state is not shaped as the weights are")
-    return Standing(
-        weights,
+    return TrainingState(
+        tensors,
         slots,
+        {name: arrays[prefix + name] for name in _EXTRAS if prefix + name in arrays},
         Progress(**restored_section(description["progress"])),
-        {n.removeprefix("curve."): a.tolist() for n, a in arrays.items() if "curve." in n},
+        {name: np.asarray(curve).tolist() for name, curve in under("curve.", arrays).items()},
         description["solver"],
         description["watch"],
-        arrays.get(f"{prefix}swarm"),
+        stop and Stop[stop.upper()],
     )
 
 
-def build_coding(description: Description, arrays: Arrays) -> BaseMLP:
-    model: BaseMLP = build_estimator(KINDS, description, _ATTRIBUTES)
-    for name in _SCALERS:
-        shift = arrays.get(f"{name[1:]}.shift")
-        setattr(model, name, None if shift is None else Scaler(shift, arrays[f"{name[1:]}.scale"]))
-    if isinstance(model, MLPClassifier):
-        model._labels = Labels(**restored_section(description["labels"]))
-    if "schema" in description:
-        model._schema = Schema.from_json(description["schema"])
-    return model
+def _shapes(tensors: Tensors) -> list[list[tuple[int, ...]]]:
+    return [[array.shape for array in layer.values()] for layer in tensors]
 
 
-def _parameters(arrays: Arrays, prefix: str, count: int) -> Parameters:
-    coefs, intercepts = (
-        [arrays[f"{prefix}.{name}.{i}"] for i in range(count)] for name in Parameters._fields
-    )
-    return Parameters(list(map(np.asfortranarray, coefs)), intercepts)  # as training leaves them
+def _tensors(arrays: Arrays, prefix: str) -> Tensors:
+    return [
+        {name: arrays[f"{prefix}.{stored}.{number}"] for name, stored in _STORED_AS.items()}
+        for number in range(len(under(f"{prefix}.coefs.", arrays)))
+    ]
 
 
-def _named(prefix: str, parameters: Parameters) -> Arrays:
+def _named(prefix: str, tensors: Tensors) -> Arrays:
     return {
-        f"{prefix}.{name}.{layer}": array
-        for name, arrays in parameters._asdict().items()
-        for layer, array in enumerate(arrays)
+        f"{prefix}.{_STORED_AS[name]}.{number}": array
+        for number, layer in enumerate(tensors)
+        for name, array in layer.items()
     }

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+import clnn
 from clnn.errors import InputError
 from clnn.formats.limits import require_memory
 
 Description = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 
-_OF_THIS_PROCESS = ("device", "comm", "callback")  # parameters that a file does not carry
+# The parameters that a file does not carry.
+_OF_THIS_PROCESS = {"device", "comm", "callback"}
+_OF_THIS_PROCESS |= {"checkpoint", "checkpoint_every", "checkpoint_notes", "resume"}
 
 
 def plain_section(values: Mapping[str, Any]) -> Description:
@@ -23,23 +26,24 @@ def restored_section(section: Description) -> dict[str, Any]:
 
 
 def describe_estimator(
-    model: Any, kind: str, attributes: Sequence[str], without: Sequence[str] = ()
+    model: Any, attributes: Sequence[str], without: Sequence[str] = ()
 ) -> Description:
     """A subclass is described as its clnn class."""
     parameters = {n: value for n, value in model._own_params().items() if n not in without}
     fitted = {name: getattr(model, name) for name in attributes if hasattr(model, name)}
     return {
-        "kind": kind,
+        "kind": model._own_class.__name__,
         "parameters": plain_section(parameters),
         "attributes": plain_section(fitted),
     }
 
 
 def build_estimator(
-    kinds: Mapping[str, Any], description: Description, attributes: Sequence[str]
+    kinds: Sequence[str], description: Description, attributes: Sequence[str]
 ) -> Any:
-    """A file can set only the `attributes` that are listed."""
-    model = kinds[description["kind"]](**restored_section(description["parameters"]))
+    """A file can name only one of these public classes, and set only these `attributes`."""
+    kind = getattr(clnn, kinds[kinds.index(description["kind"])])
+    model = kind(**restored_section(description["parameters"]))
     model._check_params()
     stored = restored_section(description["attributes"])
     vars(model).update({name: stored[name] for name in attributes if name in stored})
@@ -47,7 +51,7 @@ def build_estimator(
 
 
 def plain(value: Any, name: str) -> Any:
-    """A value as JSON. What JSON lacks becomes an object whose first key says what it is."""
+    """Convert a value to JSON. What JSON lacks becomes an object whose first key names it."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
     if isinstance(value, float) and not np.isfinite(value):
@@ -91,3 +95,7 @@ def restored(value: Any) -> Any:
             random.set_state(restored(state))
             return random
     return value
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    return {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}

@@ -1,0 +1,233 @@
+## Backprop and prediction for CPUs: layer by layer on the register tile (lib/tile_cpu.mako).
+##
+## A chunk of samples goes through the network's list of `stages`, and a launch runs any range of them.
+## A work-item is a thread. A team of them shares one chunk, cut by samples and by units; teams take
+## different samples and add to their own part of `gradients`. Stages in one launch must not need
+## another item's results. So one item alone can run a whole epoch, which is the `fused` variant.
+##
+## Samples lie across the vector lanes, so narrow layers waste none, a softmax needs no shuffles,
+## and the same weights serve both directions. Each layer's activations and deltas are
+## [panel of samples][unit][PANEL]. The gradient needs the activations the other way round too:
+## `by_unit` is [panel of units][sample][PANEL]. Widths are padded to whole panels, with zeros.
+##
+## Each layer kind supplies KIND_forward, KIND_backward and KIND_gradient: see layers/dense.mako.
+##
+## Parameters: spec, actions; the tile's lanes and vectors; the gradient's block_outputs and strip.
+<%namespace name="network" file="/network/layout.mako"/>
+<%namespace name="types" file="/lib/types.mako"/>
+${network.declare(spec, lanes)}
+#define VECTORS ${vectors}
+#define PANEL (VECTORS * LANES)
+#define PADDED(width) (CEIL_DIV(width, PANEL) * PANEL)
+
+enum { ${", ".join(actions)} };
+typedef struct { int action, layer; } Stage;
+
+typedef struct {
+    __global real *acts, *deltas, *by_unit, *spare;
+    long capacity;  // samples, in whole panels
+    long first, count;
+    long first_panel, last_panel;  // this item's samples
+    int part, parts;               // and its share of a layer's units
+} Chunk;
+
+// One panel of samples of the layer whose units begin at `unit`.
+#define PANEL_OF(area, unit, width, p) (chunk->area + (unit) * chunk->capacity + (p) * PADDED(width) * PANEL)
+#define ROW_OF(area, unit, width, p, j) ((__global vec *)(PANEL_OF(area, unit, width, p) + (j) * PANEL))
+// One panel of units. The extra sample keeps panels from landing on the same cache sets.
+#define BY_UNIT(unit) (chunk->by_unit + (unit) * (chunk->capacity + 1))
+#define FIRST_UNIT(width) (CEIL_DIV(width, PANEL) * chunk->part / chunk->parts * PANEL)
+#define LAST_UNIT(width) MIN(width, CEIL_DIV(width, PANEL) * (chunk->part + 1) / chunk->parts * PANEL)
+#define POSITIONS(p, v) ((uint)(chunk->first + (p) * PANEL + (v) * LANES) + LANE_NUMBERS)
+
+// Transposes PANEL × PANEL reals.
+OUTLINE void transpose_tile(__global real *restrict to, __global const real *restrict from)
+{
+    #pragma unroll 1
+    for (int block = 0; block < VECTORS * VECTORS; block++) {
+        const int row = block / VECTORS * LANES, column = block % VECTORS * LANES;
+% for i in range(lanes):
+        vec t${i} = LOAD(from + (row + ${i}) * PANEL + column);
+% endfor
+${types.transpose("t", lanes)}
+% for i in range(lanes):
+        STORE(t${i}, to + (column + ${i}) * PANEL + row);
+% endfor
+    }
+}
+
+OUTLINE void gather(const Net *net, const Chunk *chunk)
+{
+    const long width = net->layers[0].fan_in, from = FIRST_UNIT(width), to = LAST_UNIT(width);
+    for (long p = chunk->first_panel; p < chunk->last_panel; p++) {
+        // Lanes past the last sample keep what they had, which is finite, and get a weight of 0.
+        for (long s = p * PANEL; s < MIN((p + 1) * PANEL, chunk->count); s++) {
+            const long row = row_at(net, chunk->first + s);
+% if spec.sparse:
+            for (long k = from; k < to; k += PANEL)
+                for (int v = 0; v < VECTORS; v++)
+                    STORE((vec)(0), BY_UNIT(k) + s * PANEL + v * LANES);
+            for (long e = net->row_starts[row]; e < net->row_starts[row + 1]; e++) {
+                const long k = net->columns[e];
+                if (k >= from && k < to)
+                    BY_UNIT(k / PANEL * PANEL)[s * PANEL + k % PANEL] = net->x[e];
+            }
+% else:
+            __global const real *source = net->x + row * width;
+            __global const real *coming = net->x + row_at(net, chunk->first + MIN(s + 4, chunk->count - 1)) * width;
+            long k = from;
+            for (; k + PANEL <= to; k += PANEL) {
+                PREFETCH(coming + k);
+                for (int v = 0; v < VECTORS; v++)
+                    STORE(LOAD(source + k + v * LANES), BY_UNIT(k) + s * PANEL + v * LANES);
+            }
+            PREFETCH(coming + to - 1);
+            #pragma unroll 1
+            for (long i = 0; k + i < to; i++)
+                BY_UNIT(k)[s * PANEL + i] = source[k + i];
+% endif
+        }
+        for (long k = from; k < to; k += PANEL)
+            transpose_tile(PANEL_OF(acts, 0, width, p) + k * PANEL, BY_UNIT(k) + p * PANEL * PANEL);
+    }
+}
+
+// Where a layer's summed gradients go: into `gradients`, or without that straight into a step.
+typedef struct { Step step; __global real *gradients; } Sink;
+
+// Takes `rows` × `count` vecs of summed gradients for the parameters at `place`, while they are
+// still in L1. Returns the penalty.
+INLINE vec apply_gradient(const Net *net, const Sink *sink, const long place, const long stride,
+                          __global const vec *sums, const long rows, const int count, const int is_penalised)
+{
+    const Settings settings = net->settings;
+    const Step step = sink->step;
+    const long apart = net->size / LANES;
+    const int gathering = sink->gradients != 0;
+    __global vec *to = (__global vec *)((gathering ? sink->gradients : net->state) + place);
+    vec penalty = (vec)(0);
+    for (long r = 0; r < rows; r++, to += stride / LANES, sums += count)
+        #pragma unroll 2
+        for (int v = 0; v < count; v++)
+            if (gathering)
+                to[v] += sums[v];
+            else
+                penalty += update(to + v, apart, settings, step, sums[v], is_penalised);
+    return penalty;
+}
+
+// Starts fetching what `apply_gradient` will need for one panel.
+INLINE void prefetch_state(const Net *net, const Sink *sink, const long place)
+{
+    for (int line = 0; line < PANEL; line += 64 / sizeof(real))
+        if (sink->gradients)
+            PREFETCH(sink->gradients + place + line);
+        else
+            for (int array = 0; array < 3; array++)
+                PREFETCH(net->state + array * net->size + place + line);
+}
+
+${network.pieces(spec, "cpu")}
+
+// Lays a layer's outputs out by unit, for the next layer's gradient.
+OUTLINE void keep_by_unit(const Chunk *chunk, const Layer layer)
+{
+    for (long p = chunk->first_panel; p < chunk->last_panel; p++)
+        for (long j = FIRST_UNIT(layer.fan_out); j < LAST_UNIT(layer.fan_out); j += PANEL)
+            transpose_tile(BY_UNIT(layer.outputs + j) + p * PANEL * PANEL,
+                           PANEL_OF(acts, layer.outputs, layer.fan_out, p) + j * PANEL);
+}
+
+// The loss and the last deltas if there are targets, and the outputs if they are wanted.
+OUTLINE real head(const Net *net, const Chunk *chunk, __global real *outputs)
+{
+    const Layer last = net->layers[net->depth - 1];
+    const long width = last.fan_out;
+    __global real *spare = chunk->spare;
+    vec loss = (vec)(0);
+    for (long s = chunk->first_panel * PANEL; s < chunk->last_panel * PANEL; s += LANES) {
+        __global const vec *z = (__global vec *)(PANEL_OF(acts, last.outputs, width, s / PANEL) + s % PANEL);
+        __global real *delta = PANEL_OF(deltas, last.outputs, width, s / PANEL) + s % PANEL;
+        const long present = MIN(LANES, chunk->count - s);
+        if (net->y) {
+            #pragma unroll 1
+            for (long i = 0; i < LANES; i++) {
+                const long row = row_at(net, chunk->first + MIN(s + i, chunk->count - 1));
+                spare[i] = i < present ? sample_weight(net, row) : 0;
+                #pragma unroll 1
+                for (long j = 0; j < width; j++)
+                    delta[j * PANEL + i] = target(net, row, j, width);
+            }
+            loss += loss_gradients(z, (__global vec *)delta, VECTORS, width, LOAD(spare));
+        }
+        if (outputs) {
+            const Softmax softmax = softmax_of(z, VECTORS, width);
+            for (long j = 0; j < width; j++) {
+                STORE(prediction(z[j * VECTORS], softmax), spare);
+                #pragma unroll 1
+                for (long i = 0; i < present; i++)
+                    outputs[(chunk->first + s + i) * width + j] = spare[i];
+            }
+        }
+    }
+    return sum_lanes(loss);
+}
+
+// Runs the stages from `first_stage` up to `end_stage` on the positions `first`..`last`. Item i is
+// member i % (sample_parts · unit_parts) of its team. `spares` has each item's own working memory.
+__kernel void run(${network.arguments()},
+    __global real *scratch, const long area, const long capacity,
+    __global real *spares, const long spare_size,
+    __global real *gradients, __global real *outputs,
+    const int teams, const int sample_parts, const int unit_parts,
+    __global const int *stages, const int first_stage, const int end_stage,
+    const long first, const long last, const long batch, const long total)
+{
+    const Net net = NET;
+    const long item = get_group_id(0), members = sample_parts * unit_parts;
+    const long team = item / members, member = item % members, slice = member / unit_parts;
+    __global const Stage *list = (__global const Stage *)stages;
+    const int updates = list[end_stage - 1].action == UPDATE, end_of_chunk = end_stage - updates;
+    __global real *mine = scratch + 3 * team * area;
+    Chunk chunk = {mine, mine + area, mine + 2 * area, spares + item * spare_size, capacity,
+                   0, 0, 0, 0, member % unit_parts, unit_parts};
+
+    for (long start = first, end; start < last; start = end) {
+        const long batch_end = MIN((start / batch + 1) * batch, total);
+        const Step step = net.steps[start / batch];
+        const Sink sink = {step, gradients ? gradients + team * size : 0};
+        end = MIN(batch_end, last);
+        const long panels = CEIL_DIV(end - start, PANEL);
+        const long stop = MIN(start + panels * (team + 1) / teams * PANEL, end);
+        chunk.first = start + panels * team / teams * PANEL;
+        for (; first_stage < end_of_chunk && chunk.first < stop; chunk.first += capacity) {
+            chunk.count = MIN(capacity, stop - chunk.first);
+            chunk.first_panel = CEIL_DIV(chunk.count, PANEL) * slice / sample_parts;
+            chunk.last_panel = CEIL_DIV(chunk.count, PANEL) * (slice + 1) / sample_parts;
+            real loss = 0;
+            for (int s = first_stage; s < end_of_chunk; s++) {
+                const int action = list[s].action, l = list[s].layer;
+                if (action == GATHER)
+                    gather(&net, &chunk);
+                else if (action == FORWARD)
+                    ${network.by_kind(spec, "forward", "net.layers[l]", "&net, &chunk, l")};
+                else if (action == HEAD)
+                    loss += chunk.part ? 0 : head(&net, &chunk, outputs);
+                else if (action == BACKWARD)
+                    ${network.by_kind(spec, "backward", "net.layers[l]", "&net, &chunk, l")};
+                else
+                    loss += ${network.by_kind(spec, "gradient", "net.layers[l]", "&net, &chunk, l, &sink, member, members")};
+                if (action == FORWARD && learning && l + 1 < depth)
+                    keep_by_unit(&chunk, net.layers[l]);
+            }
+            tally(tallies, item, loss * step.share);
+        }
+        if (updates && gradients && end == batch_end) {
+            const long items = get_num_groups(0), count = size / LANES;
+            vec penalty = (vec)(0);
+            for (long v = count * item / items; v < count * (item + 1) / items; v++)
+                penalty += update_by_parts(&net, step, gradients, teams, v * LANES);
+            tally(tallies, item, sum_lanes(penalty) * step.share);
+        }
+    }
+}

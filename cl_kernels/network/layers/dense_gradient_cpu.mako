@@ -1,0 +1,150 @@
+## A dense layer's gradient on a CPU: its deltas times its inputs, into the optimiser's step or into a
+## team's sums. It uses backprop_cpu's `Chunk` and macros. With `skips_zeros`, deltas that are mostly
+## zero are listed first, and taken against `strip` panels of inputs at a time.
+<%namespace name="types" file="/lib/types.mako"/>
+<%namespace name="tile" file="/lib/tile_cpu.mako"/>
+
+<%def name="declare(lanes, vectors, strip, skips_zeros)">
+#define BLOCK_OUTPUTS ${block_outputs}
+#define SLAB_BYTES (128 * 1024)  // of `by_unit`, kept in L2 while a layer's deltas pass it
+
+// A block of a layer's weights: from inputs `left`..`right` to outputs `top`..`bottom`.
+typedef struct { long top, bottom, left, right; } Block;
+
+OUTLINE vec tiled_gradient(const Net *net, const Chunk *chunk, const Layer *layer, const Sink *sink,
+                           const Block block)
+{
+    __global const real *deltas = PANEL_OF(deltas, layer->outputs, layer->fan_out, 0);
+    __global vec *sums = (__global vec *)chunk->spare;
+    const long slab = PADDED(CEIL_DIV((uint)(SLAB_BYTES / sizeof(real)), (uint)chunk->count));
+    vec penalty = (vec)(0);
+    for (long left = block.left; left < block.right; left += slab)
+        for (long j = block.top, height; j < block.bottom; j += height) {
+            height = tile_height(block.bottom - j);
+            for (long k = left; k < MIN(left + slab, block.right); k += PANEL) {
+                const long place = layer->weights + j * layer->weights_stride + k;
+                #pragma unroll 1
+                for (long r = 0; r < height; r++)
+                    prefetch_state(net, sink, place + r * layer->weights_stride);
+                multiply(sums, height, deltas + j * PANEL, PANEL, 1, BY_UNIT(layer->inputs + k),
+                         chunk->count, PANEL, PADDED(layer->fan_out) * PANEL);
+                penalty += apply_gradient(net, sink, place, layer->weights_stride, sums, MIN(height, block.bottom - j),
+                                  VECTORS, 1);
+            }
+        }
+    return penalty;
+}
+
+% if skips_zeros:
+// ReLU and dropout make most deltas exactly zero. Leaving those out changes no bit of the sums.
+typedef struct { real delta; int offset; } Entry;
+#define STRIP ${strip}  // panels whose sums fit the registers, and whose samples fit L1
+
+// Lists the nonzero deltas of a block's outputs, one output after the other. Returns how many.
+OUTLINE int list_deltas(const Chunk *chunk, const Layer *layer, const Block block,
+                        __global Entry *restrict entries, int *restrict ends)
+{
+    const long panels = CEIL_DIV(chunk->count, PANEL), jump = PADDED(layer->fan_out) * PANEL;
+    __global const real *deltas = PANEL_OF(deltas, layer->outputs, layer->fan_out, 0);
+    long n = 0;
+    for (long j = block.top; j < block.bottom; j++) {
+        for (long p = 0; p < panels; p++)
+            #pragma unroll 4
+            for (int s = 0; s < PANEL; s++) {
+                const real delta = deltas[p * jump + j * PANEL + s];
+                entries[n].delta = delta;
+                entries[n].offset = (p * PANEL + s) * PANEL;
+                n += delta != 0;
+            }
+        ends[j - block.top] = n;
+    }
+    return n;
+}
+
+OUTLINE vec listed_gradient(const Net *net, const Chunk *chunk, const Layer *layer, const Sink *sink,
+                            const Block block, __global const Entry *entries, const int *ends)
+{
+    __global vec *sums = (__global vec *)chunk->spare;
+    vec penalty = (vec)(0);
+    for (long k = block.left; k < block.right; k += STRIP * PANEL) {
+        const int panels = MIN(STRIP, CEIL_DIV(block.right - k, PANEL));
+% for r in range(strip):
+        __global const real *inputs${r} = BY_UNIT(layer->inputs + k + MIN(${r}, panels - 1) * PANEL);
+% endfor
+        for (long j = block.top, e = 0; j < block.bottom; j++) {
+            const long place = layer->weights + j * layer->weights_stride + k;
+            for (int r = 0; r < STRIP; r++)
+                prefetch_state(net, sink, place + r * PANEL);
+${tile.declare(strip, vectors)}
+            #pragma unroll 1
+            for (const long end = ends[j - block.top]; e < end; e++) {
+                const vec delta = (vec)(entries[e].delta);
+                const long offset = entries[e].offset;
+% for r in range(strip):
+% for v in range(vectors):
+                c${r}_${v} += delta * LOAD(inputs${r} + offset + ${v} * LANES);
+% endfor
+% endfor
+            }
+% for r in range(strip):
+% for v in range(vectors):
+            sums[${r * vectors + v}] = c${r}_${v};
+% endfor
+% endfor
+            penalty += apply_gradient(net, sink, place, 0, sums, 1, panels * VECTORS, 1);
+        }
+    }
+    return penalty;
+}
+% endif
+
+// This member's share of one layer's gradient, over all the chunk's samples.
+OUTLINE real dense_gradient(const Net *net, const Chunk *chunk, const int l, const Sink *sink,
+                            const uint member, const uint members)
+{
+    const Layer layer = net->layers[l];
+    // Members cut the outputs between them, in fours, and the inputs too if outputs are few.
+    uint down = members;
+    while (down > 1 && (members % down || down * 8 > layer.fan_out))
+        down--;
+    const uint across = members / down, row = member / across, column = member % across;
+    const long fours = CEIL_DIV(layer.fan_out, 4), panels = CEIL_DIV(layer.fan_in, PANEL);
+    const long bottom = MIN(fours * (row + 1) / down * 4, layer.fan_out);
+    Block block = {fours * row / down * 4, 0, panels * column / across * PANEL,
+                   MIN(panels * (column + 1) / across * PANEL, layer.fan_in)};
+    vec penalty = (vec)(0);
+    for (; block.top < bottom; block.top = block.bottom) {
+        block.bottom = MIN(block.top + BLOCK_OUTPUTS, bottom);
+% if skips_zeros:
+        // The list pays for itself over a wide layer, and then only if enough deltas are zero.
+        if (l + 1 < net->depth && block.right - block.left >= 128) {
+            __global Entry *entries = (__global Entry *)(chunk->spare + 8 * PANEL);
+            int ends[BLOCK_OUTPUTS];
+            const long listed = list_deltas(chunk, &layer, block, entries, ends);
+            if (10 * listed < 7 * (block.bottom - block.top) * chunk->count) {
+                penalty += listed_gradient(net, chunk, &layer, sink, block, entries, ends);
+                continue;
+            }
+        }
+% endif
+        penalty += tiled_gradient(net, chunk, &layer, sink, block);
+    }
+
+    __global const real *deltas = PANEL_OF(deltas, layer.outputs, layer.fan_out, 0);
+    for (long j = member * LANES; j < layer.fan_out; j += members * LANES) {
+${tile.declare(lanes, 1)}
+        #pragma unroll 1
+        for (long s = 0; s < chunk->count; s += LANES) {
+            __global const real *at = deltas + s / PANEL * PADDED(layer.fan_out) * PANEL + s % PANEL;
+% for i in range(lanes):
+            c${i}_0 += LOAD(at + (j + ${i}) * PANEL);
+% endfor
+        }
+        vec ${", ".join(f"t{i} = c{i}_0" for i in range(lanes))};
+${types.transpose("t", lanes)}
+        STORE(${" + ".join(f"t{i}" for i in range(lanes))}, chunk->spare);
+        apply_gradient(net, sink, layer.biases + j, 0, (__global vec *)chunk->spare, 1, 1, 0);
+    }
+    return sum_lanes(penalty);
+}
+</%def>

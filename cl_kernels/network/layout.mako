@@ -1,0 +1,124 @@
+## What every backprop kernel shares: its arguments, the table of layers, and a unit's activation with
+## dropout. network/layout.py is the host's side of it.
+##
+## `state` holds up to three arrays of `size` reals: the parameters, and the optimiser's state. In each,
+## the tensors that the L2 penalty applies to come first, up to `penalised`. Padding is zero.
+## `Net` is all that belongs to one model, so an axis of models needs only an offset in NET.
+##
+## `spec` is a `KernelSpec`; `space` is the address space of the activations and deltas.
+<%namespace name="types" file="/lib/types.mako"/>
+<%namespace name="samples" file="/lib/samples.mako"/>
+<%namespace name="draws" file="/lib/random.mako"/>
+<%namespace name="activations" file="/network/activations.mako"/>
+<%namespace name="losses" file="/network/losses.mako"/>
+<%namespace name="optimizers" file="/network/optimizers.mako"/>
+
+<%def name="arguments()">\
+__global const long *table, const int depth, __global real *state, const long size, const long penalised,
+    __global const real *settings, __global const real *steps, const int learning, const uint key,
+    __global const uint *places,
+    ${samples.arguments()},
+    __global real *tallies\
+</%def>
+
+## Writes out one group of pieces for each kind of layer in the network, from layers/KIND.mako.
+<%def name="pieces(spec, group, *arguments)">
+% for kind in spec.kinds:
+${getattr(local.get_namespace(f"/network/layers/{kind}.mako"), group)(*arguments)}
+% endfor
+</%def>
+
+## A call of the piece KIND_`name` that suits the C expression `layer`.
+<%def name="by_kind(spec, name, layer, arguments)">\
+(${"".join(f"{layer}.kind == {kind.upper()} ? {kind}_{name}({arguments}) : " for kind in spec.kinds[:-1])}\
+${spec.kinds[-1]}_${name}(${arguments}))\
+</%def>
+
+<%def name="declare(spec, lanes=1, space='__global')">
+${types.declare(spec.dtype, lanes)}
+${activations.declare(spec.dtype, lanes)}
+${losses.declare(spec.head, space)}
+${losses.declare_gradient(spec.head, space)}
+
+enum { ${", ".join(kind.upper() for kind in spec.kinds)} };
+// `inputs` and `outputs` number the layer's first input and output among all the network's units.
+// A tensor's field is its offset in the state.
+typedef struct { long ${", ".join(spec.layer_fields)}; } Layer;
+typedef struct { real alpha, dropout, momentum, nesterov, decay_1, decay_2, epsilon, weight_decay; } Settings;
+// One batch: its learning rate, 1 / its total weight, what its losses count in the epoch's, and the
+// rate without Adam's bias correction.
+typedef struct { real rate, scale, share, scheduled_rate; } Step;
+
+typedef struct {
+    __global const Layer *layers;
+    int depth;
+    __global real *state;
+    long size, penalised;
+    Settings settings;
+    __global const Step *steps;
+    int learning;
+    uint key;
+    __global const uint *places;
+${samples.fields()}
+} Net;
+
+#define NET {(__global const Layer *)table, depth, state, size, penalised, *(__global const Settings *)settings, ${"\\"}
+             (__global const Step *)steps, learning, key, places, ${samples.values()}}
+
+${samples.declare(spec)}
+${optimizers.declare(spec)}
+
+% if spec.dropout:
+${draws.declare()}
+// 0 for a dropped unit, and for a kept one the factor that keeps its mean. A pass over a part of
+// the epoch has `places`: each sample's position in the whole, padded to whole tiles.
+INLINE vec dropout_factor(const Net *net, const Layer layer, const long unit, uvec position)
+{
+    if (net->places)
+        position = ${"net->places[position]" if lanes == 1 else f"vload{lanes}(0, net->places + position.s0)"};
+    const real rate = net->settings.dropout;
+    const vec draw = uniform(net->key, (uint)unit * (uint)net->depth + (uint)layer.number, position);
+    return draw < rate ? (vec)(0) : (vec)(1 / (1 - rate));
+}
+% endif
+
+// A unit's output for the weighted sum z. If the output will not tell the slope, that waits in the
+// unit's `delta` for the backward pass. Passes that only predict have a dropout rate of 0.
+INLINE vec activate(const Net *net, const Layer layer, const long unit, const uvec position,
+                    const vec z, ${space} vec *delta)
+{
+    vec a = z;
+% for number, name in enumerate(spec.activations):
+    if (layer.activation == ${number}) {
+        a = ${name}_of(z);
+% if name in spec.stored_slopes:
+        if (net->learning)
+            *delta = ${name}_slope(z);
+% endif
+    }
+% endfor
+% if spec.dropout:
+    if (layer.dropout)
+        a *= dropout_factor(net, layer, unit, position);
+% endif
+    return a;
+}
+
+// The slope of `activate`, given what it returned and left.
+INLINE vec slope(const Net *net, const Layer layer, const long unit, const uvec position,
+                 vec a, ${space} const vec *delta)
+{
+    vec factor = (vec)(1);
+% if spec.dropout:
+    if (layer.dropout) {
+        factor = dropout_factor(net, layer, unit, position);
+        a *= 1 - net->settings.dropout;
+    }
+% endif
+% for number, name in enumerate(spec.activations):
+    if (layer.activation == ${number})
+        return factor * ${"*delta" if name in spec.stored_slopes else f"{name}_slope(a)"};
+% endfor
+    return factor;
+}
+</%def>

@@ -1,0 +1,164 @@
+## Sparse × sparse for CPUs, with a place for every index. See sparse/product_cpu.mako.
+##
+## A bit in `marks` says that an index was touched, and a bit in `word_marks` that a word of those
+## was, so a line is read out in order without a sort. An item has `room` places, zeroed.
+##
+## Parameters: dtype, clips, and
+##   masks   B's indices lie close together, and are marked a word at a time from its "m_" form;
+##   direct  a sum for every index would not stay in cache. A line's indices are found first, and
+##           each term then goes straight to its slot, by the number of marks before its own.
+<%namespace name="product" file="/sparse/product.mako"/>
+<%namespace name="cpu" file="/sparse/product_cpu.mako"/>
+${cpu.declare(dtype, clips)}
+
+<%def name="masked()">__global const int *restrict m_pointers, __global const int *restrict m_indices,
+    __global const ulong *restrict m_values</%def>
+
+## Sets `bits` in the word `w` of marks, and adds it to the `words` that are `touched` if it is new.
+<%def name="mark(w, bits)">\
+                const ulong before = marks[${w}];
+                marks[${w}] = before | ${bits};
+                touched[words] = ${w};
+                words += before == 0;
+</%def>
+
+// An item has room / 32 of `all_marks` and of `all_lists`.
+#define OWN(all) (all + get_group_id(0) * (room / 32))
+
+__kernel void symbolic(${cpu.arguments()}, ${masked()}, const long room,
+                       __global ulong *restrict all_marks, __global uint *restrict all_lists,
+                       __global ushort *restrict all_stamps, __global int *restrict counts)
+{
+% if masks or direct:
+    __global ulong *restrict marks = OWN(all_marks);
+    __global uint *restrict touched = OWN(all_lists);
+    EACH_LINE(line) {
+        long words = 0;
+% if masks:
+<%cpu:each_term fetch="m_indices m_values" prefix="m_">\
+${mark("index", "m_values[q]")}
+</%cpu:each_term>
+% else:
+<%cpu:each_term fetch="b_indices">\
+${mark("index / 64", "1ul << index % 64")}
+</%cpu:each_term>
+% endif
+        int count = 0;
+        #pragma unroll 1
+        for (long i = 0; i < words; i++) {
+            count += BITS_SET(marks[touched[i]]);
+            marks[touched[i]] = 0;
+        }
+        counts[line] = count;
+    }
+% else:
+    // An index has been seen in this line if it carries the line's stamp.
+    __global ushort *restrict stamps = all_stamps + get_group_id(0) * room;
+    ushort stamp = USHRT_MAX;
+    EACH_LINE(line) {
+        if (stamp++ == USHRT_MAX) {
+            for (long i = 0; i < length; i++)
+                stamps[i] = 0;
+            stamp = 1;
+        }
+        int count = 0;
+<%cpu:each_term fetch="b_indices">\
+                count += stamps[index] != stamp;
+                stamps[index] = stamp;
+</%cpu:each_term>
+        counts[line] = count;
+    }
+% endif
+}
+
+// Sorts the numbers of the touched words.
+INLINE void put_in_order(__global uint *restrict touched, const long words, __global ulong *restrict word_marks)
+{
+    uint low = UINT_MAX, high = 0;
+    for (long i = 0; i < words; i++) {
+        const uint w = touched[i];
+        word_marks[w / 64] |= 1ul << w % 64;
+        low = MIN(low, w);
+        high = MAX(high, w);
+    }
+    // Four are always written, since most marks have no more, and a loop of unknown length would
+    // cost a wrong guess each time.
+    for (long top = low / 64, filled = 0; top <= high / 64; top++) {
+        ulong bits = word_marks[top];
+        word_marks[top] = 0;
+        const long stop = filled + BITS_SET(bits);
+        do {
+% for i in range(4):
+            touched[filled++] = top * 64 + LOWEST_BIT(bits | 1ul << 63);
+            bits &= bits - 1;
+% endfor
+        } while (bits);
+        filled = stop;
+    }
+}
+
+__kernel void numeric(${cpu.arguments()}, ${masked()}, const long room, ${product.result()},
+                      __global ulong *restrict all_marks, __global uint *restrict all_lists,
+                      __global element *restrict all_sums, __global int *restrict all_slots)
+{
+    __global ulong *restrict marks = OWN(all_marks);
+    __global uint *restrict touched = OWN(all_lists);
+% if direct:
+    __global int *restrict first_slots = OWN(all_slots);
+% else:
+    __global element *restrict sums = all_sums + get_group_id(0) * room;
+% endif
+    EACH_LINE(line) {
+        long words = 0;
+% if masks:
+<%cpu:each_term fetch="m_indices m_values" prefix="m_">\
+${mark("index", "m_values[q]")}
+</%cpu:each_term>
+% endif
+% if not (masks and direct):
+<%cpu:each_term fetch="b_indices b_values">\
+% if not masks:
+${mark("index / 64", "1ul << index % 64")}
+% endif
+% if not direct:
+                sums[index] = MAD(sums[index], a, b_values[q]);
+% endif
+</%cpu:each_term>
+% endif
+        put_in_order(touched, words, marks + room / 64);
+        int nonzeros = 0;
+        for (long i = 0, slot = c_pointers[line]; i < words; i++) {
+            const uint w = touched[i];
+            ulong bits = marks[w];
+% if direct:
+            first_slots[w] = slot;
+% else:
+            marks[w] = 0;
+% endif
+            do {
+                const uint index = w * 64 + LOWEST_BIT(bits);
+                c_indices[slot] = index;
+% if direct:
+                c_values[slot++] = ZERO;
+% else:
+                const element value = c_values[slot++] = FINISHED(sums[index], line, index);
+                nonzeros += IS_NONZERO(value);
+                sums[index] = ZERO;
+% endif
+            } while (bits &= bits - 1);
+        }
+% if direct:
+<%cpu:each_term fetch="${'b_indices b_values' if masks else ''}">\
+                const long slot = first_slots[index / 64] + BITS_SET(marks[index / 64] & ((1ul << index % 64) - 1));
+                c_values[slot] = MAD(c_values[slot], a, b_values[q]);
+</%cpu:each_term>
+        for (long i = 0; i < words; i++)
+            marks[touched[i]] = 0;
+        for (long slot = c_pointers[line], end = c_pointers[line + 1]; slot < end; slot++) {
+            c_values[slot] = FINISHED(c_values[slot], line, c_indices[slot]);
+            nonzeros += IS_NONZERO(c_values[slot]);
+        }
+% endif
+        kept[line] = nonzeros;
+    }
+}

@@ -1,0 +1,71 @@
+## The steps before and after a sparse product's two passes. See sparse/product.mako.
+## A work-item owns a share of the lines. Parameters: family, dtype.
+<%namespace name="product" file="/sparse/product.mako"/>
+<%namespace name="sparse" file="/sparse/matrix.mako"/>
+<%namespace name="group" file="/lib/group.mako"/>
+${product.declare(family, dtype, False)}
+
+// Counts each line's multiplications.
+__kernel void count_terms(${product.operands()}, __global long *restrict work)
+{
+    EACH(line, lines) {
+        long sum = 0;
+        for (int p = a_pointers[line]; p < a_pointers[line + 1]; p++)
+            sum += b_pointers[a_indices[p] + 1] - b_pointers[a_indices[p]];
+        work[line] = sum;
+    }
+}
+
+// Copies C to D without its zeros. D's pointers are already made.
+__kernel void compact(${sparse.matrix("c_")}, ${sparse.matrix("d_", "")}, const long lines,
+                      const long entries, __local int *room)
+{
+% if family == "cpu":
+    const long first = count_below(c_pointers, lines, GROUP_FIRST(entries));
+    const long last = count_below(c_pointers, lines, GROUP_END(entries));
+    // A zero is written too, and then written over: a branch here would be a coin toss.
+    for (long i = c_pointers[first], slot = d_pointers[first], end = d_pointers[last]; slot < end; i++) {
+        d_indices[slot] = c_indices[i];
+        d_values[slot] = c_values[i];
+        slot += IS_NONZERO(c_values[i]);
+    }
+% else:
+    for (long line = get_group_id(0); line < lines; line += get_num_groups(0)) {
+        long slot = d_pointers[line];
+        for (long first = c_pointers[line]; first < c_pointers[line + 1]; first += get_local_size(0)) {
+            const long i = first + get_local_id(0);
+            const int stays = i < c_pointers[line + 1] && IS_NONZERO(c_values[i]);
+${group.scan("int", "room", "stays", "before", "all")}
+            if (stays) {
+                d_indices[slot + before] = c_indices[i];
+                d_values[slot + before] = c_values[i];
+            }
+            slot += all;
+        }
+    }
+% endif
+}
+
+// Writes B in the "m_" form: for each run of indices in one word, the word's number and their bits.
+// Without m_pointers, it only counts each line's runs.
+__kernel void make_masks(__global const int *b_pointers, __global const int *b_indices, const long b_lines,
+                         __global int *counts, __global const int *m_pointers,
+                         __global int *m_indices, __global ulong *m_values)
+{
+    EACH(line, b_lines) {
+        long slot = m_pointers ? m_pointers[line] - 1 : 0;
+        ulong bits = 0;
+        for (long q = b_pointers[line], end = b_pointers[line + 1], word = -1; q < end; q++) {
+            const uint index = b_indices[q];
+            const int fresh = index / 64 != word;
+            slot += fresh;
+            word = index / 64;
+            if (m_pointers) {
+                m_indices[slot] = word;
+                m_values[slot] = bits = (fresh ? 0 : bits) | 1ul << index % 64;
+            }
+        }
+        if (!m_pointers)
+            counts[line] = slot;
+    }
+}

@@ -1,0 +1,29 @@
+## What the kernels of a sparse network share. sparse_network/layers.py is the host's side of it.
+##
+## Activations are dense tiles of TILE samples, [tile][neuron][sample], `stride` reals apart. A
+## sample's place among all tiles is its slot. Weights are stored by column, that is by output neuron,
+## with the columns of several layers one after the other. `dtype` and `index` are their types.
+<%namespace name="types" file="/lib/types.mako"/>
+
+<%def name="declare(dtype, lanes, tile)">
+${types.declare(dtype, lanes)}
+#define TILE ${tile}
+#define SLOT(slot) ((long)(slot) / TILE * stride + (slot) % TILE)
+// Where neuron j of a layer lies in a tile. Each whole run of 32 is shuffled, because neurons a power
+// of two apart would share one set of the cache, which halves the speed. `indices` are such places.
+#define PLACE(j, width) (((j) | 31) < (width) ? (j) ^ (((j) >> 5 ^ (j) >> 10 ^ (j) >> 15) & 31) : (j))
+
+// `column` is its first in `pointers` and `biases`. A `linear` layer is neither clipped nor shuffled.
+typedef struct { long fan_out, column, linear; } Layer;
+
+INLINE vec clipped(vec z, const real low, const real high)
+{
+    z = z < low ? (vec)(low) : z;
+    return z > high ? (vec)(high) : z;
+}
+</%def>
+
+<%def name="arguments(index)">\
+__global const long *table, __global const int *restrict pointers, __global const ${index} *restrict indices,
+    __global const real *restrict weights, __global const real *restrict biases, const real cap\
+</%def>

@@ -1,0 +1,25 @@
+## Krpan and Jakobović's private-memory fitness: a work-item takes one particle through one sample,
+## with two layers of activations in private arrays and the weights in global memory.
+##
+## Each particle has `parts` work-groups, which cover the samples `first`..`last` of this launch.
+## Parameters: spec; width, at least that of the widest layer.
+<%namespace name="fitness" file="/swarm/fitness.mako"/>
+<%namespace name="group" file="/lib/group.mako"/>
+${fitness.declare(spec, space="__private")}
+
+__kernel void evaluate(${fitness.arguments()}, const long first, const long last, __local real *room)
+{
+    const Net net = NET;
+    const long position = first + get_group_id(0) % parts * get_local_size(0) + get_local_id(0);
+    __global const real *w = POSITION(get_group_id(0) / parts);
+    real one[${width}], other[${width}], loss = 0;
+    __private real *in = one, *out = other;  // from OpenCL C 2.0 on, a plain pointer is generic
+    if (position < last) {
+        const long row = row_at(&net, position);
+${fitness.propagate("__private", 1)}
+        loss = sample_loss(&net, in, 1, row);
+    }
+${group.sum("room", "loss")}
+    if (get_local_id(0) == 0)
+        tally(tallies, get_group_id(0), room[0]);
+}

@@ -1,0 +1,123 @@
+## The steps of particle swarm optimisation, apart from the fitness. A work-group owns a particle,
+## and its items take the weights a vec at a time; on a CPU it has one item.
+##
+## `state` has the network's parameters, then from `offset` on three arrays of [particle][stride]:
+## positions, velocities and each particle's best position. `limits` is four arrays of `stride`: the
+## lower and upper bounds, and the range to start in. Padding has bounds of zero, so it stays zero.
+## A draw depends on the seed, the step and the weight's number in the swarm.
+##
+## Parameters: dtype, lanes.
+<%namespace name="types" file="/lib/types.mako"/>
+<%namespace name="draws" file="/lib/random.mako"/>
+<%def name="swarm()">\
+__global real *state, const long offset, const long particles, const long size, const long stride,
+    __global real *best_fitness\
+</%def>
+${types.declare(dtype, lanes)}
+${draws.declare()}
+
+#define ROW(array, p) ((__global vec *)(state + offset + ((array) * particles + (p)) * stride))
+#define POSITION(p) ROW(0, p)
+#define VELOCITY(p) ROW(1, p)
+#define BEST(p) ROW(2, p)
+#define LIMIT(array) ((__global const vec *)(limits + (array) * stride))
+#define EACH_VEC(v) for (long v = get_local_id(0); v < stride / LANES; v += get_local_size(0))
+#define DRAW(stream) uniform(seed, stream, (uint)(p * size + v * LANES) + ${"LANE_NUMBERS" if lanes > 1 else 0})
+
+INLINE vec within(vec x, const vec low, const vec high)
+{
+    x = x < low ? low : x;
+    return x > high ? high : x;
+}
+
+// A new swarm starts at random, except for particle 0, whose position is given; one that goes on
+// is only brought within the bounds.
+__kernel void start(${swarm()}, __global const real *limits, const uint seed, const int fresh)
+{
+    const long p = get_group_id(0);
+    EACH_VEC(v) {
+        const vec low = LIMIT(2)[v], span = LIMIT(3)[v] - low;
+        if (fresh) {
+            const vec position = p ? low + span * DRAW(0) : POSITION(0)[v];
+            POSITION(p)[v] = BEST(p)[v] = position;
+            VELOCITY(p)[v] = span * (DRAW(1) - R(0.5)) * R(0.5);
+        }
+        POSITION(p)[v] = within(POSITION(p)[v], LIMIT(0)[v], LIMIT(1)[v]);
+        BEST(p)[v] = within(BEST(p)[v], LIMIT(0)[v], LIMIT(1)[v]);
+    }
+}
+
+// Each particle is pulled to its own best and to its guide's: the leader of the whole swarm, or in
+// a ring the best of itself and its two neighbours. One that meets a bound stops there.
+__kernel void move(${swarm()}, __global const real *limits, const uint seed, const uint step,
+                   __global const int *leader, const int ring,
+                   const real inertia, const real cognitive, const real social, const real velocity_limit)
+{
+    const long p = get_group_id(0), before = (p + particles - 1) % particles, after = (p + 1) % particles;
+    long guide = *leader;
+    if (ring) {
+        guide = best_fitness[before] < best_fitness[p] ? before : p;
+        guide = best_fitness[after] < best_fitness[guide] ? after : guide;
+    }
+    // A best with no finite fitness is no best, and pulls nothing.
+    const real own_pull = best_fitness[p] < INFINITY ? cognitive : 0;
+    const real guide_pull = best_fitness[guide] < INFINITY ? social : 0;
+    EACH_VEC(v) {
+        const vec position = POSITION(p)[v];
+        const vec velocity = within(inertia * VELOCITY(p)[v]
+                                        + own_pull * DRAW(2 * step + 2) * (BEST(p)[v] - position)
+                                        + guide_pull * DRAW(2 * step + 3) * (BEST(guide)[v] - position),
+                                    (vec)(-velocity_limit), (vec)(velocity_limit));
+        const vec free = position + velocity, bounded = within(free, LIMIT(0)[v], LIMIT(1)[v]);
+        POSITION(p)[v] = bounded;
+        VELOCITY(p)[v] = bounded == free ? velocity : (vec)(0);
+    }
+}
+
+// Keeps each position that beats its particle's best. `lead` then records its fitness.
+__kernel void keep(${swarm()}, __global const real *fitness)
+{
+    const long p = get_group_id(0);
+    if (fitness[p] < best_fitness[p])
+        EACH_VEC(v)
+            BEST(p)[v] = POSITION(p)[v];
+}
+
+// One work-group finds the best particle, the first among equals, and gives its fitness as `loss`.
+__kernel void lead(${swarm()}, __global const real *fitness, __global int *leader, __global real *loss,
+                   __local real *values, __local int *owners)
+{
+    const int item = get_local_id(0);
+    real value = INFINITY;
+    int owner = 0;
+    for (long p = item; p < particles; p += get_local_size(0)) {
+        best_fitness[p] = MIN(fitness[p], best_fitness[p]);
+        if (best_fitness[p] < value) {
+            value = best_fitness[p];
+            owner = p;
+        }
+    }
+    values[item] = value;
+    owners[item] = owner;
+    for (int reach = get_local_size(0) / 2; reach > 0; reach /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const int other = item + reach;
+        if (item < reach && (values[other] < values[item]
+                             || (values[other] == values[item] && owners[other] < owners[item]))) {
+            values[item] = values[other];
+            owners[item] = owners[other];
+        }
+    }
+    if (item == 0) {
+        *leader = owners[0];
+        *loss = values[0];
+    }
+}
+
+// Makes the leader's best position the network's parameters; `places` says where each belongs.
+__kernel void publish(${swarm()}, __global const int *leader, __global const long *places)
+{
+    __global const real *best = (__global const real *)BEST(*leader);
+    for (long i = get_global_id(0); i < size; i += get_global_size(0))
+        state[places[i]] = best[i];
+}

@@ -1,0 +1,140 @@
+"""The variants of the dense product: for a device and a shape, the kernel and its blocks."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from clnn.runtime import tiles
+from clnn.runtime.device import Device, budget, lanes, with_family
+from clnn.runtime.knobs import knob
+from clnn.runtime.tiles import ceil_div, even_step
+from clnn.runtime.variants import Variants, on_both
+
+MOST_VECTORS = 4  # with more, a CPU gains by packing the other operand
+
+_THREAD_FLOPS = 2_000_000  # less work than this does not pay for waking a thread
+_THREAD_BYTES = 2**19  # nor does less to read
+_THIN_RUN = 1024  # matmul_thin_cpu's RUN
+_SHORTEST_CUT = 256  # of the inner dimension; adding the cuts up then costs under 1%
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An `m` × `depth` by `depth` × `n` product, and which way each operand lies in memory.
+
+    It is `thin` if the operand with the shorter side is a few vectors, one after the other, and the
+    other operand has no gaps the way that it lies.
+    """
+
+    m: int
+    n: int
+    depth: int
+    dtype: np.dtype
+    a_along_k: bool = True
+    b_along_k: bool = False
+    thin: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The inner dimension is cut every `span` steps: see dense/cuts.mako."""
+
+    template: str
+    parameters: dict[str, Hashable]
+    groups: int
+    group_size: int
+    span: int
+    arguments: dict[str, int] = field(default_factory=dict)
+    scratch: int = 0
+
+
+def _common(shape: Shape) -> dict[str, Hashable]:
+    return {"dtype": shape.dtype.name, "denormals": True}
+
+
+def _cut(device: Device, shape: Shape, wanted: int) -> tuple[int, int]:
+    """At most `wanted` cuts, and their span."""
+    room = budget(device, 16) // (shape.m * shape.n * shape.dtype.itemsize)
+    cuts = max(1, min(wanted, room, shape.depth // _SHORTEST_CUT))
+    span = tiles.round_up(ceil_div(shape.depth, cuts), 32)
+    return ceil_div(shape.depth, span), span
+
+
+def _plan_naive(device: Device, shape: Shape) -> Plan:
+    size = tiles.group_size(device)
+    groups = ceil_div(shape.m * shape.n, size)
+    return Plan("dense/matmul_naive", _common(shape), groups, size, shape.depth)
+
+
+def _plan_cpu(device: Device, shape: Shape) -> Plan:
+    if shape.thin:
+        return _plan_thin(device, shape)
+    m, n, itemsize = shape.m, shape.n, shape.dtype.itemsize
+    tile = tiles.cpu_tile(device, shape.dtype)
+    if tuned := knob(device, "cpu.product_tile"):
+        tile = tiles.CpuTile(tile.lanes, *tuned)
+    threads = max(1, min(device.compute_units, 2 * m * n * shape.depth // _THREAD_FLOPS))
+    # Threads that shared a small result would each read the whole of a long operand.
+    long = threads > 1 and shape.depth >= 16 * max(m, n)
+    cuts, span = _cut(device, shape, 2 * threads if long else 1)
+    sharing = ceil_div(threads, cuts)
+    slab = even_step(min(span, shape.depth), knob(device, "cpu.slab_bytes") // itemsize)
+    room = knob(device, "cpu.packed_bytes") // (slab * itemsize)
+    widest = max(1, min(room, 1024) // tile.panel) * tile.panel
+    # Each block packs its own part of B, so cut across first and down only to feed the threads.
+    # Several blocks a thread let one that starts late, or runs slowly, take fewer.
+    wanted = max(tiles.round_up(ceil_div(n, widest), sharing), 4 * threads // cuts)
+    across = min(wanted, ceil_div(n, 4 * tile.panel))
+    width = tiles.round_up(ceil_div(n, across), tile.panel)
+    across = ceil_div(n, width)
+    down = 1 if across % sharing == 0 or across >= 8 * sharing else sharing
+    height = tiles.round_up(ceil_div(m, down), tile.rows)
+    stride = tiles.round_up(tile.rows * (tile.panel + slab) + slab * width, 64)
+    groups = min(threads, cuts * across * ceil_div(m, height))
+    blocks = {"block_height": height, "block_width": width, "slab": slab, "scratch_stride": stride}
+    parameters = _common(shape) | asdict(tile)
+    return Plan("dense/matmul_cpu", parameters, groups, 1, span, blocks, groups * stride)
+
+
+def _plan_thin(device: Device, shape: Shape) -> Plan:
+    turned = shape.n < shape.m
+    count, width = sorted((shape.m, shape.n))
+    along_k = shape.a_along_k if turned else shape.b_along_k
+    nbytes = width * shape.depth * shape.dtype.itemsize
+    threads = max(1, min(device.compute_units, nbytes // _THREAD_BYTES))
+    # A thread's part of the matrix is best in one piece, so it is cut between its lines.
+    cuts, span = _cut(device, shape, 1 if along_k and width >= 8 * threads else threads)
+    step = tiles.round_up(ceil_div(width, ceil_div(threads, cuts)), 4 if along_k else 16)
+    groups = cuts * ceil_div(width, step)
+    layout = {"turned": turned, "along_k": along_k, "count": count}
+    parameters = _common(shape) | layout | {"lanes": lanes(device, shape.dtype)}
+    scratch = groups * count * _THIN_RUN
+    return Plan(
+        "dense/matmul_thin_cpu", parameters, groups, 1, span, {"block_width": step}, scratch
+    )
+
+
+def _plan_gpu(device: Device, shape: Shape) -> Plan:
+    tile = tiles.gpu_tile(with_family(device, "gpu"), shape.dtype, shape.m, shape.n)
+    blocks = tile.groups(shape.m, shape.n)
+    # A unit hides the latency of memory with about a thousand items.
+    filling = device.compute_units * ceil_div(1024, max(tile.group_size, 64))
+    cuts, span = _cut(device, shape, filling // blocks)
+    layout = {"tile": tile, "a_along_k": shape.a_along_k, "b_along_k": shape.b_along_k}
+    return Plan("dense/matmul_gpu", _common(shape) | layout, cuts * blocks, tile.group_size, span)
+
+
+VARIANTS: Variants[Callable[[Device, Shape], Plan]] = {
+    "auto": {"cpu": _plan_cpu, "gpu": _plan_gpu},
+    "naive": on_both(_plan_naive),
+    "cpu": on_both(_plan_cpu),
+    "gpu": on_both(_plan_gpu),
+}
+
+
+@lru_cache(maxsize=256)
+def plan(device: Device, shape: Shape, variant: str = "auto") -> Plan:
+    """Choose the kernel and its blocks."""
+    return VARIANTS[variant][device.family](device, shape)

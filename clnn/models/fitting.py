@@ -1,0 +1,213 @@
+"""One call of an MLP's `fit` or `partial_fit`, from the user's arrays to a solver and back.
+
+This is the only part of an MLP that knows of ranks.
+"""
+
+import math
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_random_state
+
+from clnn.errors import InputError
+from clnn.formats.dataset import Schema
+from clnn.models import initial, pruning
+from clnn.models.checkpoints import CheckpointFile, checkpoint_file
+from clnn.models.parameters import SOLVERS
+from clnn.models.preprocessing import Preprocessing, scaling
+from clnn.models.steering import steering
+from clnn.models.validation import input_errors
+from clnn.network.description import Network
+from clnn.network.layout import COMPACT, layout_for
+from clnn.network.solver import Problem
+from clnn.parallel.ranks import RankGroup
+from clnn.parallel.rows import checksum, distribute
+from clnn.runtime.device import Device, capable
+from clnn.runtime.samples import Samples
+from clnn.runtime.selection import only_device
+from clnn.training.learner import Supervision
+from clnn.training.state import Progress, Rules, Stop, TrainingState
+
+# The parameters that may differ between ranks. The seed and the first weights are rank 0's.
+_OF_ONE_RANK = {"device", "comm", "variant", "callback", "verbose", "checkpoint_notes"}
+_OF_ONE_RANK |= {"random_state", "initial_weights"}
+
+
+def fit(model: Any, data: tuple[Any, Any, Any], incremental: bool = False, **more: Any) -> None:
+    """Train on `data`, which is X, y and the sample weights. `more` goes to `_Fit.run`."""
+    ranks = RankGroup.of(model.comm)
+    with ranks.together(), model._fitting():
+        stop = _Fit(model, ranks, incremental).run(data, **more)
+    if ranks.rank:
+        return
+    if model.verbose and stop:
+        print(f"Training {'was ' * (stop is Stop.INTERRUPT)}{stop.value}.")
+    if stop is Stop.INTERRUPT:
+        warnings.warn("Training interrupted by user.", stacklevel=3)
+    elif stop is Stop.MAX_ITER and not incremental:
+        warnings.warn(
+            f"Maximum iterations ({model.max_iter}) reached and the optimization hasn't "
+            "converged yet.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+
+class _Fit:
+    """A fit `is_fresh` unless it goes on from the model's present weights."""
+
+    def __init__(self, model: Any, ranks: RankGroup, incremental: bool) -> None:
+        self.model, self.ranks, self.incremental = model, ranks, incremental
+        if model.early_stopping and incremental:
+            raise InputError("partial_fit does not support early_stopping=True")
+        self.solver = SOLVERS[model.solver].of(parameters := model._own_params())
+        self.stops_early = model.early_stopping and model.solver != "lbfgs"  # as in scikit-learn
+        self.is_fresh = not (model.__sklearn_is_fitted__() and (model.warm_start or incremental))
+        if not self.is_fresh:
+            model._require_fitted()
+        if ranks.size > 1:
+            common = {n: repr(v) for n, v in parameters.items() if n not in _OF_ONE_RANK}
+            ranks.require_same(common | {"fresh start": self.is_fresh})
+
+    def run(
+        self,
+        data: tuple[Any, Any, Any],
+        X_val: Any,
+        y_val: Any,
+        classes: Any = None,
+        like: Any = None,
+    ) -> Stop | None:
+        model, ranks, fitted_with = self.model, self.ranks, vars(self.model).get("_fitted_with")
+        with input_errors():
+            devices = self._devices()
+            has_own_set = any(ranks.gather(X_val is not None))
+            rules, file = self._rules(has_own_set), checkpoint_file(model, ranks, self.incremental)
+            random = self._random(file)
+            given = distribute(ranks, data, partial(model._checked, reset=self.is_fresh))
+            self._learn_preprocessing(given, classes, like)
+            samples, network = model._encoded(given), model._network_to_train(given.x.shape[1])
+            layout_for(devices[0], network, COMPACT)  # which refuses one that is too large
+            start = self._start(network, random, rules, fitted_with == model._fitted_with)
+            own_set = self._own_set(X_val, y_val) if has_own_set or y_val is not None else None
+            with input_errors("In X_val and y_val: "):
+                held_out = None if own_set is None else model._encoded(own_set)
+            if self.stops_early and held_out is None:
+                samples, held_out = self._split(samples, random)
+            start = file.begin(start, given, own_set) if file else start
+        score = model._scorer(held_out) if self.stops_early else None
+        start = ranks.from_first(start)
+        problem = Problem(network, start, samples, devices, random, held_out, score, ranks)
+        callback = steering(model, self.solver.adjustable, ranks)
+        supervision = Supervision(rules, bool(model.verbose) and not ranks.rank, callback, file)
+        solver = self.solver.of(model._own_params()) if file else self.solver  # see `begin`
+        with ranks.uninterrupted():
+            model._adopt(state := ranks.from_first(solver.train(problem, supervision)))
+            model._pack_weights()
+            model.checkpoint_error_ = file and file.failure
+        return state.stop
+
+    def _devices(self) -> list[Device]:
+        devices = capable(self.ranks.devices(self.model.device), self.model._dtype)
+        return devices if self.solver.shares_devices else [only_device(devices, "Backprop")]
+
+    def _rules(self, has_own_set: bool) -> Rules:
+        model, watch = self.model, "validation_score" if self.stops_early else "loss"
+        return Rules(
+            model.max_iter,
+            model.target_loss,
+            model.tol,
+            model.n_iter_no_change,
+            "validation_loss" if has_own_set else watch,
+            self.incremental,
+            # On the training loss, SciPy has its own test for convergence.
+            counts_stale=has_own_set or not self.solver.runs_on_host,
+        )
+
+    def _random(self, file: CheckpointFile | None) -> np.random.RandomState:
+        seed = self.model.random_state
+        # Only scikit-learn's solvers draw on NumPy's global generator.
+        is_apart = seed is None and self.model.solver == "pso"
+        random = np.random.RandomState() if is_apart else check_random_state(seed)
+        return self.ranks.from_first(file.generator(random) if file else random)
+
+    def _learn_preprocessing(self, given: Samples, classes: Any, like: Any) -> None:
+        model, ranks, method = self.model, self.ranks, self.model.scaling
+        if self.is_fresh:
+            parts = method and ranks.gather(scaling.summarize(method, given.x))
+            known = Preprocessing(method and scaling.scaler_from(method, parts))
+        elif method != model._fitted_with["scaling"]:
+            raise InputError(
+                f"The model was trained with scaling={model._fitted_with['scaling']!r} and cannot "
+                f"go on with {method!r}. Set warm_start=False and call fit."
+            )
+        else:
+            known = model._preprocessing
+        schema = known.schema if like is None else Schema.of(like)
+        if schema and schema.width != given.x.shape[1]:
+            raise InputError(f"X has {given.x.shape[1]} features, and like has {schema.width}.")
+        earlier = None if self.is_fresh else known.targets
+        targets = model._learn_targets(given.y, earlier, classes, self.incremental)
+        model._preprocessing = Preprocessing(known.x_scaler, targets, schema)
+        model._fitted_with = {"loss": model.loss, "scaling": method, "density": model.density}
+        if ranks.size > 1:
+            scalers = known.x_scaler, getattr(targets, "scaler", None)
+            sums = [s and checksum(np.append(s.shift, s.scale)) for s in scalers]
+            classes = np.asarray(getattr(model, "classes_", ())).tolist()
+            ranks.require_same({"feature names": list(getattr(model, "feature_names_in_", ()))})
+            ranks.require_same({"classes": classes, "scaling, by its checksum": sums})
+
+    def _start(
+        self, network: Network, random: np.random.RandomState, rules: Rules, has_same_loss: bool
+    ) -> TrainingState:
+        """Draw fresh weights, or take the present ones with as much state as still holds."""
+        model = self.model
+        if self.is_fresh:
+            drawn = initial.start(network, model.activation, random, model.initial_weights)
+            start = TrainingState(drawn, progress=Progress(rate=model.learning_rate_init))
+        else:
+            start = replace(model._state, tensors=model._tensors(), stop=None)
+            if (sizes := model._network(start.tensors).sizes) != network.sizes:
+                raise InputError(
+                    f"The model has layers of {sizes} units and cannot go on with {network.sizes}. "
+                    f"Set hidden_layer_sizes={sizes[1:-1]}, or set warm_start=False and call fit."
+                )
+            progress = replace(start.progress, epochs=0)
+            if start.solver != model.solver or not (self.incremental or self.solver.keeps_state):
+                progress = replace(progress, steps=0, rate=model.learning_rate_init)
+                start = replace(start, slots=[], extras={})
+            if (start.solver, start.watch) != (model.solver, rules.watch) or not has_same_loss:
+                progress = replace(progress, best=math.inf, stale=0)  # its best is no measure
+            start = replace(start, progress=progress)
+        if model.density is not None:
+            start = replace(start, tensors=pruning.pruned(start.tensors, model.density))
+        return replace(start, solver=model.solver, watch=rules.watch)
+
+    def _own_set(self, X_val: Any, y_val: Any) -> Samples:
+        if (X_val is None) != (y_val is None):
+            raise InputError("X_val and y_val must be given together.")
+        with input_errors("In X_val and y_val: "):
+            checked = partial(self.model._checked, reset=False)
+            return distribute(self.ranks, (X_val, y_val, None), checked)
+
+    def _split(self, samples: Samples, random: np.random.RandomState) -> tuple[Samples, Samples]:
+        """Split off the rows to validate on, as scikit-learn does, without copying data."""
+        model = self.model
+        parts = train_test_split(
+            np.arange(len(samples), dtype=np.int32),
+            random_state=random,
+            test_size=model.validation_fraction,
+            stratify=samples.y if is_classifier(model) and model.n_outputs_ == 1 else None,
+        )
+        kept, held = (replace(samples, rows=rows) for rows in parts)
+        if len(held) < 2 or not held.total_weight() or not kept.total_weight():
+            raise InputError(
+                "The validation set is too small, or one side of the split has no weight. "
+                "Increase 'validation_fraction' or the size of your dataset."
+            )
+        return kept, held

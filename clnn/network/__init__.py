@@ -1,0 +1,1 @@
+"""Neural networks as lists of layers: their description, backprop and prediction."""

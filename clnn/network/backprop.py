@@ -1,0 +1,212 @@
+"""Passes of a network over samples on the device: to learn, and to measure the loss."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clnn.network import backprop_cpu, backprop_fused_gpu, backprop_gemm_gpu
+from clnn.network.layout import DeviceNetwork
+from clnn.network.optimizers import Settings
+from clnn.network.papers import neuron, sample
+from clnn.network.workload import Plan, Workload
+from clnn.runtime.buffer import Buffer
+from clnn.runtime.device import Device
+from clnn.runtime.feed import Feed
+from clnn.runtime.queue import Queue
+from clnn.runtime.samples import Samples
+from clnn.runtime.tiles import ceil_div
+from clnn.runtime.variants import Variants, on_both
+
+STEP_SIZE = 4  # reals in the kernels' ``Step``
+_WIDEST_PANEL = 64  # samples that a CPU takes side by side, whether they are there or not
+
+
+def choose_variant(device: Device, work: Workload) -> str:
+    family = backprop_cpu if device.family == "cpu" else backprop_fused_gpu
+    return "fused" if work.learning and family.is_small(device, work) else "gemm"
+
+
+VARIANTS: Variants[Callable[[Device, Workload], Plan]] = {
+    "auto": on_both(lambda device, work: plan(device, work, choose_variant(device, work))),
+    "neuron": on_both(neuron.plan),
+    "sample": on_both(sample.plan),
+    "gemm": {"cpu": backprop_cpu.plan_gemm, "gpu": backprop_gemm_gpu.plan},
+    "fused": {"cpu": backprop_cpu.plan_fused, "gpu": backprop_fused_gpu.plan},
+}
+
+
+def plan(device: Device, work: Workload, variant: str = "auto") -> Plan:
+    return VARIANTS[variant][device.family](device, work)
+
+
+class Result(NamedTuple):
+    """What a pass sends back. It is filled in once the queue has been waited for."""
+
+    tallies: np.ndarray
+    outputs: np.ndarray = np.empty((0, 0))
+
+    @property
+    def loss(self) -> float:
+        with np.errstate(invalid="ignore"):
+            return float(self.tallies.sum(dtype=np.float64))
+
+
+class Pass:
+    """A workload's kernels, bound to their scratch and to `arguments`. `launch` takes the rest."""
+
+    def __init__(
+        self,
+        queue: Queue,
+        work: Workload,
+        variant: str,
+        settings: Settings,
+        arguments: dict[str, Any],
+    ) -> None:
+        self.seconds = work.seconds(queue.device, work.total)
+        self._dtype = dtype = work.layout.dtype
+        chosen, program = queue.plan_and_build(lambda limits: plan(limits, work, variant))
+        self._tallies, self._parts = queue.empty(2 * chosen.tallies, dtype), chosen.parts
+        self._arguments: dict[str, Any] = arguments | {
+            "learning": work.learning,
+            "settings": queue.upload(np.array(settings, dtype)),
+            "tallies": self._tallies,
+            "gradients": queue.zeros(chosen.parts * work.layout.size, dtype)
+            if chosen.parts
+            else None,
+        }
+        self.launch = chosen.prepare(queue, program, self._arguments)
+
+    def configure(self, queue: Queue, settings: Settings) -> None:
+        """Use other settings from the next launch on."""
+        queue.write(self._arguments["settings"], np.array(settings, self._dtype))
+
+    def _read_tallies(self, queue: Queue) -> np.ndarray:
+        tallies = np.empty(self._tallies.size, self._dtype)
+        queue.read_later(self._tallies, tallies)
+        return tallies
+
+
+class Rates(NamedTuple):
+    """The learning rate of each batch, or of all: as scheduled, and with any bias correction."""
+
+    scheduled: np.ndarray | float
+    corrected: np.ndarray | float
+
+
+class Batches:
+    """The kernels' ``Step`` for each batch of an epoch."""
+
+    def __init__(self, samples: Samples, batch: int, dtype: np.dtype) -> None:
+        self._weights, self._dtype = samples.weights, dtype
+        self.starts = np.arange(0, len(samples), batch)
+        self._sizes = np.minimum(batch, len(samples) - self.starts)
+        self._scale = 1 / self._sizes
+        self._order: np.ndarray | None = None
+
+    def steps(self, order: np.ndarray, rates: Rates) -> np.ndarray:
+        if order is not self._order and self._weights is not None:
+            totals = np.add.reduceat(self._weights[order], self.starts, dtype=np.float64)
+            # A batch that weighs nothing has no gradient.
+            self._scale = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+            self._order = order
+        steps = np.empty((len(self.starts), STEP_SIZE), self._dtype)
+        steps[:, 0] = rates.corrected
+        steps[:, 1] = self._scale
+        steps[:, 2] = self._scale * self._sizes / len(order)
+        steps[:, 3] = rates.scheduled
+        return steps
+
+
+def places_for(network: DeviceNetwork, rows: int) -> Buffer | None:
+    """Allocate dropout's positions, for kernels that see only so many rows of the epoch."""
+    drops = any(layer.dropout for layer in network.layout.network.layers)
+    return network.queue.zeros(rows + _WIDEST_PANEL, np.uint32) if drops else None
+
+
+class Learning(Pass):
+    """Epochs of backprop. The loss is the mean over batches, each before its own step."""
+
+    def __init__(
+        self,
+        network: DeviceNetwork,
+        samples: Samples,
+        batch: int,
+        settings: Settings,
+        variant: str = "auto",
+    ) -> None:
+        self.queue = queue = network.queue
+        total, step_bytes = len(samples), ceil_div(STEP_SIZE * network.dtype.itemsize, batch)
+        self.feed = feed = Feed(queue, replace(samples, rows=None), step_bytes)
+        self.batches, self._batch = ceil_div(total, batch), batch
+        self._table = Batches(samples, batch, network.dtype)
+        self._sent: np.ndarray | None = None
+        window = min(feed.window, total)
+        self._order = None if feed.streams else queue.empty(window, np.int32)
+        self._steps = queue.empty(STEP_SIZE * ceil_div(window, batch), network.dtype)
+        self._places = places_for(network, window) if feed.streams else None
+        work = Workload(network.layout, samples.sparse, total, batch, True, batch > window)
+        arguments = {"order": self._order, "steps": self._steps, "places": self._places}
+        arguments = network.arguments | feed.arguments | arguments | {"outputs": None}
+        super().__init__(queue, work, variant, settings, arguments)
+
+    def enqueue(self, order: np.ndarray, rates: Rates, key: int = 0) -> Result:
+        """Queue one epoch: the rows in `order` (int32). `key` seeds the dropout."""
+        self.queue.clear(self._tallies)
+        self._enqueue_batches(order, self._table.steps(order, rates), key)
+        self._sent = order
+        return Result(self._read_tallies(self.queue))
+
+    def _enqueue_batches(self, order: np.ndarray, steps: np.ndarray, key: int) -> None:
+        total, batch, window = len(order), self._batch, self.feed.window
+        if self._order is not None:
+            if order is not self._sent:
+                self.queue.write(self._order, order)
+            self.queue.write(self._steps, steps)
+            self.launch(self.queue, total, True, key=key)
+            return
+        # A window has whole batches, or else a piece of one.
+        span = max(1, window // batch) * batch
+        for start in range(0, total, span):
+            stop = min(start + span, total)
+            for first in range(start, stop, window):
+                end = min(first + window, stop)
+                self.feed.load(order[first:end])
+                self.queue.write(self._steps, steps[first // batch : ceil_div(end, batch)])
+                if self._places:
+                    self.queue.write(self._places, np.arange(first, end, dtype=np.uint32))
+                self.launch(self.queue, end - first, end == stop, key=key)
+
+
+class Evaluation(Pass):
+    """The mean loss of the network as it stands, without dropout or penalty.
+
+    With `outputs` it gives those too. `data` is that of a `Feed` of the same arrays.
+    """
+
+    def __init__(
+        self,
+        network: DeviceNetwork,
+        samples: Samples,
+        outputs: bool = False,
+        data: dict[str, Any] | None = None,
+    ) -> None:
+        self._queue = queue = network.queue
+        dtype, width = network.dtype, network.layout.network.sizes[-1] * outputs
+        self._feed = feed = Feed(queue, samples, width * dtype.itemsize, data)
+        self._shape = len(samples), width
+        self._outputs = queue.empty(feed.window * width, dtype) if outputs else None
+        steps = queue.upload(np.array([0, 0, 1 / samples.total_weight(), 0], dtype))
+        own = {"steps": steps, "outputs": self._outputs, "places": None, "key": 0}
+        work = Workload(network.layout, samples.sparse, feed.window, feed.window, learning=False)
+        super().__init__(queue, work, "gemm", Settings(), network.arguments | feed.arguments | own)
+
+    def enqueue(self) -> Result:
+        queue, outputs = self._queue, np.empty(self._shape, self._dtype)
+        queue.clear(self._tallies)
+        for first, end in self._feed.windows():
+            self.launch(queue, end - first, True)
+            if self._outputs:
+                queue.read_later(self._outputs, outputs[first:end])
+        return Result(self._read_tallies(queue), outputs)

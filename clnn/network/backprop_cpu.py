@@ -1,0 +1,214 @@
+"""The CPU family's `gemm` and `fused` backprop: schedules for the stages of one kernel."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clnn.network.layers.base import Action
+from clnn.network.workload import Launcher, Workload
+from clnn.runtime.device import Device, scratch_bytes
+from clnn.runtime.knobs import knob
+from clnn.runtime.program import Program
+from clnn.runtime.queue import SLICE_SECONDS, Queue
+from clnn.runtime.tiles import CpuTile, ceil_div, cpu_tile, round_up
+
+_SHARED_ROWS = 256  # the chunk that all threads share, unless there are many of them
+_BLOCK_OUTPUTS = 128  # units whose gradient is taken together
+_STRIP = 3  # panels of inputs that the gradient keeps in L1 when it skips zeros
+
+
+class Launch(NamedTuple):
+    """A range of the list of stages, and how a team's members cut the chunk between them."""
+
+    first_stage: int
+    end_stage: int
+    sample_parts: int = 1
+    unit_parts: int = 1
+
+
+@dataclass(frozen=True)
+class CpuPlan:
+    """`teams` each take chunks of `capacity` rows through `launches`.
+
+    `launches` cover up to `span` rows of a batch at a time. `ending`, if any, follows each batch.
+    With neither `ending` nor more than one item, they may run on through many batches.
+    """
+
+    work: Workload
+    tile: CpuTile
+    capacity: int
+    span: int
+    launches: tuple[Launch, ...]
+    teams: int = 1
+    ending: Launch | None = None
+
+    template = "network/backprop_cpu"
+    group_size = 1
+
+    @property
+    def parameters(self) -> dict[str, Hashable]:
+        return self.work.parameters(
+            actions=tuple(Action.__members__),
+            lanes=self.tile.lanes,
+            vectors=self.tile.vectors,
+            block_outputs=_BLOCK_OUTPUTS,
+            strip=_STRIP,
+        )
+
+    @property
+    def tallies(self) -> int:
+        return max(map(self._items, filter(None, (*self.launches, self.ending))))
+
+    @property
+    def parts(self) -> int:
+        several = self.work.learning and self.teams > 1
+        return self.teams if several or self.work.gathers(self.capacity) else 0
+
+    def _items(self, launch: Launch) -> int:
+        return self.teams * launch.sample_parts * launch.unit_parts
+
+    def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
+        work, layout = self.work, self.work.layout
+        area = layout.units * (self.capacity + 1)
+        # A tile of sums, then a block's list of (delta, offset).
+        spare_size = 8 * self.tile.panel + 2 * _BLOCK_OUTPUTS * self.capacity * work.learning
+        arguments = arguments | {
+            "scratch": queue.zeros(3 * area * self.teams, layout.dtype),
+            "spares": queue.empty(self.tallies * spare_size, layout.dtype),
+            "spare_size": spare_size,
+            "area": area,
+            "capacity": self.capacity,
+            "teams": self.teams,
+            "stages": queue.upload(np.array(work.stages, np.int32)),
+        }
+        calls = [
+            (queue.bind(program["run"], 1, **arguments, **launch._asdict()), self._items(launch))
+            for launch in filter(None, (*self.launches, self.ending))
+        ]
+        within = calls[: len(self.launches)]
+        seconds = work.seconds(queue.device, min(self.span, work.total)) / len(within)
+        if self.tallies == 1:
+            seconds *= queue.device.compute_units
+
+        def run_through(queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
+            rest |= work.extent(rows, ends)
+            for first in range(0, rows, self.span):
+                last = min(first + self.span, rows)
+                queue.launch(calls[0][0], 1, seconds, first=first, last=last, **rest)
+
+        def run_by_batch(queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
+            rest |= work.extent(rows, ends)
+            for _, first, count, is_last in work.chunks(self.span, rows, ends):
+                for call, items in calls if is_last else within:
+                    queue.launch(call, items, seconds, first=first, last=first + count, **rest)
+
+        return run_through if self.tallies == len(calls) == 1 else run_by_batch
+
+
+def is_small(device: Device, work: Workload) -> bool:
+    """Tell whether one thread ends a batch sooner than several that must be woken for it."""
+    return device.compute_units == 1 or _threads(device, work) == 1
+
+
+def plan_fused(device: Device, work: Workload) -> CpuPlan:
+    """One thread runs every stage of every batch, in one launch unless that would take long."""
+    tile = _tile(device, work)
+    most = _SHARED_ROWS if work.batch <= _SHARED_ROWS and work.learning else _team_rows(device)
+    capacity = _capacity(device, work, tile, most)
+    rows = _slice_rows(device, work) // device.compute_units
+    unit = work.batch if work.batch <= max(rows, capacity) else capacity
+    return CpuPlan(
+        work, tile, capacity, max(1, rows // unit) * unit, (Launch(0, len(work.stages)),)
+    )
+
+
+def plan_gemm(device: Device, work: Workload) -> CpuPlan:
+    """Share each batch among the threads."""
+    tile = _tile(device, work)
+    threads = _threads(device, work)
+    gradient_bytes = threads * work.layout.size * work.layout.dtype.itemsize
+    if not work.learning:
+        apart = work.batch >= threads * tile.panel
+    else:
+        # Threads that keep apart share no activations, but each has a gradient to be summed.
+        apart = work.batch > max(_SHARED_ROWS, threads * _team_rows(device) // 2)
+        apart = apart and gradient_bytes <= scratch_bytes(device)
+    return (_plan_apart if apart else _plan_together)(device, work, tile, threads)
+
+
+def _plan_apart(device: Device, work: Workload, tile: CpuTile, threads: int) -> CpuPlan:
+    """Each thread takes its own rows through the whole network."""
+    share = min(_team_rows(device), ceil_div(work.batch, threads))
+    capacity = _capacity(device, work, tile, share, threads)
+    span = round_up(_slice_rows(device, work), capacity * threads)
+    if not work.learning:
+        return CpuPlan(work, tile, capacity, span, (Launch(0, len(work.stages)),), threads)
+    update = _first_stage(work, Action.UPDATE)
+    ending = Launch(update, update + 1)
+    return CpuPlan(work, tile, capacity, span, (Launch(0, update),), threads, ending)
+
+
+def _plan_together(device: Device, work: Workload, tile: CpuTile, threads: int) -> CpuPlan:
+    """The threads share a chunk: by samples out and back, then by weights for the gradient."""
+    capacity = _capacity(device, work, tile, max(_SHARED_ROWS, threads * _team_rows(device) // 2))
+    gradient, update = (_first_stage(work, action) for action in (Action.GRADIENT, Action.UPDATE))
+    panels = capacity // tile.panel
+    # A thread with only one panel would read every weight for very little arithmetic. Cutting the
+    # layers by units as well avoids that, at the price of a launch for each stage.
+    sample_parts = min(threads, max(1, panels // 2))
+    unit_parts = threads // sample_parts
+    if unit_parts > 1 and _batch_flops(work) > 2 * gradient * threads * _launch_flops(device):
+        launches = [Launch(stage, stage + 1, sample_parts, unit_parts) for stage in range(gradient)]
+    else:
+        launches = [Launch(0, gradient, min(threads, panels))]
+    ending = None
+    if work.learning:
+        launches.append(Launch(gradient, update, threads))
+        ending = Launch(update, update + 1, threads) if work.gathers(capacity) else None
+    return CpuPlan(work, tile, capacity, capacity, tuple(launches), 1, ending)
+
+
+def _tile(device: Device, work: Workload) -> CpuTile:
+    """AVX-512's panel is so long that a small batch or a narrow network leaves most of it empty."""
+    tile, layout = cpu_tile(device, work.layout.dtype), work.layout
+    widest = max(layout.network.sizes)
+    used = min(widest, work.batch) if work.learning else widest
+    wasteful = tile.lanes * layout.dtype.itemsize == 64 and 2 * used <= tile.panel
+    return replace(tile, vectors=1) if wasteful else tile
+
+
+def _launch_flops(device: Device) -> int:
+    return int(knob(device, "cpu.launch_flops"))
+
+
+def _team_rows(device: Device) -> int:
+    return int(knob(device, "cpu.team_rows"))
+
+
+def _first_stage(work: Workload, action: Action) -> int:
+    """Return where an action begins in the list of stages, or the list's end if it is absent."""
+    stages = work.stages
+    return next((n for n, stage in enumerate(stages) if stage.action is action), len(stages))
+
+
+def _batch_flops(work: Workload) -> int:
+    """Count a batch's work, with padded lanes, the optimiser and each row's overhead."""
+    return (work.batch + 16) * (work.row_flops + 4000)
+
+
+def _threads(device: Device, work: Workload) -> int:
+    return max(1, min(device.compute_units, _batch_flops(work) // (2 * _launch_flops(device))))
+
+
+def _capacity(device: Device, work: Workload, tile: CpuTile, most: int, teams: int = 1) -> int:
+    spares = 2 * _BLOCK_OUTPUTS * _threads(device, work) * work.learning
+    room = work.scratch_rows(device, max(3 * work.layout.units * teams, spares))
+    room = room // tile.panel * tile.panel
+    return max(tile.panel, min(room, round_up(min(most, work.batch), tile.panel)))
+
+
+def _slice_rows(device: Device, work: Workload) -> int:
+    """Count the rows that take the device one slice of the queue's time."""
+    return max(1, int(work.batch * SLICE_SECONDS / work.seconds(device, work.batch)))

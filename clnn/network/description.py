@@ -1,0 +1,90 @@
+"""A network as a list of layers, and the part of that which is compiled into its kernels."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from clnn.network.activations import ACTIVATIONS
+from clnn.network.layers.base import Action, Layer, Padding
+from clnn.network.losses import Head, known_name
+from clnn.network.optimizers import OPTIMIZERS
+
+_FIELDS = ("kind", "number", "activation", "dropout", "fan_in", "fan_out", "inputs", "outputs")
+
+
+class Stage(NamedTuple):
+    """The kernels' ``Stage``."""
+
+    action: Action
+    layer: int = 0
+
+
+@dataclass(frozen=True)
+class KernelSpec:
+    """All that is compiled in. Depth, sizes, row counts and rates are not.
+
+    `kinds` and `activations` are those that occur, apart from the identity. `layer_fields` are the
+    columns of the table of layers. With `sparse`, the inputs are a CSR matrix.
+    """
+
+    dtype: str
+    kinds: tuple[str, ...]
+    layer_fields: tuple[str, ...]
+    activations: tuple[str, ...]
+    dropout: bool
+    head: Head
+    optimizer: str
+    keeps_zeros: bool
+    sparse: bool
+
+    @property
+    def stored_slopes(self) -> list[str]:
+        return [name for name in self.activations if ACTIVATIONS[name].stores_slope]
+
+
+@dataclass(frozen=True)
+class Network:
+    """Layers, a head and an optimiser. With `keeps_zeros`, weights that are zero stay zero."""
+
+    layers: tuple[Layer, ...]
+    head: Head
+    dtype: np.dtype
+    optimizer: str = "gradient"
+    keeps_zeros: bool = False
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of inputs, and then of each layer's outputs."""
+        return (self.layers[0].fan_in, *(layer.fan_out for layer in self.layers))
+
+    def stages(self, learning: bool) -> list[Stage]:
+        """List what a pass does with each chunk of samples."""
+        numbers = range(len(self.layers))
+        stages = [Stage(Action.GATHER), *(Stage(Action.FORWARD, n) for n in numbers)]
+        stages.append(Stage(Action.HEAD))
+        if learning:
+            stages += [Stage(Action.BACKWARD, n) for n in reversed(numbers[1:])]
+            stages += [*(Stage(Action.GRADIENT, n) for n in numbers), Stage(Action.UPDATE)]
+        return stages
+
+
+@lru_cache(maxsize=256)
+def kernel_spec(network: Network, sparse: bool = False) -> KernelSpec:
+    fields = list(_FIELDS)
+    for layer in network.layers:
+        for name, tensor in layer.tensors(Padding(1, 1), 1).items():
+            fields += [name, *[f"{name}_stride"] * (len(tensor.room) > 1)]
+    used = {known_name("activation", layer.activation, ACTIVATIONS) for layer in network.layers}
+    return KernelSpec(
+        network.dtype.name,
+        tuple(sorted({layer.kind for layer in network.layers})),
+        tuple(dict.fromkeys(fields)),
+        tuple(sorted(used - {"identity"})),
+        any(layer.dropout for layer in network.layers),
+        network.head,
+        known_name("optimizer", network.optimizer, OPTIMIZERS),
+        network.keeps_zeros,
+        sparse,
+    )

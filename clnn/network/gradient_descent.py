@@ -1,0 +1,173 @@
+"""Training by the optimisers that run on the device: its batches, and the rate of each."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clnn.errors import InputError, warn
+from clnn.network.backprop import Learning, Rates
+from clnn.network.backprop_ranks import SharedLearning
+from clnn.network.layout import DeviceNetwork
+from clnn.network.optimizers import OPTIMIZERS, Optimizer, Settings
+from clnn.network.solver import STOPPING, NetworkLearner, Problem, Solver
+from clnn.runtime.queue import Queue
+from clnn.training.epochs import run_epochs
+from clnn.training.learner import Measures, Supervision
+from clnn.training.state import Progress, TrainingState, updated
+
+_USUAL_BATCH = 200
+_SMALLEST_RATE = 1e-6
+
+
+@dataclass(frozen=True)
+class GradientDescent(Solver):
+    batch_size: int | str
+    shuffle: bool
+    max_iter: int
+    learning_rate_init: float
+    power_t: float
+    warmup_fraction: float
+    momentum: float
+    nesterovs_momentum: bool
+    beta_1: float
+    beta_2: float
+    epsilon: float
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return OPTIMIZERS[self.solver]
+
+    @property
+    def schedules(self) -> tuple[str, ...]:
+        return self.optimizer.schedules
+
+    @property
+    def schedule(self) -> str:
+        """As in scikit-learn, an optimiser passes over a schedule that it does not have."""
+        return self.learning_rate if self.learning_rate in self.schedules else "constant"
+
+    @property
+    def adjustable(self) -> frozenset[str]:
+        # Kernels that were built without dropout cannot begin it.
+        return STOPPING | {"alpha", *["dropout"] * bool(self.dropout), *self.optimizer.parameters}
+
+    def train(self, problem: Problem, supervision: Supervision) -> TrainingState:
+        with Queue(problem.devices[0]) as queue:
+            return _Epochs(queue, self, problem).recorder(supervision).run(run_epochs)
+
+    def settings(self, problem: Problem) -> Settings:
+        decays = self.optimizer.decays_weights
+        return Settings(
+            0 if decays else self.penalty(problem),
+            self.dropout,
+            self.momentum,
+            self.nesterovs_momentum,
+            1 - self.beta_1,
+            1 - self.beta_2,
+            self.epsilon,
+            self.alpha if decays else 0,
+        )
+
+    def batch(self, count: int) -> int:
+        if self.optimizer.takes_whole_set:
+            return count
+        if self.batch_size == "auto":
+            return min(_USUAL_BATCH, count)
+        if int(self.batch_size) > count:
+            warn(
+                f"Got `batch_size` {self.batch_size}, larger than the sample size {count}. "
+                "It is going to be clipped."
+            )
+        return min(int(self.batch_size), count)
+
+    def rates(self, progress: Progress, batches: int) -> Rates:
+        """Return the rate for each batch of the coming epoch."""
+        rate: Any = self.learning_rate_init
+        step = np.arange(progress.steps + 1.0, progress.steps + batches + 1.0)
+        if self.schedule == "cosine":
+            rate = rate * self._cosine(step, self.max_iter * batches)
+        elif self.schedule != "constant":
+            rate = progress.rate
+        if not self.optimizer.corrects_bias:
+            return Rates(rate, rate)
+        return Rates(rate, rate * np.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step))
+
+    def _cosine(self, step: np.ndarray, total: int) -> np.ndarray:
+        """Rise to 1 in a straight line, then fall along half a cosine. Steps count from 1."""
+        if step[0] > total:
+            raise InputError(
+                f"learning_rate='cosine' has fallen to 0 after max_iter={self.max_iter} epochs. "
+                "Set max_iter to the number of calls of partial_fit."
+            )
+        warmup = int(self.warmup_fraction * total)
+        falling = 0.5 + 0.5 * np.cos(np.pi * np.minimum((step - 1 - warmup) / (total - warmup), 1))
+        return np.where(step <= warmup, step / max(warmup, 1), falling)
+
+
+def learning_for(
+    queue: Queue, problem: Problem, batch: int, settings: Settings, variant: str
+) -> tuple[DeviceNetwork, Learning | SharedLearning]:
+    """Put the network on the device, and bind its backprop to the samples."""
+    arrays, samples = [problem.start.tensors, *problem.start.slots], problem.samples
+    slots = OPTIMIZERS[problem.network.optimizer].slots
+    given = DeviceNetwork(queue, problem.network, arrays, slots), samples, batch, settings, variant
+    return given[0], SharedLearning(*given, problem.ranks) if samples.is_spread else Learning(
+        *given
+    )
+
+
+class _Epochs(NetworkLearner):
+    def __init__(self, queue: Queue, solver: GradientDescent, problem: Problem) -> None:
+        self._solver, samples = solver, problem.samples
+        batch, settings = solver.batch(len(samples)), solver.settings(problem)
+        network, self._learning = learning_for(queue, problem, batch, settings, solver.variant)
+        super().__init__(network, problem, self._learning.feed.data)
+        self.seconds, self._is_prepared = self._learning.seconds, False
+        self._dropout_seed = int(problem.random.randint(2**31)) if solver.dropout else 0
+        self._order = np.arange(len(samples), dtype="i4") if samples.rows is None else samples.rows
+        for _ in range(problem.start.progress.epochs):  # a resumed fit shuffles its way there
+            self._shuffle()
+
+    @property
+    def runs_ahead(self) -> bool:
+        # An adaptive rate depends on how the epoch before has ended.
+        return super().runs_ahead and self._solver.schedule != "adaptive"
+
+    def enqueue(self, progress: Progress) -> Measures:
+        if not self._is_prepared:
+            self._shuffle()
+        self._is_prepared, key = False, 0
+        if self._solver.dropout:  # new for every epoch, also over calls of partial_fit
+            seeds = np.random.SeedSequence([self._dropout_seed, progress.samples_seen])
+            key = int(seeds.generate_state(1)[0])
+        rates = self._solver.rates(progress, self._learning.batches)
+        return self.validated(self._learning.enqueue(self._order, rates, key))
+
+    def prepare_next(self) -> None:
+        self._shuffle()
+        self._is_prepared = True
+
+    def _shuffle(self) -> None:
+        """Shuffle in scikit-learn's own sequence."""
+        if self._solver.shuffle and self._learning.batches > 1:
+            self._order = self._order[self.problem.random.permutation(len(self._order))]
+
+    def advanced(self, progress: Progress) -> Progress:
+        solver, progress = self._solver, progress.advanced(len(self._order), self._learning.batches)
+        if solver.schedule != "invscaling":
+            return progress
+        rate = solver.learning_rate_init / (progress.samples_seen + 1) ** solver.power_t
+        return replace(progress, rate=rate)
+
+    def adjust(self, changes: dict[str, Any], progress: Progress) -> Progress:
+        """A schedule goes on from where it is, in proportion to a new initial rate."""
+        before, self._solver = self._solver, updated(self._solver, changes)
+        self._learning.configure(self.queue, self._solver.settings(self.problem))
+        ratio = self._solver.learning_rate_init / before.learning_rate_init
+        return replace(progress, rate=progress.rate * ratio)
+
+    def slowed(self, progress: Progress) -> Progress | None:
+        if self._solver.schedule != "adaptive" or progress.rate <= _SMALLEST_RATE:
+            return None
+        return replace(progress, rate=progress.rate / 5, stale=0)

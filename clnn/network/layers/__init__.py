@@ -1,0 +1,1 @@
+"""The kinds of layer. Each has a module here, and a template in cl_kernels/network/layers."""

@@ -1,0 +1,65 @@
+"""What every kind of layer must say about itself."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from clnn.runtime.tiles import GpuTile
+
+
+class Action(IntEnum):
+    """What one stage of a pass does with a chunk of samples."""
+
+    GATHER = 0  # fetch their rows
+    FORWARD = 1  # a layer's outputs
+    HEAD = 2  # the predictions, the loss and the last deltas
+    BACKWARD = 3  # the deltas of a layer's inputs
+    GRADIENT = 4  # a layer's gradient, and the optimiser's step if the chunk is a whole batch
+    UPDATE = 5  # the optimiser's step, by a gradient that was summed over several chunks
+
+
+class Padding(NamedTuple):
+    """The kernels read a tensor in multiples of so many `columns` and `rows`."""
+
+    columns: int
+    rows: int
+
+
+class Tensor(NamedTuple):
+    """`shape` is what the user sees. It is stored transposed, in the corner of `room`."""
+
+    shape: tuple[int, ...]
+    room: tuple[int, ...]
+    is_penalised: bool = False
+
+
+@dataclass(frozen=True)
+class Layer(ABC):
+    """The description of one layer, without its weights. `kind` names its template."""
+
+    fan_in: int
+    fan_out: int
+    activation: str = "identity"
+    dropout: bool = False
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def tensors(self, padding: Padding, itemsize: int) -> dict[str, Tensor]:
+        """Name what it stores. The names become fields of the kernels' ``Layer``."""
+
+    @abstractmethod
+    def draw(self, random: np.random.RandomState, glorot: float) -> dict[str, np.ndarray]:
+        """Return values to start training from."""
+
+    @property
+    @abstractmethod
+    def flops(self) -> int:
+        """The operations in one sample's forward pass, by which the launches are planned."""
+
+    @abstractmethod
+    def gpu_groups(self, action: Action, tile: GpuTile, samples: int) -> int:
+        """Count the work-groups of its GPU kernel for this action."""

@@ -1,0 +1,94 @@
+"""Training by SciPy's L-BFGS-B, on losses and gradients from the device."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+from sklearn.exceptions import ConvergenceWarning
+
+from clnn.network.backprop import Rates, Result
+from clnn.network.gradient_descent import learning_for
+from clnn.network.optimizers import Settings
+from clnn.network.solver import NetworkLearner, Problem, Solver
+from clnn.runtime.queue import Queue
+from clnn.training.learner import Measures, Supervision
+from clnn.training.recorder import Recorder
+from clnn.training.state import Progress, Stop, TrainingState
+
+
+@dataclass(frozen=True)
+class Lbfgs(Solver):
+    max_fun: int
+
+    needs_exact_loss = runs_on_host = True
+    adjustable = frozenset({"n_iter_no_change", "target_loss"})
+
+    def train(self, problem: Problem, supervision: Supervision) -> TrainingState:
+        with Queue(problem.devices[0]) as queue:
+            learner = _Iterations(queue, self, problem)
+            return learner.recorder(supervision).run(learner.minimize)
+
+
+class _Iterations(NetworkLearner):
+    """SciPy has the loop. Each of its iterations counts as an epoch."""
+
+    def __init__(self, queue: Queue, solver: Lbfgs, problem: Problem) -> None:
+        count, settings = len(problem.samples), Settings(solver.penalty(problem))
+        network, self._learning = learning_for(queue, problem, count, settings, solver.variant)
+        super().__init__(network, problem, self._learning.feed.data)
+        self._max_fun, self._places = solver.max_fun, network.layout.places()
+        self._order, self._loss = np.arange(count, dtype=np.int32), np.zeros(1)
+        self._stop: Stop | None = None
+
+    def minimize(self, recorder: Recorder) -> Stop:
+        def after_iteration(intermediate_result: Any) -> None:
+            self._send(intermediate_result.x)
+            self._loss = np.array([intermediate_result.fun])
+            measures, snapshot = self.enqueue(recorder.progress), recorder.enqueue_snapshot()
+            if self.problem.validation is not None or snapshot.weights is not None:
+                self.queue.wait()
+            self._stop = recorder.record([measures()], snapshot)
+            if self._stop:
+                raise StopIteration
+
+        rules, start = recorder.rules, self.network.layout.pack(self.problem.start.tensors)
+        result = scipy.optimize.minimize(
+            self._loss_and_gradient,
+            start[self._places].astype(np.float64),
+            method="L-BFGS-B",
+            jac=True,
+            callback=after_iteration,
+            options={"maxfun": self._max_fun, "maxiter": rules.max_iter, "gtol": rules.tol},
+        )
+        if not recorder.progress.epochs:  # it stayed where it stood, which still has a loss
+            with suppress(StopIteration):
+                after_iteration(result)
+        if not (self._stop or result.success):
+            warnings.warn(
+                f"lbfgs failed to converge after {result.nit} iterations: {result.message}. "
+                'Raise max_fun, scale the data, or use dtype="float64" for a finer line search.',
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self._stop or (Stop.MAX_FUN if result.status == 1 else Stop.NO_CHANGE)
+
+    def _send(self, vector: np.ndarray) -> None:
+        flat = np.zeros(self.weights_size, self.network.dtype)
+        with np.errstate(over="ignore"):
+            flat[self._places] = vector
+        self.queue.write(self.network.state, flat)
+
+    def _loss_and_gradient(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
+        self._send(vector)
+        result = self._learning.enqueue(self._order, Rates(0.0, 0.0))
+        gradient = self.queue.read(self.network.state)[self.weights_size :]
+        return result.loss, gradient[self._places].astype(np.float64)
+
+    def enqueue(self, progress: Progress) -> Measures:
+        return self.validated(Result(self._loss))
+
+    def advanced(self, progress: Progress) -> Progress:
+        return progress.advanced(len(self._order), 0)

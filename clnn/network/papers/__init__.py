@@ -1,0 +1,1 @@
+"""The papers' own backprop designs. Each runs on either family of devices."""

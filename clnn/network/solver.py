@@ -1,0 +1,179 @@
+"""What every solver of a network has: its problem, its abilities, and validation on the device."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from clnn.errors import DivergenceError, InputError, warn
+from clnn.network import backprop
+from clnn.network.backprop import Evaluation, Result
+from clnn.network.backprop_ranks import SharedEvaluation
+from clnn.network.description import Network
+from clnn.network.layout import DeviceNetwork
+from clnn.parallel.ranks import RankGroup
+from clnn.runtime.device import Device
+from clnn.runtime.samples import Samples
+from clnn.runtime.variants import Variants
+from clnn.training.learner import Learner, Measures, Supervision
+from clnn.training.recorder import Recorder
+from clnn.training.state import Tensors, TrainingState
+
+STOPPING = frozenset({"max_iter", "tol", "n_iter_no_change", "target_loss"})
+_RULING_PENALTY = 10  # an alpha from which a network hardly learns
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A network to train from `start`. `score` rates its outputs for the `validation` samples.
+
+    The first of the `devices` holds the network.
+    """
+
+    network: Network
+    start: TrainingState
+    samples: Samples
+    devices: Sequence[Device]
+    random: np.random.RandomState
+    validation: Samples | None = None
+    score: Callable[[np.ndarray], float] | None = None
+    ranks: RankGroup = field(default_factory=RankGroup)
+
+
+@dataclass(frozen=True)
+class Solver(ABC):
+    """A way to train a network. Its fields are the estimator's parameters of the same names."""
+
+    solver: str
+    variant: str
+    alpha: float
+    dropout: float
+    learning_rate: str
+
+    variants: ClassVar[Variants[Any]] = backprop.VARIANTS
+    needs_exact_loss: ClassVar[bool] = False  # and so takes no dropout
+    runs_on_host: ClassVar[bool] = False  # and so has no partial_fit and no checkpoints
+    shares_devices: ClassVar[bool] = False
+    keeps_state: ClassVar[bool] = False  # over a warm start; every solver does for partial_fit
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        return cls(**{own.name: parameters[own.name] for own in fields(cls)})
+
+    def __post_init__(self) -> None:
+        if self.dropout and self.needs_exact_loss:
+            raise InputError(
+                f"dropout makes the loss random, which solver={self.solver!r} cannot follow. "
+                "Use adam or sgd, or dropout=0."
+            )
+        if self.variant not in self.variants:
+            raise InputError(
+                f"solver={self.solver!r} has variants {', '.join(self.variants)}; "
+                f"got {self.variant!r}."
+            )
+        if self.learning_rate == "cosine" and "cosine" not in self.schedules:
+            raise InputError(
+                f"solver={self.solver!r} has no learning rate for learning_rate='cosine' to "
+                "lower. Use adam, adamw or sgd."
+            )
+
+    @property
+    def schedules(self) -> tuple[str, ...]:
+        """The values of `learning_rate` that it follows, besides ``"constant"``."""
+        return ()
+
+    @property
+    @abstractmethod
+    def adjustable(self) -> frozenset[str]:
+        """The parameters that a callback can change during a fit."""
+
+    @abstractmethod
+    def train(self, problem: Problem, supervision: Supervision) -> TrainingState:
+        """Train until a rule or Ctrl-C ends it."""
+
+    def penalty(self, problem: Problem) -> float:
+        """Return `alpha` for the relative weights. As in scikit-learn, their sum divides it."""
+        alpha, unit = float(self.alpha), problem.samples.weight_unit
+        if unit < 1 and alpha / unit > _RULING_PENALTY > alpha:
+            message = (
+                f"The sample weights are below {2 * unit:.2g}, and alpha={alpha:g} is divided by "
+                "them, so the penalty outweighs the data. Scale the weights to average 1, or "
+                "lower alpha."
+            )
+            if alpha / unit > math.sqrt(np.finfo(problem.network.dtype).max):
+                raise InputError(message)
+            warn(message)
+        return alpha / unit
+
+
+class NetworkLearner(Learner):
+    """A learner whose state is a `DeviceNetwork`. `data` is the training samples on the device."""
+
+    def __init__(self, network: DeviceNetwork, problem: Problem, data: dict[str, Any]) -> None:
+        self.queue, self.buffers = network.queue, [network.state]
+        self.network, self.problem, self.weights_size = network, problem, network.layout.size
+        self._validation: Evaluation | SharedEvaluation | None = None
+        held_out, scores = problem.validation, problem.score is not None
+        if held_out is not None and held_out.is_spread:
+            self._validation = SharedEvaluation(network, held_out, scores, problem.ranks)
+        elif held_out is not None:
+            is_same = held_out.x is problem.samples.x and held_out.y is problem.samples.y
+            self._validation = Evaluation(network, held_out, scores, data if is_same else None)
+
+    def recorder(self, supervision: Supervision) -> Recorder:
+        """Begin to record. A validation set may be new, so its best is measured afresh."""
+        start, rules = self.problem.start, supervision.rules
+        is_new = rules.watch == "validation_loss" and rules.restores_best
+        if self._validation and is_new and not supervision.resumed:
+            best = math.inf
+            if start.progress.samples_seen:  # trained weights set the mark
+                result = self._validation.enqueue()
+                self.queue.wait()
+                best = min(math.inf, result.loss)
+            start = replace(start, progress=replace(start.progress, best=best, stale=0))
+        return Recorder(self, start, supervision)
+
+    def validated(self, epoch: Result) -> Measures:
+        """Queue the validation that follows an epoch."""
+        validation = self._validation.enqueue() if self._validation else None
+
+        def measures() -> dict[str, float]:
+            values = {"loss": epoch.loss}
+            if validation:
+                values["validation_loss"] = loss = validation.loss
+                if self.problem.score and math.isfinite(loss):
+                    values["validation_score"] = self.problem.score(validation.outputs)
+            return values
+
+        return measures
+
+    def unpack(self, weights: np.ndarray) -> Tensors:
+        return self.network.layout.views(weights)
+
+    def restored(self, state: TrainingState, arrays: list[np.ndarray]) -> TrainingState:
+        flat = arrays[0][: self.network.arrays * self.weights_size]
+        if not np.isfinite(flat).all():
+            raise self.diverged(state.progress.epochs)
+        tensors, *slots = map(self.unpack, flat.reshape(self.network.arrays, -1))
+        return replace(state, tensors=tensors, slots=slots)
+
+    def diverged(self, epoch: int, curve: str = "loss") -> DivergenceError:
+        if curve == "validation_loss":
+            return DivergenceError(
+                f"The validation loss is not finite in epoch {epoch}: training diverged, or the "
+                "validation data is far larger than the training data. Scale the inputs and "
+                "targets, or lower learning_rate_init."
+            )
+        return DivergenceError(
+            f"Training diverged in epoch {epoch}: the {self.network.dtype} loss or weights became "
+            'non-finite. Scale the inputs and targets (scaling="standard" does), or lower '
+            "learning_rate_init."
+        )
+
+    def report(self, epoch: int, values: dict[str, float]) -> None:
+        print(f"Iteration {epoch}, loss = {values['loss']:.8f}")
+        for name in list(values)[1:]:
+            print(f"{name.replace('_', ' ').capitalize()}: {values[name]:f}")

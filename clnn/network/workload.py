@@ -1,0 +1,95 @@
+"""What the backprop variants have in common: one pass of a network over some rows."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from clnn.network.description import Stage, kernel_spec
+from clnn.network.layout import Layout
+from clnn.runtime.device import Device, scratch_bytes
+from clnn.runtime.program import Program
+from clnn.runtime.queue import Queue
+from clnn.runtime.tiles import rough_seconds
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A pass over `total` rows in batches. Unless it is `learning`, it ends at the outputs.
+
+    With `sparse`, the rows are a CSR matrix. With `in_pieces`, a batch may take several calls of
+    the launcher.
+    """
+
+    layout: Layout
+    sparse: bool
+    total: int
+    batch: int
+    learning: bool
+    in_pieces: bool = False
+
+    @property
+    def stages(self) -> list[Stage]:
+        return self.layout.network.stages(self.learning)
+
+    @property
+    def row_flops(self) -> int:
+        return self.layout.flops * (3 if self.learning else 1)
+
+    def seconds(self, device: Device, rows: int) -> float:
+        """Estimate how long this many rows take on the tuned kernels."""
+        # However few its rows, a batch reads every weight and moves it; a row has its overhead.
+        batches = -(-rows // self.batch)
+        return rough_seconds(device, (rows + 16 * batches) * (self.row_flops + 4000))
+
+    def scratch_rows(self, device: Device, elements_a_row: int) -> int:
+        """Count the rows of this size that the scratch may hold at once."""
+        return max(1, scratch_bytes(device) // (elements_a_row * self.layout.dtype.itemsize))
+
+    def gathers(self, capacity: int) -> bool:
+        """Tell whether a batch's gradient must be summed over several chunks of this many rows."""
+        return self.learning and (self.in_pieces or self.batch > capacity)
+
+    def chunks(self, capacity: int, rows: int, ends: bool) -> Iterator[tuple[int, int, int, bool]]:
+        """Cut the batches up: each chunk's step, first position and size, and if it is the last."""
+        batch = self.batch if ends else rows + 1
+        for step, start in enumerate(range(0, rows, batch)):
+            end = min(start + batch, rows)
+            for first in range(start, end, capacity):
+                yield step, first, min(capacity, end - first), ends and first + capacity >= end
+
+    def extent(self, rows: int, ends: bool) -> dict[str, int]:
+        """Give the arguments from which a kernel finds the same batches itself."""
+        return {"batch": self.batch if ends else rows + 1, "total": rows + (not ends)}
+
+    def parameters(self, **more: Hashable) -> dict[str, Hashable]:
+        spec = kernel_spec(self.layout.network, self.sparse)
+        return {"dtype": spec.dtype, "spec": spec, **more}
+
+
+class Launcher(Protocol):
+    def __call__(self, queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
+        """Queue a pass over so many rows, with the `rest` of the arguments that were not bound.
+
+        Unless a batch `ends` with them, they are all of one, and their gradient is only gathered.
+        """
+
+
+class Plan(Protocol):
+    """A variant's choices for one device and workload, and the launches that follow from them."""
+
+    @property
+    def template(self) -> str: ...
+    @property
+    def parameters(self) -> dict[str, Hashable]: ...
+    @property
+    def group_size(self) -> int: ...
+    @property
+    def tallies(self) -> int:
+        """How many tallies of the loss its kernels write."""
+
+    @property
+    def parts(self) -> int:
+        """How many gradients its kernels add to: arrays of the parameters' size, zero at first."""
+
+    def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
+        """Allocate the scratch and bind the kernels."""

@@ -1,1 +1,0 @@
-"""One module per device operation: validate, pick a variant, launch."""

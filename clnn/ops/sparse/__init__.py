@@ -1,1 +1,0 @@
-"""Operations on compressed sparse matrices in device memory."""

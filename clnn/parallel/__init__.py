@@ -1,0 +1,1 @@
+"""Share work among the devices of one process, and among the ranks of an MPI job."""

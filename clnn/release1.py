@@ -1,0 +1,75 @@
+"""Open the pickles of release 1, which name its private modules and classes.
+
+Later pickles hold only public names and a versioned saved form, so nothing is added here.
+"""
+
+import sys
+from importlib import import_module
+from types import ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+
+class Parameters(NamedTuple):
+    coefs: list[Any]
+    intercepts: list[Any]
+
+
+class Weights:
+    """An RBM's velocity, which is a dict now."""
+
+    def __new__(cls, *arrays: Any) -> Any:
+        return dict(zip(("components", "hidden", "visible"), arrays, strict=True))
+
+
+Scaler = Labels = Standing = Progress = SimpleNamespace
+Stop = str  # it was an enum, and only its value is pickled
+
+# A module of release 1: the one that has its pickled names now.
+_MOVED = {
+    "clnn.models.labels": __name__,
+    "clnn.models.scaling": __name__,
+    "clnn.training.progress": __name__,
+    "clnn.ops": __name__,
+    "clnn.ops.network": __name__,
+    "clnn.ops.rbm": __name__,
+    "clnn.ops.sparse": __name__,
+    "clnn.ops.sparse.layers": "clnn.sparse_network.layers",
+    "clnn.ops.matmul": "clnn.dense.matmul",
+    "clnn.sparse.stack": "clnn.sparse_network.stack",
+    "clnn.sparse.radix_net": "clnn.formats.radix_net",
+}
+_PRIVATE = ("_x_scaler", "_y_scaler", "_labels", "_schema", "_standing")
+
+
+class _Moved(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # tools that walk sys.modules must not set off an import
+            raise AttributeError(name)
+        return getattr(import_module(_MOVED[self.__name__]), name)
+
+
+sys.modules.update({name: _Moved(name) for name in _MOVED})
+
+
+def saved_form(attributes: dict[str, Any]) -> dict[str, Any] | None:
+    """Take an estimator's private objects out of its attributes, and return their saved form."""
+    if not (old := {name: attributes.pop(name) for name in _PRIVATE if name in attributes}):
+        return None
+    description: dict[str, Any] = {}
+    arrays: dict[str, Any] = {}
+    for name in ("x_scaler", "y_scaler"):
+        if scaler := old.get(f"_{name}"):
+            arrays |= {f"{name}.shift": scaler.shift, f"{name}.scale": scaler.scale}
+    if "_labels" in old:
+        description["labels"] = vars(old["_labels"])
+    if "_schema" in old:
+        description["schema"] = old["_schema"].as_json()
+    if state := old.get("_standing"):
+        description |= {"solver": state.solver, "watch": state.watch}
+        description |= {"progress": vars(state.progress), "state_arrays": len(state.slots)}
+        arrays |= {f"curve.{name}": curve for name, curve in state.curves.items()}
+        arrays |= {} if state.swarm is None else {"swarm": state.swarm}
+        for number, slot in enumerate(state.slots):
+            for name, layers in slot._asdict().items():
+                arrays |= {f"state{number}.{name}.{n}": array for n, array in enumerate(layers)}
+    return {"version": 1, "description": description, "arrays": arrays}

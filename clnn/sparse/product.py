@@ -1,0 +1,75 @@
+"""Sparse × sparse, by Mofrad's method: count, allocate exactly, fill, and drop the zeros."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clnn.runtime.buffer import Buffer
+from clnn.runtime.queue import Queue
+from clnn.runtime.variants import Variants
+from clnn.sparse import product_cpu, product_gpu, product_steps
+from clnn.sparse.matrix import Compressed, allocate, blank, checked
+from clnn.sparse.scan import scan
+from clnn.sparse.transposition import stored
+
+# The variant is the kind of accumulator. Each entry makes the product's two passes.
+VARIANTS: Variants[Callable[..., product_cpu.Passes | product_gpu.Passes]] = {
+    name: {
+        "cpu": partial(product_cpu.Passes, variant=name),
+        "gpu": partial(product_gpu.Passes, variant=name),
+    }
+    for name in ("auto", "dense", "hash")
+}
+
+
+class Clip(NamedTuple):
+    """Make each entry of a product ``clip(entry + bias[column], 0, cap)``.
+
+    No bias may be positive, since the places that have no entry stay without one.
+    """
+
+    bias: Buffer
+    cap: float
+    reach: float = np.inf  # sums further from zero become NaN
+
+
+class Overfull(Exception):
+    """A product has more entries than its caller has room for."""
+
+
+def multiply(
+    queue: Queue,
+    left: Compressed,
+    right: Compressed,
+    variant: str = "auto",
+    clip: Clip | None = None,
+    most: int | None = None,
+) -> Compressed:
+    """The product of two matrices of one dtype, stored as `left` is, in order and without zeros.
+
+    It is `Overfull` if it touches more than `most` places.
+    """
+    shape, by_rows, dtype = (left.shape[0], right.shape[1]), left.by_rows, left.dtype
+    same, left = right is left, checked(queue, left)
+    right = left if same else checked(queue, stored(queue, right, by_rows))
+    if not (left.entries and right.entries):
+        return blank(queue, shape, by_rows, dtype)
+    a, b = (left, right) if by_rows else (right, left)
+    work = product_steps.count_terms(queue, a, b)
+    passes = VARIANTS[variant][queue.device.family](queue, a, b, work, clips=bool(clip))
+    pointers, total = scan(queue, passes.symbolic())
+    entries = int(queue.read(total)[0])
+    if most is not None and entries > most:
+        raise Overfull
+    product = allocate(queue, shape, by_rows, entries, dtype, pointers)
+    if not product.entries:
+        return product
+    finishing: dict[str, Any] = {
+        "bias": clip and clip.bias,
+        "bias_along": by_rows,
+        "cap": clip and queue.upload(np.array([clip.cap, clip.reach], dtype)),
+    }
+    kept = passes.numeric(product.arguments("c_") | finishing)
+    return product_steps.without_zeros(queue, product, kept)

@@ -1,0 +1,141 @@
+"""The sparse product's two passes on a CPU, and the choice of an accumulator."""
+
+from typing import Any
+
+import numpy as np
+
+from clnn.errors import InputError, format_bytes
+from clnn.runtime.buffer import Buffer
+from clnn.runtime.device import SCRATCH_BYTES, Device
+from clnn.runtime.queue import SLICE_SECONDS, Queue
+from clnn.runtime.tiles import round_up
+from clnn.sparse import product_steps
+from clnn.sparse.kernels import Kernels, threads
+from clnn.sparse.matrix import Compressed
+from clnn.sparse.scan import scan
+
+_TERM_SECONDS = 4e-9  # for one multiplication on one thread, roughly; it only paces the queue
+_MARK_SPAN = 4096  # indices under one word of word_marks, which costs about a term to read
+_CACHED_SUMS = 2**20  # bytes
+_REUSE = 8  # times that an entry of b must be used, for masks to be worth a look
+
+
+def _dense_bytes(length: int, itemsize: int, direct: bool) -> int:
+    """Count one thread's marks and lists, and its sums unless terms go `direct` to the result."""
+    return round_up(length, _MARK_SPAN) * (1 if direct else 2 * itemsize + 5) // 2
+
+
+def choose_accumulator(device: Device, lines: int, length: int, terms: int, budget: int) -> str:
+    """Dense, unless it passes the `budget` of bytes, or is too long for the terms that go in it."""
+    fits = threads(device, terms) * _dense_bytes(length, 0, direct=True) <= budget
+    busy = terms >= max(length // 64, lines * (length // _MARK_SPAN) // 4)
+    return "dense" if fits and (busy or length <= 16 * _MARK_SPAN) else "hash"
+
+
+class Passes:
+    """`symbolic`, then `numeric`. `work` has each line's multiplications."""
+
+    def __init__(
+        self, queue: Queue, a: Compressed, b: Compressed, work: Buffer, variant: str, clips: bool
+    ) -> None:
+        self._queue, self._a, self._b = queue, a, b
+        self._budget = min(a.nbytes + b.nbytes + SCRATCH_BYTES, queue.device.max_buffer)
+        work, total = scan(queue, work)
+        self._terms = int(queue.read(total)[0])
+        self._counts = queue.empty(a.lines, np.int32, on_host=True)
+        self._arguments = product_steps.operands(a, b) | {"work": work, "counts": self._counts}
+        if variant == "auto":
+            variant = choose_accumulator(queue.device, a.lines, b.length, self._terms, self._budget)
+        self._hashes = variant == "hash"
+        if self._hashes:
+            self._kernels = Kernels(
+                queue, "sparse/product_hash_cpu", "cpu", dtype=a.dtype.name, clips=clips
+            )
+        else:
+            self._prepare_dense(clips)
+
+    def _prepare_dense(self, clips: bool) -> None:
+        queue, b, itemsize = self._queue, self._b, self._b.dtype.itemsize
+        masks = product_steps.masks(queue, b) if self._terms >= _REUSE * b.entries else None
+        # Indices that lie close together touch few cache lines, however long the accumulator is.
+        roomy = self._share(_dense_bytes(b.length, itemsize, False)) == self._share(1)
+        roomy &= _dense_bytes(b.length, itemsize, False) <= self._budget
+        direct = not (roomy and (masks or b.length * itemsize <= _CACHED_SUMS))
+        needed = _dense_bytes(b.length, itemsize, direct)
+        if needed > self._budget:
+            raise InputError(
+                f'variant "dense" needs {format_bytes(needed)} for an accumulator of {b.length} '
+                f"places; {format_bytes(self._budget)} is the most that these operands may take. "
+                'Use variant="auto".'
+            )
+        options = {"dtype": b.dtype.name, "clips": clips, "masks": bool(masks), "direct": direct}
+        self._kernels = Kernels(queue, "sparse/product_dense_cpu", "cpu", 1, **options)
+        room, self._items = round_up(b.length, _MARK_SPAN), self._share(needed)
+        size = self._items * room
+        self._arguments |= masks or dict.fromkeys(("m_pointers", "m_indices", "m_values"))
+        self._arguments |= {
+            "room": room,
+            "all_marks": self._zeros(size // 32, np.uint64),
+            "all_lists": queue.empty(size // 32, np.uint32, on_host=True),
+            "all_slots": queue.empty(size // 32, np.int32, on_host=True) if direct else None,
+            "all_sums": None if direct else self._zeros(size, b.dtype),
+            "all_stamps": None if direct or masks else queue.empty(size, np.uint16, on_host=True),
+        }
+
+    def symbolic(self) -> Buffer:
+        """Each line's number of entries."""
+        if self._hashes:
+            self._make_tables(min(self._most(None), self._b.length, self._b.entries), 4)
+        self._run("symbolic")
+        return self._counts
+
+    def numeric(self, result: dict[str, Any]) -> Buffer:
+        """Fill the result, and give each line's number of entries that are not zero."""
+        dtype, kept = self._a.dtype, self._queue.empty(self._a.lines, np.int32, on_host=True)
+        if self._hashes:
+            room = self._make_tables(self._most(self._counts), dtype.itemsize + 6)
+            self._arguments |= {
+                "all_sums": self._zeros(self._items * room, dtype),
+                "all_lists": self._queue.empty(
+                    self._items * (room // 2 + 1), np.int32, on_host=True
+                ),
+            }
+        self._run("numeric", kept=kept, **result)
+        return kept
+
+    def _make_tables(self, keys: int, place_bytes: int) -> int:
+        room = min(round_up(max(2 * keys, 4096), 64), 2**32 - 64)
+        self._items = self._share(place_bytes * room)
+        self._arguments |= {"room": room, "all_keys": self._zeros(self._items * room, np.uint32)}
+        return room
+
+    def _most(self, counts: Buffer | None) -> int:
+        """Of any line: its entries if their counts are given, else its multiplications."""
+        most = self._queue.empty(self._kernels.groups(self._a.lines), np.int64)
+        self._kernels.run("find_most", most.size, **self._arguments | {"counts": counts}, most=most)
+        return int(self._queue.read(most).max())
+
+    def _zeros(self, size: int, dtype: Any) -> Buffer:
+        buffer = self._queue.empty(size, dtype, on_host=True)
+        self._queue.clear(buffer)
+        return buffer
+
+    def _share(self, nbytes: int) -> int:
+        """As many threads as the work is worth and the budget has room for."""
+        steps = 4 * (self._terms + self._a.lines)
+        return max(1, min(threads(self._queue.device, steps), self._budget // nbytes))
+
+    def _run(self, name: str, **arguments: Any) -> None:
+        seconds = self._terms * _TERM_SECONDS / self._items
+        launches, each = max(1, int(seconds / SLICE_SECONDS)), 32 * self._items
+        for launch in range(launches):
+            self._kernels.run(
+                name,
+                self._items,
+                seconds / launches,
+                **self._arguments,
+                **arguments,
+                chunks=launches * each,
+                last_chunk=(launch + 1) * each,
+                next_chunk=self._queue.upload(np.array([launch * each], np.int32)),
+            )

@@ -1,0 +1,74 @@
+"""The steps around a sparse product's two passes.
+
+Line i of a product is the sum of `b`'s lines, weighted by `a`'s line i.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.queue import Queue
+from clnn.sparse.kernels import Kernels
+from clnn.sparse.matrix import Compressed, allocate
+from clnn.sparse.scan import scan
+
+_MASK_GAIN = 2  # entries for each mask, from which on masks save more than they cost
+
+
+def _kernels(queue: Queue, dtype: np.dtype) -> Kernels:
+    return Kernels(queue, "sparse/product_steps", queue.device.family, dtype=dtype.name)
+
+
+def operands(a: Compressed, b: Compressed) -> dict[str, Any]:
+    return a.arguments("a_") | b.arguments("b_") | {"lines": a.lines, "length": b.length}
+
+
+def count_terms(queue: Queue, a: Compressed, b: Compressed) -> Buffer:
+    """Each line's multiplications."""
+    kernels, work = _kernels(queue, a.dtype), queue.empty(a.lines, np.int64, on_host=True)
+    kernels.run("count_terms", kernels.groups(max(a.lines, a.entries)), **operands(a, b), work=work)
+    return work
+
+
+def masks(queue: Queue, b: Compressed) -> dict[str, Buffer] | None:
+    """The kernels' arguments for `b`'s indices as words of bits, if those are few enough."""
+    kernels, counts = _kernels(queue, b.dtype), queue.empty(b.lines, np.int32, on_host=True)
+    shared: dict[str, Any] = b.arguments("b_") | {"b_lines": b.lines, "counts": counts}
+    groups, absent = (
+        kernels.groups(b.entries),
+        dict.fromkeys(("m_pointers", "m_indices", "m_values")),
+    )
+    kernels.run("make_masks", groups, **shared, **absent)
+    pointers, total = scan(queue, counts)
+    size = int(queue.read(total)[0])
+    if size * _MASK_GAIN > b.entries or 8 * size > queue.device.max_buffer:
+        return None
+    buffers = (
+        pointers,
+        queue.empty(size, np.int32, on_host=True),
+        queue.empty(size, np.uint64, on_host=True),
+    )
+    made = dict(zip(absent, buffers, strict=True))
+    kernels.run("make_masks", groups, **shared, **made)
+    return made
+
+
+def without_zeros(queue: Queue, product: Compressed, kept: Buffer) -> Compressed:
+    """`kept` has each line's number of entries that are not zero."""
+    pointers, total = scan(queue, kept)
+    entries = int(queue.read(total)[0])
+    if entries == product.entries:
+        return product
+    result = allocate(queue, product.shape, product.by_rows, entries, product.dtype, pointers)
+    kernels = _kernels(queue, product.dtype)
+    kernels.run(
+        "compact",
+        kernels.groups(product.entries),
+        **product.arguments("c_"),
+        **result.arguments("d_"),
+        lines=product.lines,
+        entries=product.entries,
+        room=Local(kernels.group_size),
+    )
+    return result

@@ -1,0 +1,58 @@
+"""A sparse product with a bias and ReLU fused in.
+
+The kernels add a bias only where the product has an entry, which is right unless the bias is
+positive. A positive one becomes one more term instead: a column of ones times a row of biases.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from clnn.errors import InputError
+from clnn.runtime.queue import Queue
+from clnn.sparse import host, product
+from clnn.sparse.matrix import Compressed, checked
+from clnn.sparse.operand import Operand, product_dtype
+
+
+def bias_vector(bias: Any, width: int, dtype: np.dtype, name: str = "bias") -> np.ndarray:
+    """A finite number for each of `width` columns, from one or from as many."""
+    values = np.asarray(bias.toarray() if scipy.sparse.issparse(bias) else bias)
+    if values.dtype.kind not in "biuf" or values.shape not in ((), (1,), (width,), (1, width)):
+        raise InputError(
+            f"{name} must be a real number or {width} of them, one for each column; "
+            f"got {values.dtype} of shape {values.shape}."
+        )
+    with np.errstate(over="ignore"):
+        vector = np.broadcast_to(values.ravel(), width).astype(dtype)
+    if not np.isfinite(vector).all():
+        raise InputError(f"{name} must be finite in {dtype}.")
+    return vector
+
+
+def with_constant(matrix: Any, constant: float) -> Any:
+    """The matrix with one more column, which has `constant` in every row."""
+    column = scipy.sparse.csc_array(np.full((matrix.shape[0], 1), constant, matrix.dtype))
+    return scipy.sparse.hstack([matrix, column.asformat(matrix.format)], format=matrix.format)
+
+
+def with_row(matrix: Any, row: np.ndarray) -> Any:
+    extra = scipy.sparse.csr_array(row[None]).asformat(matrix.format)
+    return scipy.sparse.vstack([matrix, extra], format=matrix.format)
+
+
+def rectified_product(
+    queue: Queue, left: Operand, right: Operand, bias: Any, variant: str
+) -> Compressed:
+    dtype = np.result_type(left.dtype, right.dtype, np.float32)
+    if dtype.kind == "c":
+        raise InputError(f"relu needs real operands, not {dtype}.")
+    dtype = product_dtype(queue.device, dtype, dtype)
+    vector = bias_vector(0 if bias is None else bias, right.shape[1], dtype)
+    a, b = (checked(queue, operand.on_device(queue, dtype)) for operand in (left, right))
+    if (vector > 0).any():
+        a = host.send(queue, with_constant(host.fetch(queue, a, True), 1), "A")
+        b = host.send(queue, with_row(host.fetch(queue, b, True), np.maximum(vector, 0)), "B")
+    clip = product.Clip(queue.upload(np.minimum(vector, 0)), np.inf)
+    return product.multiply(queue, a, b, variant, clip)

@@ -1,0 +1,1 @@
+"""Inference in deep networks whose weights are sparse."""

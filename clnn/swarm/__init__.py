@@ -1,0 +1,1 @@
+"""Particle swarms: the fitness of many weight vectors, and training by them."""

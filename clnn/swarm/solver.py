@@ -1,0 +1,139 @@
+"""Training by particle swarm. An iteration counts as an epoch."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from clnn.errors import DivergenceError, InputError
+from clnn.network.solver import STOPPING, NetworkLearner, Problem, Solver
+from clnn.parallel.rows import collected
+from clnn.runtime.queue import Queue
+from clnn.swarm import fitness_plans
+from clnn.swarm.fitness import from_position, to_position
+from clnn.swarm.particles import Motion, Swarm
+from clnn.training.epochs import run_epochs
+from clnn.training.learner import Measures, Supervision
+from clnn.training.recorder import Recorder
+from clnn.training.state import Progress, Stop, TrainingState, updated
+
+# Below these seconds, the device's wait for the host costs a run more than one wasted iteration.
+_SHORT_ITERATION = 0.05
+
+
+@dataclass(frozen=True)
+class ParticleSwarm(Solver):
+    """Its state is the extra ``"swarm"``: positions, velocities and bests, for each particle."""
+
+    swarm_size: int
+    inertia: float
+    cognitive: float
+    social: float
+    velocity_limit: float | None
+    weight_bounds: Any
+    neighborhood: str
+
+    variants = fitness_plans.VARIANTS
+    needs_exact_loss = shares_devices = keeps_state = True
+    adjustable = STOPPING | {"inertia", "cognitive", "social", "velocity_limit", "neighborhood"}
+
+    @property
+    def motion(self) -> Motion:
+        limit, ring = self.velocity_limit or math.inf, self.neighborhood == "ring"
+        return Motion(self.inertia, self.cognitive, self.social, limit, ring)
+
+    def train(self, problem: Problem, supervision: Supervision) -> TrainingState:
+        start, position = problem.start, to_position(problem.start.tensors)
+        bounds, seed = self._bounds(len(position)), int(problem.random.randint(2**31))
+        if problem.network.keeps_zeros:
+            biased = [layer | {"biases": np.ones_like(layer["biases"])} for layer in start.tensors]
+            bounds[:, to_position(biased) == 0] = 0
+        if not self._can_go_on(start, position):
+            progress = replace(start.progress, steps=0, seed=seed)
+            start = replace(start, extras={}, progress=progress)
+        inside = from_position(np.clip(position, *bounds), problem.network.sizes)
+        samples = collected(problem.ranks, problem.samples)  # a particle needs every row
+        problem = replace(problem, start=replace(start, tensors=inside), samples=samples)
+        with Queue(problem.devices[0]) as queue:
+            learner = _Iterations(queue, self, problem, bounds)
+            return learner.recorder(supervision).run(learner.search)
+
+    def _can_go_on(self, start: TrainingState, position: np.ndarray) -> bool:
+        """Tell whether there is a swarm of this size, and the weights are one of its bests."""
+        swarm = start.extras.get("swarm")
+        if swarm is None or swarm.shape[1] != self.swarm_size:
+            return False
+        return bool((swarm[2] == position).all(axis=1).any())
+
+    def _bounds(self, weights: int) -> np.ndarray:
+        """Return the least and the greatest value of each weight, as (2, weights)."""
+        given = self.weight_bounds
+        if given is None or isinstance(given, Real):
+            reach = math.inf if given is None else float(given)
+            given = (-reach, reach)
+        try:
+            sides = (
+                end if side is None else side
+                for side, end in zip(given, (-np.inf, np.inf), strict=True)
+            )
+            low, high = (np.broadcast_to(np.asarray(side, np.float64), weights) for side in sides)
+        except (TypeError, ValueError):
+            raise InputError(
+                "weight_bounds must be a number b, for -b..b, or (low, high), each a number or one "
+                f"for each of the {weights} weights."
+            ) from None
+        if not (valid := (low <= high) & (low < np.inf) & (high > -np.inf)).all():
+            at = np.argmin(valid)
+            raise InputError(f"weight_bounds leaves weight {at} no value: {low[at]}..{high[at]}.")
+        return np.array([low, high])
+
+
+class _Iterations(NetworkLearner):
+    def __init__(
+        self, queue: Queue, solver: ParticleSwarm, problem: Problem, bounds: np.ndarray
+    ) -> None:
+        size, alpha = int(solver.swarm_size), solver.penalty(problem)
+        swarm = Swarm(queue, problem, solver.variant, alpha, size, bounds, solver.motion)
+        super().__init__(swarm.network, problem, swarm.feed.data)
+        self._swarm, self._solver, self.seconds = swarm, solver, swarm.seconds
+
+    def search(self, recorder: Recorder) -> Stop:
+        """An earlier fit's patience counts only if it has some left, for this swarm and data."""
+        self._swarm.enqueue_start()
+        progress, rules = recorder.progress, recorder.rules
+        if progress.samples_seen and not recorder.supervision.resumed:
+            loss = self._swarm.loss()
+            if rules.watch == "loss" and not math.isclose(loss, progress.best, rel_tol=1e-4):
+                recorder.progress = replace(progress, best=min(math.inf, loss), stale=0)
+            elif not self.problem.start.extras or progress.stale >= rules.patience:
+                recorder.progress = replace(progress, stale=0)
+        return run_epochs(recorder)
+
+    @property
+    def runs_ahead(self) -> bool:
+        return self.seconds < _SHORT_ITERATION
+
+    def enqueue(self, progress: Progress) -> Measures:
+        return self.validated(self._swarm.enqueue(progress.steps))
+
+    def advanced(self, progress: Progress) -> Progress:
+        return progress.advanced(len(self.problem.samples), 1)
+
+    def adjust(self, changes: dict[str, Any], progress: Progress) -> Progress:
+        self._solver = updated(self._solver, changes)
+        self._swarm.configure(self._solver.motion)
+        return progress
+
+    def restored(self, state: TrainingState, arrays: list[np.ndarray]) -> TrainingState:
+        swarm = self._swarm.unpack(arrays[0][self.weights_size :])
+        return replace(super().restored(state, arrays), extras={"swarm": swarm})
+
+    def diverged(self, epoch: int, curve: str = "loss") -> DivergenceError:
+        if curve != "loss":
+            return super().diverged(epoch, curve)
+        return DivergenceError(  # its loss is the best that any particle has had
+            f"No particle of the swarm has a finite loss in {self.network.dtype}. Scale the inputs "
+            'and targets (scaling="standard" does), or narrow weight_bounds.'
+        )

@@ -1,0 +1,113 @@
+"""How far training has come, and the rules that end it. Nothing here touches a device."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from enum import Enum
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+Tensors = list[dict[str, np.ndarray]]  # for each layer, its arrays by name
+
+
+class Stop(Enum):
+    """Why training ended. A name in lower case is a value of `stop_reason_`."""
+
+    MAX_ITER = "reached the most epochs allowed"
+    MAX_FUN = "reached the most evaluations allowed"
+    NO_CHANGE = "stopped improving"
+    TARGET = "reached the target loss"
+    CALLBACK = "stopped by the callback"
+    INTERRUPT = "interrupted"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """When to stop. `watch` is ``"loss"``, ``"validation_loss"`` or ``"validation_score"``.
+
+    An `incremental` fit has one epoch. Unless it `counts_stale`, a lack of progress never ends it.
+    """
+
+    max_iter: int
+    target_loss: float | None = None
+    tol: float = 0.0
+    n_iter_no_change: float = math.inf
+    watch: str = "loss"
+    incremental: bool = False
+    counts_stale: bool = True
+
+    @property
+    def epochs(self) -> int:
+        return 1 if self.incremental else self.max_iter
+
+    @property
+    def patience(self) -> float:
+        # scikit-learn waits one epoch longer than n_iter_no_change. Its own criteria keep that.
+        waited = self.n_iter_no_change + (self.watch != "validation_loss")
+        return waited if self.counts_stale else math.inf
+
+    @property
+    def restores_best(self) -> bool:
+        return self.watch != "loss" and not self.incremental
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The counters after a finished epoch.
+
+    `best` is the lowest value of the watched curve, with a score negated, and `stale` counts the
+    epochs since it last fell by more than the tolerance. `steps`, `rate` and `seed` are the
+    solver's.
+    """
+
+    epochs: int = 0
+    samples_seen: int = 0
+    steps: int = 0
+    rate: float = 0.0
+    seed: int = 0
+    best: float = math.inf
+    stale: int = 0
+
+    def advanced(self, samples: int, steps: int) -> "Progress":
+        """Count one more epoch."""
+        seen, steps = self.samples_seen + samples, self.steps + steps
+        return Progress(self.epochs + 1, seen, steps, self.rate, self.seed, self.best, self.stale)
+
+    def watched(self, value: float, tol: float) -> "Progress":
+        """Take in the latest value of the watched curve."""
+        stale = 0 if value <= self.best - tol else self.stale + 1
+        return replace(self, best=min(self.best, value), stale=stale)
+
+
+@dataclass(frozen=True)
+class TrainingState:
+    """All that training starts from and hands back.
+
+    The state of `solver` is in `slots`, which are shaped as the `tensors` are, and in `extras`.
+    `curves` has a value for each epoch under each name that the rules can `watch`.
+    """
+
+    tensors: Tensors
+    slots: list[Tensors] = field(default_factory=list)
+    extras: dict[str, np.ndarray] = field(default_factory=dict)
+    progress: Progress = field(default_factory=Progress)
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    solver: str = ""
+    watch: str = ""
+    stop: Stop | None = None
+
+
+class Checkpoint(NamedTuple):
+    """A fit after one of its epochs. `best` is what it would hand back if it ended there."""
+
+    last: TrainingState
+    best: TrainingState
+
+
+def updated(settings: T, changes: Mapping[str, Any]) -> T:
+    """Return a dataclass with those of the changes that name its fields."""
+    copy: Any = settings
+    names = changes.keys() & {own.name for own in fields(copy)}
+    return replace(copy, **{name: changes[name] for name in names}) if names else settings
