@@ -52,9 +52,9 @@ INLINE uint key_of(const uint key, const Step step)
     return key + (uint)step.draw * 0x9e3779b9u;
 }
 
-INLINE vec flipped_coin(const vec chance, const uint key, const long position, const uvec unit)
+INLINE vec flipped_coin(const vec probability, const uint key, const long position, const uvec unit)
 {
-    return uniform(key, (uint)position, unit) < chance ? (vec)(1) : (vec)(0);
+    return uniform(key, (uint)position, unit) < probability ? (vec)(1) : (vec)(0);
 }
 
 // A standard normal draw, by Box and Muller.

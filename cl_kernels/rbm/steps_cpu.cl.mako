@@ -6,7 +6,7 @@
 ## Visible units come in `across` bands, hidden ones in `panels`, and a batch's rows in `chunks`.
 ##   state, velocity   blocks [panel][band] of visible × hidden weights, then hidden and visible biases
 ##   visible           blocks [phase][chunk][band]; `masks` has their row masks and column masks
-##   hidden            blocks [phase][chunk][panel]: sums, then chances times the phase's share
+##   hidden            blocks [phase][chunk][panel]: sums, then probabilities times the phase's share
 ##   chain             blocks [chunk][panel]
 ## Units past the last are zero throughout. Parameters: dtype, tile, vectors, constants.
 <%namespace name="rbm" file="/rbm/steps.mako"/>
@@ -122,12 +122,12 @@ OUTLINE void go_up(const Work *w, const Step step, const uint key)
                     const uvec unit = LANE_NUMBERS + (uint)(panel * SIDE + j);
                     const vec there = present(j, WITHIN(w->units, panel));
                     for (long r = 0; r < rows; r++) {
-                        const vec chance = there * logistic_of(LOAD(sums + r * SIDE + j));
-                        STORE(chance * w->batch.shares[phase], sums + r * SIDE + j);
+                        const vec probability = there * logistic_of(LOAD(sums + r * SIDE + j));
+                        STORE(probability * w->batch.shares[phase], sums + r * SIDE + j);
                         if (outcome == MEAN)
-                            STORE(chance, chain + r * SIDE + j);
+                            STORE(probability, chain + r * SIDE + j);
                         if (outcome == SAMPLE)
-                            STORE(flipped_coin(chance, key, POSITION(chunk, r), unit), chain + r * SIDE + j);
+                            STORE(flipped_coin(probability, key, POSITION(chunk, r), unit), chain + r * SIDE + j);
                     }
                 }
             }

@@ -3,7 +3,7 @@
 ##
 ##   state, velocity   weights [hidden][visible], then hidden and visible biases
 ##   visible           [phase][batch][visible]
-##   hidden            [phase][batch][hidden]: sums, or chances times the phase's share
+##   hidden            [phase][batch][hidden]: sums, or probabilities times the phase's share
 ##   chain             [batch][hidden]
 ## A launch does step `s` of batch `number`. Parameters: dtype, tile, constants.
 <%namespace name="rbm" file="/rbm/steps.mako"/>
@@ -57,12 +57,12 @@ ${start()}
     const long rows = ROWS(phase), depth = top < rows ? inputs : 0;
 <%tiles:product top="top" left="left" m="rows" n="units" first="0" last="depth"
     a="VISIBLE(phase, i, k)" a_along_k="1" b="state[j * inputs + k]" b_along_k="1">
-                const real z = sum + state[HIDDEN_BIAS(j)], chance = logistic_of(z);
-                HIDDEN(phase, i, j) = outcome == SUMS ? z : chance * SHARE(phase);
+                const real z = sum + state[HIDDEN_BIAS(j)], probability = logistic_of(z);
+                HIDDEN(phase, i, j) = outcome == SUMS ? z : probability * SHARE(phase);
                 if (outcome == MEAN)
-                    chain[i * units + j] = chance;
+                    chain[i * units + j] = probability;
                 if (outcome == SAMPLE)
-                    chain[i * units + j] = flipped_coin(chance, key_of(key, step), at.first + i, (uint)j);
+                    chain[i * units + j] = flipped_coin(probability, key_of(key, step), at.first + i, (uint)j);
 </%tiles:product>
 }
 

@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(parser: argparse.ArgumentParser, arguments: Sequence[str], stack: ExitStack) -> int:
-    """With --mpi, every rank runs the command, and all but the first are silent."""
+    """Run the command. With --mpi, every rank does, and all but the first are silent."""
     options = None if "--mpi" in arguments else parser.parse_args(arguments)
     from clnn.parallel.channel import mpi
     from clnn.parallel.ranks import RankGroup
@@ -94,7 +94,7 @@ def _remedy(doubt: Doubt, arguments: Sequence[str]) -> str:
 
 
 def _is_default(handler: object) -> bool:
-    """A signal that is ignored, as under nohup, stays so."""
+    """Tell whether a signal may be taken over. One that is ignored, as under nohup, stays so."""
     return handler in (signal.SIG_DFL, signal.default_int_handler)
 
 

@@ -20,14 +20,14 @@ def add_mpi(parser: argparse.ArgumentParser) -> None:
 
 
 def describe_devices(ranks: Any, devices: list[Any]) -> str:
-    """Every rank must call it."""
+    """List all ranks' devices in one line. Every rank must call it."""
     counts = Counter(str(device) for own in ranks.gather(devices) for device in own)
     listed = "; ".join(f"{n} × {name}" if n > 1 else name for name, n in counts.items())
     return listed if ranks.size == 1 else f"{listed}, on {ranks.size} ranks"
 
 
 def output_file(text: str) -> str:
-    """A path to write to, checked before the work rather than after it."""
+    """Check a path to write to, before the work rather than after it."""
     path = Path(text)
     if os.path.isdir(text) or not text:
         raise argparse.ArgumentTypeError(f"{text} is a folder; name a file")
@@ -46,7 +46,7 @@ def picture_file(text: str) -> str:
 
 
 def counts(text: str) -> tuple[int, ...]:
-    """``256,128``"""
+    """Parse sizes such as ``256,128``."""
     parts = [part.strip() for part in text.split(",") if part.strip()]
     if not all(part.isdecimal() and int(part) > 0 for part in parts):
         raise argparse.ArgumentTypeError(f"expected positive sizes such as 256,128, got {text!r}")
@@ -76,7 +76,7 @@ def is_same_file(first: str | None, second: str | None) -> bool:
 
 
 def shape(text: str) -> tuple[int, ...]:
-    """``1024,60000`` or ``1024x60000``"""
+    """Parse ``1024,60000`` or ``1024x60000``."""
     sides = text.lower().replace("x", ",").split(",")
     if len(sides) != 2 or not all(side.strip().isdecimal() for side in sides):
         raise argparse.ArgumentTypeError(f"expected rows and columns such as 30,20, got {text!r}")

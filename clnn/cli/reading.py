@@ -47,7 +47,7 @@ def arguments(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def repairs(dataset: Any, path: str) -> list[str]:
-    """A line that says how many cells were filled and rows left out, if any were."""
+    """Return a line that says how many cells were filled and rows left out, if any were."""
     filled, dropped = dataset.filled_cells, dataset.dropped_rows
     done = [f"filled {filled} missing cell{'s' * (filled > 1)}"] * bool(filled)
     done += [f"left out {dropped} row{'s' * (dropped > 1)} without a target"] * bool(dropped)

@@ -79,7 +79,7 @@ def recorded(options: argparse.Namespace) -> dict[str, Any]:
 def take_over(
     options: argparse.Namespace, earlier: dict[str, Any], in_effect: dict[str, Any]
 ) -> None:
-    """An option that is left out is the checkpoint's. Most cannot be anything else.
+    """Take the options that were left out from the checkpoint, and refuse those that contradict it.
 
     `in_effect` has the defaults that the earlier run took for some that it was not given.
     """

@@ -225,10 +225,10 @@ def _hold_out(
     if kind == "classification" and y.ndim == 1:
         # Rank each row by how far through its class it is; a class's last row is never taken.
         _, classes, sizes = np.unique(y[shuffled], return_inverse=True, return_counts=True)
-        ranks = pd.Series(classes).groupby(classes).cumcount().to_numpy()
-        spare = ranks + 1 < sizes[classes]
+        places = pd.Series(classes).groupby(classes).cumcount().to_numpy()
+        spare = places + 1 < sizes[classes]
         candidates = shuffled[spare][
-            np.argsort(((ranks + 0.5) / sizes[classes])[spare], kind="stable")
+            np.argsort(((places + 0.5) / sizes[classes])[spare], kind="stable")
         ]
     else:
         candidates = shuffled[1:]

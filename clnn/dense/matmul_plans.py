@@ -55,7 +55,7 @@ def _common(shape: Shape) -> dict[str, Hashable]:
 
 
 def _cut(device: Device, shape: Shape, wanted: int) -> tuple[int, int]:
-    """At most `wanted` cuts, and their span."""
+    """Return the number of cuts, which is at most `wanted`, and their span."""
     room = budget(device, 16) // (shape.m * shape.n * shape.dtype.itemsize)
     cuts = max(1, min(wanted, room, shape.depth // _SHORTEST_CUT))
     span = tiles.round_up(ceil_div(shape.depth, cuts), 32)

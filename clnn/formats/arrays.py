@@ -72,7 +72,7 @@ def from_arrays(
     line_of: Locator | None = None,
     parts: dict[str, int] | None = None,
 ) -> Dataset:
-    """Each entry of `x` along its first axis is a sample. `parts` has the sizes of a split."""
+    """Make a dataset with a sample for each entry of `x`. `parts` has the sizes of a split."""
     if not x.ndim or not x.size:
         raise InputError(f"{path} has no samples: its shape is {x.shape}.")
     table = ArrayTable(path, x.reshape(len(x), -1), None, line_of)
@@ -90,7 +90,7 @@ def from_arrays(
 def checked_target(
     path: FilePath, y: np.ndarray | None, rows: int, request: Request, line_of: Locator | None
 ) -> tuple[np.ndarray | None, np.ndarray]:
-    """The target of the rows that have one, as a matrix, and which rows have none."""
+    """Return the target of the rows that have one, as a matrix, and which rows have none."""
     unlabelled = np.zeros(rows, bool)
     if y is None or request.target is False:
         return None, unlabelled

@@ -22,7 +22,7 @@ _PARTS = {"train": "train", "val": "validation", "valid": "validation", "test": 
 
 
 def read_idx(source: Source, request: Request) -> Dataset:
-    """Images as rows. Without a target, the labels come from the file that MNIST's naming gives."""
+    """Read images as rows. By default, the labels come from the file that MNIST's naming gives."""
     path, target = source.path, request.target
     images = idx.read_array(source.content, path)
     if images.ndim == 1:
@@ -77,7 +77,7 @@ def read_npz(source: Source, request: Request) -> Dataset:
 
 
 def _from_one(path: FilePath, array: np.ndarray, request: Request, format: str) -> Dataset:
-    """A matrix is a table, unless another file has the target."""
+    """Make a dataset of one array. A matrix is a table, unless another file has the target."""
     target = request.target
     if array.dtype.names and array.ndim == 1:
         names = list(array.dtype.names)
@@ -100,7 +100,7 @@ def _labels(file: File) -> np.ndarray:
 
 
 def _parts(arrays: dict[str, np.ndarray]) -> dict[str, list[np.ndarray]]:
-    """The features and target of each part, from names such as x_train or test_labels."""
+    """Return the features and target of each part, from names such as x_train or test_labels."""
     found: dict[str, dict[bool, np.ndarray]] = {}
     for name, array in arrays.items():
         words = re.split(r"[_-]", name.replace("validation", "val"))

@@ -38,7 +38,7 @@ class Layout:
         return self.folder / f"neuron{self.neurons}-l{self.layers}-categories.tsv"
 
     def layer_files(self) -> list[Path]:
-        """Every layer, or an error that names the first that is missing."""
+        """Return every layer's file, or raise an error that names the first that is missing."""
         files = []
         for number in range(self.layers):
             if (path := present(self.layer(number))) is None:
@@ -51,13 +51,13 @@ class Layout:
 
 
 def present(path: Path) -> Path | None:
-    """The file, or else a compressed one of that name."""
+    """Return the file, or else a compressed one of that name."""
     candidates = (Path(f"{path}{suffix}") for suffix in ("", ".gz", ".bz2", ".xz"))
     return next((candidate for candidate in candidates if candidate.exists()), None)
 
 
 def read_inputs(path: FilePath, neurons: int) -> Any:
-    """A float32 CSR matrix with a row for each input."""
+    """Read a float32 CSR matrix with a row for each input."""
     inputs = read_rows(path, neurons, np.dtype(np.float32))
     if not inputs.nnz:
         raise InputError(f"{path} has no entries.")

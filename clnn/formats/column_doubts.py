@@ -17,7 +17,7 @@ _FEW_STRAYS = 10
 def stray_words(
     table: Table, at: int, cells: Words, stray: np.ndarray, as_words: str | None, labels: set[str]
 ) -> Doubt:
-    """Words among numbers. `as_words` is the argument that would make the column text, if any.
+    """Word the doubt about words among numbers. The argument `as_words` would make them text.
 
     One of the target's `labels` cannot stand for no value, since its class would be lost.
     """
@@ -115,5 +115,5 @@ def _not_a_number(place: Place, bad: np.ndarray, advice: str) -> str:
 
 
 def _is_note(table: Table, row: int) -> bool:
-    """Whether it has no number in its first columns, like a row of units or a footer."""
+    """Tell whether it has no number in its first columns, like a row of units or a footer."""
     return not any(numerals.is_number(table.place(row, at).cell) for at in table.columns[:20])

@@ -53,7 +53,10 @@ class ColumnReader:
         return self._filled(at, values, known or Column(self._table.names[at]))
 
     def target(self, at: int, as_labels: bool, alone: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The values and where they are missing. Only a target that is `alone` can be text."""
+        """Return the values and where they are missing.
+
+        Only a target that is `alone` can be text.
+        """
         cells = self._table.cells(at)
         if alone and isinstance(cells, Words) and self._is_text(at, cells, as_labels):
             absent = self._among(cells.distinct, self._no_words(at, cells, as_labels))
@@ -64,7 +67,10 @@ class ColumnReader:
         return values, np.isnan(values)
 
     def _is_text(self, at: int, cells: Words, as_labels: bool) -> bool:
-        """Labels are text unless all are integers. Other targets are numbers if most are."""
+        """Tell whether a target is text.
+
+        Labels are, unless all are integers; others, if few are numbers.
+        """
         words = cells.distinct
         if as_labels:
             is_integer = re.compile(r"0|-?[1-9]\d{0,14}").fullmatch
@@ -79,7 +85,7 @@ class ColumnReader:
         return np.array([word.lower() in listed for word in words], bool)
 
     def _no_words(self, at: int, cells: Words, declared: bool) -> frozenset[str]:
-        """What is missing in a column of text.
+        """Find the missing values in a column of text.
 
         Among codes such as EU and AS, NA is one too. A declared column of words keeps all of them.
         """
@@ -97,7 +103,10 @@ class ColumnReader:
         return numerals.NO_VALUE
 
     def _is_numeric(self, cells: Words, truth: bool) -> bool:
-        """Whether numbers outweigh words, by rows or by kinds. One word never outweighs any."""
+        """Tell whether numbers outweigh words, by rows or by kinds.
+
+        One word never outweighs any.
+        """
         present = ~self._among(cells.distinct, numerals.NO_NUMBER)
         if not present.any():
             return not any(word.isalpha() and word.lower() == "none" for word in cells.distinct)
@@ -109,7 +118,10 @@ class ColumnReader:
         return bool(2 * numeric.sum() >= len(kinds) or 2 * counts[numeric].sum() >= counts.sum())
 
     def _numbers(self, at: int, cells: Cells, as_words: str | None) -> np.ndarray:
-        """The column, with NaN for no value. `as_words` is the argument that would make it text."""
+        """Return the column, with NaN for no value.
+
+        `as_words` is the argument that would make it text.
+        """
         if isinstance(cells, Words):
             words = np.array(cells.distinct, object)
             absent = self._among(words, numerals.NO_NUMBER)

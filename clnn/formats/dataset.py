@@ -156,12 +156,12 @@ class Request:
         return self.target is not None and self.target is not False
 
     def answered(self, answer: dict[str, Any]) -> "Request":
-        """With these arguments too. A list adds to the one that is there."""
+        """Return the request with these arguments too. A list adds to the one that is there."""
         lists = {n: [*getattr(self, n), *v] for n, v in answer.items() if isinstance(v, list)}
         changes: dict[str, Any] = answer | lists
         return replace(self, **changes)
 
 
 def numbered(count: int, first: int = 1) -> list[str]:
-    """Names for columns that have none."""
+    """Make names for columns that have none."""
     return [str(number) for number in range(first, first + count)]

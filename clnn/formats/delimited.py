@@ -109,7 +109,7 @@ class TextTable(Table):
         return [row[column] for row in self._layout.sample if column < len(row) and row[column]]
 
     def _parse(self, as_text: Collection[int], spare: int = 0) -> pd.DataFrame:
-        """`spare` columns let later rows end in more separators than the first, and cost time."""
+        """Parse the rows. `spare` columns let later rows end in more separators, and cost time."""
         layout, dialect = self._layout, self._layout.dialect
         # pandas reads a named file on several threads. It would count a title's lines otherwise.
         direct = self._source.is_plain and layout.skip <= 1 and layout.width > 1 and not spare
@@ -210,7 +210,7 @@ class TextTable(Table):
             raise self.no_data([self.rows - 1], f"begins with {last!r}, like a row of totals")
 
     def _refuse_swallowed_rows(self) -> None:
-        """Two stray quotes make one value of all the rows between them."""
+        """Refuse two stray quotes that have made one value of all the rows between them."""
         marks = self._layout.width - 1
         for column in range(self._layout.width) if self._has_quotes and marks else ():
             cells = self._frame[column]
@@ -227,7 +227,7 @@ class TextTable(Table):
                     )
 
     def _refuse_second_header(self) -> None:
-        """Where files were joined, the names come again in every column."""
+        """Refuse joined files, in which the names come again in every column."""
         repeats = np.full(self.rows, self.named and len(self._cells) > 1)
         for column, cells in self._cells.items():
             if not isinstance(cells, Words) or self.names[column] not in cells.distinct:
@@ -255,7 +255,7 @@ class TextTable(Table):
 
 
 def _needs_text(sample: list[str]) -> bool:
-    """Whether pandas would surely fail on these cells, or lose the zeros that make them codes."""
+    """Tell whether pandas would fail on these cells, or lose the zeros that make them codes."""
     return any(re.match(r"[^-+.,\d]|0\d+$", word) for word in sample)
 
 

@@ -27,7 +27,7 @@ class Dialect(NamedTuple):
     escape: str | None
 
     def records(self, text: str) -> Iterator[Row]:
-        """Each row that is not blank."""
+        """Yield each row that is not blank."""
         lines: Iterator[str] = io.StringIO(text)
         if self.separator == SPACES:
             lines = (line.replace("\t", " ").strip() for line in lines)
@@ -49,13 +49,13 @@ class Dialect(NamedTuple):
 
 
 def excel_hint(head: str) -> str | None:
-    """The separator in a first line such as ``sep=;``."""
+    """Return the separator in a first line such as ``sep=;``."""
     hint = re.match(r"sep=([!#-\-/:-@\[-^`{-~\t.])\n", head)
     return hint[1] if hint else None
 
 
 def find_dialect(source: Source, request: Request) -> Dialect:
-    """Of those that the file could be in, the one whose rows CleverCSV finds most alike."""
+    """Choose the possible dialect whose rows CleverCSV finds most alike."""
     sample = _sample(source)
     given = request.separator or excel_hint(source.head)
     separators = [given] if given else _separators(sample)
@@ -81,7 +81,7 @@ def find_dialect(source: Source, request: Request) -> Dialect:
 
 
 def _sample(source: Source) -> str:
-    """The first lines below any title, and the first with an escaped quote, without padding."""
+    """Take the first lines below any title, and the first with an escaped quote, unpadded."""
     lines = list(islice(io.StringIO(_TITLE.sub("", source.head)), _SAMPLE_LINES))
     text = source.utf8
     if text.find(b"\\") >= 0 and (at := text.find(b'\\"')) > len("".join(lines)):
@@ -92,7 +92,7 @@ def _sample(source: Source) -> str:
 
 
 def _separators(sample: str) -> list[str]:
-    """Those that occur. Commas do not count if all are within numbers that blanks set apart."""
+    """List the separators that occur. Commas do not count if all lie within spaced numbers."""
     lines = re.sub(r'"[^"\n]*"', "word", sample).split("\n")
     later = "\n".join(lines[len(lines) // 2 :] if len(lines) > 3 else lines)
     in_numbers = " " in lines[-1] and all(
@@ -103,7 +103,10 @@ def _separators(sample: str) -> list[str]:
 
 
 def _quotes(sample: str, head: str, separator: str) -> list[str]:
-    """An apostrophe can be the quote only if it encloses a value, and no double quote opens one."""
+    """List the possible quotes.
+
+    An apostrophe must enclose a value, where no double quote opens one.
+    """
     before, after = (rf"(?{side}![^{re.escape(separator)}\n])" for side in ("<", ""))
     encloses = re.search(rf"{before}'(?:[^'\\\n]|''|\\.)*+'{after}", sample)
     return ["'", '"'] if encloses and not re.search(rf'{before}"', head) else ['"']

@@ -47,7 +47,7 @@ def together(doubts: Sequence[Doubt]) -> Doubt:
 
 
 def flags(name: str, value: Any) -> list[str]:
-    """An argument of `read_dataset` as words of a command line."""
+    """Write an argument of `read_dataset` as words of a command line."""
     flag = f"--{name.replace('_', '-')}"
     if name == "labels":
         return ["--task", "classification"]
@@ -62,6 +62,6 @@ def flags(name: str, value: Any) -> list[str]:
 
 
 def option(name: str, value: Any) -> str:
-    """One option for a message, as the command line and Python each write it."""
+    """Write an option for a message, as the command line and Python each spell it."""
     shown = [word if _PLAIN.fullmatch(word) else repr(word) for word in flags(name, value)]
     return f"{' '.join(shown)} ({name}={value!r})"

@@ -33,7 +33,7 @@ class Lines:
     first: int = 1
 
     def numbered(self) -> Iterator[tuple[int, list[str]]]:
-        """The number and the words of each line that has any."""
+        """Yield the number and the words of each line that has any."""
         for number, line in enumerate(io.BytesIO(self.content), self.first):
             if words := _COMMENT.sub(b"", line).decode().split():
                 yield number, words
@@ -48,7 +48,7 @@ class Lines:
         return InputError(f"{self.path}, line {number}: {complaint}.")
 
     def parse(self, fields: dict[str, Any]) -> np.ndarray:
-        """A record for each line, with these names and types."""
+        """Parse a record from each line, with these names and types."""
         marked = b"#" in self.content or b"%" in self.content
         plain = _COMMENT.sub(b"", self.content) if marked else self.content
         try:

@@ -26,7 +26,7 @@ def is_proben1(head: str) -> bool:
 
 
 def read_proben1(source: Source, request: Request) -> Dataset:
-    """The examples, with the file's own split."""
+    """Read the examples, with the file's own split."""
     counts, start = {}, 0
     while match := _COUNT.match(source.text, start):
         counts[match[1].lower()], start = int(match[2]), match.end()
@@ -41,7 +41,7 @@ def read_proben1(source: Source, request: Request) -> Dataset:
 
 
 def is_fann(source: Source) -> bool:
-    """Its header could be the first row of a table of three columns. The next lines tell."""
+    """Tell FANN from a table of three columns, by the lines after the first."""
     if not (match := _FANN.match(source.head)):
         return False
     examples, inputs, outputs = map(int, match.groups())
@@ -104,7 +104,7 @@ def _read(
 
 
 def _numbers(text: str, start: int, path: FilePath) -> tuple[np.ndarray, list[int]]:
-    """The values, and how many there are up to the end of each line."""
+    """Return the values, and how many there are up to the end of each line."""
     values: list[float] = []
     ends = [0] * text.count("\n", 0, start)
     for line in text[start:].split("\n"):

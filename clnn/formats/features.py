@@ -62,13 +62,16 @@ def to_dataset(table: Table, request: Request, format: str) -> Dataset:
 
 
 def _raise_any(doubts: list[Doubt]) -> None:
-    """A line that is no data raises a doubt in many columns, and the first is enough."""
+    """Raise the doubts.
+
+    A line that is no data raises one in many columns, and the first is enough.
+    """
     if doubts:
         raise next((d for d in doubts if "skip_lines" in d.answer), None) or together(doubts)
 
 
 def _has_lost_digits(table: Table, column: int) -> bool:
-    """Whether it was parsed to floats that are too large to tell whole numbers apart."""
+    """Tell whether it was parsed to floats that are too large to tell whole numbers apart."""
     cells = table.cells(column)
     if isinstance(cells, Words) or cells.dtype.kind != "f":
         return False
@@ -98,7 +101,7 @@ def _features(
     known: dict[int, Column],
     declared: set[int],
 ) -> tuple[np.ndarray, list[Column]]:
-    """A matrix of numbers keeps its type unless there may be something to fill."""
+    """Make the features. A matrix of numbers keeps its type unless it may need filling."""
     block = None if declared else table.block(inputs)
     if block is not None and reader.takes_numbers_as_they_are:
         with np.errstate(invalid="ignore", over="ignore"):
@@ -119,7 +122,7 @@ def _features(
 
 
 def _matrix(table: Table, read: list[tuple[Column, np.ndarray]], dtype: np.dtype) -> np.ndarray:
-    """Categories get a feature each."""
+    """Put the columns side by side, with a feature for each category."""
     widths = [len(column.categories) or 1 for column, _ in read]
     require_memory(
         f"{table.path}, as {table.rows} rows of {sum(widths)} features,",

@@ -30,7 +30,7 @@ def is_file(file: Any) -> bool:
 
 
 def name_of(file: Any) -> str:
-    """For messages."""
+    """Return what messages call the file."""
     if not is_file(file):
         raise InputError(f"Expected a path or an open file, not a {type(file).__name__}.")
     name = file if is_path(file) else getattr(file, "name", None)
@@ -38,7 +38,7 @@ def name_of(file: Any) -> str:
 
 
 def raw_bytes(file: Any) -> bytes:
-    """The file as it is stored. One that is open as text gives UTF-8."""
+    """Return the file as it is stored. One that is open as text gives UTF-8."""
     if is_path(file):
         require_memory(name_of(file), os.stat(file).st_size)
         return Path(name_of(file)).read_bytes()
@@ -55,7 +55,7 @@ def raw_bytes(file: Any) -> bytes:
 def damage_reported(
     path: FilePath, verdict: str = "a damaged or cut-off archive"
 ) -> Iterator[None]:
-    """Each unpacker and parser has errors of its own for a damaged file."""
+    """Turn the unpackers' and parsers' own errors into one about a damaged file."""
     try:
         yield
     except (InputError, MemoryError):
@@ -75,7 +75,7 @@ def unpacked_blocks(stream: IO[bytes], path: FilePath, size: int) -> Iterator[by
 
 
 def read_bytes(file: File) -> bytes:
-    """All of it, unpacked. An archive is refused as soon as it outgrows what may be held."""
+    """Read and unpack a whole file. An archive is refused as soon as it outgrows the limit."""
     path, raw = name_of(file), raw_bytes(file)
     blocks: list[bytes] = []
     for block in unpacked_blocks(io.BytesIO(raw), path, max(_BLOCK, len(raw))):
@@ -89,7 +89,7 @@ def is_zip(content: bytes) -> bool:
 
 
 def members(archive: zipfile.ZipFile, path: FilePath) -> list[str]:
-    """The files that someone put in, without those that macOS adds."""
+    """Return the files that someone put in, without those that macOS adds."""
     files = (file for file in archive.infolist() if file.filename and not file.is_dir())
     own = [file for file in files if not file.filename.startswith("__MACOSX/")]
     require_memory(f"{path}, unpacked,", sum(file.file_size for file in own))
@@ -97,7 +97,7 @@ def members(archive: zipfile.ZipFile, path: FilePath) -> list[str]:
 
 
 def unzipped(content: bytes, path: FilePath) -> bytes:
-    """The one file of a zip archive. Anything else, such as NumPy's .npz, stays as it is."""
+    """Return the one file of a zip archive. Anything else, such as NumPy's .npz, stays as it is."""
     if not is_zip(content):
         return content
     with damage_reported(path), zipfile.ZipFile(io.BytesIO(content)) as archive:

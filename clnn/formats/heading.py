@@ -15,12 +15,12 @@ _TELLING_ROWS = 10  # in fewer, it says nothing that a value does not come again
 
 
 def filled(cells: list[str]) -> int:
-    """The number of cells, not counting empty ones at the end."""
+    """Count the cells, without the empty ones at the end."""
     return max(place for place, cell in enumerate(cells, 1) if cell)
 
 
 def _usual_length(rows: list[Row]) -> int:
-    """The commonest number of cells, and the latest among equals."""
+    """Return the commonest number of cells, and the latest among equals."""
     return Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
 
 
@@ -94,7 +94,7 @@ def is_header(first: list[str], body: list[list[str]], like: Schema | None, wher
 
 
 def _known(cells: list[str], like: Schema | None) -> tuple[int, int]:
-    """How many of the cells are an earlier file's names, and how many its categories."""
+    """Count the cells that are an earlier file's names, and those that are its categories."""
     columns = like.columns if like else ()
     names = {column.name.casefold() for column in columns if not is_number(column.name)}
     values = {word.casefold() for column in columns for word in column.categories}
@@ -117,14 +117,14 @@ def _uncommented(rows: list[Row]) -> list[Row]:
 
 
 def _is_comment(cells: list[str], width: int) -> bool:
-    """A row of data may begin with a tag, a colour or a spreadsheet's error."""
+    """Tell a comment from a row that begins with a tag, a colour or a spreadsheet's error."""
     is_tag = re.fullmatch(r"#\S+", cells[0]) and filled(cells) == width
     is_value = re.fullmatch(r"#(N/A|[A-Z/0]+[!?]|[0-9a-fA-F]{6})", cells[0])
     return cells[0].startswith("#") and not (is_value or (is_tag and any(map(is_number, cells))))
 
 
 def _above_numbers(first: list[str], body: list[list[str]]) -> tuple[list[str], list[str]]:
-    """The numbers and the words that a row has above the columns that are mostly numbers."""
+    """Return the numbers and the words that a row has above the columns that are mostly numbers."""
     late = body[len(body) // 2 :] if len(body) > 4 else body
     above = []
     for place, cell in enumerate(first):
@@ -150,13 +150,13 @@ def _surely_names(cells: list[str], body: list[list[str]]) -> bool:
 
 
 def _recurring(first: list[str], body: list[list[str]]) -> list[str]:
-    """The row's cells that come again in their column, as names do only in a repeated header."""
+    """Find the row's cells that recur in their column, as names do only in a repeated header."""
     others = [row for row in body if row != first]
     return [c for at, c in enumerate(first) if c and any(row[at : at + 1] == [c] for row in others)]
 
 
 def _stands_out(first: list[str], numbers: list[str], body: list[list[str]]) -> bool:
-    """Whether two things set it apart: numbers that rise, that alone are whole, or a lone word."""
+    """Tell whether two signs set it apart: rising numbers, the only whole ones, a lone word."""
     if len(body) < _TELLING_ROWS:
         return False
     rising = len(numbers) > 1 and all(a < b for a, b in pairwise(to_numbers(numbers, ".")))
@@ -171,7 +171,7 @@ def _stands_out(first: list[str], numbers: list[str], body: list[list[str]]) -> 
 
 
 def _is_lone_series(first: list[str], body: list[list[str]]) -> bool:
-    """Whether it alone has a run of years, or even steps that lie outside every column's range."""
+    """Tell whether it alone has a run of years, or even steps outside every column's range."""
     places = [at for at, cell in enumerate(first) if is_number(cell)]
     if len(places) < 2 or not (rows := [row for row in body if len(row) > places[-1]]):
         return False

@@ -100,7 +100,7 @@ def _sample(rows: Iterator[Row]) -> list[Row]:
 
 
 def _has_row_names(first: list[str], body: list[list[str]], below: str) -> bool:
-    """R's write.table begins each row with a name of its own, and has none above them."""
+    """Tell whether each row begins with a name that has no header, as R's write.table writes."""
     if not body or any(len(row) != len(first) + 1 or not row[-1] for row in body):
         return False
     names = [row[0] for row in body]

@@ -80,7 +80,7 @@ def read_matrix(path: File, shape: tuple[int, int] | None = None) -> Any:
 
 
 def read_entries(file: File, triplet_shape: tuple[int, int] | None = None) -> Any:
-    """The matrix in whichever SciPy format is at hand, with its indices checked."""
+    """Return the matrix in whichever SciPy format is at hand, with its indices checked."""
     return _parse(read_bytes(file), name_of(file), triplet_shape)
 
 
@@ -96,7 +96,7 @@ def _parse(content: bytes, path: FilePath, triplet_shape: tuple[int, int] | None
 
 
 def read_rows(path: FilePath, columns: int, dtype: np.dtype) -> Any:
-    """A CSR matrix of `dtype`. Triplets have `columns` columns and end at their highest row.
+    """Read a CSR matrix of `dtype`. Triplets have `columns` columns and end at their highest row.
 
     Large files of them are read in parts, so that memory holds at most twice the result.
     """
@@ -168,7 +168,7 @@ def matrix_from_npz(content: bytes, path: FilePath) -> Any:
 
 
 def require_backed(path: FilePath, rows: int, entries: int, advice: str = "") -> None:
-    """A CSR matrix has a pointer for each row, however few of them have an entry."""
+    """Refuse a matrix with so many empty rows that its pointers would dwarf the file."""
     if rows > max(UNBACKED_ROWS, 16 * entries):
         raise InputError(
             f"{path} claims {rows} rows for {entries} entries, and the rows alone would take "
@@ -177,7 +177,7 @@ def require_backed(path: FilePath, rows: int, entries: int, advice: str = "") ->
 
 
 def written_format(path: FilePath) -> tuple[str, str]:
-    """The suffixes that name a file's format and its compression, if it has any."""
+    """Return the suffixes that name a file's format and its compression, if it has any."""
     name = Path(Path(path).name.lower())
     packing = name.suffix if name.suffix in _PACKERS else ""
     suffix = Path(name.stem).suffix if packing else name.suffix

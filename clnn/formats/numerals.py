@@ -35,7 +35,7 @@ _TO_PLAIN = {".": str.maketrans("", "", _BLANKS + ","), ",": str.maketrans(",", 
 
 
 def _split(word: str) -> tuple[str, str]:
-    """A currency or per cent sign, and the rest."""
+    """Return a currency or per cent sign, and the rest."""
     if len(word) >= _LONGEST:
         return "", ""
     parts = _SIGNED.fullmatch(word.replace("\N{MINUS SIGN}", "-"))
@@ -44,7 +44,7 @@ def _split(word: str) -> tuple[str, str]:
 
 
 def decimals_of(word: str) -> str:
-    """The decimal marks under which this is a number: none, one or both."""
+    """Return the decimal marks under which this is a number: none, one or both."""
     bare = _split(word)[1]
     return "".join(mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(bare))
 
@@ -54,18 +54,18 @@ def is_number(word: str) -> bool:
 
 
 def is_ambiguous(word: str) -> bool:
-    """Whether its value depends on the decimal mark, as that of ``1,234`` does."""
+    """Tell whether its value depends on the decimal mark, as that of ``1,234`` does."""
     return ("," in word or "." in word) and len(decimals_of(word)) == 2
 
 
 def are_numbers(words: list[str]) -> bool:
-    """Whether at least half of the values are."""
+    """Tell whether at least half of the values are numbers."""
     values = [word for word in words[:1000] if word.lower() not in NO_NUMBER]
     return 2 * sum(map(is_number, values)) >= len(values)
 
 
 def are_long_labels(distinct: list[str], rows: int) -> bool:
-    """Whether these are whole numbers too long for a float, which recur or would merge in one."""
+    """Tell whether these are whole numbers too long for a float, which recur or would merge."""
     if not all(map(WHOLE_NUMBER.fullmatch, distinct)):
         return False
     rounded = set(map(float, distinct))
@@ -74,7 +74,7 @@ def are_long_labels(distinct: list[str], rows: int) -> bool:
 
 
 def decimal_of(columns: Iterable[list[str]]) -> str | None:
-    """The decimal mark that most of the telling numbers have, if any is telling."""
+    """Return the decimal mark that most of the telling numbers have, if any is telling."""
     words = (word for column in columns if are_numbers(column) for word in column)
     marks = (decimals_of(word) for word in words if "," in word or "." in word)
     votes = Counter(islice((mark for mark in marks if len(mark) == 1), _VOTES))

@@ -40,7 +40,7 @@ class RadixNet(Sequence[Any]):
 
 
 def inputs(images: np.ndarray, neurons: int) -> Iterator[Any]:
-    """Parts of a CSR matrix: square images of 0..255, resized, cut off and flattened by column."""
+    """Yield CSR parts: square images of 0..255, resized, cut off and flattened by column."""
     resize = scipy.signal.resample(np.eye(images.shape[1]), math.isqrt(neurons))
     step = max(1, _PART_PIXELS // neurons)
     for first in range(0, len(images), step):

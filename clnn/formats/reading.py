@@ -184,7 +184,7 @@ def _all_doubts(first: Doubt, source: Source, request: Request) -> Doubt:
 
 
 def _classes(like: Any) -> list[str]:
-    """The labels of a dataset or a classifier, if they are text."""
+    """Return the labels of a dataset or a classifier, if they are text."""
     labels: Any = like.target if isinstance(like, Dataset) else getattr(like, "classes_", None)
     is_text = isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind == "U"
     return np.unique(labels).tolist() if is_text else []

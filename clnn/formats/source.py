@@ -91,7 +91,7 @@ class Source:
 
 
 def _mapped(file: Any) -> mmap.mmap | None:
-    """None for a small file, and for an archive or a binary format, which soon have a NUL."""
+    """Map a large text file. Return None for a small one, an archive or a binary format."""
     if not (is_path(file) and os.path.isfile(file) and os.path.getsize(file) > HEAD_BYTES):
         return None
     require_memory(name_of(file), os.path.getsize(file))

@@ -12,7 +12,7 @@ _FORMULA = re.compile(r"\s*[=+\-@\N{FULLWIDTH EQUALS SIGN}]\s*\S|[\t\r]")
 
 
 def as_text(value: Any) -> Any:
-    """An apostrophe goes before what would run as a formula. A number or a lone sign would not."""
+    """Put an apostrophe before what would run as a formula. A number or a lone sign would not."""
     runs = isinstance(value, str) and _FORMULA.match(value) and not is_number(value)
     return f"'{value}" if runs else value
 

@@ -25,7 +25,7 @@ _NO_LABEL = re.compile(r"(?m)^[ \t]*(?=\w+:)")
 
 
 def is_svmlight(source: Source) -> bool:
-    """Its first lines may have nothing but a label. A near miss counts, to be refused by name."""
+    """Tell whether the file is svmlight. A near miss counts, so that it is refused by name."""
     lines = (line for line in _COMMENT.sub("", source.head).split("\n", 200)[:200] if line.strip())
     telling = [line for line in lines if not re.fullmatch(r"\s*+[-+.\deE]++\s*+", line)]
     if source.is_named_as_table and not any(map(_NO_TIME.search, telling)):
@@ -87,7 +87,10 @@ def from_sparse(
     first: int | None = None,
     line_of: Locator | None = None,
 ) -> Dataset:
-    """With `first`, the columns are indices that count from it, and the file states no width."""
+    """Make a dataset.
+
+    With `first`, the columns are indices that count from it, and have no width.
+    """
     if request.categorical or request.ignore:
         raise InputError(f"{path} is sparse, so its columns cannot be ignored or made categorical.")
     x, like, shift = scipy.sparse.csr_array(x), request.like, first or 0
@@ -118,7 +121,7 @@ def from_sparse(
 
 
 def _whole_labels(labels: np.ndarray, lines: list[str]) -> np.ndarray:
-    """As they are written, if they are too long for the floats that scikit-learn makes of them."""
+    """Return the labels as written, if they are too long for scikit-learn's floats."""
     if not (np.abs(labels) >= EXACT_INTEGERS).any():
         return labels
     words = [line.split(None, 1)[0] for line in lines if line.strip()]
@@ -135,7 +138,7 @@ def _parse(lines: list[str], multilabel: bool) -> tuple[Any, Any]:
 
 
 def _parse_or_explain(lines: list[str], multilabel: bool, path: FilePath) -> tuple[Any, Any]:
-    """scikit-learn's errors name no line, so halving finds it."""
+    """Parse the lines. scikit-learn's errors name no line, so halving finds the faulty one."""
     low, high, failure = 0, len(lines), None
     while failure is None or high - low > 1:
         middle = high if failure is None else (low + high) // 2
@@ -159,7 +162,7 @@ def _parse_or_explain(lines: list[str], multilabel: bool, path: FilePath) -> tup
 
 
 def _indicators(labels: list[tuple[float, ...]], path: FilePath, like: Schema | None) -> np.ndarray:
-    """A column of 0 or 1 for each label number, from 0."""
+    """Return a column of 0 or 1 for each label number, from 0."""
     flat = np.array([label for row in labels for label in row])
     if not ((flat >= 0) & (flat < 2**31) & (flat == np.round(flat))).all():
         raise InputError(f"{path}: in a list of labels, each must be a whole number from 0.")

@@ -97,7 +97,7 @@ class Table(ABC):
 
     @abstractmethod
     def _place(self, row: int, column: int) -> Place:
-        """Like the two above, this counts the dropped rows too."""
+        """Say where a row is in the file, counting the dropped rows too."""
 
     def cells(self, column: int) -> Cells:
         """Numbers, with NaN for an empty cell, or words."""
@@ -105,7 +105,7 @@ class Table(ABC):
         return cells if self._kept is None else cells.take(self._kept)
 
     def block(self, columns: Sequence[int]) -> np.ndarray | None:
-        """These columns as one matrix of numbers, if the file holds them so."""
+        """Return these columns as one matrix of numbers, if the file holds them so."""
         block = self._all_block(columns)
         return block if self._kept is None or block is None else block[self._kept]
 
@@ -123,7 +123,7 @@ class Table(ABC):
         self.rows, self.dropped = len(self._kept), int(unlabelled.sum())
 
     def no_data(self, rows: list[int], reason: str) -> Doubt:
-        """The doubt about rows that are no samples."""
+        """Word the doubt about rows that are no samples."""
         first, *_ = places = [self.place(row, self.columns[0]) for row in rows]
         lines = [place.line for place in places if place.line]
         advice = f" Pass over it with {option('skip_lines', lines[:1])}." if lines else ""
@@ -134,7 +134,7 @@ class Table(ABC):
         return [column for column in alike if self.names[column] == name] or alike
 
     def find(self, name: Any) -> int:
-        """A column by name in any letter case, or by position: from 0 as an int, from 1 as text."""
+        """Find a column by name in any case, or by position: from 0 as an int, from 1 as text."""
         if isinstance(name, Integral) and not isinstance(name, bool):
             if -len(self.columns) <= int(name) < len(self.columns):
                 return self.columns[int(name)]
@@ -154,7 +154,7 @@ class Table(ABC):
         return InputError(f"{self.path} has no column {name!r}. Its columns are: {listed}.")
 
     def choose(self, request: Request) -> tuple[list[int], list[int]]:
-        """The columns of the features and of the target."""
+        """Return the columns of the features and of the target."""
         target, like = request.target, request.like
         wanted = list(target) if isinstance(target, list | tuple) else [target]
         outputs = [] if target is None or target is False else list(map(self.find, wanted))
@@ -184,7 +184,7 @@ class Table(ABC):
         return inputs, outputs
 
     def _matching(self, like: Schema, outputs: list[int]) -> tuple[list[int], list[int]]:
-        """By name if both files have names. Else the features alone, or the earlier layout."""
+        """Match an earlier file's columns: by name if both have names, else by their order."""
         names = [column.name for column in like.columns] or numbered(like.width)
         if self.named and like.named:
             if absent := next((name for name in names if not self._named(name)), None):

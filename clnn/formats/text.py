@@ -18,7 +18,7 @@ _WINDOW = 2**12
 
 
 def guess_encoding(content: bytes | mmap, path: FilePath, known_words: Iterable[str] = ()) -> str:
-    """From where the content stops being ASCII, among encodings that have the `known_words`."""
+    """Guess from where the content stops being ASCII, among encodings with the `known_words`."""
     starts = range(0, len(content), _WINDOW)
     highest = np.maximum.reduceat(np.frombuffer(content, np.uint8), starts) if starts else [0]
     start = _WINDOW * int(np.argmax(np.greater(highest, 127)))

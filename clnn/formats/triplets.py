@@ -48,14 +48,14 @@ def read(lines: Lines, shape: tuple[int, int] | None, at_top: bool = True) -> An
 
 
 def _refuse_empty_cells(lines: Lines, empty: bytes) -> None:
-    """With blanks for the marks, the next cell would take an empty one's place."""
+    """Refuse empty cells, since the next cell would take an empty one's place."""
     if found := re.search(empty, lines.content):
         number = lines.first + lines.content.count(b"\n", 0, found.start())
         raise InputError(f"{lines.path}, line {number}: a field is empty.")
 
 
 def write(stream: IO[bytes], matrix: Any) -> None:
-    """The lines are those of SciPy's Matrix Market writer, which is quick and loses no digit."""
+    """Write the lines by SciPy's Matrix Market writer, which is quick and loses no digit."""
     if matrix.dtype.kind == "c":
         raise InputError("A triplet file cannot hold complex values. Write .mtx or .npz.")
     if not matrix.nnz:

@@ -61,7 +61,7 @@ def read_arff(source: Source, request: Request) -> Dataset:
 
 
 def _plain_header(header: str) -> tuple[str, list[str]]:
-    """The same lines in the one form that liac-arff reads, and the columns' names."""
+    """Return the same lines in the one form that liac-arff reads, and the columns' names."""
     names: list[str] = []
 
     def plain(declared: re.Match[str]) -> str:

@@ -126,7 +126,7 @@ class CheckpointFile:
         return self.earlier.last if self.earlier else start
 
     def _data_checksum(self, given: Samples) -> list[int]:
-        """It is the same however the rows are spread over ranks."""
+        """Return a checksum that is the same however the rows are spread over ranks."""
         sums = self._ranks.in_turn(lambda earlier: checksum(given.x, earlier, "d"), checksum(None))
         return list(checksum(given.weights, checksum(given.y, sums, "d"), "d"))
 

@@ -27,7 +27,7 @@ def input_errors(prefix: str = "") -> Iterator[None]:
 
 
 def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) -> Any:
-    """`validate_data`, leaving numbers in their type: `finite` converts them in one copy."""
+    """Call `validate_data`, leaving numbers in their type. `finite` converts them in one copy."""
     if options == {"reset": False} and isinstance(y, str) and _is_as_fitted(estimator, x):
         return x
     require_sound_indices(x)
@@ -43,7 +43,7 @@ def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) ->
 
 
 def _is_as_fitted(estimator: Any, x: Any) -> bool:
-    """Whether `validate_data` would pass `x` as it is. Asking it is slow beside one row."""
+    """Tell whether `validate_data` would pass `x` as it is. Asking it is slow beside one row."""
     plain = type(x) is np.ndarray and x.dtype in (np.float32, np.float64) and x.size > 0
     fitted = vars(estimator)
     return (
@@ -78,7 +78,7 @@ def finite_outputs(outputs: np.ndarray) -> np.ndarray:
 
 
 def sample_weights(weights: Any, count: int) -> np.ndarray | None:
-    """One non-negative float64 for each of `count` samples, or None."""
+    """Return one non-negative float64 for each of `count` samples, or None."""
     if weights is None:
         return None
     if np.isscalar(weights):
@@ -92,7 +92,8 @@ def sample_weights(weights: Any, count: int) -> np.ndarray | None:
 
 
 def relative_weights(weights: np.ndarray | None, dtype: np.dtype) -> tuple[Any, float]:
-    """The weights in the kernels' type, as multiples of a unit near the largest; and that unit.
+    """Return the weights in the kernels' type, as multiples of a unit near the largest; and that
+    unit.
 
     The unit is a power of two, so it changes no digit. A weight whose square `dtype` cannot hold
     is nothing beside the largest, and becomes 0.

@@ -113,7 +113,7 @@ def is_small(device: Device, work: Workload) -> bool:
 
 
 def plan_fused(device: Device, work: Workload) -> CpuPlan:
-    """One thread runs every stage of every batch, in one launch unless that would take long."""
+    """Plan for one thread to run every stage of every batch, in one launch unless it is long."""
     tile = _tile(device, work)
     most = _SHARED_ROWS if work.batch <= _SHARED_ROWS and work.learning else _team_rows(device)
     capacity = _capacity(device, work, tile, most)
@@ -139,7 +139,7 @@ def plan_gemm(device: Device, work: Workload) -> CpuPlan:
 
 
 def _plan_apart(device: Device, work: Workload, tile: CpuTile, threads: int) -> CpuPlan:
-    """Each thread takes its own rows through the whole network."""
+    """Plan for each thread to take its own rows through the whole network."""
     share = min(_team_rows(device), ceil_div(work.batch, threads))
     capacity = _capacity(device, work, tile, share, threads)
     span = round_up(_slice_rows(device, work), capacity * threads)
@@ -151,7 +151,7 @@ def _plan_apart(device: Device, work: Workload, tile: CpuTile, threads: int) -> 
 
 
 def _plan_together(device: Device, work: Workload, tile: CpuTile, threads: int) -> CpuPlan:
-    """The threads share a chunk: by samples out and back, then by weights for the gradient."""
+    """Plan for threads to share a chunk: by samples out and back, by weights for the gradient."""
     capacity = _capacity(device, work, tile, max(_SHARED_ROWS, threads * _team_rows(device) // 2))
     gradient, update = (_first_stage(work, action) for action in (Action.GRADIENT, Action.UPDATE))
     panels = capacity // tile.panel
@@ -171,7 +171,7 @@ def _plan_together(device: Device, work: Workload, tile: CpuTile, threads: int) 
 
 
 def _tile(device: Device, work: Workload) -> CpuTile:
-    """AVX-512's panel is so long that a small batch or a narrow network leaves most of it empty."""
+    """Choose the tile. A small batch or a narrow network would leave AVX-512's mostly empty."""
     tile, layout = cpu_tile(device, work.layout.dtype), work.layout
     widest = max(layout.network.sizes)
     used = min(widest, work.batch) if work.learning else widest

@@ -64,7 +64,10 @@ def abort_job() -> None:
 
 @cache
 def _watch_exit() -> None:
-    """Without this, a rank that ends would wait in MPI_Finalize, and the others for that rank."""
+    """Take leave at exit.
+
+    Else a rank that ends would wait in MPI_Finalize, and the others for it.
+    """
     if "mpi4py.run" not in sys.modules:  # which aborts on a failing exit, and must get that far
         atexit.register(_take_leave)
 

@@ -70,7 +70,7 @@ class RankGroup:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """An error in this block, on any rank, is raised on all of them."""
+        """Raise an error in this block, from any rank, on all of them."""
         if self.size == 1:
             yield
             return
@@ -183,7 +183,7 @@ class RankGroup:
         return error is not None and (error is self._agreed or self._is_agreed(error.__cause__))
 
     def _first_error(self, own: BaseException | None) -> BaseException:
-        """A rank keeps its own error. The others get that of the first that has one."""
+        """Return this rank's own error, or else that of the first rank that has one."""
         told = None if own is None else _retold(own)
         errors = self._comm.allgather(told)
         rank, (kind, message) = next((r, error) for r, error in enumerate(errors) if error)

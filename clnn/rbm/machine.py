@@ -58,7 +58,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, queue: Queue, x: Any) -> "Rows":
-        """From a C-ordered matrix or a canonical CSR one."""
+        """Send the rows of a C-ordered matrix or a canonical CSR one."""
         fits = window_rows(queue.device, Samples(x)) is None
         return cls(Feed(queue, Samples(x)).data if fits else {}, x.shape[0], x)
 
@@ -89,7 +89,7 @@ class Layout:
         self.size = self._biases + self.padded_units + self.padded_inputs
 
     def _parts(self, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The weights as (panel, hidden unit, visible unit), and the biases."""
+        """Return the weights as (panel, hidden unit, visible unit), and the biases."""
         panels = flat[: self._biases].reshape(-1, self.padded_inputs, self.side)
         hidden, visible = np.split(flat[self._biases :], [self.padded_units])
         weights = panels[:, : self.inputs].transpose(0, 2, 1)
@@ -141,7 +141,7 @@ class DeviceMachine:
         )
 
     def width(self, steps: Steps) -> int:
-        """How many values these steps write for each row."""
+        """Count the values that these steps write for each row."""
         widths = {Action.WRITE_VISIBLE: self.layout.inputs, Action.WRITE_HIDDEN: self.layout.units}
         return widths.get(steps[-1].action, 1)
 
@@ -203,7 +203,7 @@ class Pass:
 
 
 def next_layer(machine: DeviceMachine, rows: Rows) -> Rows:
-    """The hidden units' chances for every row, left on the device if they fit."""
+    """Compute every row's hidden probabilities, and leave them on the device if they fit."""
     queue, layout = machine.queue, machine.layout
     hidden = np.broadcast_to(layout.dtype.type(0), (rows.total, layout.units))
     if window_rows(queue.device, Samples(hidden)):

@@ -63,7 +63,7 @@ SCORE = (_READ, Step(Action.UP, outcome=Outcome.SUMS), Step(Action.WRITE_SCORE))
 
 
 def _walk(count: int) -> Steps:
-    """Gibbs steps that start from the data: up with draw 0, down with draw 1, and so on."""
+    """List Gibbs steps that start from the data: up with draw 0, down with draw 1, and so on."""
     steps: list[Step] = []
     for step in range(count):
         phase = Phase.MODEL if step else Phase.DATA

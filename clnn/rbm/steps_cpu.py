@@ -19,7 +19,7 @@ _THREAD_CHUNKS = 2  # of rows that a thread takes through the steps together
 
 
 def block_side(device: Device, dtype: np.dtype) -> int:
-    """A CPU's square blocks have rows of eight vectors, and 256 bytes at most: two then fit L1."""
+    """Choose the side of a CPU's blocks: eight vectors, and 256 bytes at most, so two fit L1."""
     return min(8 * tiles.cpu_tile(device, dtype).lanes, 256 // dtype.itemsize)
 
 
@@ -110,7 +110,7 @@ def plan(device: Device, job: Job) -> CpuPlan:
 
 
 def _straight_through(device: Device, job: Job, batch: int, threads: int) -> tuple[Stretch, ...]:
-    """All steps in one launch, unless they are so many that Ctrl-C would have to wait."""
+    """Put all steps in one launch, unless they are so many that Ctrl-C would have to wait."""
     seconds = tiles.rough_seconds(device, job.flops(batch)) * device.compute_units / threads
     count = len(job.steps)
     most = max(16, int(count * SLICE_SECONDS / seconds))

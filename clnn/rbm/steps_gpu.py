@@ -31,7 +31,7 @@ class GpuPlan:
         return {"dtype": self.job.dtype.name, "constants": CONSTANTS, "tile": self.tile}
 
     def grid(self, step: Step, rows: int) -> tuple[str, int]:
-        """The step's kernel and its number of groups, for a batch with so many rows of data."""
+        """Return the step's kernel and its number of groups, for a batch of so many rows."""
         job, tile = self.job, self.tile
         match step.action:
             case Action.UP:

@@ -16,7 +16,7 @@ _INSTALLERS = {
 
 
 def install_command() -> str:
-    """The one command that gives this machine a CPU driver."""
+    """Return the one command that gives this machine a CPU driver."""
     if sys.platform == "linux":
         for manager, command in _INSTALLERS.items():
             if shutil.which(manager):

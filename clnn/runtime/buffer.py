@@ -15,7 +15,7 @@ class Buffer:
     size: int
 
     def view(self, dtype: np.dtype) -> "Buffer":
-        """The same memory as another type."""
+        """Return the same memory as another type."""
         return Buffer(self.handle, dtype, self.size * self.dtype.itemsize // dtype.itemsize)
 
 

@@ -21,7 +21,10 @@ _DIGEST_BYTES = 32
 
 
 def build(context: cl.Context, source: str, options: list[str]) -> cl.Program:
-    """A cached binary that is damaged or cannot be written only costs the time to compile."""
+    """Build a program.
+
+    A cached binary that is damaged or unwritable only costs the time to compile.
+    """
     (device,) = context.devices
     with signals.blocked(), warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)

@@ -98,7 +98,7 @@ def with_family(device: Device, family: str) -> Device:
 
 
 def lanes(device: Device, dtype: np.dtype) -> int:
-    """Elements in one vector of the CPU kernels: the native width, and at least 16 bytes."""
+    """Count the elements in a vector of the CPU kernels: the native width, at least 16 bytes."""
     floats = next((width for width in (16, 8) if device.vector_width >= width), 4)
     return floats * 4 // dtype.itemsize
 
@@ -113,14 +113,14 @@ def require_dtype(device: Device, dtype: np.dtype) -> None:
 
 
 def capable(devices: list[Device], dtype: np.dtype) -> list[Device]:
-    """Those that compute in this type. There must be one."""
+    """Return the devices that compute in this type, or raise an error if there is none."""
     able = [device for device in devices if dtype != np.float64 or device.fp64]
     require_dtype((able or devices)[0], dtype)
     return able
 
 
 def budget(device: Device, parts: int, most: int | None = None) -> int:
-    """The bytes for some working memory: one buffer, one of so many `parts` of all, and `most`."""
+    """Return the bytes for working memory: at most one buffer, 1 / `parts` of all, and `most`."""
     return min(device.max_buffer, device.global_memory // parts, most or device.max_buffer)
 
 

@@ -39,7 +39,7 @@ _owner: int | None = None
 
 
 def discover(usual_threads: int | None = None) -> list[Found]:
-    """Every device of every platform, in the drivers' order.
+    """List every device of every platform, in the drivers' order.
 
     The first call sizes the CPU drivers: by CLNN_THREADS, else by `usual_threads`.
     """
@@ -65,7 +65,7 @@ def require_same_process() -> None:
 
 
 def requested_threads() -> int | None:
-    """The value of CLNN_THREADS, if it is set."""
+    """Return the value of CLNN_THREADS, if it is set."""
     text = os.environ.get("CLNN_THREADS", "").strip()
     if not text:
         return None
@@ -117,7 +117,7 @@ def _enumerate(threads: int | None) -> list[Found]:
 
 
 def _limited(handle: cl.Device, threads: int | None) -> cl.Device:
-    """The part of a CPU device that has `threads` units, where its driver can split it."""
+    """Return the part of a CPU device that has `threads` units, where its driver can split it."""
     if threads is None or _kind(handle) != "cpu" or handle.max_compute_units <= threads:
         return handle
     if _is_pocl(handle):  # started before clnn was; plans still keep to the requested units
@@ -164,7 +164,7 @@ def _describe(index: int, handle: cl.Device) -> Device:
 
 
 def vector_width(handle: cl.Device) -> int:
-    """The floats in a register of the code that the driver generates.
+    """Return the floats in a register of the code that the driver generates.
 
     PoCL reports the processor's width. But up to LLVM 15 it compiles for a Zen 4 as for a Zen 3,
     which has no AVX-512. Tiles planned for that spill, and a built-in function of 16 lanes, which
@@ -183,7 +183,7 @@ def _has_unified_memory(handle: cl.Device) -> bool:
 
 
 def find_problem(handle: cl.Device) -> str | None:
-    """Why a device cannot run kernels, as far as that shows without running one."""
+    """Say why a device cannot run kernels, as far as that shows without running one."""
     if not handle.available:
         return "its driver reports it as unavailable. Check that the driver suits the hardware."
     if not handle.compiler_available:

@@ -27,7 +27,7 @@ def _arrays(samples: Samples) -> dict[str, np.ndarray | None]:
 
 
 def window_rows(device: Device, samples: Samples, beside: int = 0) -> int | None:
-    """How many rows to take at a time, or None if all fit. Each needs `beside` more bytes.
+    """Count the rows to take at a time, or return None if all fit. Each needs `beside` more bytes.
 
     A set may take a third of the memory, which leaves room for a second one and the network.
     """

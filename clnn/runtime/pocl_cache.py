@@ -17,7 +17,7 @@ _LEAST_FREE_BYTES = 2**24
 
 
 def usual_folder() -> Path:
-    """Where PoCL keeps its kernels when left alone."""
+    """Return where PoCL keeps its kernels when left alone."""
     if given := os.environ.get("POCL_CACHE_DIR"):
         return Path(given)
     home = os.environ.get("HOME")
@@ -27,7 +27,7 @@ def usual_folder() -> Path:
 
 @cache
 def sound_folder() -> Path | None:
-    """The usual folder or else a temporary one, rid of damaged files. None if neither works."""
+    """Return the usual folder or a temporary one, rid of damaged files; None if neither works."""
     if os.name != "posix":
         return usual_folder()
     for find in (usual_folder, _temporary_folder):
@@ -60,7 +60,7 @@ def _require_usable(folder: Path) -> None:
 
 
 def _damaged_files(folder: Path) -> Iterator[Path]:
-    """Only in PoCL's own layout, since the user may have named a folder with other things in it."""
+    """Find damaged files of PoCL's own layout. The user's folder may have other things in it."""
     for prefix in folder.glob("[A-P][A-P]/"):
         for parent, _, names in os.walk(prefix):
             if not os.access(parent, os.W_OK) and os.path.exists(parent):
@@ -72,12 +72,12 @@ def _damaged_files(folder: Path) -> Iterator[Path]:
 
 
 def _is_kernel_file(parent: str, name: str) -> bool:
-    """The files are PROGRAM/program.bc and PROGRAM/KERNEL/GROUP_SIZE/KERNEL.so."""
+    """Tell whether it is PROGRAM/program.bc or PROGRAM/KERNEL/GROUP_SIZE/KERNEL.so."""
     return name in ("program.bc", os.path.basename(os.path.dirname(parent)) + ".so")
 
 
 def _is_intact(parent: str, name: str) -> bool:
-    """Whether it is as long as it says, and unchanged since PoCL moved it into its folder."""
+    """Tell whether it is as long as it says, and unchanged since PoCL moved it into its folder."""
     with open(os.path.join(parent, name), "rb", buffering=0) as file:
         status, start = os.fstat(file.fileno()), file.read(64)
         if len(start) < 64 or status.st_mtime_ns > os.stat(parent).st_mtime_ns:

@@ -75,7 +75,7 @@ _contexts_lock = threading.Lock()
 
 
 def aligned_empty(size: int, dtype: np.dtype) -> np.ndarray:
-    """Like `np.empty`, but aligned for any vector. A large array begins on a huge page."""
+    """Allocate an array that is aligned for any vector. A large one begins on a huge page."""
     step = _HUGE_PAGE if size * dtype.itemsize >= HUGE_BYTES else _WIDEST_VECTOR
     room = np.empty(size + -(-step // dtype.itemsize), dtype)
     return np.ndarray(size, dtype, room, -room.ctypes.data % step)
@@ -174,7 +174,7 @@ class Queue:
         return array
 
     def take_later(self, buffer: Buffer) -> np.ndarray:
-        """Like `take`, but the array is filled only after the next `wait`."""
+        """Do as `take` does without waiting. The array is filled after the next `wait`."""
         own: Any = buffer.handle.hostbuf
         size, dtype = buffer.size, buffer.dtype
         array: np.ndarray = np.empty(size, dtype) if own is None else own.view(dtype)[:size]

@@ -79,7 +79,7 @@ def only_device(named: Sequence[Device], work: str) -> Device:
 
 
 def device_of_rank(spec: DeviceSpec, place: int, threads: int) -> Device:
-    """A node's ranks take turns over the devices named, or over all that are as good as the one.
+    """Give a node's ranks turns over the devices named, or over all that are as good as the one.
 
     Of a CPU, a rank takes `threads` unless CLNN_THREADS says otherwise.
     """
@@ -95,7 +95,7 @@ def device_of_rank(spec: DeviceSpec, place: int, threads: int) -> Device:
 
 
 def _choices(spec: DeviceSpec) -> list[list[Device]]:
-    """For each device that `spec` names, those that fit the name, the best first."""
+    """For each device that `spec` names, list those that fit the name, the best first."""
     listed = devices()
     if not listed:
         raise DeviceError(f"No OpenCL platform with a device was found. {install_advice()}")

@@ -16,7 +16,7 @@ _SECONDS_TO_SAVE = 10.0
 
 @contextmanager
 def blocked() -> Iterator[None]:
-    """Threads and processes that start in this block never receive the stop signals.
+    """Keep the stop signals from the threads and processes that start in this block.
 
     A terminal signals every process of a job, and PoCL aborts if that ends its linker.
     """
@@ -47,7 +47,7 @@ class Interrupter:
 
 
 def interrupts(handler: Any) -> bool:
-    """Whether a handler is one that raises KeyboardInterrupt, and not the user's own."""
+    """Tell whether a handler is one that raises KeyboardInterrupt, and not the user's own."""
     return handler is signal.default_int_handler or isinstance(handler, Interrupter)
 
 
@@ -68,7 +68,7 @@ def handled_by(handler: Callable[..., None], replaces: Callable[[Any], bool]) ->
 
 @contextmanager
 def noted() -> Iterator[list[int]]:
-    """An interrupt during this block raises nothing, and is added to the list."""
+    """Add an interrupt during this block to a list, instead of raising it."""
     heard: list[int] = []
     with handled_by(lambda number, _: heard.append(number), interrupts):
         yield heard

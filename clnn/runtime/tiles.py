@@ -17,17 +17,17 @@ def round_up(value: int, step: int) -> int:
 
 
 def even_step(total: int, most: int, multiple: int = 1) -> int:
-    """The step that cuts `total` into the fewest and most even pieces of about `most` or less."""
+    """Find the step that cuts `total` into the fewest, most even pieces of up to about `most`."""
     return round_up(ceil_div(total, ceil_div(total, max(most, 1))), multiple)
 
 
 def group_size(device: Device, most: int = GPU_GROUP_SIZE) -> int:
-    """The largest power of two, up to `most`, that the device allows in a work-group."""
+    """Return the largest power of two, up to `most`, that the device allows in a work-group."""
     return 1 << (min(most, device.max_group_size, knob(device, "gpu.group_size")).bit_length() - 1)
 
 
 def rough_seconds(device: Device, flops: float) -> float:
-    """How long tuned kernels take, to within a few times: enough to pace the queue by."""
+    """Estimate how long tuned kernels take, to within a few times: enough to pace the queue by."""
     return flops / (device.compute_units * (6e10 if device.family == device.kind else 2e9))
 
 
@@ -89,7 +89,7 @@ _GPU_TILES = (
 
 
 def gpu_tile(device: Device, dtype: np.dtype, m: int, n: int, max_block: int = 8) -> GpuTile:
-    """The largest tile that the device allows and that still gives every unit two groups.
+    """Return the largest tile that the device allows and that still gives every unit two groups.
 
     A network's kernels need registers of their own, and so have a `max_block`.
     """

@@ -27,7 +27,7 @@ def cache_folder() -> Path:
 
 
 def stored(device: Device) -> Tuning:
-    """A file is read once in a process."""
+    """Return what was tuned for this device. Its file is read once in a process."""
     return _read(path_for(device))
 
 
@@ -37,7 +37,7 @@ def forget() -> None:
 
 
 def content(device: Device, tuning: Tuning) -> bytes:
-    """What to write to `path_for`."""
+    """Return what to write to `path_for`."""
     record = {"version": _VERSION, "device": device.name, "driver": device.driver}
     return (json.dumps(record | {"knobs": dict(tuning)}, indent=1) + "\n").encode()
 
@@ -73,7 +73,7 @@ def _read(path: Path) -> Tuning:
 
 
 def _candidate(name: str, value: Any) -> Any:
-    """The table's own value, since some become kernel source."""
+    """Return the table's own value, since some become kernel source."""
     candidates = KNOBS[name].candidates
     if (value := tuple(value) if isinstance(value, list) else value) not in candidates:
         raise ValueError(f"{name} cannot be {value!r}")

@@ -268,7 +268,10 @@ class DeviceMatrix(LinearOperator):
         return {"matrix": vars(self)["_unsent"] if "_unsent" in vars(self) else self.get()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """It opens no device: an error in unpickling would hang a pool of processes."""
+        """Keep the matrix on the host.
+
+        An error from a device here would hang a pool of processes.
+        """
         self._unsent = matrix = state["matrix"]
         LinearOperator.__init__(self, matrix.dtype, matrix.shape)
 

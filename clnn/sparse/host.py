@@ -18,12 +18,12 @@ _CLASSES = {
 
 
 def is_array(matrix: Any) -> bool:
-    """Whether it is of SciPy's array classes rather than its matrix classes."""
+    """Tell whether it is of SciPy's array classes rather than its matrix classes."""
     return not isinstance(matrix, scipy.sparse.spmatrix)
 
 
 def compressed(matrix: Any, name: str) -> Any:
-    """A SciPy matrix as CSR or CSC with sound pointers. It may be the caller's own object.
+    """Return a SciPy matrix as CSR or CSC with sound pointers. It may be the caller's own object.
 
     A vector becomes one row. Indices are left for the device to check.
     """
@@ -48,7 +48,7 @@ def compressed(matrix: Any, name: str) -> Any:
 
 
 def checked_here(matrix: Any, name: str) -> Any:
-    """`compressed`, with its indices checked too, for SciPy to work on."""
+    """Do as `compressed` does and check the indices too, for SciPy to work on."""
     matrix = compressed(matrix, name)
     used, side = matrix.indices[: matrix.indptr[-1]], matrix.shape[matrix.format == "csr"]
     _require_in_range(used, side, f"{name} has an index out of range")
@@ -56,7 +56,7 @@ def checked_here(matrix: Any, name: str) -> Any:
 
 
 def _require_convertible(matrix: Any, name: str) -> None:
-    """SciPy's own conversions trust these arrays, and write through them."""
+    """Check the arrays that SciPy's own conversions trust and write through."""
     if matrix.format == "coo":
         places = matrix.coords if hasattr(matrix, "coords") else (matrix.row, matrix.col)
         for axis, (along, side) in enumerate(zip(places, matrix.shape, strict=True)):
@@ -121,7 +121,10 @@ def send(
 
 
 def fetch(queue: Queue, matrix: Compressed, as_array: bool, take: bool = False) -> Any:
-    """The matrix for SciPy. With `take`, it is a result that the device has no more use for."""
+    """Return the matrix for SciPy.
+
+    With `take`, it is a result that the device has no more use for.
+    """
     read = queue.take_later if take else queue.read
     arrays = read(matrix.values), read(matrix.indices), read(matrix.pointers)
     queue.wait()

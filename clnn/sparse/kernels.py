@@ -19,7 +19,7 @@ class _Plan:
 
 
 def threads(device: Device, steps: int) -> int:
-    """How many threads to give work of this many small steps."""
+    """Count the threads that work of this many small steps is worth."""
     return max(1, min(device.compute_units, steps // _THREAD_STEPS))
 
 

@@ -62,7 +62,7 @@ class Compressed:
         return replace(self, shape=self.shape[::-1], by_rows=not self.by_rows)
 
     def arguments(self, prefix: str = "", dtype: np.dtype | None = None) -> dict[str, Buffer]:
-        """Its buffers under the kernels' names, with the values seen as `dtype`."""
+        """Return its buffers under the kernels' names, with the values seen as `dtype`."""
         return {
             f"{prefix}pointers": self.pointers,
             f"{prefix}indices": self.indices,
@@ -107,19 +107,19 @@ def allocate(
 
 
 def blank(queue: Queue, shape: tuple[int, int], by_rows: bool, dtype: np.dtype) -> Compressed:
-    """A matrix with no entries."""
+    """Return a matrix with no entries."""
     matrix = allocate(queue, shape, by_rows, 0, dtype)
     queue.clear(matrix.pointers)
     return matrix
 
 
 def new_flag(queue: Queue) -> Buffer:
-    """For a kernel's argument `found`."""
+    """Allocate a kernel's argument `found`."""
     return queue.upload(np.zeros(1, np.int32))
 
 
 def checked(queue: Queue, matrix: Compressed) -> Compressed:
-    """The matrix with 32-bit indices that are all in range, or an error."""
+    """Return the matrix with 32-bit indices that are all in range, or an error."""
     if matrix.checked:
         return matrix
     wide = matrix.indices.dtype == np.int64
@@ -143,7 +143,7 @@ def checked(queue: Queue, matrix: Compressed) -> Compressed:
 
 
 def narrowed(queue: Queue, matrix: Compressed) -> Compressed:
-    """The matrix with 32-bit indices, for a kernel that checks them as it reads them."""
+    """Return the matrix with 32-bit indices, for a kernel that checks them as it reads them."""
     return matrix if matrix.indices.dtype == np.int32 else checked(queue, matrix)
 
 

@@ -27,7 +27,7 @@ class Operand(Protocol):
     def by_rows(self) -> bool: ...
 
     def on_device(self, queue: Queue, dtype: np.dtype, flip: bool = False) -> Compressed:
-        """In this dtype and, with `flip`, stored the other way."""
+        """Return the matrix in this dtype and, with `flip`, stored the other way."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class OnDevice:
 
 
 def product_dtype(device: Device, left: np.dtype, right: np.dtype) -> np.dtype:
-    """SciPy's choice: NumPy's, except that it has no float16."""
+    """Choose the dtype as SciPy does: NumPy's, except that there is no float16."""
     dtype = np.result_type(left, right)
     if dtype.kind not in "biufc" or dtype.itemsize > (16 if dtype.kind == "c" else 8):
         raise InputError(f"No device multiplies in {dtype}. Convert to float64 or complex128.")
@@ -116,7 +116,7 @@ def sparse_product(queue: Queue, left: Operand, right: Operand, variant: str) ->
 def dense_product(
     queue: Queue, sparse: Operand, array: np.ndarray, variant: str, sparse_first: bool
 ) -> Any:
-    """A dense matrix on the left is multiplied as the transpose of the transposes."""
+    """Multiply by a dense matrix. One on the left goes as the transpose of the transposes."""
     require_variant(variant, times_dense.VARIANTS, "a product with a dense operand")
     dtype = product_dtype(queue.device, sparse.dtype, array.dtype)
     columns = array[:, None] if array.ndim == 1 else array if sparse_first else array.T

@@ -47,7 +47,8 @@ def multiply(
     clip: Clip | None = None,
     most: int | None = None,
 ) -> Compressed:
-    """The product of two matrices of one dtype, stored as `left` is, in order and without zeros.
+    """Return the product of two matrices of one dtype, stored as `left` is, in order and without
+    zeros.
 
     It is `Overfull` if it touches more than `most` places.
     """

@@ -83,7 +83,7 @@ class Passes:
         }
 
     def symbolic(self) -> Buffer:
-        """Each line's number of entries."""
+        """Count each line's entries."""
         if self._hashes:
             self._make_tables(min(self._most(None), self._b.length, self._b.entries), 4)
         self._run("symbolic")
@@ -110,7 +110,7 @@ class Passes:
         return room
 
     def _most(self, counts: Buffer | None) -> int:
-        """Of any line: its entries if their counts are given, else its multiplications."""
+        """Find the most entries of a line if `counts` is given, else the most multiplications."""
         most = self._queue.empty(self._kernels.groups(self._a.lines), np.int64)
         self._kernels.run("find_most", most.size, **self._arguments | {"counts": counts}, most=most)
         return int(self._queue.read(most).max())
@@ -121,7 +121,7 @@ class Passes:
         return buffer
 
     def _share(self, nbytes: int) -> int:
-        """As many threads as the work is worth and the budget has room for."""
+        """Choose as many threads as the work is worth and the budget has room for."""
         steps = 4 * (self._terms + self._a.lines)
         return max(1, min(threads(self._queue.device, steps), self._budget // nbytes))
 

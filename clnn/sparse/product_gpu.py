@@ -26,7 +26,7 @@ class GpuClass:
 
 
 def gpu_classes(device: Device, length: int, itemsize: int) -> tuple[GpuClass, ...]:
-    """Two sizes of hash table, at most half full, then a bitmap; each in half the local memory."""
+    """List two hash tables, at most half full, then a bitmap; each in half the local memory."""
     room = min(device.local_memory, 32 * 1024) // 2
     keys = 1 << ((room // (4 + ceil_div(itemsize, 2))).bit_length() - 1)
     words = min(ceil_div(length, 32), room // 4)
@@ -68,7 +68,7 @@ class Passes:
         self._sizes = queue.read(sizes).tolist()
 
     def symbolic(self) -> Buffer:
-        """Each line's number of entries."""
+        """Count each line's entries."""
         counts = self._queue.zeros(self._lines, np.int32)
         self._run("symbolic", counts=counts)
         return counts
@@ -99,7 +99,7 @@ class Passes:
             )
 
     def _launches(self) -> Iterator[tuple[GpuClass, Kernels, int, int]]:
-        """The heaviest lines go first, and no launch has more groups than every driver allows."""
+        """List launches with the heaviest lines first, and groups within any driver's limit."""
         for number in (2, 1, 0):
             start = number * self._lines
             stop = start + self._sizes[number]

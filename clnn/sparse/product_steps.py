@@ -25,14 +25,14 @@ def operands(a: Compressed, b: Compressed) -> dict[str, Any]:
 
 
 def count_terms(queue: Queue, a: Compressed, b: Compressed) -> Buffer:
-    """Each line's multiplications."""
+    """Count each line's multiplications."""
     kernels, work = _kernels(queue, a.dtype), queue.empty(a.lines, np.int64, on_host=True)
     kernels.run("count_terms", kernels.groups(max(a.lines, a.entries)), **operands(a, b), work=work)
     return work
 
 
 def masks(queue: Queue, b: Compressed) -> dict[str, Buffer] | None:
-    """The kernels' arguments for `b`'s indices as words of bits, if those are few enough."""
+    """Return the kernels' arguments for `b`'s indices as words of bits, if those are few enough."""
     kernels, counts = _kernels(queue, b.dtype), queue.empty(b.lines, np.int32, on_host=True)
     shared: dict[str, Any] = b.arguments("b_") | {"b_lines": b.lines, "counts": counts}
     groups, absent = (
@@ -55,7 +55,7 @@ def masks(queue: Queue, b: Compressed) -> dict[str, Buffer] | None:
 
 
 def without_zeros(queue: Queue, product: Compressed, kept: Buffer) -> Compressed:
-    """`kept` has each line's number of entries that are not zero."""
+    """Drop the stored zeros. `kept` has each line's number of entries that are not zero."""
     pointers, total = scan(queue, kept)
     entries = int(queue.read(total)[0])
     if entries == product.entries:

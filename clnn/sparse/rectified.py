@@ -17,7 +17,7 @@ from clnn.sparse.operand import Operand, product_dtype
 
 
 def bias_vector(bias: Any, width: int, dtype: np.dtype, name: str = "bias") -> np.ndarray:
-    """A finite number for each of `width` columns, from one or from as many."""
+    """Return a finite number for each of `width` columns, from one or from as many."""
     values = np.asarray(bias.toarray() if scipy.sparse.issparse(bias) else bias)
     if values.dtype.kind not in "biuf" or values.shape not in ((), (1,), (width,), (1, width)):
         raise InputError(
@@ -32,7 +32,7 @@ def bias_vector(bias: Any, width: int, dtype: np.dtype, name: str = "bias") -> n
 
 
 def with_constant(matrix: Any, constant: float) -> Any:
-    """The matrix with one more column, which has `constant` in every row."""
+    """Return the matrix with one more column, which has `constant` in every row."""
     column = scipy.sparse.csc_array(np.full((matrix.shape[0], 1), constant, matrix.dtype))
     return scipy.sparse.hstack([matrix, column.asformat(matrix.format)], format=matrix.format)
 

@@ -28,7 +28,7 @@ def _floor_power(value: int) -> int:
 
 
 def multiply(queue: Queue, matrix: Compressed, dense: np.ndarray) -> np.ndarray:
-    """``matrix @ dense``, for operands of one dtype. Its storage decides the variant."""
+    """Return ``matrix @ dense``, for operands of one dtype. The storage decides the variant."""
     rows, width = matrix.shape[0], dense.shape[1]
     require_room(queue.device, rows * width * dense.itemsize, f"The {rows} × {width} product")
     if 0 in (matrix.entries, rows, *dense.shape):
@@ -63,7 +63,7 @@ def _by_rows(queue: Queue, dense: np.ndarray) -> Buffer:
 
 
 def cpu_tile(device: Device, dtype: np.dtype, width: int) -> tuple[int, int]:
-    """The lanes of a vector, and how many vectors of a row are summed at once."""
+    """Return the lanes of a vector, and how many vectors of a row are summed at once."""
     count = min(lanes(device, dtype), _floor_power(width)) if dtype.kind == "f" else 1
     return count, min(8, _floor_power(2 * ceil_div(width, count) - 1))
 

@@ -32,7 +32,7 @@ def _cpu_kernels(queue: Queue, matrix: Compressed, packs: bool = True) -> Kernel
 
 
 def count_parts(device: Device, entries: int, bins: int) -> int:
-    """A part for each thread, while their histograms are no larger than the indices."""
+    """Choose a part for each thread, while their histograms are no larger than the indices."""
     return max(1, min(threads(device, entries), entries // bins))
 
 
@@ -73,7 +73,7 @@ def gather(queue: Queue, matrix: Compressed, result: Compressed) -> None:
 
 
 def bin_shift(device: Device, length: int, entries: int, itemsize: int) -> int:
-    """Bins of 2^shift indices. The index within one must fit 16 bits."""
+    """Choose bins of 2^shift indices. The index within one must fit 16 bits."""
     bins = min(_MOST_BINS, ceil_div(entries * (4 + itemsize), knob(device, "cpu.bin_bytes")))
     return min(16, (ceil_div(length, bins) - 1).bit_length())
 

@@ -32,7 +32,7 @@ def _sort(
     passes: int,
     sides: list[Pair],
 ) -> None:
-    """The passes write to the two `sides` in turn, and the last of them to the first side."""
+    """Sort in passes that write to the two `sides` in turn, the last of them to the first side."""
     groups = kernels.groups(keys.size // 8)
     counts = queue.empty(groups << _BITS, np.int32)
     for done in range(passes):

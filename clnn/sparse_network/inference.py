@@ -70,7 +70,10 @@ class Inference:
         self._most_bytes = budget(self.device, 16, _MOST_BYTES)
 
     def run(self, samples: Any) -> Iterator[Tiles | SparseRows]:
-        """For an array or a CSR matrix. A piece lasts until the next one is asked for."""
+        """Yield the results for an array or a CSR matrix.
+
+        A piece lasts until the next is asked for.
+        """
         dense = isinstance(samples, np.ndarray)
         try:
             if not samples.shape[0]:
@@ -169,7 +172,7 @@ class Inference:
         return self._stage(batches(), layer, _MOST_POOLS if count > step else 0)
 
     def _batch_rows(self, tiling: Tiling) -> int:
-        """A CPU needs enough to hide the waking of its threads, and more only costs fresh pages.
+        """Choose enough rows to hide the waking of a CPU's threads. More only costs fresh pages.
 
         But each batch reads the layers that stream again, and a GPU wants work for all its units.
         """
@@ -179,8 +182,9 @@ class Inference:
         return tiles * tiling.size
 
     def _stage(self, batches: Iterator[Tiles], layer: int, pools: int) -> Iterator[Tiles]:
-        """Where the first batch has lost most of its rows, every batch stops. Their survivors are
-        pooled into full batches for a next stage, which keeps the device busy.
+        """Run every batch as far as the layer where the first has lost most of its rows.
+
+        Their survivors are pooled into full batches for a next stage, which keeps the device busy.
         """
         first = next(batches, None)
         if first is None:

@@ -22,7 +22,7 @@ class Layer(NamedTuple):
 
 
 def _places(neurons: np.ndarray, width: int, dtype: type) -> np.ndarray:
-    """The kernels' ``PLACE``, which is its own inverse."""
+    """Apply the kernels' ``PLACE``, which is its own inverse."""
     j = np.arange(width, dtype=np.int32) if width < len(neurons) else neurons.astype(np.int32)
     places: np.ndarray = np.where(
         (j | 31) < width, j ^ ((j >> 5 ^ j >> 10 ^ j >> 15) & 31), j
@@ -59,7 +59,7 @@ class Block:
         return sum(array.nbytes for array in self.arrays.values())
 
     def parts(self, number: int) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
-        """One layer's values, indices and pointers, and its bias. The floats are views."""
+        """Return one layer's values, indices and pointers, and its bias. The floats are views."""
         first, end = self._columns[number - self.first : number - self.first + 2]
         pointers = self.arrays["pointers"][first : end + 1]
         entries = slice(pointers[0], pointers[-1])
@@ -70,7 +70,7 @@ class Block:
         return matrix, self.arrays["biases"][first:end]
 
     def steps(self, first: int, end: int) -> int:
-        """The weights and neurons of these layers."""
+        """Count the weights and neurons of these layers."""
         low, high = self._columns[first - self.first], self._columns[end - self.first]
         return int(self.arrays["pointers"][high] - self.arrays["pointers"][low]) + high - low
 

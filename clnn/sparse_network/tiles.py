@@ -237,11 +237,11 @@ class Tiles:
         self._hold(self.rows)
 
     def living(self) -> np.ndarray:
-        """The numbers of the samples that are not all zero."""
+        """Return the numbers of the samples that are not all zero."""
         return self.rows[(self.rows >= 0) & (self._counts > 0)]
 
     def to_sparse(self) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The samples' numbers in rising order, and their values, indices and pointers as CSR."""
+        """Return the samples' numbers in rising order, and the three arrays of their CSR form."""
         slots = np.flatnonzero(self.rows >= 0)
         counts, order = self._counts[slots], np.argsort(self.rows[slots])
         pointers, starts = np.append(0, counts[order].cumsum()), np.empty_like(slots)
@@ -258,7 +258,7 @@ class Tiles:
             return self.rows[slots[order]], (queue.take(values), queue.take(indices), pointers)
 
     def to_outputs(self, head: Head) -> np.ndarray:
-        """The values through a network's output function. No row may have been dropped."""
+        """Pass the values through a network's output function. No row may have been dropped."""
         tiling, family = self.tiling, self.device.family
         with Queue(self.device) as queue:
             outputs = queue.empty(len(self) * self.width, tiling.dtype, on_host=True)

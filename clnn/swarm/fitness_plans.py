@@ -54,7 +54,7 @@ class Job:
         return sum((a + 1) * b for a, b in pairwise(self.sizes))
 
     def seconds(self, device: Device, rows: int) -> float:
-        """Roughly how long this many rows take on the tuned kernels."""
+        """Estimate how long this many rows take on the tuned kernels."""
         flops = 2 * self.weights + 20 * sum(self.sizes[1:])
         return tiles.rough_seconds(device, flops * rows * self.particles)
 
@@ -98,14 +98,14 @@ def _parameters(job: Job, **more: Hashable) -> dict[str, Hashable]:
 
 
 def _slice_rows(device: Device, job: Job, unit: int, slowness: float = 1) -> int:
-    """The rows, in whole `unit`s, that take about one slice of the queue's time."""
+    """Return the rows, in whole `unit`s, that take about one slice of the queue's time."""
     return unit * max(1, int(SLICE_SECONDS / (slowness * job.seconds(device, unit))))
 
 
 def _by_rows(
     device: Device, job: Job, parts: int, span: int, teams: int, slowness: float = 1
 ) -> Callable[[int, int], Iterator[Launch]]:
-    """The kernel `evaluate`, on `span` rows at a time, in `parts` groups for each of `teams`."""
+    """Launch `evaluate` on `span` rows at a time, in `parts` groups for each of `teams`."""
 
     def launches(rows: int, count: int) -> Iterator[Launch]:
         for first in range(0, rows, span):
@@ -140,12 +140,12 @@ def plan_private(device: Device, job: Job) -> Plan:
 
 
 def _local_bytes(job: Job, group: int) -> int:
-    """The paper's 4 · (Nw + 2 · G · Wmax), for any size of element."""
+    """Return the paper's 4 · (Nw + 2 · G · Wmax), for any size of element."""
     return job.itemsize * (job.weights + 2 * group * max(job.sizes))
 
 
 def _local_group(device: Device, job: Job) -> int:
-    """The largest G that fits, or 0."""
+    """Return the largest G that fits, or 0."""
     size = tiles.group_size(device)
     while size and _local_bytes(job, size) + _LOCAL_RESERVE > device.local_memory:
         size //= 2
@@ -153,7 +153,7 @@ def _local_group(device: Device, job: Job) -> int:
 
 
 def _by_particle(device: Device, job: Job, step: int, slowness: float = 1) -> tuple[int, int]:
-    """For groups that take one particle's rows `step` at a time: how many each, and the span."""
+    """Count the groups that share a particle's rows, `step` at a time, and give their span."""
     parts = min(ceil_div(8 * device.compute_units, job.particles), ceil_div(job.rows, step))
     # An item sums its samples' losses plainly, so it takes only so many in one launch.
     return parts, min(_slice_rows(device, job, parts * step, slowness), 512 * parts * step)

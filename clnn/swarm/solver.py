@@ -100,7 +100,10 @@ class _Iterations(NetworkLearner):
         self._swarm, self._solver, self.seconds = swarm, solver, swarm.seconds
 
     def search(self, recorder: Recorder) -> Stop:
-        """An earlier fit's patience counts only if it has some left, for this swarm and data."""
+        """Run the iterations.
+
+        An earlier fit's patience counts only if it has some left, on this data.
+        """
         self._swarm.enqueue_start()
         progress, rules = recorder.progress, recorder.rules
         if progress.samples_seen and not recorder.supervision.resumed:

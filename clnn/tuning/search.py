@@ -109,7 +109,7 @@ class Search:
         finding.complete = True
 
     def _prepared(self, name: str, value: Any) -> tuple[Calls, list[np.ndarray]]:
-        """The first call also builds the kernels."""
+        """Set a trial up and call it once, which builds the kernels."""
         calls, answers = [], []
         for trial in self._trials[name]:
             self._check_time(name)
@@ -118,7 +118,10 @@ class Search:
         return calls, answers
 
     def _compare(self, name: str, default: Calls, calls: Calls, pairs: int) -> tuple[float, float]:
-        """The speed-up over all trials, and its noise. Pairs take turns, so a drift cancels."""
+        """Return the speed-up over all trials, and its noise.
+
+        Pairs take turns, so a drift cancels.
+        """
         gains = []
         for pair in range(pairs):
             self._check_time(name)

@@ -24,14 +24,14 @@ def _random(*shape: int) -> np.ndarray:
 
 
 def _scale(device: Device) -> int:
-    """How many times more rows a larger device needs to be kept busy."""
+    """Estimate how many times more rows a larger device needs to be kept busy."""
     if device.kind != "cpu":
         return 16
     return min(16, max(1, device.compute_units // 2))
 
 
 def _rows(device: Device, count: int) -> int:
-    """Kernels that are forced on a CPU are slow there."""
+    """Choose the number of rows. Kernels that are forced on a CPU are slow there, and get fewer."""
     is_forced = device.kind == "cpu" and device.family == "gpu"
     return count // 8 if is_forced else count * _scale(device)
 

@@ -42,7 +42,7 @@ def official() -> Iterator[Row]:
     network = clnn.SparseNetwork(files, challenge.BIASES[1024], cap=challenge.CAP, widths=1024)
     inputs = challenge.read_inputs(folder / "sparse-images-1024_subset.mtx", 1024)
     truth = challenge.read_truth(folder / "neuron1024-l120-categories_subset.mtx")
-    variants, right = (*VARIANTS, "auto"), []
+    variants, right = list(VARIANTS), []
     for network.variant in variants:
         right += [network.variant] * np.array_equal(network.categories(inputs), truth)
     work = f"Official layers and 1200 inputs: variants with the {len(truth)} categories"

@@ -19,7 +19,7 @@ from tests.helpers import assert_close, needs
 from tests.reference import sparse_network as reference
 from tests.sparse.cases import messy
 
-VARIANTS = ["auto", *inference.VARIANTS]
+VARIANTS = list(inference.VARIANTS)
 
 
 def layers(widths, per_column=4, seed=0):

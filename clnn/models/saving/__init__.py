@@ -79,7 +79,7 @@ def load(path: File) -> Any:
 
 @contextmanager
 def described_in(path: FilePath) -> Iterator[None]:
-    """A sound container may still hold anything, so an error in building from it is its own."""
+    """Blame the file for any error in building a model. A sound container may hold anything."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as e:

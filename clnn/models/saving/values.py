@@ -28,7 +28,7 @@ def restored_section(section: Description) -> dict[str, Any]:
 def describe_estimator(
     model: Any, attributes: Sequence[str], without: Sequence[str] = ()
 ) -> Description:
-    """A subclass is described as its clnn class."""
+    """Describe the parameters and these attributes. A subclass counts as its clnn class."""
     parameters = {n: value for n, value in model._own_params().items() if n not in without}
     fitted = {name: getattr(model, name) for name in attributes if hasattr(model, name)}
     return {
@@ -41,7 +41,10 @@ def describe_estimator(
 def build_estimator(
     kinds: Sequence[str], description: Description, attributes: Sequence[str]
 ) -> Any:
-    """A file can name only one of these public classes, and set only these `attributes`."""
+    """Build an estimator.
+
+    A file can name only one of these `kinds`, and set only these `attributes`.
+    """
     kind = getattr(clnn, kinds[kinds.index(description["kind"])])
     model = kind(**restored_section(description["parameters"]))
     model._check_params()
