@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
@@ -21,7 +22,7 @@ def input_errors(prefix: str = "") -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if isinstance(error, ClnnError) and not prefix:
+        if isinstance(error, ClnnError | NotFittedError) and not prefix:
             raise
         raise InputError(f"{prefix}{error}") from error
 

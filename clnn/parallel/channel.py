@@ -59,6 +59,7 @@ class Channel:
 
 def abort_job() -> None:
     sys.stderr.flush()
+    time.sleep(0.2)  # MPICH's launcher drops what it has yet to print
     mpi().COMM_WORLD.Abort(1)
 
 
