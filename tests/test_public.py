@@ -30,7 +30,7 @@ def test_every_parameter_is_described(name):
         method
         for attribute, method in inspect.getmembers(thing, inspect.isroutine)
         if attribute == "__call__" or not attribute.startswith("_")
-        if getattr(method, "__module__", "").startswith("clnn")
+        if callable(method) and getattr(method, "__module__", "").startswith("clnn")
     ]
     for function in [thing] * (name != "clnn.ClnnError") + methods:
         wanted = inspect.signature(function).parameters.keys() - {"self"}

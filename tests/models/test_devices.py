@@ -38,6 +38,7 @@ def shared(monkeypatch, pair):
         SpeedSplit, "plan", lambda _, left: [left - left // 3 - left // 4, left // 3]
     )
     monkeypatch.setattr(SpeedSplit, "skips", lambda *_: False)
+    monkeypatch.setattr(SpeedSplit, "record", lambda *_: None)
     monkeypatch.setattr(sharing.DevicePool, "_admit", lambda *_: None)
     sharing.pool_for.cache_clear()
     yield pair

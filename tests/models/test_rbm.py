@@ -296,8 +296,9 @@ def test_new_sizes_and_rates_build_nothing(device, monkeypatch):
     assert model.fit(X[:20, :30]).score_samples(X[:1, :30]).shape == (1,)
 
 
-@pytest.mark.parametrize("count", [1, 3])
-def test_ctrl_c_keeps_the_last_finished_epoch(device, count, monkeypatch):
+@pytest.mark.parametrize(("count", "finished"), [(1, 0), (5, 2)])
+def test_ctrl_c_keeps_the_last_finished_epoch(device, count, finished, monkeypatch):
+    """The first snapshot is of the start, and one epoch is queued ahead."""
     original, calls = Queue.copy, []
 
     def interrupted(*arguments):
@@ -310,9 +311,9 @@ def test_ctrl_c_keeps_the_last_finished_epoch(device, count, monkeypatch):
     monkeypatch.setattr(Queue, "copy", interrupted)
     with pytest.warns(UserWarning, match="interrupted"):
         model = clnn.BernoulliRBM(5, **options).fit(X)
-    twin = clnn.BernoulliRBM(5, n_iter=count - 1, **options).fit(X)
+    twin = clnn.BernoulliRBM(5, n_iter=finished, **options).fit(X)
     np.testing.assert_equal(weights(model), weights(twin))
-    assert (model.n_iter_, model.error_curve_) == (count - 1, twin.error_curve_)
+    assert (model.n_iter_, model.error_curve_) == (finished, twin.error_curve_)
     del calls[2 * count - 1 :]
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X)

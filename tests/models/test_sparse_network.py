@@ -138,7 +138,7 @@ def test_csc_halves_a_batch_that_grows_too_large(device, monkeypatch, launches):
     weights, samples = [np.ones((2, 30_000)), messy(30_000, 3, 50)], messy(13, 2, 40)
     network = SparseNetwork(weights, [0, 0], device=device, variant="csc")
     network.forward(samples)
-    assert launches.count("weigh") > 2
+    assert launches.count("count_terms") > 2
     assert_forward(network, weights, [0, 0], samples)
 
 
@@ -147,11 +147,11 @@ def test_auto_goes_over_to_tiles_as_the_activations_fill(device, launches):
     samples = sp.eye(70, 2000, format="csr")
     network = SparseNetwork(weights, 0, device=device)
     network.forward(samples)
-    assert 0 < launches.index("weigh") < launches.index("advance")
+    assert 0 < launches.index("count_terms") < launches.index("advance")
     assert_forward(network, weights, [0] * 5, samples)
     launches.clear()
     network.forward(np.ones((3, 2000)))
-    assert "weigh" not in launches
+    assert "count_terms" not in launches
 
 
 class Made(Sequence):

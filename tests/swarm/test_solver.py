@@ -85,7 +85,7 @@ def test_hardest_first_and_giving_up_change_nothing(
     device = replace(with_family(clnn.get_device(), "cpu"), compute_units=threads)
     model = swarm(max_iter=30, variant=variant, device=device, early_stopping=early_stopping)
     early, enqueue = clone(model).fit(*data), Fitness.enqueue
-    assert "rank" in launches
+    assert "sort_by_loss" in launches
     monkeypatch.setattr(Fitness, "enqueue", lambda *arguments, **_: enqueue(*arguments))
     monkeypatch.setattr(Fitness, "put_hardest_first", lambda *arguments: None)
     whole = model.fit(*data)
@@ -176,7 +176,7 @@ def test_iterations_allocate_and_upload_nothing(monkeypatch):
     monkeypatch.setattr(Queue, "_allocate", lambda *given: calls.append(1) or allocate(*given))
     monkeypatch.delattr(Queue, "write")
     counts = []
-    for iterations in (10, 200):
+    for iterations in (400, 800):
         swarm(max_iter=iterations, n_iter_no_change=np.inf).fit(X, y)
         counts.append(len(calls) - sum(counts))
     assert counts[0] == counts[1]
