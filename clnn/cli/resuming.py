@@ -83,11 +83,12 @@ def take_over(
 
     `in_effect` has the defaults that the earlier run took for some that it was not given.
     """
+    free = _FREE - {"epochs"} if in_effect["schedule"] == "cosine" else _FREE  # it sets the rates
     for name, value in recorded(options).items():
         if value is None:
             before = earlier.get(name)
             setattr(options, name, tuple(before) if name == "hidden" and before else before)
-        elif name not in _FREE and value != (before := earlier.get(name)):
+        elif name not in free and value != (before := earlier.get(name)):
             if before is None and _shown(value) == _shown(before := in_effect.get(name)):
                 continue
             flag = f"--{name.replace('_', '-')}"

@@ -226,6 +226,10 @@ def _settle(options: argparse.Namespace) -> Any:
     vars(options).update({n: v for n, v in _DEFAULTS.items() if getattr(options, n) is None})
     if options.checkpoint and options.solver == "lbfgs":
         raise InputError("lbfgs keeps its state inside SciPy, so it has no --checkpoint.")
+    if options.warmup is not None and options.schedule != "cosine":
+        raise InputError("--warmup needs --schedule cosine.")
+    if options.schedule in ("invscaling", "adaptive") and options.solver != "sgd":
+        raise InputError(f"--schedule {options.schedule} needs --solver sgd.")
     taken = dict.fromkeys(
         [options.data, options.test, options.test_target, *(options.target or ())], "the data"
     )

@@ -33,6 +33,8 @@ def name_of(file: Any) -> str:
     """Return what messages call the file."""
     if not is_file(file):
         raise InputError(f"Expected a path or an open file, not a {type(file).__name__}.")
+    if is_path(file) and not os.fspath(file):
+        raise InputError("The path is empty. Name a file.")
     name = file if is_path(file) else getattr(file, "name", None)
     return os.fsdecode(name) if name and is_path(name) else f"<{type(file).__name__}>"
 

@@ -32,6 +32,8 @@ def checkpoint_file(model: Any, ranks: RankGroup, incremental: bool) -> "Checkpo
     """Open what a model's `checkpoint` and `resume` name, if anything."""
     if model.checkpoint is None and isinstance(model.resume, bool | np.bool_):
         return None
+    if "" in (model.checkpoint, model.resume):
+        raise InputError("checkpoint or resume is an empty path. Name a file, or leave it out.")
     if incremental:
         raise InputError("checkpoint is for fit. Between calls of partial_fit, use clnn.save.")
     if SOLVERS[model.solver].runs_on_host:

@@ -171,7 +171,7 @@ class _Fit:
             drawn = initial.start(network, model.activation, random, model.initial_weights)
             start = TrainingState(drawn, progress=Progress(rate=model.learning_rate_init))
         else:
-            start = replace(model._state, tensors=model._tensors(), stop=None)
+            start = replace(model._present_state(), stop=None)
             if (sizes := model._network(start.tensors).sizes) != network.sizes:
                 raise InputError(
                     f"The model has layers of {sizes} units and cannot go on with {network.sizes}. "
@@ -179,7 +179,7 @@ class _Fit:
                 )
             progress = replace(start.progress, epochs=0)
             if start.solver != model.solver or not (self.incremental or self.solver.keeps_state):
-                progress = replace(progress, steps=0, rate=model.learning_rate_init)
+                progress = replace(progress, steps=0, passes=0, rate=model.learning_rate_init)
                 start = replace(start, slots=[], extras={})
             if (start.solver, start.watch) != (model.solver, rules.watch) or not has_same_loss:
                 progress = replace(progress, best=math.inf, stale=0)  # its best is no measure

@@ -32,7 +32,7 @@ from clnn.parallel.pool import ROW_UNIT, pool_for
 from clnn.parallel.rows import joined
 from clnn.runtime.device import Device
 from clnn.runtime.samples import Samples, rows_of
-from clnn.training.state import Progress, Tensors, TrainingState
+from clnn.training.state import Progress, Tensors, TrainingState, shapes
 
 
 def has_partial_fit(model: "BaseMLP") -> bool:
@@ -150,6 +150,13 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
             )
         return [{"weights": w, "biases": b} for w, b in zip(coefs, intercepts, strict=True)]
 
+    def _present_state(self) -> TrainingState:
+        """Return the state of training. An optimiser starts anew on weights of other shapes."""
+        state = replace(self._state, tensors=self._tensors())
+        if all(shapes(slot) == shapes(state.tensors) for slot in state.slots):
+            return state
+        return replace(state, slots=[], progress=replace(state.progress, steps=0, passes=0))
+
     def _set_tensors(self, tensors: Tensors) -> None:
         self.coefs_ = [layer["weights"] for layer in tensors]
         self.intercepts_ = [layer["biases"] for layer in tensors]
@@ -196,7 +203,8 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
             return predictor(device, network, tensors, rows_of(X, first, end))
 
         pool = pool_for(tuple(self._devices()), ROW_UNIT, network, isinstance(X, np.ndarray))
-        return validation.finite_outputs(joined(pool.run(X.shape[0], work))), dtype
+        weights = *self.coefs_, *self.intercepts_
+        return validation.finite_outputs(joined(pool.run(X.shape[0], work)), weights), dtype
 
     def _decode(self, outputs: np.ndarray, dtype: type) -> Any:
         return self._preprocessing.targets.decode(outputs, dtype)

@@ -116,17 +116,18 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
     ) -> np.ndarray:
         if X.shape[1] != (inputs := machines[0].weights.visible.size):
             raise InputError(f"X has {X.shape[1]} features, but the machine has {inputs}.")
-        kept = self._kept
+        kept, weights = self._kept, [array for machine in machines for array in machine.weights]
         if options:  # a row's draws depend on its place
             device = self._device("Sampling from a machine")
-            return validation.finite_outputs(infer(device, kept, machines, route, X, **options))
+            outputs = infer(device, kept, machines, route, X, **options)
+            return validation.finite_outputs(outputs, weights)
 
         def work(device: Device, first: int, end: int) -> np.ndarray:
             return infer(device, kept, machines, route, rows_of(X, first, end))
 
         shapes = (machine.weights.components.shape for machine in machines)
         pool = pool_for(tuple(self._devices()), ROW_UNIT, X.dtype, *route, *shapes)
-        return validation.finite_outputs(joined(pool.run(X.shape[0], work)))
+        return validation.finite_outputs(joined(pool.run(X.shape[0], work)), weights)
 
     def _unscaled(self, visible: np.ndarray, dtype: type) -> np.ndarray:
         scaler = self._preprocessing.x_scaler

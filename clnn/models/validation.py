@@ -1,7 +1,7 @@
 """Check what a caller hands to an estimator."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
@@ -68,8 +68,10 @@ def finite(x: Any, scaler: Scaler | None, dtype: np.dtype, name: str = "X") -> A
     return x
 
 
-def finite_outputs(outputs: np.ndarray) -> np.ndarray:
+def finite_outputs(outputs: np.ndarray, weights: Iterable[np.ndarray] = ()) -> np.ndarray:
     if not np.isfinite(outputs).all():
+        if not all(np.isfinite(array).all() for array in weights):
+            raise InputError("The model's weights contain NaN or infinity.")
         row = np.argmin(np.isfinite(outputs).all(axis=1))
         raise InputError(
             f"The outputs for row {row} of X overflow {outputs.dtype}. "

@@ -86,22 +86,23 @@ class GradientDescent(Solver):
         rate: Any = self.learning_rate_init
         step = np.arange(progress.steps + 1.0, progress.steps + batches + 1.0)
         if self.schedule == "cosine":
-            rate = rate * self._cosine(step, self.max_iter * batches)
+            rate = rate * self._cosine(progress.passes, batches)
         elif self.schedule != "constant":
             rate = progress.rate
         if not self.optimizer.corrects_bias:
             return Rates(rate, rate)
         return Rates(rate, rate * np.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step))
 
-    def _cosine(self, step: np.ndarray, total: int) -> np.ndarray:
-        """Rise to 1 in a straight line, then fall along half a cosine. Steps count from 1."""
-        if step[0] > total:
+    def _cosine(self, passes: int, batches: int) -> np.ndarray:
+        """Rise to 1 in a straight line, then fall along half a cosine."""
+        step, total = passes * batches + np.arange(1.0, batches + 1), self.max_iter * batches
+        if passes >= self.max_iter:
             raise InputError(
                 f"learning_rate='cosine' has fallen to 0 after max_iter={self.max_iter} epochs. "
                 "Set max_iter to the number of calls of partial_fit."
             )
         warmup = int(self.warmup_fraction * total)
-        falling = 0.5 + 0.5 * np.cos(np.pi * np.minimum((step - 1 - warmup) / (total - warmup), 1))
+        falling = 0.5 + 0.5 * np.cos(np.pi * (step - 1 - warmup) / (total - warmup))
         return np.where(step <= warmup, step / max(warmup, 1), falling)
 
 
@@ -166,6 +167,11 @@ class _Epochs(NetworkLearner):
         self._learning.configure(self.queue, self._solver.settings(self.problem))
         ratio = self._solver.learning_rate_init / before.learning_rate_init
         return replace(progress, rate=progress.rate * ratio)
+
+    def is_warming_up(self, progress: Progress) -> bool:
+        solver = self._solver
+        warmup = solver.warmup_fraction * solver.max_iter
+        return solver.schedule == "cosine" and progress.passes <= warmup
 
     def slowed(self, progress: Progress) -> Progress | None:
         if self._solver.schedule != "adaptive" or progress.rate <= _SMALLEST_RATE:

@@ -63,7 +63,7 @@ class ParticleSwarm(Solver):
     def _can_go_on(self, start: TrainingState, position: np.ndarray) -> bool:
         """Tell whether there is a swarm of this size, and the weights are one of its bests."""
         swarm = start.extras.get("swarm")
-        if swarm is None or swarm.shape[1] != self.swarm_size:
+        if swarm is None or swarm.shape[1:] != (self.swarm_size, len(position)):
             return False
         return bool((swarm[2] == position).all(axis=1).any())
 

@@ -94,6 +94,10 @@ class Learner(ABC):
         """Take up the parameters that a callback has changed."""
         return progress
 
+    def is_warming_up(self, progress: Progress) -> bool:
+        """Tell whether the last epoch's rate was too low yet for a lack of progress to count."""
+        return False
+
     def slowed(self, progress: Progress) -> Progress | None:
         """Return where to go on from when improvement stops, or None to give up."""
         return None

@@ -104,6 +104,8 @@ class Recorder:
             watched = values[rules.watch] * (-1 if rules.watch == "validation_score" else 1)
             is_best = watched < progress.best or not rules.restores_best
             progress = progress.watched(watched, rules.tol)
+            if learner.is_warming_up(progress):
+                progress = replace(progress, stale=0)
             if self.supervision.verbose:
                 learner.report(progress.epochs, values)
         best = snapshot.buffers if is_best else self._finished.best

@@ -59,7 +59,7 @@ class Progress:
 
     `best` is the lowest value of the watched curve, with a score negated, and `stale` counts the
     epochs since it last fell by more than the tolerance. `steps`, `rate` and `seed` are the
-    solver's.
+    solver's. `passes` counts the epochs that took those steps, over calls of ``partial_fit``.
     """
 
     epochs: int = 0
@@ -69,11 +69,13 @@ class Progress:
     seed: int = 0
     best: float = math.inf
     stale: int = 0
+    passes: int = 0
 
     def advanced(self, samples: int, steps: int) -> "Progress":
         """Count one more epoch."""
         seen, steps = self.samples_seen + samples, self.steps + steps
-        return Progress(self.epochs + 1, seen, steps, self.rate, self.seed, self.best, self.stale)
+        same = self.rate, self.seed, self.best, self.stale
+        return Progress(self.epochs + 1, seen, steps, *same, self.passes + 1)
 
     def watched(self, value: float, tol: float) -> "Progress":
         """Take in the latest value of the watched curve."""
@@ -104,6 +106,10 @@ class Checkpoint(NamedTuple):
 
     last: TrainingState
     best: TrainingState
+
+
+def shapes(tensors: Tensors) -> list[dict[str, tuple[int, ...]]]:
+    return [{name: array.shape for name, array in layer.items()} for layer in tensors]
 
 
 def updated(settings: T, changes: Mapping[str, Any]) -> T:

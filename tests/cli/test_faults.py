@@ -63,6 +63,13 @@ def test_a_swarm_that_ranks_its_samples_resumes_exactly(run):
     assert_same_model("resumed", "whole")
 
 
+def test_a_schedule_is_followed_or_refused(run):
+    run(f"{TRAIN} --schedule cosine --epochs 2 --checkpoint state")
+    assert "with --epochs 2," in run("train table.csv --resume state --epochs 3", 1).err
+    assert "needs --schedule cosine" in run(f"{TRAIN} --warmup 0.3", 1).err
+    assert "needs --solver sgd" in run(f"{TRAIN} --schedule adaptive", 1).err
+
+
 def test_a_checkpoint_goes_on_only_as_it_began(run):
     assert "Resuming" not in run(f"{TRAIN} --epochs 2 --checkpoint state --resume -o m").out
     assert "with --hidden 6, and cannot go on with --hidden 7" in (

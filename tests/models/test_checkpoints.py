@@ -166,3 +166,12 @@ def interrupt(model):
 def test_stop_reason(parameters, reason, path):
     clnn.save(model := model_for(**parameters).fit(X, Y), path)
     assert model.stop_reason_ == clnn.load(path).stop_reason_ == reason
+
+
+def test_an_empty_path_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="empty path"):
+        model_for(checkpoint="").fit(X, Y)
+    with pytest.raises(ValueError, match="path is empty"):
+        clnn.save(model_for().fit(X, Y), "")
+    assert not list(tmp_path.iterdir())

@@ -140,3 +140,23 @@ def test_a_pickle_is_never_opened(tmp_path):
     (tmp_path / "model").write_bytes(pickle.dumps(Bomb()))
     with pytest.raises(ValueError, match="model is not a clnn model"):
         clnn.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("solver", ["adam", "pso"])
+def test_weights_of_another_width_are_saved_and_train_on(solver, tmp_path):
+    X, y = blobs(30)
+    model = clnn.MLPClassifier(8, solver=solver, max_iter=2, random_state=0).fit(X, y)
+    model.coefs_ = [model.coefs_[0][:, :4], model.coefs_[1][:4]]
+    model.intercepts_[0] = model.intercepts_[0][:4]
+    clnn.save(model.set_params(hidden_layer_sizes=4), tmp_path / "narrow")
+    loaded = clnn.load(tmp_path / "narrow")
+    np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-6)
+    assert loaded.partial_fit(X, y).coefs_[1].shape[0] == 4
+
+
+def test_weights_that_are_not_finite_are_blamed():
+    X, y = blobs(30)
+    model = clnn.MLPClassifier(8, "tanh", max_iter=1).fit(X, y)
+    model.coefs_[0][0, 0] = np.nan
+    with pytest.raises(ValueError, match="weights contain NaN"):
+        model.predict(X)

@@ -54,3 +54,17 @@ def test_partial_fit_follows_the_cosine_to_its_end_and_no_further():
 def test_a_solver_without_a_rate_refuses_it(solver):
     with pytest.raises(ValueError, match="Use adam, adamw or sgd"):
         model_for(solver=solver).fit(X, Y)
+
+
+def test_chunks_of_any_size_each_take_one_call_of_the_cosine():
+    model = model_for(dtype="float32", solver="sgd")
+    for rows in (40, 40, 10, 40, 10):
+        model.partial_fit(X[:rows], Y[:rows])
+    with pytest.raises(ValueError, match="has fallen to 0"):
+        model.partial_fit(X, Y)
+
+
+@pytest.mark.parametrize(("validation", "epochs"), [({}, 23), ({"X_val": X, "y_val": Y}, 22)])
+def test_patience_is_not_spent_in_the_warm_up(validation, epochs):
+    model = model_for(dtype="float32", max_iter=100, tol=100, n_iter_no_change=2)
+    assert model.fit(X, Y, **validation).n_iter_ == epochs

@@ -1,6 +1,6 @@
 """The multilayer perceptrons in their saved form."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from clnn.models.saving.values import (
     restored_section,
     under,
 )
-from clnn.training.state import Progress, Stop, Tensors, TrainingState
+from clnn.training.state import Progress, Stop, Tensors, TrainingState, shapes
 
 KINDS = ("MLPClassifier", "MLPRegressor")
 
@@ -33,7 +33,7 @@ _EXTRAS = ("swarm",)
 def describe(model: Any) -> tuple[Description, Arrays]:
     model._require_fitted()
     description, arrays = describe_coding(model)
-    own, state = _describe_state(replace(model._state, tensors=model._tensors()))
+    own, state = _describe_state(model._present_state())
     own |= {"progress": plain_section(own["progress"]), "layers": len(model.coefs_)}
     first = _named("initial", initial.given_tensors(model.initial_weights))
     return description | own, arrays | state | first
@@ -102,7 +102,7 @@ def build_state(description: Description, arrays: Arrays, prefix: str = "") -> T
     slots = [_tensors(arrays, f"{prefix}state{n}") for n in range(description["state_arrays"])]
     if len(tensors) != description.get("layers", 0):
         raise ValueError(f"it has {len(tensors)} layers of weights")
-    if tensors and any(_shapes(slot) != _shapes(tensors) for slot in slots):
+    if tensors and any(shapes(slot) != shapes(tensors) for slot in slots):
         raise ValueError("the optimiser's state is not shaped as the weights are")
     return TrainingState(
         tensors,
@@ -114,10 +114,6 @@ def build_state(description: Description, arrays: Arrays, prefix: str = "") -> T
         description["watch"],
         stop and Stop[stop.upper()],
     )
-
-
-def _shapes(tensors: Tensors) -> list[list[tuple[int, ...]]]:
-    return [[array.shape for array in layer.values()] for layer in tensors]
 
 
 def _tensors(arrays: Arrays, prefix: str) -> Tensors:
