@@ -30,13 +30,14 @@ def _timed(work: Work[T], device: Device, first: int, end: int) -> tuple[T, floa
 
 
 def _speed(work: Work[T], device: Device, unit: int, total: int) -> float:
-    """Measure units a second, on as much of the work as takes a measurable time."""
+    """Measure units a second, on as much of the work as outweighs the cost of a piece."""
     work(device, 0, unit)  # which builds the kernels
-    units = 1
+    units, speed = 1, 0.0
     while True:
         _, seconds = _timed(work, device, 0, units * unit)
-        if seconds >= SHORTEST_ROUND or 4 * units * unit > total:
-            return units / seconds
+        before, speed = speed, units / seconds
+        if (seconds >= SHORTEST_ROUND and speed < 2 * before) or 4 * units * unit > total:
+            return speed
         units *= 4
 
 

@@ -2,12 +2,14 @@
 
 Work goes in rounds, and each is split by the devices' measured speeds. Sharing can be slower than
 the fastest device alone, as when two drivers use the same cores. After such a round, the fastest
-works alone for long enough to make the loss negligible, and then a short round tries again.
+works alone for long enough to make the loss negligible, and then tries again. Shared rounds begin
+short and grow either way, since a short one may lose only through the fixed cost of each piece.
 """
 
 from collections.abc import Sequence
 
 SHORTEST_ROUND = 0.02  # seconds; a shorter one would mostly measure noise
+_SETTLED = 1.3  # a longer round that raises the speed by less was long enough to show it
 _LONGEST_ROUND = 0.5
 _NOT_WORTH_SHARING = 0.001  # seconds
 _PAUSE = 50  # seconds alone for each second lost
@@ -23,6 +25,7 @@ class SpeedSplit:
         self.speeds = [0.0] * count  # units a second
         self.fastest = 0
         self._alone = 0.0  # the fastest device's speed in its last round alone
+        self._is_settled = False  # whether that round was long enough to show its speed
         self._rounds, self._shared_left = 0, 0
         self._length, self._pause = SHORTEST_ROUND, 0.0
 
@@ -36,7 +39,7 @@ class SpeedSplit:
         """Return each device's units in the next round, of the `left` that remain."""
         helping = [s if s >= _LEAST_SPEED * max(self.speeds) else 0 for s in self.speeds]
         is_alone = not self.awaited and sum(helping) == helping[self.fastest]
-        units = max(1, int(self._alone * max(self._pause, self._length)))
+        units = max(1, round(self._alone * max(self._pause, self._length)))
         units = left if left <= 1.5 * units or (is_alone and self._alone) else units
         shares = [0] * len(helping)
         if self._shared_left and not self._pause and left >= _NOT_WORTH_SHARING * self._alone:
@@ -57,20 +60,21 @@ class SpeedSplit:
         if self._rounds == 1:  # it has built the kernels
             return
         for device, units in enumerate(shares):
-            self.speeds[device] = units / seconds[device] if units else self.speeds[device]
+            if units:  # one stall must not leave a device out for good
+                self.speeds[device] = max(units / seconds[device], self.speeds[device] / 2)
         if shares[self.fastest] == total:
-            # The round before may have been too short to show the speed.
-            is_settled = total / wall < 1.5 * self._alone
-            self._alone, self._shared_left = total / wall, _SHARED_IN_A_ROW * is_settled
+            self._is_settled = total / wall < _SETTLED * self._alone
+            if not self._is_settled and not self._pause:
+                self._length = min(max(self._length, 2 * wall), _LONGEST_ROUND)
+            self._alone, self._shared_left = total / wall, _SHARED_IN_A_ROW * self._is_settled
             self._pause = max(0.0, self._pause - wall)
-        elif (lost := wall - total / self._alone) > 0:
-            self._pause, self._length, self._shared_left = _PAUSE * lost, SHORTEST_ROUND, 0
         else:
+            self._pause = _PAUSE * max(0.0, wall - total / self._alone)
+            self._shared_left = 0 if self._pause else max(0, self._shared_left - 1)
             self._length = min(2 * self._length, _LONGEST_ROUND)
-            self._shared_left = max(0, self._shared_left - 1)
         self._find_fastest()
 
     def _find_fastest(self) -> None:
         best = max(range(len(self.speeds)), key=self.speeds.__getitem__)
-        if self._alone and self.speeds[best] > 1.2 * self.speeds[self.fastest]:
+        if self._is_settled and self.speeds[best] > 1.2 * self.speeds[self.fastest]:
             self.fastest, self._alone, self._shared_left = best, self.speeds[best], 0

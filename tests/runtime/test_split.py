@@ -7,27 +7,29 @@ from hypothesis import strategies as st
 
 from clnn.parallel.split import SpeedSplit
 
-OVERHEAD = 1e-4  # seconds for any piece of work
 
+def simulate(rates, calls, units, same_cores=False, noise=0.03, ready_after=0.0, overhead=1e-4):
+    """The time for all calls over that of the fastest device alone, and each device's units.
 
-def simulate(rates, calls, units, same_cores=False, noise=0.03, ready_after=0.0):
-    """The time for all calls over that of the fastest device alone, and each device's units."""
+    Every piece of work costs `overhead` seconds more.
+    """
     random, balance = np.random.default_rng(0), SpeedSplit(len(rates))
     clock, done = 0.0, np.zeros(len(rates), int)
     for _ in range(calls):
         left = units
         while left:
             for device in sorted(balance.awaited) if clock > ready_after else ():
-                balance.admit(device, 0.8 * rates[device])
+                trial = max(1, max(0.02, 2 * overhead) * rates[device])
+                balance.admit(device, 0.8 * trial / (trial / rates[device] + overhead))
             shares = np.array(balance.plan(left))
             assert shares.min() >= 0 and 0 < shares.sum() <= left
-            seconds = (shares / rates + OVERHEAD) * (shares > 0)
+            seconds = (shares / rates + overhead) * (shares > 0)
             seconds *= random.lognormal(0, noise, len(rates))
             if same_cores:  # each runs at its share of the cores while others are busy
                 seconds = np.minimum.outer(seconds, seconds).sum(axis=1)
             balance.record(shares.tolist(), seconds.tolist(), seconds.max())
             clock, left, done = clock + seconds.max(), left - shares.sum(), done + shares
-    return clock / (calls * (units / max(rates) + OVERHEAD)), done
+    return clock / (calls * (units / max(rates) + overhead)), done
 
 
 WORK = {"one long call": (1, 10**5), "many short calls": (500, 200)}
@@ -57,3 +59,9 @@ def test_slow_devices_cost_less_than_a_tenth(exponent, same_cores, slow_first, w
 def test_the_lead_does_not_wait_for_a_device_that_is_compiling():
     time, done = simulate(np.array([1e4, 1e4]), 1, 10**4, ready_after=np.inf)
     assert time < 1.05 and done[1] == 0
+
+
+@pytest.mark.parametrize("overhead", [0.01, 0.03])
+def test_a_large_cost_for_each_piece_does_not_end_the_sharing(overhead):
+    time, done = simulate(np.array([1e3, 1e3]), 30, 1000, overhead=overhead)
+    assert time < 0.7 and done.min() > 0.4 * done.sum()
