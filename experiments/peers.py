@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -76,3 +76,17 @@ def import_mkl() -> Any:
     except ImportError as error:
         raise Unavailable("install the `bench` extra, for MKL on x86-64") from error
     return sparse_dot_mkl
+
+
+def onnx_predictor(model: Any, X: Any) -> Callable[[Any], Any]:
+    """Return ONNX Runtime's `predict` for a classifier of scikit-learn's, on one thread."""
+    try:
+        import onnxruntime
+        import skl2onnx
+    except ImportError as error:
+        raise Unavailable("install the `bench` extra, for ONNX Runtime") from error
+    graph = skl2onnx.to_onnx(model, X[:1], options={"zipmap": False})
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # which is the quickest for one row
+    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    return lambda rows: session.run(["label"], {"X": rows})[0]

@@ -64,3 +64,10 @@ def launches(monkeypatch):
 
     monkeypatch.setattr(Queue, "launch", counted)
     return names
+
+
+@pytest.fixture
+def same_rounding(monkeypatch):
+    """Send a few rows through the kernels for many, which add in another order."""
+    monkeypatch.setattr("clnn.models.mlp.BaseMLP._few_outputs", lambda *_: None)
+    monkeypatch.setattr("clnn.models.rbm_base.BaseBoltzmann._few_hidden", lambda *_: None)

@@ -88,8 +88,8 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 """
 
 
-def test_a_forked_child_is_told_to_spawn():
-    *errors, size = python("-c", FORKED).stdout.splitlines()
+def test_without_the_in_thread_device_a_forked_child_is_told_to_spawn():
+    *errors, size = python("-c", FORKED, POCL_DEVICES="pthread").stdout.splitlines()
     assert len(errors) == 3 and all("spawn" in error for error in errors) and size == "150"
 
 
@@ -110,7 +110,7 @@ with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
 
 @pytest.mark.parametrize(("start", "answers"), [("fork", "True\nTrue"), ("spawn", "0.25\n[2.]")])
 def test_what_is_sent_to_a_pool_answers_or_raises(start, answers):
-    child = python("-c", SENT, start)
+    child = python("-c", SENT, start, POCL_DEVICES="pthread")
     assert child.stdout == f"(1, 1)\n{answers}\n", child.stderr
 
 

@@ -2,7 +2,7 @@
 ## which work-item makes it. Two rounds of MurmurHash3's finaliser, which unlike Philox needs no
 ## wide multiplication and so runs across a CPU's vector lanes.
 
-<%def name="declare()">
+<%def name="declare(stream='uint')">
 INLINE uvec scramble(uvec x)
 {
     x = (x ^ (x >> 16)) * 0x85ebca6bu;
@@ -11,7 +11,7 @@ INLINE uvec scramble(uvec x)
 }
 
 // Uniform on [0, 1), in steps of 2^-24.
-INLINE vec uniform(const uint key, const uint stream, const uvec counter)
+INLINE vec uniform(const uint key, const ${stream} stream, const uvec counter)
 {
     // The two halves take different keys, or stream 0 and counter 0 would cancel for every key.
     const uvec of_stream = scramble(stream * 0x9e3779b9u + scramble((uvec)(~key)));

@@ -1,9 +1,9 @@
 ## Backprop and prediction for CPUs: layer by layer on the register tile (lib/tile_cpu.mako).
 ##
-## A chunk of samples goes through the network's list of `stages`, and a launch runs any range of them.
-## A work-item is a thread. A team of them shares one chunk, cut by samples and by units; teams take
-## different samples and add to their own part of `gradients`. Stages in one launch must not need
-## another item's results. So one item alone can run a whole epoch, which is the `fused` variant.
+## A chunk of samples goes through the network's list of `stages`. A phase (lib/phases.mako) is a range
+## of them in which no item needs another's results. A work-item is a thread. A team of them shares one
+## chunk, cut by samples and by units; teams take different samples and add to their own part of
+## `gradients`. With one item, a whole batch is one phase, which is the `fused` variant.
 ##
 ## Samples lie across the vector lanes, so narrow layers waste none, a softmax needs no shuffles,
 ## and the same weights serve both directions. Each layer's activations and deltas are
@@ -15,13 +15,16 @@
 ## Parameters: spec, actions; the tile's lanes and vectors; the gradient's block_outputs and strip.
 <%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="types" file="/lib/types.mako"/>
+<%namespace name="phases" file="/lib/phases.mako"/>
 ${network.declare(spec, lanes)}
+${phases.declare()}
 #define VECTORS ${vectors}
 #define PANEL (VECTORS * LANES)
 #define PADDED(width) (CEIL_DIV(width, PANEL) * PANEL)
 
 enum { ${", ".join(actions)} };
 typedef struct { int action, layer; } Stage;
+typedef struct { int first_stage, end_stage, sample_parts, unit_parts; } Phase;
 
 typedef struct {
     __global real *acts, *deltas, *by_unit, *spare;
@@ -173,61 +176,72 @@ OUTLINE real head(const Net *net, const Chunk *chunk, __global real *outputs)
     return sum_lanes(loss);
 }
 
-// Runs the stages from `first_stage` up to `end_stage` on the positions `first`..`last`. Item i is
-// member i % (sample_parts · unit_parts) of its team. `spares` has each item's own working memory.
+// Runs a range of stages on one chunk, as a `member` of a team. Returns the loss.
+OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __global real *outputs,
+                        __global const Stage *stage, __global const Stage *end, const long member, const long members)
+{
+    real loss = 0;
+    for (; stage < end; stage++) {
+        const int action = stage->action, l = stage->layer;
+        if (action == GATHER)
+            gather(net, chunk);
+        else if (action == FORWARD)
+            ${network.by_kind(spec, "forward", "net->layers[l]", "net, chunk, l")};
+        else if (action == HEAD)
+            loss += chunk->part ? 0 : head(net, chunk, outputs);
+        else if (action == BACKWARD)
+            ${network.by_kind(spec, "backward", "net->layers[l]", "net, chunk, l")};
+        else
+            loss += ${network.by_kind(spec, "gradient", "net->layers[l]", "net, chunk, l, sink, member, members")};
+        if (action == FORWARD && net->learning && l + 1 < net->depth)
+            keep_by_unit(chunk, net->layers[l]);
+    }
+    return loss;
+}
+
+// A batch is taken `span` samples at a time through the first `repeated` of the `schedule`'s phases. If
+// that leaves one of its `batch_phases`, the schedule's last ends it. Item i is member
+// i % (sample_parts · unit_parts) of its team. `spares` has each item's own working memory.
 __kernel void run(${network.arguments()},
     __global real *scratch, const long area, const long capacity,
     __global real *spares, const long spare_size,
-    __global real *gradients, __global real *outputs,
-    const int teams, const int sample_parts, const int unit_parts,
-    __global const int *stages, const int first_stage, const int end_stage,
-    const long first, const long last, const long batch, const long total)
+    __global real *gradients, __global real *outputs, const int teams, __global const int *stages,
+    __global const int *schedule, const int repeated, const int has_ending, const long batch_phases,
+    ${phases.arguments()}, const long span, const long batch, const long total, const long rows)
 {
     const Net net = NET;
-    const long item = get_group_id(0), members = sample_parts * unit_parts;
-    const long team = item / members, member = item % members, slice = member / unit_parts;
     __global const Stage *list = (__global const Stage *)stages;
-    const int updates = list[end_stage - 1].action == UPDATE, end_of_chunk = end_stage - updates;
-    __global real *mine = scratch + 3 * team * area;
-    Chunk chunk = {mine, mine + area, mine + 2 * area, spares + item * spare_size, capacity,
-                   0, 0, 0, 0, member % unit_parts, unit_parts};
-
-    for (long start = first, end; start < last; start = end) {
-        const long batch_end = MIN((start / batch + 1) * batch, total);
-        const Step step = net.steps[start / batch];
+<%phases:each>
+        const long number = (first_phase + phase) / batch_phases, turn = (first_phase + phase) % batch_phases;
+        const int is_ending = has_ending && turn == batch_phases - 1;
+        const Phase now = ((__global const Phase *)schedule)[is_ending ? repeated : turn % repeated];
+        const long batch_end = MIN((number + 1) * batch, total);
+        const long start = number * batch + (is_ending ? 0 : turn / repeated * span);
+        const long end = MIN(MIN(batch_end, rows), is_ending ? rows : start + span);
+        const int members = now.sample_parts * now.unit_parts, items = teams * members;
+        if (part >= items || start >= end)
+            continue;
+        const int team = part / members, member = part % members, slice = member / now.unit_parts;
+        const int updates = list[now.end_stage - 1].action == UPDATE, end_of_chunk = now.end_stage - updates;
+        const Step step = net.steps[number];
         const Sink sink = {step, gradients ? gradients + team * size : 0};
-        end = MIN(batch_end, last);
-        const long panels = CEIL_DIV(end - start, PANEL);
-        const long stop = MIN(start + panels * (team + 1) / teams * PANEL, end);
-        chunk.first = start + panels * team / teams * PANEL;
-        for (; first_stage < end_of_chunk && chunk.first < stop; chunk.first += capacity) {
+        const long panels = CEIL_DIV(end - start, PANEL), stop = MIN(start + panels * (team + 1) / teams * PANEL, end);
+        __global real *mine = scratch + 3 * team * area;
+        Chunk chunk = {mine, mine + area, mine + 2 * area, spares + part * spare_size, capacity,
+                       start + panels * team / teams * PANEL, 0, 0, 0, member % now.unit_parts, now.unit_parts};
+        for (; now.first_stage < end_of_chunk && chunk.first < stop; chunk.first += capacity) {
             chunk.count = MIN(capacity, stop - chunk.first);
-            chunk.first_panel = CEIL_DIV(chunk.count, PANEL) * slice / sample_parts;
-            chunk.last_panel = CEIL_DIV(chunk.count, PANEL) * (slice + 1) / sample_parts;
-            real loss = 0;
-            for (int s = first_stage; s < end_of_chunk; s++) {
-                const int action = list[s].action, l = list[s].layer;
-                if (action == GATHER)
-                    gather(&net, &chunk);
-                else if (action == FORWARD)
-                    ${network.by_kind(spec, "forward", "net.layers[l]", "&net, &chunk, l")};
-                else if (action == HEAD)
-                    loss += chunk.part ? 0 : head(&net, &chunk, outputs);
-                else if (action == BACKWARD)
-                    ${network.by_kind(spec, "backward", "net.layers[l]", "&net, &chunk, l")};
-                else
-                    loss += ${network.by_kind(spec, "gradient", "net.layers[l]", "&net, &chunk, l, &sink, member, members")};
-                if (action == FORWARD && learning && l + 1 < depth)
-                    keep_by_unit(&chunk, net.layers[l]);
-            }
-            tally(tallies, item, loss * step.share);
+            chunk.first_panel = CEIL_DIV(chunk.count, PANEL) * slice / now.sample_parts;
+            chunk.last_panel = CEIL_DIV(chunk.count, PANEL) * (slice + 1) / now.sample_parts;
+            tally(tallies, part, step.share * run_stages(&net, &chunk, &sink, outputs, list + now.first_stage,
+                                                         list + end_of_chunk, member, members));
         }
         if (updates && gradients && end == batch_end) {
-            const long items = get_num_groups(0), count = size / LANES;
+            const long count = size / LANES;
             vec penalty = (vec)(0);
-            for (long v = count * item / items; v < count * (item + 1) / items; v++)
+            for (long v = count * part / items; v < count * (part + 1) / items; v++)
                 penalty += update_by_parts(&net, step, gradients, teams, v * LANES);
-            tally(tallies, item, sum_lanes(penalty) * step.share);
+            tally(tallies, part, sum_lanes(penalty) * step.share);
         }
-    }
+</%phases:each>
 }

@@ -5,7 +5,8 @@
 ## the tensors that the L2 penalty applies to come first, up to `penalised`. Padding is zero.
 ## `Net` is all that belongs to one model, so an axis of models needs only an offset in NET.
 ##
-## `spec` is a `KernelSpec`; `space` is the address space of the activations and deltas.
+## `spec` is a `KernelSpec`; `space` is the address space of the activations and deltas. A vec holds
+## one unit of several samples, or with `units_across`, several units of one sample.
 <%namespace name="types" file="/lib/types.mako"/>
 <%namespace name="samples" file="/lib/samples.mako"/>
 <%namespace name="draws" file="/lib/random.mako"/>
@@ -34,7 +35,8 @@ ${getattr(local.get_namespace(f"/network/layers/{kind}.mako"), group)(*arguments
 ${spec.kinds[-1]}_${name}(${arguments}))\
 </%def>
 
-<%def name="declare(spec, lanes=1, space='__global')">
+<%def name="declare(spec, lanes=1, space='__global', units_across=False)">
+<% unit = "uvec" if units_across else "uint" %>
 ${types.declare(spec.dtype, lanes)}
 ${activations.declare(spec.dtype, lanes)}
 ${losses.declare(spec.head, space)}
@@ -69,22 +71,22 @@ ${samples.declare(spec)}
 ${optimizers.declare(spec)}
 
 % if spec.dropout:
-${draws.declare()}
+${draws.declare(unit)}
 // 0 for a dropped unit, and for a kept one the factor that keeps its mean. A pass over a part of
 // the epoch has `places`: each sample's position in the whole, padded to whole tiles.
-INLINE vec dropout_factor(const Net *net, const Layer layer, const long unit, uvec position)
+INLINE vec dropout_factor(const Net *net, const Layer layer, const ${unit} unit, uvec position)
 {
     if (net->places)
-        position = ${"net->places[position]" if lanes == 1 else f"vload{lanes}(0, net->places + position.s0)"};
+        position = ${"net->places[position]" if lanes == 1 else "(uvec)(net->places[position.s0])" if units_across else f"vload{lanes}(0, net->places + position.s0)"};
     const real rate = net->settings.dropout;
-    const vec draw = uniform(net->key, (uint)unit * (uint)net->depth + (uint)layer.number, position);
+    const vec draw = uniform(net->key, unit * (uint)net->depth + (uint)layer.number, position);
     return draw < rate ? (vec)(0) : (vec)(1 / (1 - rate));
 }
 % endif
 
 // A unit's output for the weighted sum z. If the output will not tell the slope, that waits in the
 // unit's `delta` for the backward pass. Passes that only predict have a dropout rate of 0.
-INLINE vec activate(const Net *net, const Layer layer, const long unit, const uvec position,
+INLINE vec activate(const Net *net, const Layer layer, const ${unit} unit, const uvec position,
                     const vec z, ${space} vec *delta)
 {
     vec a = z;
@@ -105,7 +107,7 @@ INLINE vec activate(const Net *net, const Layer layer, const long unit, const uv
 }
 
 // The slope of `activate`, given what it returned and left.
-INLINE vec slope(const Net *net, const Layer layer, const long unit, const uvec position,
+INLINE vec slope(const Net *net, const Layer layer, const ${unit} unit, const uvec position,
                  vec a, ${space} const vec *delta)
 {
     vec factor = (vec)(1);

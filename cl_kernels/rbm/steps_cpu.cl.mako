@@ -1,7 +1,7 @@
 ## A restricted Boltzmann machine's steps for CPUs, on square blocks (rbm/blocks_cpu.mako).
 ##
-## A work-item is a thread. It runs a range of steps over a range of batches, on its share of the
-## units and of the rows. No sum is cut between threads, so their number does not change a result.
+## A work-item is a thread. In each phase (lib/phases.mako) it runs a stretch of a batch's steps, on its
+## share of the units and of the rows. No sum is cut between threads, so their number does not change a result.
 ##
 ## Visible units come in `across` bands, hidden ones in `panels`, and a batch's rows in `chunks`.
 ##   state, velocity   blocks [panel][band] of visible × hidden weights, then hidden and visible biases
@@ -11,8 +11,12 @@
 ## Units past the last are zero throughout. Parameters: dtype, tile, vectors, constants.
 <%namespace name="rbm" file="/rbm/steps.mako"/>
 <%namespace name="blocks" file="/rbm/blocks_cpu.mako"/>
+<%namespace name="sharing" file="/lib/phases.mako"/>
 ${rbm.declare(dtype, tile.lanes, constants)}
+${sharing.declare()}
 ${blocks.declare(tile, vectors)}
+
+typedef struct { int first_step, end_step, unit_parts, row_parts; } Stretch;
 
 typedef struct {
     long inputs, units, across, panels, chunks;
@@ -238,7 +242,7 @@ OUTLINE void update(const Work *w, const real momentum, const real shrink)
         if (w->row_part == 0)
             update_biases(w, 0, panel, momentum);
     }
-    EACH(band, w->across, get_group_id(0), get_num_groups(0))
+    EACH(band, w->across, w->row_part * w->unit_parts + w->unit_part, w->row_parts * w->unit_parts)
         update_biases(w, 1, band, momentum);
 }
 
@@ -277,18 +281,18 @@ OUTLINE real score(const Work *w, const long chunk, const long r, __global const
 }
 
 __kernel void run(${rbm.arguments()}, __global uint *masks,
-    __global real *spare_blocks, __global uint *spare_masks, const int unit_parts, const int row_parts,
-    const int first_step, const int end_step, const long first_batch, const long end_batch)
+    __global real *spare_blocks, __global uint *spare_masks, __global const int *schedule, const int stretches,
+    ${sharing.arguments()})
 {
-    const long item = get_group_id(0), panels = CEIL_DIV(units, SIDE), chunks = CEIL_DIV(batch, SIDE);
-    Work work = {inputs, units, CEIL_DIV(inputs, SIDE), panels, chunks,
-                 state, velocity, chain, visible, hidden, spare_blocks + item * BLOCK,
-                 masks, spare_masks + item * chunks * panels * MASKS,
-                 item % unit_parts, unit_parts, item / unit_parts, row_parts};
-    const Work *w = &work;
-    for (long number = first_batch; number < end_batch; number++) {
-        work.batch = batch_at(number, batch, total, chains, rate);
-        for (int s = first_step; s < end_step; s++) {
+    const long panels = CEIL_DIV(units, SIDE), chunks = CEIL_DIV(batch, SIDE);
+<%sharing:each>
+        const Stretch now = ((__global const Stretch *)schedule)[(first_phase + phase) % stretches];
+        const Work work = {inputs, units, CEIL_DIV(inputs, SIDE), panels, chunks,
+                           state, velocity, chain, visible, hidden, spare_blocks + part * BLOCK,
+                           masks, spare_masks + part * chunks * panels * MASKS,
+                           part % now.unit_parts, now.unit_parts, part / now.unit_parts, now.row_parts,
+                           batch_at((first_phase + phase) / stretches, batch, total, chains, rate)}, *w = &work;
+        for (int s = now.first_step; s < now.end_step && work.row_part < now.row_parts; s++) {
             const Step step = ((__global const Step *)table)[s];
             switch (step.action) {
             case READ_VISIBLE:
@@ -328,5 +332,5 @@ __kernel void run(${rbm.arguments()}, __global uint *masks,
                             step.action == WRITE_ERROR ? squared_error(w, chunk, r) : score(w, chunk, r, flips);
             }
         }
-    }
+</%sharing:each>
 }

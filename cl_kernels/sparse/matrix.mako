@@ -53,6 +53,21 @@ INLINE long share_start(__global const ${kind} *sums, const long lines, const lo
 }
 </%def>
 
+## A function that tells whether the pointers rise from 0 to `entries`, and those indices are below `length`.
+<%def name="soundness(index)">
+OUTLINE int is_sound(__global const ${index} *pointers, __global const ${index} *indices,
+                     const long lines, const long length, const long entries)
+{
+    int falls = 0;
+    for (long line = 0; line < lines; line++)
+        falls |= pointers[line + 1] < pointers[line];
+    u${index} highest = 0;
+    for (long p = 0; p < entries; p++)
+        highest = MAX(highest, (u${index})indices[p]);
+    return !falls && pointers[0] == 0 && pointers[lines] == entries && highest < (ulong)length;
+}
+</%def>
+
 ## `element` as bytes that are only moved.
 <%def name="opaque(dtype)">
 <% size = numpy.dtype(dtype).itemsize %>

@@ -1,7 +1,8 @@
 ## Sparse × sparse for CPUs, with a place for every index. See sparse/product_cpu.mako.
 ##
 ## A bit in `marks` says that an index was touched, and a bit in `word_marks` that a word of those
-## was, so a line is read out in order without a sort. An item has `room` places, zeroed.
+## was, so a line is read out in order without a sort. An item has `room` places, zeroed. A line that
+## repeats the one before needs none of that: see product_shifts_cpu.mako.
 ##
 ## Parameters: dtype, clips, and
 ##   masks   B's indices lie close together, and are marked a word at a time from its "m_" form;
@@ -9,9 +10,12 @@
 ##           each term then goes straight to its slot, by the number of marks before its own.
 <%namespace name="product" file="/sparse/product.mako"/>
 <%namespace name="cpu" file="/sparse/product_cpu.mako"/>
+<%namespace name="shifts" file="/sparse/product_shifts_cpu.mako"/>
 ${cpu.declare(dtype, clips)}
+${shifts.declare()}
 
-<%def name="masked()">__global const int *restrict m_pointers, __global const int *restrict m_indices,
+<%def name="b_forms()">__global const uchar *restrict shifted,
+    __global const int *restrict m_pointers, __global const int *restrict m_indices,
     __global const ulong *restrict m_values</%def>
 
 ## Sets `bits` in the word `w` of marks, and adds it to the `words` that are `touched` if it is new.
@@ -25,14 +29,16 @@ ${cpu.declare(dtype, clips)}
 // An item has room / 32 of `all_marks` and of `all_lists`.
 #define OWN(all) (all + get_group_id(0) * (room / 32))
 
-__kernel void symbolic(${cpu.arguments()}, ${masked()}, const long room,
+__kernel void symbolic(${cpu.arguments()}, ${b_forms()}, const long room,
                        __global ulong *restrict all_marks, __global uint *restrict all_lists,
                        __global ushort *restrict all_stamps, __global int *restrict counts)
 {
+    long previous = -2;
 % if masks or direct:
     __global ulong *restrict marks = OWN(all_marks);
     __global uint *restrict touched = OWN(all_lists);
     EACH_LINE(line) {
+${shifts.count()}
         long words = 0;
 % if masks:
 <%cpu:each_term fetch="m_indices m_values" prefix="m_">\
@@ -56,6 +62,7 @@ ${mark("index / 64", "1ul << index % 64")}
     __global ushort *restrict stamps = all_stamps + get_group_id(0) * room;
     ushort stamp = USHRT_MAX;
     EACH_LINE(line) {
+${shifts.count()}
         if (stamp++ == USHRT_MAX) {
             for (long i = 0; i < length; i++)
                 stamps[i] = 0;
@@ -97,7 +104,47 @@ INLINE void put_in_order(__global uint *restrict touched, const long words, __gl
     }
 }
 
-__kernel void numeric(${cpu.arguments()}, ${masked()}, const long room, ${product.result()},
+#define FEW_TERMS 12  // of a line that is quicker to build in place than through the marks
+
+// Adds a · b at `index` to a sorted line of `count` entries. Returns 1 if that makes a new entry.
+INLINE int insert(__global int *indices, __global element *values, const long count, const int index,
+                  const element a, const element b)
+{
+    long slot = count;
+    #pragma unroll 1
+    while (slot && indices[slot - 1] > index)
+        slot--;
+    if (slot && indices[slot - 1] == index) {
+        values[slot - 1] = MAD(values[slot - 1], a, b);
+        return 0;
+    }
+    int carried_index = index;
+    element carried = MAD(ZERO, a, b);
+    #pragma clang loop vectorize(disable) unroll(disable)
+    for (; slot < count; slot++) {
+        const int next_index = indices[slot];
+        const element next = values[slot];
+        indices[slot] = carried_index, values[slot] = carried;
+        carried_index = next_index, carried = next;
+    }
+    indices[count] = carried_index, values[count] = carried;
+    return 1;
+}
+
+// Finishes the sums in the slots first..end, and counts those that are not zero.
+INLINE int finish(__global const int *c_indices, __global element *c_values, const long first, const long end,
+                  const long line, __global const element *bias, const int bias_along, __global const element *cap)
+{
+    int nonzeros = 0;
+    #pragma clang loop vectorize(disable) unroll(disable)
+    for (long slot = first; slot < end; slot++) {
+        c_values[slot] = FINISHED(c_values[slot], line, c_indices[slot]);
+        nonzeros += IS_NONZERO(c_values[slot]);
+    }
+    return nonzeros;
+}
+
+__kernel void numeric(${cpu.arguments()}, ${b_forms()}, const long room, ${product.result()},
                       __global ulong *restrict all_marks, __global uint *restrict all_lists,
                       __global element *restrict all_sums, __global int *restrict all_slots)
 {
@@ -108,7 +155,18 @@ __kernel void numeric(${cpu.arguments()}, ${masked()}, const long room, ${produc
 % else:
     __global element *restrict sums = all_sums + get_group_id(0) * room;
 % endif
+    long previous = -2;
     EACH_LINE(line) {
+${shifts.fill()}
+        if (work[line + 1] - work[line] <= FEW_TERMS) {
+            const long first = c_pointers[line];
+            long end = first;
+<%cpu:each_term fetch="">\
+                end += insert(c_indices + first, c_values + first, end - first, index, a, b_values[q]);
+</%cpu:each_term>
+            kept[line] = finish(c_indices, c_values, first, end, line, bias, bias_along, cap);
+            continue;
+        }
         long words = 0;
 % if masks:
 <%cpu:each_term fetch="m_indices m_values" prefix="m_">\
@@ -154,10 +212,7 @@ ${mark("index / 64", "1ul << index % 64")}
 </%cpu:each_term>
         for (long i = 0; i < words; i++)
             marks[touched[i]] = 0;
-        for (long slot = c_pointers[line], end = c_pointers[line + 1]; slot < end; slot++) {
-            c_values[slot] = FINISHED(c_values[slot], line, c_indices[slot]);
-            nonzeros += IS_NONZERO(c_values[slot]);
-        }
+        nonzeros = finish(c_indices, c_values, c_pointers[line], c_pointers[line + 1], line, bias, bias_along, cap);
 % endif
         kept[line] = nonzeros;
     }

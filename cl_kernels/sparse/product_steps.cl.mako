@@ -16,6 +16,23 @@ __kernel void count_terms(${product.operands()}, __global long *restrict work)
     }
 }
 
+// Estimates how far apart the indices of some lines lie, from the ends of the first lines of B that each takes.
+__kernel void sample_spans(${product.operands()}, const long samples, __global int *restrict spans)
+{
+    EACH(sample, samples) {
+        const long line = LINE_OF(a_pointers, lines, SHARE(a_pointers[lines], 2 * sample + 1, 2 * samples));
+        int low = INT_MAX, high = 0;
+        for (long p = a_pointers[line]; p < MIN(a_pointers[line + 1], a_pointers[line] + 256l); p++) {
+            const int first = b_pointers[a_indices[p]], last = b_pointers[a_indices[p] + 1] - 1;
+            if (first <= last) {
+                low = MIN(low, MIN(b_indices[first], b_indices[last]));
+                high = MAX(high, MAX(b_indices[first], b_indices[last]));
+            }
+        }
+        spans[sample] = MAX(high - low, 0);
+    }
+}
+
 // Copies C to D without its zeros. D's pointers are already made.
 __kernel void compact(${sparse.matrix("c_")}, ${sparse.matrix("d_", "")}, const long lines,
                       const long entries, __local int *room)

@@ -3,7 +3,7 @@
 ##
 ## A row is made `vectors` vecs at a time, in registers. Its last vec overlaps the one before rather
 ## than pass the end. An index out of range sets `found` and counts as 0, so nothing is read or
-## written through it. Parameters: dtype, lanes, vectors.
+## written through it; a matrix that is `checked` has none. Parameters: dtype, lanes, vectors, checked.
 <%namespace name="sparse" file="/sparse/matrix.mako"/>
 <%namespace name="types" file="/lib/types.mako"/>
 % if lanes > 1:
@@ -29,6 +29,7 @@ typedef element vec;
               last_line = share_start(pointers, lines, get_group_id(0) + 1, get_num_groups(0)); \
          line < last_line; line++)
 ${sparse.share_start("int")}
+#define IN_RANGE(index) ${"(index)" if checked else "(highest = MAX(highest, index), index < length ? index : 0)"}
 
 // A's lines are its rows.
 __kernel void gather(${sparse.matrix()}, const long lines, const uint length,
@@ -39,6 +40,23 @@ __kernel void gather(${sparse.matrix()}, const long lines, const uint length,
     uint highest = 0;
     OWN_LINES(line) {
         const long first = pointers[line], end = pointers[line + 1];
+% if vectors * lanes == 1:
+        if (end - first >= 16) {  // one sum would wait for its own additions
+            element ${", ".join(f"sum{i} = ZERO" for i in range(4))};
+            long p = first;
+            #pragma unroll 1
+            for (; p + 4 <= end; p += 4) {
+% for i in range(4):
+                sum${i} = MAD(sum${i}, values[p + ${i}], b[IN_RANGE((uint)indices[p + ${i}])]);
+% endfor
+            }
+            #pragma unroll 1
+            for (; p < end; p++)
+                sum0 = MAD(sum0, values[p], b[IN_RANGE((uint)indices[p])]);
+            c[line] = ADD(ADD(sum0, sum1), ADD(sum2, sum3));
+            continue;
+        }
+% endif
         for (long j = 0; j < WIDTH; j += BLOCK) {
 % for v in range(vectors):
             const long j${v} = MIN(j + ${v} * LANES, WIDTH - LANES);
@@ -46,9 +64,7 @@ __kernel void gather(${sparse.matrix()}, const long lines, const uint length,
 % endfor
             #pragma unroll 1
             for (long p = first; p < end; p++) {
-                const uint index = indices[p];
-                highest = MAX(highest, index);
-                __global const element *row = b + (index < length ? index : 0) * WIDTH;
+                __global const element *row = b + IN_RANGE((uint)indices[p]) * WIDTH;
 % if lanes > 1:
                 __global const element *ahead = b + (uint)indices[MIN(p + ${max(8, 64 // vectors)}, last_entry)] * WIDTH + j;
                 #pragma unroll
@@ -81,9 +97,7 @@ __kernel void scatter(${sparse.matrix()}, const long lines, const uint length,
     OWN_LINES(line)
         #pragma unroll 1
         for (long p = pointers[line], end = pointers[line + 1]; p < end; p++) {
-            const uint index = indices[p];
-            highest = MAX(highest, index);
-            __global element *row = c + (index < length ? index : 0) * WIDTH;
+            __global element *row = c + IN_RANGE((uint)indices[p]) * WIDTH;
             for (long j = 0; j < WIDTH; j++)
                 row[j] = MAD(row[j], values[p], b[line * WIDTH + j]);
         }

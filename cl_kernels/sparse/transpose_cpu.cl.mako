@@ -1,119 +1,175 @@
 ## Sparse transpose for CPUs, after the Virginia Tech slides. A work-item is a thread that owns a
 ## part: an equal share of the entries, whichever lines they lie in.
 ##
-## `count` makes each part's histogram over bins of 2^shift indices. `add_up` and `scan` turn the
-## histograms into each part's first slot in each bin. With bins of one index, `scatter` then places
-## the entries, or `invert` and `gather` do. With wider bins, `spread` places them by bin, and `sort_bins`
-## sorts each bin while it is in cache. Every step keeps the entries' order, so lines come out sorted.
+## `transpose` has four phases (lib/phases.mako). COUNT makes each part's histogram over bins of 2^shift
+## indices. ADD_UP and SCAN turn the histograms into each part's first slot in each bin. With bins of one
+## index, PLACE then places the entries, or `invert` and `gather` do. With wider bins, `spread` places them
+## by bin, and `sort_bins` sorts each bin while it is in cache. Every step keeps the entries' order, so
+## lines come out sorted.
 ##
-## `slots` is [part][bin]. `count` sets `found` for an index out of range, and nothing may then be placed.
-## Parameters: dtype; `packs`, whether a line's number and an index within a bin fit one int together.
+## `slots` is [part][bin]. A part uses only the bins from its lowest index to its highest, which in a banded
+## matrix are few. Parameters: dtype; `packs`, whether a line's number and an index within a bin fit one int.
 <%namespace name="sparse" file="/sparse/matrix.mako"/>
+<%namespace name="phases" file="/lib/phases.mako"/>
 ${sparse.declare("cpu")}
 ${sparse.opaque(dtype)}
-#define OWN_SLOTS (slots + get_group_id(0) * bins)
+${phases.declare()}
+#define OWN_SLOTS (slots + part * bins)
+#define BLOCK 512  // entries or bins that are taken through several loops together
+
+// What a part tells the others: whether it met bad input, its range of bins, and the sum of its span.
+typedef struct { int is_faulty, first, end, sum; } Note;
+enum { COUNT, ADD_UP, SCAN, PLACE };
 
 ## Runs its body for each of the part's entries `i`, with its `line`.
 <%def name="each_entry()">\
-    const long end = GROUP_END(entries);
-    for (long i = GROUP_FIRST(entries), line = LINE_OF(pointers, lines, i); i < end; line++) {
+    const long end = SHARE(entries, part + 1, parts);
+    for (long i = SHARE(entries, part, parts), line = LINE_OF(pointers, lines, i); i < end; line++) {
         PREFETCH(indices + i + 512);
         PREFETCH(values + i + 512);
-        #pragma unroll 4
+        #pragma unroll 1
         for (const long stop = MIN(pointers[line + 1], end); i < stop; i++) {
 ${caller.body()}
         }
     }
 </%def>
 
-// Counts the different indices among `window` entries in a row, by their hashes.
-__kernel void survey(__global const int *indices, const long entries, const long window,
-                     __global int *different)
+#define HASH(index) ((uint)(index) * 2654435761u >> 15)
+#define IS_SEEN(index) (seen[HASH(index) / 64] >> HASH(index) % 64 & 1)
+
+// Counts the streams of writes in each of `samples` runs of `window` entries. An index begins one unless it
+// has been seen, or the index before it has, whose line lies next to its own.
+__kernel void survey(__global const int *indices, const long entries, const long window, const long samples,
+                     __global int *streams)
 {
-    ulong seen[2048] = {0};
-    int count = 0;
-    for (long i = GROUP_FIRST(entries - window), end = i + window; i < end; i++) {
-        const uint hash = (uint)indices[i] * 2654435761u >> 15;
-        count += ~seen[hash / 64] >> hash % 64 & 1;
-        seen[hash / 64] |= 1ul << hash % 64;
+    EACH(sample, samples) {
+        ulong seen[2048] = {0};
+        int count = 0;
+        for (long i = SHARE(entries - window, sample, samples), end = i + window; i < end; i++) {
+            count += !(IS_SEEN(indices[i]) | IS_SEEN(indices[i] - 1u));
+            seen[HASH(indices[i]) / 64] |= 1ul << HASH(indices[i]) % 64;
+        }
+        streams[sample] = count;
     }
-    different[get_group_id(0)] = count;
 }
 
-__kernel void count(__global const int *restrict indices, const long entries, const uint length,
-                    const int shift, const long bins, __global int *restrict slots, __global int *found)
+OUTLINE Note count(__global const uint *restrict indices, const long entries, const uint length,
+                   const int shift, __global int *restrict own)
 {
-    __global int *own = OWN_SLOTS;
-    for (long bin = 0; bin < bins; bin++)
-        own[bin] = 0;
-    const long end = GROUP_END(entries);
-    for (long first = GROUP_FIRST(entries); first < end; first += 256) {
-        const long count = MIN(256, end - first);
-        __global const uint *block = (__global const uint *)indices + first;
-        uint highest = 0;
-        for (long i = 0; i < count; i++)
+    long first = indices[0] >> shift, end = first;
+    for (long start = 0; start < entries; start += BLOCK) {
+        const long size = MIN(BLOCK, entries - start);
+        __global const uint *block = indices + start;
+        uint lowest = UINT_MAX, highest = 0;
+        for (long i = 0; i < size; i++) {
+            lowest = MIN(lowest, block[i]);
             highest = MAX(highest, block[i]);
-        if (highest >= length) {
-            atomic_or(found, 1);
-            return;
         }
+        if (highest >= length)
+            return (Note){1, 0, 0, 0};
+        for (long bin = lowest >> shift; bin < first; bin++)
+            own[bin] = 0;
+        for (long bin = end; bin <= highest >> shift; bin++)
+            own[bin] = 0;
+        first = MIN(first, lowest >> shift);
+        end = MAX(end, (highest >> shift) + 1l);
         long i = 0;
-        for (; i + 16 <= count; i += 16) {
+        for (; i + 16 <= size; i += 16) {
             PREFETCH(block + i + 1024);
 % for j in range(16):
             own[block[i + ${j}] >> shift]++;
 % endfor
         }
-        for (; i < count; i++)
+        #pragma unroll 1
+        for (; i < size; i++)
             own[block[i] >> shift]++;
     }
+    return (Note){0, first, end, 0};
 }
 
-// Here and in `scan`, a work-item owns a span of the bins. There are as many spans as parts.
-__kernel void add_up(const long bins, __global const int *slots, __global int *spans)
+// Loops over each `part` and those of its bins that lie in from..to.
+#define EACH_USED(bin, from, to) for (long part = 0; part < parts; part++) ${"\\"}
+    for (long bin = MAX(from, notes[part].first), stop = MIN(to, notes[part].end); bin < stop; bin++)
+
+// Here and in `scan`, a thread owns the span of bins from..to. There are as many spans as parts.
+OUTLINE int add_up(__global const int *slots, const long bins, __global const Note *notes, const int parts,
+                   const long from, const long to)
 {
     int sum = 0;
-    for (long part = 0; part < get_num_groups(0); part++)
-        EACH(bin, bins)
-            sum += slots[part * bins + bin];
-    spans[get_group_id(0)] = sum;
+    EACH_USED(bin, from, to)
+        sum += OWN_SLOTS[bin];
+    return sum;
 }
 
-__kernel void scan(const long bins, __global int *restrict slots, __global const int *spans,
-                   __global int *restrict bin_starts)
+OUTLINE void scan(__global int *restrict slots, const long bins, __global const Note *notes, const int parts,
+                  const long from, const long to, int sum, __global int *restrict bin_starts)
 {
-    const long parts = get_num_groups(0);
-    int sum = 0;
-    for (long span = 0; span < get_group_id(0); span++)
-        sum += spans[span];
-    EACH(bin, bins) {
-        bin_starts[bin] = sum;
-        #pragma unroll 1
-        for (long part = 0; part < parts; part++) {
-            const int count = slots[part * bins + bin];
-            slots[part * bins + bin] = sum;
+    for (long first = from; first < to; first += BLOCK) {
+        const long end = MIN(first + BLOCK, to);
+        int next[BLOCK] = {0};
+        EACH_USED(bin, first, end)
+            next[bin - first] += OWN_SLOTS[bin];
+        for (long bin = first; bin < end; bin++) {
+            const int count = next[bin - first];
+            bin_starts[bin] = next[bin - first] = sum;
             sum += count;
         }
+        EACH_USED(bin, first, end) {
+            const int count = OWN_SLOTS[bin];
+            OWN_SLOTS[bin] = next[bin - first];
+            next[bin - first] += count;
+        }
     }
-    if (get_group_id(0) == parts - 1)
-        bin_starts[bins] = sum;
 }
 
-__kernel void scatter(${sparse.matrix()}, const long lines, const long entries,
-                      const long bins, __global int *restrict slots, ${sparse.matrix("t_", "")})
+OUTLINE void place(${sparse.matrix()}, const long lines, const long entries, const int part, const int parts,
+                   __global int *restrict own, __global int *restrict t_indices, __global element *restrict t_values)
 {
-    __global int *own = OWN_SLOTS;
 <%self:each_entry>\
-            const int slot = own[indices[i]]++;
+            const uint slot = own[(uint)indices[i]]++;
             t_indices[slot] = line;
             t_values[slot] = values[i];
 </%self:each_entry>
+}
+
+// `all_notes` has a Note for each part. If any is faulty, the later phases do nothing. No part may be empty.
+__kernel void transpose(${sparse.matrix()}, const long lines, const uint length, const long entries,
+                        __global int *bin_starts, __global int *t_indices, __global element *t_values,
+                        const int shift, const long bins, __global int *slots, __global int *all_notes,
+                        ${phases.arguments()})
+{
+    __global Note *notes = (__global Note *)all_notes;
+<%phases:each>
+        const int stage = first_phase + phase;
+        const long from = SHARE(bins, part, parts), to = SHARE(bins, part + 1, parts);
+        int is_faulty = 0, before = 0;
+        for (int other = 0; stage != COUNT && other < parts; other++)
+            is_faulty |= notes[other].is_faulty;
+        if (stage == COUNT) {
+            const long first = SHARE(entries, part, parts), end = SHARE(entries, part + 1, parts);
+            notes[part] = count((__global const uint *)indices + first, end - first, length, shift, OWN_SLOTS);
+            for (long line = SHARE(lines, part, parts), last = SHARE(lines, part + 1, parts); line < last; line++)
+                is_faulty |= pointers[line + 1] < pointers[line];
+            notes[part].is_faulty |= is_faulty || pointers[0] != 0 || pointers[lines] != entries;
+        } else if (stage == ADD_UP && part + 1 < parts && !is_faulty) {
+            notes[part].sum = add_up(slots, bins, notes, parts, from, to);
+        } else if (stage == SCAN && !is_faulty) {
+            for (int other = 0; other < part; other++)
+                before += notes[other].sum;
+            scan(slots, bins, notes, parts, from, to, before, bin_starts);
+            if (part == 0)
+                bin_starts[bins] = entries;
+        } else if (stage == PLACE && !is_faulty) {
+            place(pointers, indices, values, lines, entries, part, parts, OWN_SLOTS, t_indices, t_values);
+        }
+</%phases:each>
 }
 
 // Leaves in t_indices the number of the entry that belongs in each slot.
 __kernel void invert(${sparse.matrix()}, const long lines, const long entries, const long bins,
                      __global int *restrict slots, __global int *restrict t_indices, __global int *restrict line_of)
 {
+    const long part = get_group_id(0), parts = get_num_groups(0);
     __global int *own = OWN_SLOTS;
 <%self:each_entry>\
             t_indices[own[indices[i]]++] = i;
@@ -136,6 +192,7 @@ __kernel void spread(${sparse.matrix()}, const long lines, const long entries, c
                      const long bins, __global int *restrict slots, ${sparse.matrix("t_", "")},
                      __global ushort *restrict within)
 {
+    const long part = get_group_id(0), parts = get_num_groups(0);
     __global int *own = OWN_SLOTS;
     const uint mask = (1u << shift) - 1;
 <%self:each_entry>\

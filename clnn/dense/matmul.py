@@ -6,6 +6,7 @@ import numpy as np
 import numpy.typing as npt
 from numpy.lib.stride_tricks import as_strided
 
+from clnn.dense import direct
 from clnn.dense.matmul_plans import MOST_VECTORS, VARIANTS, Shape, plan
 from clnn.errors import InputError
 from clnn.public import public
@@ -50,6 +51,8 @@ def matmul(
             f"Shapes {a.shape} and {b.shape} do not multiply: a has {a.shape[-1]} columns "
             f"and b has {b.shape[0]} rows."
         )
+    if variant == "auto" and (result := direct.product(a, b, device)) is not None:
+        return result
     dtype = np.result_type(a.dtype, b.dtype, np.float32)
     chosen = only_device(get_devices(device), "clnn.matmul")
     require_dtype(chosen, dtype)

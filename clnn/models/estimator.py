@@ -1,6 +1,7 @@
 """What every estimator that computes on a device has."""
 
 import inspect
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from clnn.models import validation
 from clnn.models.pickling import Pickled
 from clnn.public import public
 from clnn.runtime.device import Device, capable
+from clnn.runtime.direct import in_thread_if_small
 from clnn.runtime.selection import get_devices, only_device
 from clnn.sklearn_private import validate_parameter_constraints
 
@@ -54,11 +56,13 @@ class DeviceEstimator(Pickled, BaseEstimator):
     def _dtype(self) -> np.dtype:
         return validation.float_dtype(self.dtype)
 
-    def _devices(self) -> list[Device]:
-        return capable(get_devices(self.device), self._dtype)
+    def _devices(self, flops: float = math.inf) -> list[Device]:
+        """Return the devices for work of so many operations."""
+        small = in_thread_if_small(self.device, flops)
+        return capable([small] if small else get_devices(self.device), self._dtype)
 
-    def _device(self, work: str) -> Device:
-        return only_device(self._devices(), work)
+    def _device(self, work: str, flops: float = math.inf) -> Device:
+        return only_device(self._devices(flops), work)
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

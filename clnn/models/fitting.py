@@ -21,6 +21,7 @@ from clnn.models import initial, pruning
 from clnn.models.checkpoints import CheckpointFile, checkpoint_file
 from clnn.models.parameters import SOLVERS
 from clnn.models.preprocessing import Preprocessing, scaling
+from clnn.models.repeating import RepeatedStep, can_repeat
 from clnn.models.steering import steering
 from clnn.models.validation import input_errors
 from clnn.network.description import Network
@@ -29,6 +30,7 @@ from clnn.network.solver import Problem
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import checksum, distribute
 from clnn.runtime.device import Device, capable
+from clnn.runtime.direct import in_thread_if_small
 from clnn.runtime.samples import Samples
 from clnn.runtime.selection import only_device
 from clnn.training.learner import Supervision
@@ -41,11 +43,15 @@ _OF_ONE_RANK |= {"random_state", "initial_weights"}
 
 def fit(model: Any, data: tuple[Any, Any, Any], incremental: bool = False, **more: Any) -> None:
     """Train on `data`, which is X, y and the sample weights. `more` goes to `_Fit.run`."""
-    ranks = RankGroup.of(model.comm)
-    with ranks.together(), model._fitting():
-        stop = _Fit(model, ranks, incremental).run(data, **more)
-    if ranks.rank:
-        return
+    (X, y, weights), stop, repeat = data, None, vars(model).get("_repeat")
+    if repeat and incremental and weights is more["X_val"] is more["y_val"] is None:
+        stop = repeat(model, X, y, more.get("classes"))
+    if stop is None:
+        ranks = RankGroup.of(model.comm)
+        with ranks.together(), model._fitting():
+            stop = _Fit(model, ranks, incremental).run(data, **more)
+        if ranks.rank:
+            return
     if model.verbose and stop:
         print(f"Training {'was ' * (stop is Stop.INTERRUPT)}{stop.value}.")
     if stop is Stop.INTERRUPT:
@@ -85,13 +91,14 @@ class _Fit:
     ) -> Stop | None:
         model, ranks, fitted_with = self.model, self.ranks, vars(self.model).get("_fitted_with")
         with input_errors():
-            devices = self._devices()
+            devices = capable(ranks.devices(model.device), model._dtype)
             has_own_set = any(ranks.gather(X_val is not None))
             rules, file = self._rules(has_own_set), checkpoint_file(model, ranks, self.incremental)
             random = self._random(file)
             given = distribute(ranks, data, partial(model._checked, reset=self.is_fresh))
             self._learn_preprocessing(given, classes, like)
             samples, network = model._encoded(given), model._network_to_train(given.x.shape[1])
+            devices = self._used(devices, network, len(samples) * rules.epochs)
             layout_for(devices[0], network, COMPACT)  # which refuses one that is too large
             start = self._start(network, random, rules, fitted_with == model._fitted_with)
             own_set = self._own_set(X_val, y_val) if has_own_set or y_val is not None else None
@@ -109,11 +116,19 @@ class _Fit:
         with ranks.uninterrupted():
             model._adopt(state := ranks.from_first(solver.train(problem, supervision)))
             model._pack_weights()
-            model.checkpoint_error_ = file and file.failure
+            model.checkpoint_error_, model._repeat = file and file.failure, None
+            if self.incremental and can_repeat(solver, problem, supervision):
+                model._repeat = RepeatedStep(solver, problem, supervision)
+                model._repeat.note(model)
         return state.stop
 
-    def _devices(self) -> list[Device]:
-        devices = capable(self.ranks.devices(self.model.device), self.model._dtype)
+    def _used(self, devices: list[Device], network: Network, rows: int) -> list[Device]:
+        """Choose among the devices named, for a fit that sees so many rows at the most."""
+        flops = 3 * rows * sum(layer.flops for layer in network.layers)
+        is_free = self.solver.variant == "auto" and self.ranks.size == 1
+        is_free &= not self.solver.shares_devices
+        if is_free and (small := in_thread_if_small(self.model.device, flops)):
+            return [small]
         return devices if self.solver.shares_devices else [only_device(devices, "Backprop")]
 
     def _rules(self, has_own_set: bool) -> Rules:

@@ -1,6 +1,7 @@
 """What MLPClassifier and MLPRegressor share: parameters in, a network's description, attributes."""
 
 import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +23,7 @@ from clnn.models.estimator import DeviceEstimator
 from clnn.models.parameters import CONSTRAINTS, SOLVERS, MLPParameters
 from clnn.models.pickling import fallback
 from clnn.models.preprocessing import Preprocessing
+from clnn.models.preprocessing.labels import choose
 from clnn.models.saving import mlp as saving
 from clnn.network.description import Network
 from clnn.network.layers.dense import perceptron
@@ -31,8 +33,11 @@ from clnn.network.prediction import Predictor
 from clnn.parallel.pool import ROW_UNIT, pool_for
 from clnn.parallel.rows import joined
 from clnn.runtime.device import Device
+from clnn.runtime.direct import near_cpu
 from clnn.runtime.samples import Samples, rows_of
 from clnn.training.state import Progress, Tensors, TrainingState, shapes
+
+_MOST_OUTPUTS = 2**22  # that are held at once on the way to labels
 
 
 def has_partial_fit(model: "BaseMLP") -> bool:
@@ -45,7 +50,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
     """A multilayer perceptron. A subclass says how its targets are coded."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = CONSTRAINTS
-    _private = ("_preprocessing", "_state", "_predictor")
+    _private = ("_preprocessing", "_state", "_predictor", "_repeat")
 
     hidden_layer_sizes: Any
     activation: str
@@ -180,31 +185,69 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
     def _predictor(self) -> Predictor:
         return Predictor()
 
-    def _pack_weights(self) -> None:
+    def _pack_weights(self, network: Network | None = None) -> None:
         """Move the weights into one block, unless that would change their type."""
         tensors = self._tensors()
-        if all(array.dtype == self._dtype for layer in tensors for array in layer.values()):
-            self._predictor, views = self._predictor.packed(self._network(tensors), tensors)
+        network = network or self._network(tensors)
+        if all(array.dtype == network.dtype for layer in tensors for array in layer.values()):
+            self._predictor, views = self._predictor.packed(network, tensors)
             self._set_tensors(views)
 
     def _inputs(self, X: Any) -> tuple[Any, type]:
         """Return `X` as the network takes it, and the float type that scikit-learn answers in."""
         with validation.input_errors():
-            X = validation.checked(self, X, reset=False)
+            return self._scaled(validation.checked(self, X, reset=False))
+
+    def _scaled(self, X: Any) -> tuple[Any, type]:
+        with validation.input_errors():
             scaled = validation.finite(X, self._preprocessing.x_scaler, self._dtype)
         return scaled, np.float32 if X.dtype == np.float32 else np.float64
 
-    def _outputs(self, X: Any) -> tuple[np.ndarray, type]:
-        self._require_fitted()
-        X, dtype = self._inputs(X)
+    def _outputs(self, X: Any, choices: bool = False) -> tuple[np.ndarray, type]:
+        """Run the network. With `choices`, a classifier gets class numbers instead of outputs."""
+        is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
+        if not is_plain or (outputs := self._few_outputs(X, choices)) is None:
+            self._require_fitted()
+            with validation.input_errors():
+                X = validation.checked(self, X, reset=False)
+            is_dense = isinstance(X, np.ndarray) and X.size < 2**20
+            floats = X.astype(np.float64) if is_dense and X.dtype.kind in "biu" else X
+            if not is_dense or (outputs := self._few_outputs(floats, choices)) is None:
+                outputs = self._many_outputs(self._scaled(X)[0], choices)
+        return outputs, np.float32 if X.dtype == np.float32 else np.float64
+
+    def _few_outputs(self, X: np.ndarray, choices: bool) -> np.ndarray | None:
+        """Take the direct path. It gives None for all that it cannot answer, bad input included."""
+        try:
+            settings = self.activation, self.out_activation_, self.dtype, self.device
+            now = (*settings, self._preprocessing, *self.coefs_, *self.intercepts_)
+        except (AttributeError, TypeError):
+            return None
+        then, predictor = self._predictor.for_owner
+        if len(now) != len(then) or not all(map(operator.is_, now, then)):
+            scaler, tensors = self._preprocessing.x_scaler, self._tensors()
+            scaling = np.append(scaler.shift, scaler.scale).astype(np.float64) if scaler else None
+            given = near_cpu(self.device), self._network(tensors), tensors, scaling
+            self._predictor.for_owner = now, (predictor := self._predictor.for_rows(*given))
+        return predictor(X, choices) if predictor else None
+
+    def _many_outputs(self, X: Any, choices: bool) -> np.ndarray:
         network, predictor = self._network(tensors := self._tensors()), self._predictor
+        step = max(ROW_UNIT, _MOST_OUTPUTS // network.sizes[-1]) if choices else X.shape[0]
 
         def work(device: Device, first: int, end: int) -> np.ndarray:
-            return predictor(device, network, tensors, rows_of(X, first, end))
+            parts = []
+            for start in range(first, end, step):
+                rows = rows_of(X, start, min(start + step, end))
+                outputs = predictor(device, network, tensors, rows)
+                validation.finite_outputs(outputs, [*self.coefs_, *self.intercepts_], start)
+                parts.append(choose(outputs).ravel() if choices else outputs)
+            return joined(parts)
 
-        pool = pool_for(tuple(self._devices()), ROW_UNIT, network, isinstance(X, np.ndarray))
-        weights = *self.coefs_, *self.intercepts_
-        return validation.finite_outputs(joined(pool.run(X.shape[0], work)), weights), dtype
+        flops = X.shape[0] * sum(layer.flops for layer in network.layers)
+        devices = tuple(self._devices(flops))
+        pool = pool_for(devices, ROW_UNIT, network, isinstance(X, np.ndarray))
+        return joined(pool.run(X.shape[0], work))
 
     def _decode(self, outputs: np.ndarray, dtype: type) -> Any:
         return self._preprocessing.targets.decode(outputs, dtype)

@@ -240,7 +240,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         ndarray of shape (n_samples,)
             The labels. For multilabel data, there is a column of 0 or 1 for each label.
         """
-        return self._decode(*self._outputs(X))
+        if "_preprocessing" not in self.__dict__:
+            self._require_fitted()
+        if (labels := self._labels).multilabel:
+            return self._decode(*self._outputs(X))
+        return labels.named(self._outputs(X, choices=True)[0])
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Estimate the probability of each class.

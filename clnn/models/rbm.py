@@ -77,8 +77,11 @@ class BaseRBM(BaseBoltzmann):
 
     def _fit(self, X: Any, is_fresh: bool, epochs: int) -> Stop | None:
         with self._fitting():
-            device = self._device("Training a Boltzmann machine")
             X, dtype = self._inputs(X, is_fresh, getattr(self, "scaling", None))
+            weights = int(self.n_components) * X.shape[1]
+            rows = int(epochs) * max(X.shape[0], int(self.batch_size))
+            flops = 2 * (3 + 2 * int(self.gibbs_steps)) * rows * weights
+            device = self._device("Training a Boltzmann machine", flops)
             start = (self._fresh if is_fresh else self._resumed)(device, X.shape[1])
             (state,) = solver.train(device, X, [self._config(start, epochs)])
             self._adopt(state, np.result_type(dtype, self._dtype))

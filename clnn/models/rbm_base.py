@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError, warn
@@ -22,10 +21,11 @@ from clnn.models.saving import preprocessing as saving
 from clnn.models.validation import input_errors
 from clnn.parallel.pool import ROW_UNIT, pool_for
 from clnn.parallel.rows import joined
-from clnn.rbm import steps
+from clnn.rbm import steps, transform_rows_cpu
 from clnn.rbm.machine import Machine, infer
 from clnn.rbm.steps import Steps
 from clnn.runtime.device import Device
+from clnn.runtime.direct import near_cpu
 from clnn.runtime.keeping import DeviceState
 from clnn.runtime.samples import rows_of
 from clnn.sklearn_private import Interval
@@ -85,7 +85,17 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
         machines = self._machines()
         route = [(number, steps.TRANSFORM) for number in range(len(machines))]
         X, dtype = self._inputs(X)
-        return self._infer(machines, route, X).astype(dtype, copy=False)
+        if (hidden := self._few_hidden(machines, X)) is None:
+            hidden = self._infer(machines, route, X)
+        return hidden.astype(dtype, copy=False)
+
+    def _few_hidden(self, machines: Sequence[Machine], X: Any) -> np.ndarray | None:
+        """Take the direct path. It gives None for all that it cannot answer."""
+        if not (cpu := near_cpu(self.device)):
+            return None
+        for machine in machines:
+            X = transform_rows_cpu.transform(cpu, machine.weights, X)
+        return None if X is None else validation.finite_outputs(X)
 
     def reconstruct(self, X: Any) -> np.ndarray:
         """Restore corrupted patterns, by running up to the top and down again without sampling.
@@ -117,8 +127,9 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
         if X.shape[1] != (inputs := machines[0].weights.visible.size):
             raise InputError(f"X has {X.shape[1]} features, but the machine has {inputs}.")
         kept, weights = self._kept, [array for machine in machines for array in machine.weights]
+        flops = 2 * X.shape[0] * sum(machines[n].weights.components.size * len(s) for n, s in route)
         if options:  # a row's draws depend on its place
-            device = self._device("Sampling from a machine")
+            device = self._device("Sampling from a machine", flops)
             outputs = infer(device, kept, machines, route, X, **options)
             return validation.finite_outputs(outputs, weights)
 
@@ -126,7 +137,7 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
             return infer(device, kept, machines, route, rows_of(X, first, end))
 
         shapes = (machine.weights.components.shape for machine in machines)
-        pool = pool_for(tuple(self._devices()), ROW_UNIT, X.dtype, *route, *shapes)
+        pool = pool_for(tuple(self._devices(flops)), ROW_UNIT, X.dtype, *route, *shapes)
         return validation.finite_outputs(joined(pool.run(X.shape[0], work)), weights)
 
     def _unscaled(self, visible: np.ndarray, dtype: type) -> np.ndarray:
@@ -171,6 +182,8 @@ def _extremes(X: Any) -> tuple[Any, Any]:
     """Find the least and the greatest element in one pass. Both are NaN if any element is."""
     values = X.data if scipy.sparse.issparse(X) else X.ravel()
     ends = [X.dtype.type(0)] * (values.size < X.shape[0] * X.shape[1])
-    for part in gen_batches(values.size, _CACHED) if values.size else ():
-        ends += [values[part].min(), values[part].max()]
-    return np.min(ends), np.max(ends)
+    for first in range(0, values.size, _CACHED):
+        part = values[first : first + _CACHED]
+        ends += [part.min(), part.max()]
+    found = np.array(ends)
+    return found.min(), found.max()

@@ -21,6 +21,7 @@ from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import distribute, joined
 from clnn.public import public
 from clnn.runtime.device import Device, capable
+from clnn.runtime.direct import in_thread_if_small
 from clnn.runtime.samples import rows_of
 from clnn.runtime.selection import DeviceSpec, get_device, get_devices
 from clnn.runtime.variants import require_variant
@@ -333,7 +334,7 @@ class SparseNetwork(Pickled):
                 outputs[piece.rows[: len(piece)]] = piece.to_outputs(self._coder._head)
             return outputs
 
-        parts = self._run(get_devices(self.device), X, 0, None, as_outputs, self._head)
+        parts = self._run(self._devices(X), X, 0, None, as_outputs, self._head)
         return validation.finite_outputs(joined(parts)), dtype
 
     def _samples(self, Y: Any) -> Any:
@@ -360,12 +361,18 @@ class SparseNetwork(Pickled):
         if self.cap is not None and not (isinstance(self.cap, Real) and float(self.cap) > 0):
             raise InputError(f"cap must be a positive number or None; got {self.cap!r}.")
 
+    def _devices(self, samples: Any) -> list[Device]:
+        rows = max(samples.shape[0], ROW_UNIT)  # a tile costs the same however few rows it holds
+        small = in_thread_if_small(self.device, 2 * rows * self.nnz)
+        return [small] if small else get_devices(self.device)
+
     def _on_all_ranks(self, Y: Any, progress: Progress, collect: Collector) -> list[Any]:
         ranks = RankGroup.of(self.comm)
         with ranks.together():
-            devices = ranks.devices(self.device)
             if ranks.size == 1:
-                return self._run(devices, self._samples(Y), 0, progress, collect)
+                samples = self._samples(Y)
+                return self._run(self._devices(samples), samples, 0, progress, collect)
+            devices = ranks.devices(self.device)
             ranks.require_same({"cap": self.cap, "layers, by their checksum": self._stack.checksum})
             if not any(ranks.gather(Y is None or np.shape(Y)[:1] != (0,))):
                 return self._run(devices, self._samples(Y), 0, progress, collect)

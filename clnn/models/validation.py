@@ -68,11 +68,13 @@ def finite(x: Any, scaler: Scaler | None, dtype: np.dtype, name: str = "X") -> A
     return x
 
 
-def finite_outputs(outputs: np.ndarray, weights: Iterable[np.ndarray] = ()) -> np.ndarray:
+def finite_outputs(
+    outputs: np.ndarray, weights: Iterable[np.ndarray] = (), first_row: int = 0
+) -> np.ndarray:
     if not np.isfinite(outputs).all():
         if not all(np.isfinite(array).all() for array in weights):
             raise InputError("The model's weights contain NaN or infinity.")
-        row = np.argmin(np.isfinite(outputs).all(axis=1))
+        row = first_row + np.argmin(np.isfinite(outputs).all(axis=1))
         raise InputError(
             f"The outputs for row {row} of X overflow {outputs.dtype}. "
             "Its values are far larger than those the model was trained on."

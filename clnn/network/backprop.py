@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clnn.network import backprop_cpu, backprop_fused_gpu, backprop_gemm_gpu
+from clnn.network import (
+    backprop_cpu,
+    backprop_fused_gpu,
+    backprop_gemm_gpu,
+    backprop_online_cpu,
+    backprop_online_gpu,
+)
 from clnn.network.layout import DeviceNetwork
 from clnn.network.optimizers import Settings
 from clnn.network.papers import neuron, sample
@@ -28,8 +34,17 @@ def choose_variant(device: Device, work: Workload) -> str:
     return "fused" if work.learning and family.is_small(device, work) else "gemm"
 
 
+def _plan_auto(device: Device, work: Workload) -> Plan:
+    variant = choose_variant(device, work)
+    if work.is_online and device.family == "cpu":
+        return backprop_online_cpu.plan(device, work)
+    if work.is_online and variant == "gemm":  # a GPU's `fused` has units across its items already
+        return backprop_online_gpu.plan(device, work)
+    return plan(device, work, variant)
+
+
 VARIANTS: Variants[Callable[[Device, Workload], Plan]] = {
-    "auto": on_both(lambda device, work: plan(device, work, choose_variant(device, work))),
+    "auto": on_both(_plan_auto),
     "neuron": on_both(neuron.plan),
     "sample": on_both(sample.plan),
     "gemm": {"cpu": backprop_cpu.plan_gemm, "gpu": backprop_gemm_gpu.plan},

@@ -10,6 +10,7 @@ from clnn.network.layers.base import Action
 from clnn.network.workload import Launcher, Workload
 from clnn.runtime.device import Device, scratch_bytes
 from clnn.runtime.knobs import knob
+from clnn.runtime.phases import Phases, phase_flops
 from clnn.runtime.program import Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import CpuTile, ceil_div, cpu_tile, round_up
@@ -19,7 +20,7 @@ _BLOCK_OUTPUTS = 128  # units whose gradient is taken together
 _STRIP = 3  # panels of inputs that the gradient keeps in L1 when it skips zeros
 
 
-class Launch(NamedTuple):
+class Phase(NamedTuple):
     """A range of the list of stages, and how a team's members cut the chunk between them."""
 
     first_stage: int
@@ -30,19 +31,18 @@ class Launch(NamedTuple):
 
 @dataclass(frozen=True)
 class CpuPlan:
-    """`teams` each take chunks of `capacity` rows through `launches`.
+    """`teams` each take chunks of `capacity` rows through `phases`.
 
-    `launches` cover up to `span` rows of a batch at a time. `ending`, if any, follows each batch.
-    With neither `ending` nor more than one item, they may run on through many batches.
+    `phases` cover up to `span` rows of a batch at a time. `ending`, if any, follows each batch.
     """
 
     work: Workload
     tile: CpuTile
     capacity: int
     span: int
-    launches: tuple[Launch, ...]
+    phases: tuple[Phase, ...]
     teams: int = 1
-    ending: Launch | None = None
+    ending: Phase | None = None
 
     template = "network/backprop_cpu"
     group_size = 1
@@ -59,15 +59,16 @@ class CpuPlan:
 
     @property
     def tallies(self) -> int:
-        return max(map(self._items, filter(None, (*self.launches, self.ending))))
+        return self.teams * max(phase.sample_parts * phase.unit_parts for phase in self._schedule)
 
     @property
     def parts(self) -> int:
         several = self.work.learning and self.teams > 1
         return self.teams if several or self.work.gathers(self.capacity) else 0
 
-    def _items(self, launch: Launch) -> int:
-        return self.teams * launch.sample_parts * launch.unit_parts
+    @property
+    def _schedule(self) -> list[Phase]:
+        return list(filter(None, (*self.phases, self.ending)))
 
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
         work, layout = self.work, self.work.layout
@@ -82,33 +83,28 @@ class CpuPlan:
             "capacity": self.capacity,
             "teams": self.teams,
             "stages": queue.upload(np.array(work.stages, np.int32)),
+            "schedule": queue.upload(np.array(self._schedule, np.int32)),
+            "repeated": len(self.phases),
+            "has_ending": self.ending is not None,
+            "span": self.span,
         }
-        calls = [
-            (queue.bind(program["run"], 1, **arguments, **launch._asdict()), self._items(launch))
-            for launch in filter(None, (*self.launches, self.ending))
-        ]
-        within = calls[: len(self.launches)]
-        seconds = work.seconds(queue.device, min(self.span, work.total)) / len(within)
-        if self.tallies == 1:
-            seconds *= queue.device.compute_units
+        seconds = work.seconds(queue.device, min(self.span, work.batch)) / len(self.phases)
+        seconds *= queue.device.compute_units / self.tallies
+        apart = not work.learning and len(self.phases) == 1 and self.teams == self.tallies
+        phases = Phases(queue, program["run"], arguments, self.tallies, seconds, apart)
 
-        def run_through(queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
-            rest |= work.extent(rows, ends)
-            for first in range(0, rows, self.span):
-                last = min(first + self.span, rows)
-                queue.launch(calls[0][0], 1, seconds, first=first, last=last, **rest)
+        def run(queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
+            extent = work.extent(rows, ends)
+            spans = ceil_div(min(extent["batch"], rows), self.span)
+            count = spans * len(self.phases) + (self.ending is not None)
+            numbers = range(ceil_div(rows, extent["batch"]) * count)
+            phases.launch(queue, numbers, batch_phases=count, rows=rows, **extent, **rest)
 
-        def run_by_batch(queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
-            rest |= work.extent(rows, ends)
-            for _, first, count, is_last in work.chunks(self.span, rows, ends):
-                for call, items in calls if is_last else within:
-                    queue.launch(call, items, seconds, first=first, last=first + count, **rest)
-
-        return run_through if self.tallies == len(calls) == 1 else run_by_batch
+        return run
 
 
 def is_small(device: Device, work: Workload) -> bool:
-    """Tell whether one thread ends a batch sooner than several that must be woken for it."""
+    """Tell whether one thread ends a batch sooner than several that must wait for each other."""
     return device.compute_units == 1 or _threads(device, work) == 1
 
 
@@ -117,11 +113,8 @@ def plan_fused(device: Device, work: Workload) -> CpuPlan:
     tile = _tile(device, work)
     most = _SHARED_ROWS if work.batch <= _SHARED_ROWS and work.learning else _team_rows(device)
     capacity = _capacity(device, work, tile, most)
-    rows = _slice_rows(device, work) // device.compute_units
-    unit = work.batch if work.batch <= max(rows, capacity) else capacity
-    return CpuPlan(
-        work, tile, capacity, max(1, rows // unit) * unit, (Launch(0, len(work.stages)),)
-    )
+    span = round_up(max(1, _slice_rows(device, work) // device.compute_units), capacity)
+    return CpuPlan(work, tile, capacity, span, (Phase(0, len(work.stages)),))
 
 
 def plan_gemm(device: Device, work: Workload) -> CpuPlan:
@@ -144,10 +137,10 @@ def _plan_apart(device: Device, work: Workload, tile: CpuTile, threads: int) -> 
     capacity = _capacity(device, work, tile, share, threads)
     span = round_up(_slice_rows(device, work), capacity * threads)
     if not work.learning:
-        return CpuPlan(work, tile, capacity, span, (Launch(0, len(work.stages)),), threads)
+        return CpuPlan(work, tile, capacity, span, (Phase(0, len(work.stages)),), threads)
     update = _first_stage(work, Action.UPDATE)
-    ending = Launch(update, update + 1)
-    return CpuPlan(work, tile, capacity, span, (Launch(0, update),), threads, ending)
+    ending = Phase(update, update + 1)
+    return CpuPlan(work, tile, capacity, span, (Phase(0, update),), threads, ending)
 
 
 def _plan_together(device: Device, work: Workload, tile: CpuTile, threads: int) -> CpuPlan:
@@ -156,18 +149,18 @@ def _plan_together(device: Device, work: Workload, tile: CpuTile, threads: int) 
     gradient, update = (_first_stage(work, action) for action in (Action.GRADIENT, Action.UPDATE))
     panels = capacity // tile.panel
     # A thread with only one panel would read every weight for very little arithmetic. Cutting the
-    # layers by units as well avoids that, at the price of a launch for each stage.
+    # layers by units as well avoids that, at the price of a phase for each stage.
     sample_parts = min(threads, max(1, panels // 2))
     unit_parts = threads // sample_parts
-    if unit_parts > 1 and _batch_flops(work) > 2 * gradient * threads * _launch_flops(device):
-        launches = [Launch(stage, stage + 1, sample_parts, unit_parts) for stage in range(gradient)]
+    if unit_parts > 1 and _batch_flops(work) > 2 * gradient * threads * phase_flops(device):
+        phases = [Phase(stage, stage + 1, sample_parts, unit_parts) for stage in range(gradient)]
     else:
-        launches = [Launch(0, gradient, min(threads, panels))]
+        phases = [Phase(0, gradient, min(threads, panels))]
     ending = None
     if work.learning:
-        launches.append(Launch(gradient, update, threads))
-        ending = Launch(update, update + 1, threads) if work.gathers(capacity) else None
-    return CpuPlan(work, tile, capacity, capacity, tuple(launches), 1, ending)
+        phases.append(Phase(gradient, update, threads))
+        ending = Phase(update, update + 1, threads) if work.gathers(capacity) else None
+    return CpuPlan(work, tile, capacity, capacity, tuple(phases), 1, ending)
 
 
 def _tile(device: Device, work: Workload) -> CpuTile:
@@ -177,10 +170,6 @@ def _tile(device: Device, work: Workload) -> CpuTile:
     used = min(widest, work.batch) if work.learning else widest
     wasteful = tile.lanes * layout.dtype.itemsize == 64 and 2 * used <= tile.panel
     return replace(tile, vectors=1) if wasteful else tile
-
-
-def _launch_flops(device: Device) -> int:
-    return int(knob(device, "cpu.launch_flops"))
 
 
 def _team_rows(device: Device) -> int:
@@ -199,7 +188,7 @@ def _batch_flops(work: Workload) -> int:
 
 
 def _threads(device: Device, work: Workload) -> int:
-    return max(1, min(device.compute_units, _batch_flops(work) // (2 * _launch_flops(device))))
+    return max(1, min(device.compute_units, _batch_flops(work) // (2 * phase_flops(device))))
 
 
 def _capacity(device: Device, work: Workload, tile: CpuTile, most: int, teams: int = 1) -> int:

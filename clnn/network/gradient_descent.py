@@ -14,6 +14,7 @@ from clnn.network.solver import STOPPING, NetworkLearner, Problem, Solver
 from clnn.runtime.queue import Queue
 from clnn.training.epochs import run_epochs
 from clnn.training.learner import Measures, Supervision
+from clnn.training.recorder import Recorder, StepRecorder
 from clnn.training.state import Progress, TrainingState, updated
 
 _USUAL_BATCH = 200
@@ -54,7 +55,7 @@ class GradientDescent(Solver):
 
     def train(self, problem: Problem, supervision: Supervision) -> TrainingState:
         with Queue(problem.devices[0]) as queue:
-            return _Epochs(queue, self, problem).recorder(supervision).run(run_epochs)
+            return Epochs(queue, self, problem).recorder(supervision).run(run_epochs)
 
     def settings(self, problem: Problem) -> Settings:
         decays = self.optimizer.decays_weights
@@ -113,12 +114,13 @@ def learning_for(
     arrays, samples = [problem.start.tensors, *problem.start.slots], problem.samples
     slots = OPTIMIZERS[problem.network.optimizer].slots
     given = DeviceNetwork(queue, problem.network, arrays, slots), samples, batch, settings, variant
-    return given[0], SharedLearning(*given, problem.ranks) if samples.is_spread else Learning(
-        *given
-    )
+    learning = SharedLearning(*given, problem.ranks) if samples.is_spread else Learning(*given)
+    return given[0], learning
 
 
-class _Epochs(NetworkLearner):
+class Epochs(NetworkLearner):
+    """Gradient descent at work on one set of samples."""
+
     def __init__(self, queue: Queue, solver: GradientDescent, problem: Problem) -> None:
         self._solver, samples = solver, problem.samples
         batch, settings = solver.batch(len(samples)), solver.settings(problem)
@@ -129,6 +131,11 @@ class _Epochs(NetworkLearner):
         self._order = np.arange(len(samples), dtype="i4") if samples.rows is None else samples.rows
         for _ in range(problem.start.progress.epochs):  # a resumed fit shuffles its way there
             self._shuffle()
+
+    def again(self, start: TrainingState, supervision: Supervision) -> Recorder:
+        """Begin a single step where the last has ended, but from these weights."""
+        self.queue.write(self.network.state, self.network.layout.pack(start.tensors))
+        return StepRecorder(self, start, supervision)
 
     @property
     def runs_ahead(self) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from clnn.network.description import Network, kernel_spec
 from clnn.network.layers.base import Padding
 from clnn.runtime.device import Device, require_room
-from clnn.runtime.queue import Queue
+from clnn.runtime.queue import Queue, aligned_empty
 from clnn.runtime.tiles import cpu_tile, round_up
 from clnn.training.state import Tensors
 
@@ -37,6 +37,17 @@ class Layout:
                     if tensor.is_penalised == is_penalised:
                         self.offsets[number, name] = self.size
                         self.size += math.prod(tensor.room)
+        self._places = [  # of each tensor: its room in the flat array, and its corner of that
+            (
+                number,
+                name,
+                slice(offset, offset + math.prod(room)),
+                room,
+                tuple(map(slice, shape[::-1])),
+            )
+            for (number, name), offset in self.offsets.items()
+            for shape, room, _ in [self._tensors[number][name]]
+        ]
         self.starts = [0, *accumulate(round_up(size, panel) for size in network.sizes)]
         self.units = self.starts[-1]
         self.flops = sum(layer.flops for layer in network.layers)
@@ -44,10 +55,8 @@ class Layout:
     def views(self, flat: np.ndarray) -> Tensors:
         """Return the tensors within a flat array."""
         views: Tensors = [{} for _ in self._tensors]
-        for (number, name), offset in self.offsets.items():
-            shape, room, _ = self._tensors[number][name]
-            stored = flat[offset : offset + math.prod(room)].reshape(room)
-            views[number][name] = stored[tuple(map(slice, shape[::-1]))].T
+        for number, name, span, room, corner in self._places:
+            views[number][name] = flat[span].reshape(room)[corner].T
         return views
 
     def pack(self, tensors: Tensors, flat: np.ndarray | None = None) -> np.ndarray:
@@ -63,8 +72,8 @@ class Layout:
         views = self.views(np.arange(self.size))
         return np.concatenate([views[number][name].ravel() for number, name in self.offsets])
 
-    def arguments(self, queue: Queue) -> dict[str, Any]:
-        """Upload the table of layers, and name it and the sizes as the kernels do."""
+    def table(self) -> np.ndarray:
+        """Return the kernels' ``Layer`` for each layer."""
         spec, table = kernel_spec(self.network), []
         for number, layer in enumerate(self.network.layers):
             row = vars(layer) | {"kind": spec.kinds.index(layer.kind), "number": number}
@@ -73,8 +82,12 @@ class Layout:
             for name, tensor in self._tensors[number].items():
                 row |= {name: self.offsets[number, name], f"{name}_stride": tensor.room[-1]}
             table.append([row.get(field, 0) for field in spec.layer_fields])
-        sizes = {"depth": len(table), "size": self.size, "penalised": self.penalised}
-        return {"table": queue.upload(np.array(table, np.int64)), **sizes}
+        return np.array(table, np.int64)
+
+    def arguments(self, queue: Queue) -> dict[str, Any]:
+        """Upload the table of layers, and name it and the sizes as the kernels do."""
+        sizes = {"depth": len(self._tensors), "size": self.size, "penalised": self.penalised}
+        return {"table": queue.upload(self.table()), **sizes}
 
 
 @lru_cache(maxsize=64)
@@ -104,9 +117,9 @@ class DeviceNetwork:
         self.layout = layout = layout_for(queue.device, network)
         size, rest = self.arrays * layout.size, np.ravel(() if tail is None else tail)
         require_room(queue.device, size * self.dtype.itemsize, "The network")
-        flat = np.zeros(size + rest.size, self.dtype)
+        flat = aligned_empty(size + rest.size, self.dtype)
+        flat[:size], flat[size:] = 0, rest
         for row, tensors in zip(flat[:size].reshape(self.arrays, -1), arrays, strict=False):
             layout.pack(tensors, row)
-        flat[size:] = rest
-        self.state = queue.upload(flat)
+        self.state = queue.adopt(flat)
         self.arguments = layout.arguments(queue) | {"state": self.state}

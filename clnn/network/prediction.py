@@ -1,5 +1,6 @@
 """A fitted network's outputs, from weights and kernels that stay ready between calls."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from clnn.network.backprop import STEP_SIZE, Pass
 from clnn.network.description import Network
 from clnn.network.layout import COMPACT, Layout, layout_for
 from clnn.network.optimizers import Settings
+from clnn.network.prediction_rows_cpu import SPARE, RowPredictor
 from clnn.network.workload import Workload
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
+from clnn.runtime.direct import NearCpu
 from clnn.runtime.feed import Feed
 from clnn.runtime.keeping import DeviceState
 from clnn.runtime.queue import Queue, aligned_empty
@@ -24,6 +27,8 @@ class Predictor:
     def __init__(self, kept: DeviceState | None = None) -> None:
         self._kept = kept or DeviceState()
         self._packed, self._views = np.empty(0), list[np.ndarray]()
+        # The owner's attributes when it last asked `for_rows`, and the answer.
+        self.for_owner: tuple[tuple[Any, ...], RowPredictor | None] = ((), None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, ()
@@ -33,13 +38,26 @@ class Predictor:
 
         A CPU reads that block in place, so it sees the user's edits at no cost.
         """
-        layout = Layout(network, COMPACT)
-        packed = aligned_empty(layout.size, network.dtype)
+        layout = _compact(network)
+        packed = aligned_empty(layout.size + SPARE, network.dtype)
         packed.fill(0)
         views = layout.views(layout.pack(tensors, packed))
         successor = Predictor(self._kept)
         successor._packed, successor._views = packed, _listed(views)
         return successor, views
+
+    def for_rows(
+        self, cpu: NearCpu | None, network: Network, tensors: Tensors, scaling: np.ndarray | None
+    ) -> RowPredictor | None:
+        """Return the quick way for a few rows, if there is one."""
+        has_kernels = all(layer.has_row_kernels for layer in network.layers)
+        if cpu and has_kernels and self._holds(tensors, network.dtype):
+            return RowPredictor(cpu, network, self._packed, scaling)
+        return None
+
+    def _holds(self, tensors: Tensors, dtype: np.dtype) -> bool:
+        are_views = [*map(id, _listed(tensors))] == [*map(id, self._views)]
+        return are_views and self._packed.dtype == dtype
 
     def __call__(self, device: Device, network: Network, tensors: Tensors, x: Any) -> np.ndarray:
         """Return the outputs for each row of `x`."""
@@ -63,11 +81,14 @@ class Predictor:
 
     def _weights(self, queue: Queue, layout: Layout, tensors: Tensors) -> Buffer:
         arrays, device = _listed(tensors), queue.device
-        are_views = [*map(id, arrays)] == [*map(id, self._views)]
-        in_place = device.kind == "cpu" and device.shares_memory
-        if are_views and in_place and self._packed.dtype == layout.dtype:
+        if device.kind == "cpu" and device.shares_memory and self._holds(tensors, layout.dtype):
             return queue.share(self._packed)
         return self._kept.mirror(queue, layout.network, arrays, lambda: layout.pack(tensors))
+
+
+@lru_cache(maxsize=64)
+def _compact(network: Network) -> Layout:
+    return Layout(network, COMPACT)
 
 
 def _listed(tensors: Tensors) -> list[np.ndarray]:

@@ -11,6 +11,8 @@ from clnn.runtime.program import Program
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import rough_seconds
 
+FEW_ROWS = 8  # in a batch; up to this, the kernels lay units across the lanes instead of samples
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -34,6 +36,12 @@ class Workload:
     @property
     def row_flops(self) -> int:
         return self.layout.flops * (3 if self.learning else 1)
+
+    @property
+    def is_online(self) -> bool:
+        """Whether it is for the kernels that learn from a few samples at a time."""
+        has_kernels = all(layer.has_row_kernels for layer in self.layout.network.layers)
+        return self.learning and self.batch <= FEW_ROWS and has_kernels and not self.in_pieces
 
     def seconds(self, device: Device, rows: int) -> float:
         """Estimate how long this many rows take on the tuned kernels."""

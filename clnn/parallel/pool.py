@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from clnn.errors import ClnnError, warn
 from clnn.parallel.split import SHORTEST_ROUND, SpeedSplit
-from clnn.runtime import discovery
+from clnn.runtime import forks
 from clnn.runtime.device import Device
 
 ROW_UNIT = 64  # the fewest rows that a device is given
@@ -54,7 +54,8 @@ class DevicePool:
 
     def run(self, total: int, work: Work[T], done: Callable[[int], object] = int) -> list[T]:
         """Return results for consecutive parts of `total` items. `done` is told how many are."""
-        discovery.require_same_process()
+        if len(self.devices) > 1:
+            forks.require_usable(in_thread=False)
         if len(self.devices) == 1 or total <= self._unit:
             return [work(self.devices[self._split.fastest], 0, total)]
         results: list[T] = []

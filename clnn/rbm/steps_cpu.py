@@ -11,6 +11,7 @@ from clnn.rbm.steps import CONSTANTS, Action, Job, Launcher, Step
 from clnn.runtime import tiles
 from clnn.runtime.device import Device
 from clnn.runtime.knobs import knob
+from clnn.runtime.phases import Phases, phase_flops
 from clnn.runtime.program import Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import CpuTile, ceil_div, round_up
@@ -24,7 +25,7 @@ def block_side(device: Device, dtype: np.dtype) -> int:
 
 
 class Stretch(NamedTuple):
-    """One launch: a range of steps, and how the threads cut up the units and the rows."""
+    """Steps in which no thread needs another's results, and how threads cut the units and rows."""
 
     first_step: int
     end_step: int
@@ -34,7 +35,7 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class CpuPlan:
-    """Each batch takes `stretches` in turn. A single one may run on through many batches."""
+    """Each batch takes `stretches` in turn."""
 
     job: Job
     tile: CpuTile
@@ -52,27 +53,21 @@ class CpuPlan:
 
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
         job, side = self.job, self.side
-        items = [stretch.unit_parts * stretch.row_parts for stretch in self.stretches]
+        parts = max(stretch.unit_parts * stretch.row_parts for stretch in self.stretches)
         rows = round_up(self.batch, side)
         arguments = arguments | {
             "masks": queue.empty(8 * rows * ceil_div(job.inputs, side), np.uint32),
-            "spare_blocks": queue.empty(max(items) * side**2, job.dtype),
-            "spare_masks": queue.empty(max(items) * 2 * rows * ceil_div(job.units, side), "u4"),
+            "spare_blocks": queue.empty(parts * side**2, job.dtype),
+            "spare_masks": queue.empty(parts * 2 * rows * ceil_div(job.units, side), "u4"),
+            "schedule": queue.upload(np.array(self.stretches, np.int32)),
+            "stretches": (count := len(self.stretches)),
         }
-        calls = [
-            (queue.bind(program["run"], 1, **arguments, **stretch._asdict()), groups)
-            for stretch, groups in zip(self.stretches, items, strict=True)
-        ]
-        seconds = tiles.rough_seconds(queue.device, job.flops(self.batch)) / len(calls)
-        seconds *= queue.device.compute_units / max(items)
-        span = max(1, int(SLICE_SECONDS / seconds)) if len(calls) == 1 else 1
+        seconds = tiles.rough_seconds(queue.device, job.flops(self.batch)) / count
+        seconds *= queue.device.compute_units / parts
+        phases = Phases(queue, program["run"], arguments, parts, seconds, job.batch is None)
 
         def launch(batches: range, **rest: int) -> None:
-            for first in batches[::span]:
-                end = min(first + span, batches.stop)
-                for call, groups in calls:
-                    cost = seconds * (end - first)
-                    queue.launch(call, groups, cost, first_batch=first, end_batch=end, **rest)
+            phases.launch(queue, range(batches.start * count, batches.stop * count), **rest)
 
         return launch
 
@@ -86,12 +81,13 @@ def plan(device: Device, job: Job) -> CpuPlan:
         batch = side * threads * min(_THREAD_CHUNKS, ceil_div(chunks, threads), room // threads)
         return CpuPlan(job, tile, side, batch, _straight_through(device, job, batch, threads))
 
-    # Threads wait for each other, by ending a launch, wherever the steps change sides.
+    # Threads wait for each other wherever the steps change sides.
     def is_visible(step: Step) -> bool:
         return step.action in (Action.READ_VISIBLE, Action.DOWN)
 
     sides = [(visible, len(list(steps))) for visible, steps in groupby(job.steps, is_visible)]
-    threads = _threads(device, job.flops(job.batch) // (2 * len(sides)), device.compute_units)
+    worth = job.flops(job.batch) // (2 * len(sides) * phase_flops(device))
+    threads = max(1, min(device.compute_units, worth))
     if threads == 1:
         return CpuPlan(job, tile, side, job.batch, _straight_through(device, job, job.batch, 1))
     across, panels = ceil_div(job.inputs, side), ceil_div(job.units, side)
@@ -101,7 +97,7 @@ def plan(device: Device, job: Job) -> CpuPlan:
         row_parts = min(threads // unit_parts, ceil_div(job.batch, side))
         stretches.append(Stretch(first, first + count, unit_parts, row_parts))
         first += count
-    # The update needs every row, so it follows in the same launch only if the rows were not cut.
+    # The update needs every row, so it follows in the same stretch only if the rows were not cut.
     last = stretches[-1]
     if (parts := min(threads // last.unit_parts, across)) > 1 or last.row_parts > 1:
         stretches[-1] = last._replace(end_step=first - 1)
@@ -110,7 +106,7 @@ def plan(device: Device, job: Job) -> CpuPlan:
 
 
 def _straight_through(device: Device, job: Job, batch: int, threads: int) -> tuple[Stretch, ...]:
-    """Put all steps in one launch, unless they are so many that Ctrl-C would have to wait."""
+    """Put all steps in one stretch, unless they are so many that Ctrl-C would have to wait."""
     seconds = tiles.rough_seconds(device, job.flops(batch)) * device.compute_units / threads
     count = len(job.steps)
     most = max(16, int(count * SLICE_SECONDS / seconds))

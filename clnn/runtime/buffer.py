@@ -1,6 +1,7 @@
 """Typed device memory."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -13,6 +14,11 @@ class Buffer:
     handle: cl.Buffer
     dtype: np.dtype
     size: int
+
+    def on_host(self) -> np.ndarray:
+        """Return the host's array that it was made on."""
+        own: Any = self.handle.hostbuf
+        return np.ndarray(self.size, self.dtype, own)
 
     def view(self, dtype: np.dtype) -> "Buffer":
         """Return the same memory as another type."""

@@ -6,13 +6,13 @@ import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyopencl as cl
 
-from clnn.errors import DeviceError, InputError
-from clnn.runtime import pocl_cache, signals
+from clnn.errors import InputError
+from clnn.runtime import forks, pocl_cache, pocl_devices, pocl_threads, signals
 from clnn.runtime.advice import install_advice, install_command
 from clnn.runtime.building import build
 from clnn.runtime.device import Device
@@ -25,17 +25,20 @@ _POCL_THREADS = "POCL_MAX_PTHREAD_COUNT"
 
 @dataclass(frozen=True)
 class Found:
-    """A device, the driver's handle on it, and where PYOPENCL_CTX would look for it."""
+    """A device, the driver's handle on it, and where PYOPENCL_CTX would look for it.
+
+    A CPU of PoCL's may have the handle of a twin that runs kernels `in_thread`.
+    """
 
     device: Device
     handle: cl.Device
     platform_index: int
     platform_name: str
+    in_thread: cl.Device | None = None
 
 
 _lock = threading.Lock()
 _found: list[Found] | None = None
-_owner: int | None = None
 
 
 def discover(usual_threads: int | None = None) -> list[Found]:
@@ -43,25 +46,35 @@ def discover(usual_threads: int | None = None) -> list[Found]:
 
     The first call sizes the CPU drivers: by CLNN_THREADS, else by `usual_threads`.
     """
-    global _found, _owner
-    require_same_process()
+    global _found
+    if _found is not None:
+        return _found
+    forks.require_usable(in_thread=False)
     with _lock:
         if _found is None:
             threads = requested_threads() or usual_threads
-            _owner = os.getpid()
+            forks.is_opened, hides = True, "POCL_DEVICES" not in os.environ
             with driver_errors("listing devices"), signals.blocked(), _pocl_settings(threads):
-                _found = _enumerate(threads)
+                before = pocl_threads.all_threads()
+                _found = _enumerate(threads, hides)
+            cpus = [f.device for f in _found if is_pocl_cpu(f.device)]
+            pocl_threads.adopt(pocl_threads.all_threads() - before, len(cpus), allowed_cores())
         return _found
 
 
-def require_same_process() -> None:
-    """Refuse a forked child: it has no driver threads, so its first command would hang."""
-    if _owner is not None and _owner != os.getpid():
-        raise DeviceError(
-            "This process was forked after its parent had opened OpenCL, which does not survive "
-            'a fork. Start workers with multiprocessing.get_context("spawn"), or do without them: '
-            "one process already uses the whole device."
-        )
+def handle_of(device: Device) -> Any:
+    found = discover()[~device.index if is_in_thread(device) else device.index]
+    return found.in_thread if is_in_thread(device) else found.handle
+
+
+def in_thread_twin(device: Device) -> Device | None:
+    """Describe the twin of a listed device, if it has one. Its index is ``~device.index``."""
+    has_twin = discover()[device.index].in_thread is not None
+    return replace(device, index=~device.index, compute_units=1) if has_twin else None
+
+
+def is_in_thread(device: Device) -> bool:
+    return device.index < 0
 
 
 def requested_threads() -> int | None:
@@ -89,6 +102,8 @@ def _pocl_settings(threads: int | None) -> Iterator[None]:
         settings[_POCL_THREADS] = str(min(threads or allowed, allowed))
     if (folder := pocl_cache.sound_folder()) not in (None, pocl_cache.usual_folder()):
         settings["POCL_CACHE_DIR"] = str(folder)
+    if wanted := pocl_devices.wanted_devices():
+        settings["POCL_DEVICES"] = wanted
     before = {name: os.environ[name] for name in settings if name in os.environ}
     os.environ.update(settings)
     try:
@@ -99,7 +114,12 @@ def _pocl_settings(threads: int | None) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _enumerate(threads: int | None) -> list[Found]:
+def is_pocl_cpu(device: Device) -> bool:
+    return device.kind == "cpu" and _is_pocl(handle_of(device))
+
+
+def _enumerate(threads: int | None, hides: bool) -> list[Found]:
+    """Describe the devices. It `hides` an in-thread one unless the user has asked for it."""
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # how the loader says that there is none
@@ -110,9 +130,14 @@ def _enumerate(threads: int | None) -> list[Found]:
             handles = vendor.get_devices()
         except cl.Error:  # a driver whose hardware is absent
             continue
+        twins = [h for h in handles if _is_pocl(h) and pocl_devices.is_in_thread(h)]
         for handle in handles:
+            if hides and handle in twins and len(twins) < len(handles):
+                continue
             handle = _limited(handle, threads)
-            found.append(Found(_describe(len(found), handle), handle, place, vendor.name))
+            device = _describe(len(found), handle)
+            twin = twins[0] if twins and device.kind == "cpu" else None
+            found.append(Found(device, handle, place, vendor.name, twin))
     return found
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from clnn.errors import DeviceError, format_bytes
-from clnn.runtime import shutdown
+from clnn.runtime import shutdown, signals
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.building import build
 from clnn.runtime.device import Device
@@ -54,6 +54,7 @@ class Parameter(NamedTuple):
     space: str  # "global", "local" or "value"
     dtype: np.dtype
     values: range | None  # that an integer can take
+    is_const: bool
 
 
 class Kernel:
@@ -62,8 +63,7 @@ class Kernel:
     def __init__(
         self, built: cl.Program, template: str, name: str, declared: str, real: Any
     ) -> None:
-        self.name = name
-        self.handle = cl.Kernel(built, name)
+        self.name, self.built, self._group_sizes = name, built, set[int]()
         driver = built.devices[0].platform.version
         self.guard = guard_of(driver, template, name) if "pocl" in driver.lower() else None
         # Arguments are state of the kernel object.
@@ -77,18 +77,34 @@ class Kernel:
             values = (
                 range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind in "iu" else None
             )
-            self.parameters[label] = Parameter(place, space, dtype, values)
+            self.parameters[label] = Parameter(place, space, dtype, values, "const" in words)
         self.local_parameters = [n for n, p in self.parameters.items() if p.space == "local"]
-        self.handle.set_scalar_arg_dtypes(
-            [p.dtype if p.space == "value" else None for p in self.parameters.values()]
-        )
+        self.handle = self.new_handle()
         info, device = cl.kernel_work_group_info, built.devices[0]
         self.max_group_size: int = self.handle.get_work_group_info(info.WORK_GROUP_SIZE, device)
         self.local_memory: int = self.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
 
+    def new_handle(self) -> cl.Kernel:
+        handle = cl.Kernel(self.built, self.name)
+        handle.set_scalar_arg_dtypes(
+            [p.dtype if p.space == "value" else None for p in self.parameters.values()]
+        )
+        return handle
+
+    def start(self, queue: cl.CommandQueue, handle: cl.Kernel, groups: int, size: int) -> cl.Event:
+        """Queue one of its handles, whose arguments are set. The caller holds the `lock`."""
+        if size not in self._group_sizes:  # an in-thread device runs its linker now
+            self._group_sizes.add(size)
+            with signals.blocked():
+                return self.start(queue, handle, groups, size)
+        if self.guard:
+            self.guard.wait(queue.int_ptr, (groups, size))
+        event = cl.enqueue_nd_range_kernel(queue, handle, (groups * size,), (size,))
+        return self.guard.noted(queue.int_ptr, event) if self.guard else event
+
     def convert(self, name: str, value: Any) -> Any:
         """Check one argument, and give it in the form that the driver takes."""
-        _, space, dtype, values = self.parameters[name]
+        _, space, dtype, values, _ = self.parameters[name]
         if space == "value":
             if values is None:
                 return float(value)
@@ -169,9 +185,6 @@ class Call:
         for name, value in rest.items():
             if name in kernel.parameters:
                 values[kernel.parameters[name].place] = kernel.convert(name, value)
-        sizes = (groups * self.group_size,), (self.group_size,)
         with kernel.lock:
-            if kernel.guard is None:
-                return kernel.handle(queue, *sizes, *values)
-            kernel.guard.wait(queue.int_ptr, (groups, self.group_size))
-            return kernel.guard.noted(queue.int_ptr, kernel.handle(queue, *sizes, *values))
+            kernel.handle.set_args(*values)
+            return kernel.start(queue, kernel.handle, groups, self.group_size)

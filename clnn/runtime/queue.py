@@ -13,7 +13,7 @@ import numpy.typing as npt
 import pyopencl as cl
 
 from clnn.errors import DeviceError
-from clnn.runtime import discovery, shutdown, signals
+from clnn.runtime import discovery, forks, pocl_threads, shutdown, signals
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, require_room
 from clnn.runtime.program import Call, Kernel, Program, driver_errors
@@ -50,9 +50,9 @@ P = TypeVar("P", bound=Plan)
 class _Context:
     """What the threads that use one device share: its context and its built programs."""
 
-    def __init__(self, index: int) -> None:
+    def __init__(self, device: Device) -> None:
         with signals.blocked():  # some drivers start their threads here
-            self.handle = cl.Context([discovery.discover()[index].handle])
+            self.handle = cl.Context([discovery.handle_of(device)])
         self.programs: dict[Hashable, Program] = {}
         self.lock = threading.Lock()
         self.per_thread = threading.local()
@@ -62,7 +62,7 @@ class _ThreadState:
     """One thread's command queue on one device."""
 
     def __init__(self, context: cl.Context) -> None:
-        self.queue = cl.CommandQueue(context)
+        self.queue, self.thread = cl.CommandQueue(context), threading.get_ident()
         shutdown.workers.add(self)
 
     def finish(self) -> None:
@@ -85,11 +85,11 @@ class Queue:
     """The calling thread's in-order queue on a device. Launches and copies do not wait."""
 
     def __init__(self, device: Device) -> None:
-        discovery.require_same_process()
+        forks.require_usable(discovery.is_in_thread(device))
         self.device = device
         with _contexts_lock, driver_errors(f"opening {device.name}"):
             if device.index not in _contexts:
-                _contexts[device.index] = _Context(device.index)
+                _contexts[device.index] = _Context(device)
             self._context = _contexts[device.index]
             if not hasattr(per_thread := self._context.per_thread, "state"):
                 per_thread.state = _ThreadState(self._context.handle)
@@ -157,6 +157,16 @@ class Queue:
         """Copy an array into memory that kernels may change."""
         array = np.ascontiguousarray(array)
         handle = self._allocate(array.nbytes, _FLAGS.READ_WRITE | _FLAGS.COPY_HOST_PTR, array)
+        return Buffer(handle, array.dtype, array.size)
+
+    def adopt(self, array: np.ndarray) -> Buffer:
+        """Do as `upload` does with an `aligned_empty` array that the host will not use again.
+
+        A CPU keeps a large one, which has huge pages where the driver's own memory has not.
+        """
+        if array.nbytes < HUGE_BYTES or self.device.kind != "cpu" or not self.device.shares_memory:
+            return self.upload(array)
+        handle = self._allocate(array.nbytes, _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR, array)
         return Buffer(handle, array.dtype, array.size)
 
     def share(self, array: np.ndarray) -> Buffer:
@@ -234,6 +244,8 @@ class Queue:
         """Queue `groups` work-groups, which are expected to take roughly `seconds`."""
         if groups == 0:
             return
+        if self.device.kind == "cpu" and not discovery.is_in_thread(self.device):
+            pocl_threads.prepare(groups, seconds)
         shutdown.enter_driver()
         try:
             event = call.enqueue(self._queue, groups, rest)

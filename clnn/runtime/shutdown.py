@@ -5,7 +5,6 @@ driver that is unloaded while it compiles or runs a kernel.
 """
 
 import atexit
-import os
 import threading
 import time
 import weakref
@@ -15,7 +14,7 @@ _calling: list[int] = []  # a thread's number for each call that it has under wa
 _closing_thread: int | None = None
 _closed = threading.Event()
 
-# Each has a method `finish`, which waits for one thread's queued work.
+# Each has the number of a `thread`, and a method `finish` that waits for its queued work.
 workers: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -43,10 +42,11 @@ def _close() -> None:
     _closed.set()
 
 
-def _forget_the_parent() -> None:
+def users() -> set[int]:
+    """Return the threads that are in a driver, or may have work queued there."""
+    return {*_calling, *(worker.thread for worker in workers)}
+
+
+def forget_other_threads() -> None:
     _calling[:] = [thread for thread in _calling if thread == threading.get_ident()]
     workers.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_the_parent)

@@ -1,27 +1,49 @@
-"""Render the Mako templates of cl_kernels into OpenCL C."""
+"""Render the Mako templates of cl_kernels into OpenCL C.
 
+Loading Mako and its templates takes longer than a small fit, so rendered programs are kept on disk.
+"""
+
+import hashlib
 from functools import cache
 from pathlib import Path
-
-from mako.exceptions import text_error_template
-from mako.lookup import TemplateLookup
+from typing import Any
 
 import cl_kernels
 from clnn.errors import ClnnError
+from clnn.runtime import disk_cache
 
-
-@cache
-def _lookup() -> TemplateLookup:
-    return TemplateLookup(
-        [str(Path(cl_kernels.__file__).parent)], strict_undefined=True, filesystem_checks=False
-    )
+_TEMPLATES, _PACKAGE = Path(cl_kernels.__file__).parent, Path(__file__).parents[1]
 
 
 def render(name: str, **parameters: object) -> str:
-    """Render ``cl_kernels/<name>.cl.mako``. A failure shows the template's line."""
+    """Render ``cl_kernels/<name>.cl.mako``. Each parameter's repr must show all of its value."""
+    key = repr((_fingerprint(), name, sorted(parameters.items())))
+    if source := disk_cache.read("sources", key):
+        return source.decode()
+    from mako.exceptions import text_error_template
+
     try:
-        return str(_lookup().get_template(f"/{name}.cl.mako").render(**parameters))
+        text = str(_lookup().get_template(f"/{name}.cl.mako").render(**parameters))
     except Exception as error:
         raise ClnnError(
             f"Kernel template {name} did not render:{text_error_template().render()}"
         ) from error
+    disk_cache.store("sources", key, text.encode())
+    return text
+
+
+@cache
+def _lookup() -> Any:
+    from mako.lookup import TemplateLookup
+
+    return TemplateLookup([str(_TEMPLATES)], strict_undefined=True, filesystem_checks=False)
+
+
+@cache
+def _fingerprint() -> str:
+    """Hash all that a rendering can depend on: the templates, and the code of their parameters."""
+    digest = hashlib.sha256()
+    for path in sorted(map(str, [*_TEMPLATES.rglob("*.mako"), *_PACKAGE.rglob("*.py")])):
+        with open(path, "rb", buffering=0) as file:
+            digest.update(file.readall())
+    return digest.hexdigest()

@@ -10,6 +10,7 @@ from typing import Any
 
 from clnn.errors import warn
 from clnn.runtime.device import Device, Tuning
+from clnn.runtime.disk_cache import cache_folder
 from clnn.runtime.knobs import KNOBS
 
 _VERSION = 1
@@ -18,12 +19,6 @@ _MOST_BYTES = 2**16
 
 def path_for(device: Device) -> Path:
     return _path(device.name, device.driver, *_places())
-
-
-def cache_folder() -> Path:
-    from platformdirs import user_cache_dir
-
-    return Path(os.environ.get("CLNN_CACHE") or user_cache_dir("clnn"))
 
 
 def stored(device: Device) -> Tuning:

@@ -11,10 +11,11 @@ from scipy.sparse.linalg import LinearOperator
 from clnn.errors import InputError
 from clnn.public import public
 from clnn.runtime.device import Device
+from clnn.runtime.direct import NearCpu, near_cpu
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, get_devices, only_device
 from clnn.runtime.variants import require_variant
-from clnn.sparse import host, product
+from clnn.sparse import direct, direct_products, host, product
 from clnn.sparse.matrix import Compressed, checked
 from clnn.sparse.operand import (
     OnDevice,
@@ -55,6 +56,12 @@ def transpose(A: Any, *, device: DeviceSpec = None, variant: str = "auto") -> An
            [2, 3]])
     """
     require_variant(variant, VARIANTS, "a transpose")
+    if (
+        variant == "auto"
+        and (cpu := near_cpu(device))
+        and (T := direct.transposed(cpu, A)) is not None
+    ):
+        return T
     operand = _sparse(A, "A")
     if A.ndim == 1:
         raise InputError(f"A must be a matrix; its shape is {A.shape}.")
@@ -103,6 +110,9 @@ def matmul(
     array([[1., 8.],
            [0., 9.]], dtype=float32)
     """
+    is_usual = type(variant) is str and variant == "auto" and bias is None and not relu
+    if is_usual and (result := _direct_product(A, B, device)) is not None:
+        return result
     left = _sparse_or_dense(A, "A")
     right = left if B is A else _sparse_or_dense(B, "B")
     shapes = [x.shape if isinstance(x, np.ndarray) else y.shape for x, y in ((left, A), (right, B))]
@@ -199,6 +209,14 @@ class DeviceMatrix(LinearOperator):
         del self._unsent
         return operand
 
+    @cached_property
+    def _direct(self) -> tuple[NearCpu, direct.Arrays, dict[Any, Any]] | None:
+        """What direct products need, if the matrix is on a CPU that takes them."""
+        operand, cpu = self._operand, near_cpu(self.device)
+        matrix = operand.matrix.T if operand.turned else operand.matrix
+        arrays = cpu and direct.of_resident(matrix, operand.as_array)
+        return (cpu, arrays, {}) if cpu and arrays else None
+
     @property
     def device(self) -> Device:
         return self._operand.device
@@ -243,6 +261,8 @@ class DeviceMatrix(LinearOperator):
         return other
 
     def __matmul__(self, other: Any) -> Any:
+        if (result := _direct_product(self, other, None)) is not None:
+            return result
         return super().__matmul__(other) if _is_lazy(other) else matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
@@ -280,6 +300,19 @@ class DeviceMatrix(LinearOperator):
             f"<{self.shape[0]} × {self.shape[1]} {self.format.upper()} matrix of {self.dtype} "
             f"with {self.nnz} entries on {self.device.name}>"
         )
+
+
+def _direct_product(A: Any, B: Any, spec: DeviceSpec) -> Any:
+    if type(A) is DeviceMatrix:
+        if spec is None and type(B) is np.ndarray and (found := A._direct):
+            return direct_products.dense_product(found[0], found[1], B, found[2])
+    elif (cpu := near_cpu(spec)) and (left := direct.of_scipy(cpu, A)):
+        if type(B) is np.ndarray:
+            is_sound = direct.is_sound(cpu, left)
+            return direct_products.dense_product(cpu, left, B, {}) if is_sound else None
+        right = left if B is A else direct.of_scipy(cpu, B)
+        return right and direct_products.sparse_product(cpu, left, right)
+    return None
 
 
 def _is_sparse(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """SciPy's matrices on their way to the device and back."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from clnn.errors import InputError
 from clnn.runtime.queue import Queue
 from clnn.sparse.matrix import MOST, Compressed, require_storable
 
-_CLASSES = {
+CLASSES = {
     (True, True): scipy.sparse.csr_array,
     (True, False): scipy.sparse.csc_array,
     (False, True): scipy.sparse.csr_matrix,
@@ -128,7 +129,27 @@ def fetch(queue: Queue, matrix: Compressed, as_array: bool, take: bool = False) 
     read = queue.take_later if take else queue.read
     arrays = read(matrix.values), read(matrix.indices), read(matrix.pointers)
     queue.wait()
-    result = _CLASSES[as_array, matrix.by_rows](arrays, shape=matrix.shape)
-    if matrix.in_order:
+    return assembled(as_array, matrix.by_rows, matrix.shape, *arrays, matrix.in_order)
+
+
+def assembled(
+    as_array: bool,
+    by_rows: bool,
+    shape: tuple[int, int],
+    values: np.ndarray,
+    indices: np.ndarray,
+    pointers: np.ndarray,
+    in_order: bool = True,
+) -> Any:
+    """Make a SciPy matrix of sound arrays. Its constructor would take long to check them again."""
+    kind = CLASSES[as_array, by_rows]
+    result = kind.__new__(kind)
+    vars(result).update(_blank(kind), _shape=shape, data=values, indices=indices, indptr=pointers)
+    if in_order:
         result.has_sorted_indices = True
     return result
+
+
+@cache
+def _blank(kind: Any) -> dict[str, Any]:
+    return vars(kind((1, 1)))

@@ -36,7 +36,7 @@ class Kernels:
     ) -> None:
         parameters |= {"family": family, "denormals": True}
         most = 1 if family == "cpu" else most
-        plan, self._program = queue.plan_and_build(
+        plan, self.program = queue.plan_and_build(
             lambda limits: _Plan(template, parameters, tiles.group_size(limits, most))
         )
         self._queue, self._family, self.group_size = queue, family, plan.group_size
@@ -49,5 +49,5 @@ class Kernels:
         return max(1, min(tiles.ceil_div(steps, self.group_size), 16 * device.compute_units))
 
     def run(self, name: str, groups: int, seconds: float = 0.0, /, **arguments: Any) -> None:
-        call = self._queue.bind(self._program[name], self.group_size, **arguments)
+        call = self._queue.bind(self.program[name], self.group_size, **arguments)
         self._queue.launch(call, groups, seconds)

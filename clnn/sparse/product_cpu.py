@@ -15,21 +15,27 @@ from clnn.sparse.matrix import Compressed
 from clnn.sparse.scan import scan
 
 _TERM_SECONDS = 4e-9  # for one multiplication on one thread, roughly; it only paces the queue
-_MARK_SPAN = 4096  # indices under one word of word_marks, which costs about a term to read
+MARK_SPAN = 4096  # indices under one word of word_marks, which costs about a term to read
+_SHORT_LINE = 16 * MARK_SPAN
 _CACHED_SUMS = 2**20  # bytes
 _REUSE = 8  # times that an entry of b must be used, for masks to be worth a look
 
 
 def _dense_bytes(length: int, itemsize: int, direct: bool) -> int:
     """Count one thread's marks and lists, and its sums unless terms go `direct` to the result."""
-    return round_up(length, _MARK_SPAN) * (1 if direct else 2 * itemsize + 5) // 2
+    return round_up(length, MARK_SPAN) * (1 if direct else 2 * itemsize + 5) // 2
 
 
-def choose_accumulator(device: Device, lines: int, length: int, terms: int, budget: int) -> str:
-    """Dense, unless it passes the `budget` of bytes, or is too long for the terms that go in it."""
+def choose_accumulator(
+    device: Device, lines: int, length: int, span: int, terms: int, budget: int
+) -> str:
+    """Choose "dense", unless it passes the `budget` of bytes or has too few terms to pay.
+
+    It is cleared once over its `length`, and searched over a `span` of indices for each line.
+    """
     fits = threads(device, terms) * _dense_bytes(length, 0, direct=True) <= budget
-    busy = terms >= max(length // 64, lines * (length // _MARK_SPAN) // 4)
-    return "dense" if fits and (busy or length <= 16 * _MARK_SPAN) else "hash"
+    busy = terms >= max(length // 64, lines * (span // MARK_SPAN) // 4)
+    return "dense" if fits and (busy or length <= _SHORT_LINE) else "hash"
 
 
 class Passes:
@@ -45,7 +51,9 @@ class Passes:
         self._counts = queue.empty(a.lines, np.int32, on_host=True)
         self._arguments = product_steps.operands(a, b) | {"work": work, "counts": self._counts}
         if variant == "auto":
-            variant = choose_accumulator(queue.device, a.lines, b.length, self._terms, self._budget)
+            span = product_steps.mean_span(queue, a, b) if b.length > _SHORT_LINE else b.length
+            sizes = a.lines, b.length, span, self._terms
+            variant = choose_accumulator(queue.device, *sizes, self._budget)
         self._hashes = variant == "hash"
         if self._hashes:
             self._kernels = Kernels(
@@ -70,7 +78,10 @@ class Passes:
             )
         options = {"dtype": b.dtype.name, "clips": clips, "masks": bool(masks), "direct": direct}
         self._kernels = Kernels(queue, "sparse/product_dense_cpu", "cpu", 1, **options)
-        room, self._items = round_up(b.length, _MARK_SPAN), self._share(needed)
+        shifted = self._arguments["shifted"] = queue.empty(b.lines, np.uint8, on_host=True)
+        shifts = b.arguments("b_") | {"b_lines": b.lines, "shifted": shifted}
+        self._kernels.run("find_shifts", self._kernels.groups(4 * b.lines), **shifts)
+        room, self._items = round_up(b.length, MARK_SPAN), self._share(needed)
         size = self._items * room
         self._arguments |= masks or dict.fromkeys(("m_pointers", "m_indices", "m_values"))
         self._arguments |= {

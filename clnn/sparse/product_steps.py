@@ -14,6 +14,7 @@ from clnn.sparse.matrix import Compressed, allocate
 from clnn.sparse.scan import scan
 
 _MASK_GAIN = 2  # entries for each mask, from which on masks save more than they cost
+_SAMPLES = 64
 
 
 def _kernels(queue: Queue, dtype: np.dtype) -> Kernels:
@@ -29,6 +30,13 @@ def count_terms(queue: Queue, a: Compressed, b: Compressed) -> Buffer:
     kernels, work = _kernels(queue, a.dtype), queue.empty(a.lines, np.int64, on_host=True)
     kernels.run("count_terms", kernels.groups(max(a.lines, a.entries)), **operands(a, b), work=work)
     return work
+
+
+def mean_span(queue: Queue, a: Compressed, b: Compressed) -> int:
+    """Estimate the distance from the first index of a product's line to its last."""
+    spans = queue.empty(_SAMPLES, np.int32)
+    _kernels(queue, a.dtype).run("sample_spans", 1, **operands(a, b), samples=_SAMPLES, spans=spans)
+    return int(queue.read(spans).mean())
 
 
 def masks(queue: Queue, b: Compressed) -> dict[str, Buffer] | None:

@@ -68,22 +68,25 @@ def cpu_tile(device: Device, dtype: np.dtype, width: int) -> tuple[int, int]:
     return count, min(8, _floor_power(2 * ceil_div(width, count) - 1))
 
 
-def _cpu_kernels(queue: Queue, dtype: np.dtype, width: int) -> Kernels:
-    count, vectors = cpu_tile(queue.device, dtype, width)
-    return Kernels(
-        queue, "sparse/times_dense_cpu", "cpu", dtype=dtype.name, lanes=count, vectors=vectors
-    )
+def cpu_parameters(device: Device, dtype: np.dtype, width: int, checked: bool) -> dict[str, Any]:
+    count, vectors = cpu_tile(device, dtype, width)
+    return {"dtype": dtype.name, "lanes": count, "vectors": vectors, "checked": checked}
+
+
+def _cpu_kernels(queue: Queue, matrix: Compressed, width: int) -> Kernels:
+    parameters = cpu_parameters(queue.device, matrix.dtype, width, matrix.checked)
+    return Kernels(queue, "sparse/times_dense_cpu", "cpu", **parameters)
 
 
 def _gather_cpu(queue: Queue, matrix: Compressed, width: int, arguments: dict[str, Any]) -> None:
     workers = threads(queue.device, (matrix.entries + matrix.lines) * ceil_div(width, 8))
     # Several shares a thread let one that starts late, or runs slowly, take fewer.
     shares = 1 if workers == 1 else 8 * workers
-    _cpu_kernels(queue, matrix.dtype, width).run("gather", shares, **arguments)
+    _cpu_kernels(queue, matrix, width).run("gather", shares, **arguments)
 
 
 def _scatter(queue: Queue, matrix: Compressed, width: int, arguments: dict[str, Any]) -> None:
-    kernels, size = _cpu_kernels(queue, matrix.dtype, width), matrix.length * width
+    kernels, size = _cpu_kernels(queue, matrix, width), matrix.length * width
     count = max(1, min(threads(queue.device, matrix.entries * width), matrix.entries // size))
     parts = arguments["c"] if count == 1 else queue.empty(count * size, matrix.dtype, on_host=True)
     kernels.run("scatter", count, **arguments, parts=parts)

@@ -7,19 +7,18 @@ import numpy as np
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
 from clnn.runtime.knobs import knob
+from clnn.runtime.phases import Phases
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div
 from clnn.sparse.kernels import Kernels, threads
-from clnn.sparse.matrix import (
-    Compressed,
-    new_flag,
-    refuse_indices,
-)
+from clnn.sparse.matrix import Compressed, refuse_indices
 
+PHASES, NOTE = 4, 4  # of the kernel `transpose`, and the ints in its ``Note``
+ENTRY_SECONDS = 2e-9  # of one thread, roughly
+WINDOW = 2**13  # entries in one sample of the pattern
+OPEN_LINES = 2**11  # of the result, that can be written in turn and stay in cache
 _MOST_BINS = 1024  # each is a stream of writes, with its own cache lines and page
 _CACHED_BYTES = 2**22  # a result this small is written in cache, in whatever order
-_WINDOW = 2**13  # entries in one sample of the pattern
-_OPEN_LINES = 2**11  # of the result, that can be written in turn and stay in cache
 
 
 def _arguments(matrix: Compressed, result: Compressed) -> dict[str, Any]:
@@ -37,39 +36,38 @@ def count_parts(device: Device, entries: int, bins: int) -> int:
 
 
 def _find_slots(
-    queue: Queue, kernels: Kernels, matrix: Compressed, shift: int, bin_starts: Buffer
+    queue: Queue,
+    kernels: Kernels,
+    matrix: Compressed,
+    result: Compressed,
+    bin_starts: Buffer,
+    shift: int = 0,
+    places: bool = False,
 ) -> tuple[int, dict[str, Any]]:
-    """Count and scan. Returns the number of parts, and the arguments that give their slots."""
+    """Count, scan and perhaps place. Return the number of parts, and the kernels' arguments."""
     bins = bin_starts.size - 1
     parts = count_parts(queue.device, matrix.entries, bins)
-    slots = {
-        "shift": shift,
-        "bins": bins,
-        "slots": queue.empty(parts * bins, np.int32, on_host=True),
-    }
-    found, spans = new_flag(queue), queue.empty(parts, np.int32)
-    sizes = {"entries": matrix.entries, "length": matrix.length}
-    kernels.run("count", parts, indices=matrix.indices, **sizes, **slots, found=found)
-    if parts > 1:
-        kernels.run("add_up", parts, **slots, spans=spans)
-    kernels.run("scan", parts, **slots, spans=spans, bin_starts=bin_starts)
-    if not matrix.checked and queue.read(found)[0]:
+    slots, notes = queue.empty(parts * bins, np.int32, on_host=True), queue.zeros(NOTE * parts, "i")
+    arguments = _arguments(matrix, result) | {"shift": shift, "bins": bins, "slots": slots}
+    arguments |= {"bin_starts": bin_starts, "all_notes": notes}
+    seconds = matrix.entries * ENTRY_SECONDS / parts
+    phases = Phases(queue, kernels.program["transpose"], arguments, parts, seconds)
+    phases.launch(queue, range(PHASES if places else PHASES - 1))
+    if not matrix.checked and queue.read(notes)[::NOTE].any():
         refuse_indices(queue, matrix)
-    return parts, slots
+    return parts, arguments
 
 
 def scatter(queue: Queue, matrix: Compressed, result: Compressed) -> None:
-    kernels = _cpu_kernels(queue, matrix)
-    parts, slots = _find_slots(queue, kernels, matrix, 0, result.pointers)
-    kernels.run("scatter", parts, **_arguments(matrix, result), **slots)
+    _find_slots(queue, _cpu_kernels(queue, matrix), matrix, result, result.pointers, places=True)
 
 
 def gather(queue: Queue, matrix: Compressed, result: Compressed) -> None:
     kernels = _cpu_kernels(queue, matrix)
-    parts, slots = _find_slots(queue, kernels, matrix, 0, result.pointers)
+    parts, arguments = _find_slots(queue, kernels, matrix, result, result.pointers)
     line_of = queue.empty(matrix.entries, np.int32, on_host=True)
     for name in ("invert", "gather"):
-        kernels.run(name, parts, **_arguments(matrix, result), **slots, line_of=line_of)
+        kernels.run(name, parts, **arguments, line_of=line_of)
 
 
 def bin_shift(device: Device, length: int, entries: int, itemsize: int) -> int:
@@ -83,9 +81,8 @@ def blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
     packs = (matrix.lines - 1).bit_length() + shift <= 32
     kernels = _cpu_kernels(queue, matrix, packs)
     bin_starts = queue.empty(ceil_div(matrix.length, 1 << shift) + 1, np.int32)
-    parts, slots = _find_slots(queue, kernels, matrix, shift, bin_starts)
+    parts, arguments = _find_slots(queue, kernels, matrix, result, bin_starts, shift)
     starts = queue.read(bin_starts)
-    arguments = _arguments(matrix, result) | slots
     arguments["within"] = None if packs else queue.empty(matrix.entries, np.uint16, on_host=True)
     kernels.run("spread", parts, **arguments)
 
@@ -97,7 +94,6 @@ def blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
         "sort_bins",
         len(first_bins),
         **arguments,
-        bin_starts=bin_starts,
         first_bins=queue.upload(np.append(first_bins, len(starts) - 1)),
         rooms=queue.upload(rooms),
         all_keys=queue.empty(int(rooms[-1]), np.uint32, on_host=True),
@@ -106,11 +102,17 @@ def blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
     )
 
 
+def needs_survey(length: int, entries: int, nbytes: int) -> bool:
+    """Tell whether it depends on the pattern if the lines being written stay in cache."""
+    return length > OPEN_LINES and nbytes > _CACHED_BYTES and entries >= WINDOW
+
+
 def choose_variant(queue: Queue, matrix: Compressed) -> str:
     """Choose `scatter` while the lines that it is writing to stay in cache, else `blocked`."""
-    if matrix.length <= _OPEN_LINES or matrix.nbytes <= _CACHED_BYTES or matrix.entries < _WINDOW:
+    if not needs_survey(matrix.length, matrix.entries, matrix.nbytes):
         return "scatter"
-    different = queue.empty(min(16, matrix.entries // _WINDOW), np.int32)
-    sample = {"indices": matrix.indices, "entries": matrix.entries, "window": _WINDOW}
-    _cpu_kernels(queue, matrix).run("survey", different.size, **sample, different=different)
-    return "blocked" if queue.read(different).mean() > _OPEN_LINES else "scatter"
+    streams = queue.empty(min(16, matrix.entries // WINDOW), np.int32)
+    sample = {"indices": matrix.indices, "entries": matrix.entries, "window": WINDOW}
+    sample |= {"samples": streams.size, "streams": streams}
+    _cpu_kernels(queue, matrix).run("survey", streams.size, **sample)
+    return "blocked" if queue.read(streams).mean() > OPEN_LINES else "scatter"

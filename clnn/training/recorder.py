@@ -72,7 +72,7 @@ class Recorder:
         for name, curve in self._curves.items():  # an interrupted epoch may have reached some
             del curve[len(self._start.curves.get(name, ())) + epochs :]
         with signals.noted() as heard:  # a late or second Ctrl-C must not cost the model
-            self._store(best := replace(self._best(), stop=stop))
+            self._store(best := replace(self._best(is_final=True), stop=stop))
         return replace(best, stop=Stop.INTERRUPT) if heard else best
 
     def enqueue_snapshot(self) -> Snapshot:
@@ -87,7 +87,8 @@ class Recorder:
     def _copy(self, taken: list[list[Buffer] | None]) -> list[Buffer]:
         live = self.learner.buffers
         if not (free := next((copy for copy in self._copies if copy not in taken), None)):
-            self._copies.append(free := [self._queue.empty(b.size, b.dtype) for b in live])
+            on_host = self._queue.device.kind == "cpu"
+            self._copies.append(free := [self._queue.empty(b.size, b.dtype, on_host) for b in live])
         for target, source in zip(free, live, strict=True):
             self._queue.copy(target, source)
         return free
@@ -142,14 +143,27 @@ class Recorder:
             last = self._read(self._finished.last) if self.rules.restores_best else best
             self.supervision.checkpoints.store(Checkpoint(last, best))
 
-    def _best(self) -> TrainingState:
+    def _best(self, is_final: bool = False) -> TrainingState:
         if self._finished.best is None and (resumed := self.supervision.resumed):
             return replace(resumed.best, progress=self.progress, curves=self._curves, stop=None)
-        return self._read(self._finished.best or self._finished.last)
+        return self._read(self._finished.best or self._finished.last, is_final)
 
-    def _read(self, buffers: list[Buffer]) -> TrainingState:
-        return self.learner.restored(self._state(), list(map(self._queue.read, buffers)))
+    def _read(self, buffers: list[Buffer], is_final: bool = False) -> TrainingState:
+        read = self._queue.take if is_final else self._queue.read
+        return self.learner.restored(self._state(), [read(buffer) for buffer in buffers])
 
     def _state(self) -> TrainingState:
         start = self._start
         return TrainingState([], [], {}, self.progress, self._curves, start.solver, start.watch)
+
+
+class StepRecorder(Recorder):
+    """Follows one step that is over so soon that Ctrl-C can wait. It needs no snapshot."""
+
+    def run(self, loop: Callable[[Recorder], Stop]) -> TrainingState:
+        with signals.noted() as heard:
+            stop, state = loop(self), self._best()
+        return replace(state, stop=Stop.INTERRUPT if heard else stop)
+
+    def _copy(self, taken: list[list[Buffer] | None]) -> list[Buffer]:
+        return list(self.learner.buffers)

@@ -15,10 +15,12 @@ import clnn
 from clnn.formats.files import replacing
 from experiments.bench import (
     boltzmann,
+    everyday,
     footprint,
     matmul,
     networks,
     reading,
+    real_sparse,
     scaling,
     sparse,
     swarm,
@@ -53,6 +55,10 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "rbm": boltzmann.speed,
     "likelihood": boltzmann.likelihood,
     "stack": boltzmann.stack,
+    "real-sparse": real_sparse.operations,
+    "prediction": everyday.prediction,
+    "partial-fit": everyday.partial_fit,
+    "online": everyday.online,
     "small-products": weak.products,
     "small-networks": weak.networks,
     "first-call": weak.first_call,

@@ -20,7 +20,7 @@ HEADLINES = {
     "Sparse × dense": ("Sparse × dense", "SciPy"),
     "Transpose, 10⁶ rows × 16, scattered": ("Sparse transpose", "SciPy"),
     "matmul, float32, 2048": ("A large dense product", "NumPy"),
-    "Predicting one row, 64-100": ("Predicting one row", "scikit-learn"),
+    "Predicting one row, 64-100-10": ("Predicting one row", "scikit-learn"),
 }
 _WIN, _LOSS = "#0072B2", "#D55E00"
 

@@ -13,22 +13,32 @@ from sklearn import neural_network
 from sklearn.datasets import load_digits
 
 import clnn
-from experiments import matrices
 from experiments.bench.row import Row, speed_ratio
 from experiments.child import in_child
 from experiments.harness.timing import Timing, in_turn
 
+_BARS = {(128, 128, 128): 0.5, (4096, 4096, 1): 0.9, (1024, 1024, 1024): 0.9}
 
-def _row(work: str, ours: Callable[[], Any], peer: str, theirs: Callable[[], Any]) -> Row:
+
+def _row(
+    work: str, ours: Callable[[], Any], peer: str, theirs: Callable[[], Any], bar: Any = None
+) -> Row:
     expected, answer = (getattr(r, "toarray", r.copy)() for r in (theirs(), ours()))
     np.testing.assert_allclose(answer, expected, rtol=0, atol=1e-3 * np.abs(expected).max())
-    return speed_ratio(work, in_turn({"clnn": ours, peer: theirs}, 5), None, 1)
+    return speed_ratio(work, in_turn({"clnn": ours, peer: theirs}, 5), bar, 1)
 
 
 def products() -> Iterator[Row]:
     random = np.random.default_rng(0)
-    shapes = [(8, 8, 8), (64, 64, 64), (1, 4096, 4096), (4096, 4096, 1), (100000, 16, 16)]
-    shapes += [(16, 100000, 16)]
+    shapes = [
+        (8, 8, 8),
+        (64, 64, 64),
+        (128, 128, 128),
+        (1, 4096, 4096),
+        (4096, 4096, 1),
+        (100000, 16, 16),
+        (16, 100000, 16),
+    ]
     for (m, depth, n), dtype in [*((s, "float32") for s in shapes), ((1024,) * 3, "float64")]:
         if dtype == "float64" and not clnn.get_device().fp64:
             continue
@@ -36,18 +46,13 @@ def products() -> Iterator[Row]:
             random.standard_normal(shape, np.dtype(dtype)) for shape in ((m, depth), (depth, n))
         )
         work = f"matmul, {dtype}, {m} × {depth} × {n}"
-        yield _row(work, partial(clnn.matmul, a, b), "NumPy", partial(np.matmul, a, b))
-    small = matrices.signed_layer(1024, 4, 0).tocsr()
-    vector, shape = np.ones(1024, np.float32), "1024 rows × 4"
-    yield _row(
-        f"Transpose, {shape}",
-        partial(clnn.sparse.transpose, small),
-        "SciPy",
-        lambda: small.T.tocsr(),
-    )
-    for name, other in (("A @ A", small), ("Sparse × vector", vector)):
-        ours = partial(clnn.sparse.matmul, small, other)
-        yield _row(f"{name}, {shape}", ours, "SciPy", partial(small.__matmul__, other))
+        yield _row(
+            work,
+            partial(clnn.matmul, a, b),
+            "NumPy",
+            partial(np.matmul, a, b),
+            _BARS.get((m, depth, n)),
+        )
 
 
 def networks() -> Iterator[Row]:
@@ -71,14 +76,15 @@ def networks() -> Iterator[Row]:
     yield _row("An epoch of digits at batch 1, 64-100-10", *fits(len(X), max_iter=1, batch_size=1))
     if clnn.get_device().fp64:
         yield _row("20 epochs of digits in float64", *fits(len(X), "float64", max_iter=20))
-    for hidden in ((100,), (1024, 1024)):
-        kinds = clnn.MLPClassifier, neural_network.MLPClassifier
-        ours, theirs = (
-            kind(hidden, "tanh", max_iter=1, random_state=0).fit(X, y) for kind in kinds
-        )
-        work = f"Predicting one row, 64-{'-'.join(map(str, hidden))}-10"
-        calls = (partial(model.predict_proba, X[:1]) for model in (ours, theirs))
-        yield _row(work, next(calls), "scikit-learn", next(calls))
+    ours, theirs = (k.BernoulliRBM(100, n_iter=1).fit(X) for k in (clnn, neural_network))
+    ours.components_[:], ours.intercept_hidden_[:] = theirs.components_, theirs.intercept_hidden_
+    calls = partial(ours.transform, X[:1]), "scikit-learn", partial(theirs.transform, X[:1])
+    yield _row("An RBM's `transform` of one row, 64-100", *calls)
+    steps = {
+        "clnn": partial(ours.partial_fit, X[:10]),
+        "scikit-learn": partial(theirs.partial_fit, X[:10]),
+    }
+    yield speed_ratio("An RBM's `partial_fit` on 10 rows, 64-100", in_turn(steps, 5), None, 1)
 
 
 def first_call() -> Iterator[Row]:
@@ -89,7 +95,7 @@ def first_call() -> Iterator[Row]:
             times.append(in_child(__name__, [name], {"PYTHONDONTWRITEBYTECODE": ""}))
     timings = {name: Timing(times[1:]) for name, times in seconds.items()}
     work = "A new process: 20 epochs of digits, with what scikit-learn has not imported"
-    yield speed_ratio(work, timings, None, 1)
+    yield speed_ratio(work, timings, 1, 2)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from tests.gpu.workload import WORK
 from tests.helpers import ROOT, assert_close, python
 
 # These are for CPUs, in templates that both families share.
-CPU_ONLY = {"sparse/product_steps.make_masks"}
+CPU_ONLY = {"sparse/product_steps.make_masks", "sparse/product_steps.sample_spans"}
 
 
 @pytest.fixture(scope="module")

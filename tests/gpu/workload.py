@@ -43,6 +43,8 @@ def backprop(device):
     for variant in ("fused", "gemm"):  # an activation whose slope is stored
         model = clnn.MLPClassifier(activation="gelu", solver="adamw", variant=variant, **small)
         yield flat(model.fit(X[:20], Y[:20]))
+    wide = small | {"hidden_layer_sizes": (35, 3), "device": replace(device, local_memory=2048)}
+    yield flat(clnn.MLPClassifier(batch_size=3, **wide).fit(X[:5], Y[:5]))  # too large to be fused
     many, labels = blobs(270, 2)  # enough for a gradient in parts, and for a batch in chunks
     for variant in ("gemm", "fused"):
         yield flat(clnn.MLPRegressor(solver="rprop", variant=variant, **small).fit(many, labels))

@@ -92,7 +92,7 @@ def test_target_loss(solver):
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
-def test_the_callback_sees_each_epoch_and_can_stop(solver):
+def test_the_callback_sees_each_epoch_and_can_stop(solver, same_rounding):
     seen = []
 
     def callback(model):

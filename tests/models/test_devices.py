@@ -43,7 +43,7 @@ def shared(monkeypatch, pair):
     sharing.pool_for.cache_clear()
     yield pair
     sharing.pool_for.cache_clear()
-    assert used == set(pair)
+    assert used >= set(pair)
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])

@@ -141,7 +141,7 @@ def test_warm_start():
 @pytest.mark.parametrize(
     "kind", [scipy.sparse.csr_matrix, scipy.sparse.csc_array, scipy.sparse.coo_array]
 )
-def test_sparse_input(device, kind):
+def test_sparse_input(device, kind, same_rounding):
     dense = X * (X > 0.5)
     ours, _, y = pair("multiclass", device, "float32")
     expected = clone(ours).fit(dense, y).predict_proba(dense)

@@ -25,7 +25,7 @@ def small(visible="bernoulli", **parameters):
 
 
 @pytest.mark.parametrize("visible", ["bernoulli", "gaussian"])
-def test_each_layer_is_a_machine_trained_on_the_one_below(device, visible):
+def test_each_layer_is_a_machine_trained_on_the_one_below(device, visible, same_rounding):
     rows = X[:203].astype("f")
     stack = small(visible, momentum=0.3, device=device).fit(rows)
     for rbm in stack.rbms_:

@@ -73,7 +73,7 @@ def test_the_papers_variants(device, variant):
     assert_close(flat(streamed), flat(whole), "float32", 100)
 
 
-def test_outputs_larger_than_the_inputs(device, small):
+def test_outputs_larger_than_the_inputs(device, small, same_rounding):
     model = clnn.MLPRegressor(hidden_layer_sizes=4, max_iter=1, device=device).fit(X[:, :2], X)
     expected = model.predict(X[:, :2])
     np.testing.assert_array_equal(model.set_params(device=small).predict(X[:, :2]), expected)

@@ -51,7 +51,7 @@ def forward(tensors, x):
     return x
 
 
-@pytest.mark.parametrize("variant", ["fused", "gemm", "sample", "neuron"])
+@pytest.mark.parametrize("variant", ["fused", "gemm", "sample", "auto"])
 def test_outputs_and_gradients(device, variant):
     needs("float64")
     template = Path(__file__).with_name("gain.mako").read_text()

@@ -15,6 +15,7 @@ from clnn.rbm import steps as rbm_steps
 from clnn.rbm import steps_cpu as rbm_plans
 from clnn.rbm.machine import Machine, Rule, Weights
 from clnn.runtime import device as devices
+from clnn.runtime import phases
 from clnn.runtime.device import with_family
 from clnn.runtime.keeping import DeviceState
 from clnn.runtime.knobs import KNOBS, Knob
@@ -221,6 +222,7 @@ def test_many_steps_are_cut_into_launches(launches, monkeypatch):
     whole = rbm.infer(*arguments)
     assert len(launches) <= 2
     monkeypatch.setattr(rbm_plans, "SLICE_SECONDS", 1e-9)
+    monkeypatch.setattr(phases, "SLICE_SECONDS", 1e-9)
     np.testing.assert_array_equal(rbm.infer(*arguments), whole)
     assert len(launches) > 6
 

@@ -113,3 +113,33 @@ def test_binaries_for_a_driver_without_a_cache(monkeypatch, tmp_path):
     binary.write_bytes(binary.read_bytes()[:-9])
     assert is_from_source(tmp_path) and not is_from_source(tmp_path)
     assert is_from_source(binary / "no folder")
+
+
+def test_a_rendered_program_is_kept_until_it_is_damaged(tmp_path):
+    def loads_mako():
+        script = MULTIPLY + "; import sys; print('mako' in sys.modules)"
+        output = python("-c", script, CLNN_CACHE=str(tmp_path)).stdout
+        assert output.startswith(PRODUCT)
+        return output.endswith("True\n")
+
+    assert loads_mako() and not loads_mako()
+    for source in Path(tmp_path, "sources").iterdir():
+        source.write_bytes(source.read_bytes().replace(b"+=", b"-="))
+    assert loads_mako()
+
+
+@pytest.mark.parametrize("edited", ["cl_kernels/lib/types.mako", "clnn/network/activations.py"])
+def test_an_edit_is_not_hidden_by_a_kept_program(tmp_path, edited):
+    root = Path(clnn.__file__).parents[1]
+    for package in ("clnn", "cl_kernels"):
+        shutil.copytree(root / package, tmp_path / package)
+    script = f"""
+import sys
+sys.path.insert(0, {str(tmp_path)!r})
+from clnn.runtime.templates import render
+render("dense/matmul_naive", dtype="float32")
+print("mako" in sys.modules)"""
+    answers = [python("-c", script, CLNN_CACHE=str(tmp_path)).stdout for _ in range(2)]
+    Path(tmp_path, edited).write_text(Path(tmp_path, edited).read_text() + "\n")
+    answers.append(python("-c", script, CLNN_CACHE=str(tmp_path)).stdout)
+    assert "".join(answers).split() == ["True", "False", "True"]

@@ -78,7 +78,7 @@ print(handle.max_compute_units, "POCL_MAX_PTHREAD_COUNT" in os.environ)
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_gets_advice():
     code = f"{MULTIPLY}\nimport os\nif os.fork():\n    os.wait()\nelse:\n    {MULTIPLY}"
-    assert 'get_context("spawn")' in python("-c", code).stderr
+    assert 'get_context("spawn")' in python("-c", code, POCL_DEVICES="pthread").stderr
 
 
 def test_check_survives_a_driver_that_kills_its_process(monkeypatch):

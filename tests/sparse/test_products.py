@@ -125,13 +125,15 @@ def test_a_very_wide_product_needs_no_wide_accumulator(device):
 
 
 def test_the_accumulator_is_chosen_by_size():
-    def choice(lines, length, terms):
+    def choice(lines, length, terms, span=None):
         cpu = described(kind="cpu", compute_units=4)
-        return product_cpu.choose_accumulator(cpu, lines, length, terms, 2**27)
+        return product_cpu.choose_accumulator(cpu, lines, length, span or length, terms, 2**27)
 
     assert choice(10**5, 10**5, 10**7) == "dense"
     assert choice(10**5, 10**9, 10**10) == "hash"
     assert choice(10, 10**6, 1000) == "hash"
+    assert choice(10**6, 10**6, 10**7) == "hash"
+    assert choice(10**6, 10**6, 10**7, span=4000) == "dense"
 
 
 def test_groups_of_one_item():

@@ -81,7 +81,7 @@ def test_it_converts_between_csr_and_csc(device):
 def test_auto_chooses_from_the_pattern(launches):
     cpu = with_family(get_device(), "cpu")
     transpose(sp.diags_array([1.0] * 9, offsets=range(9), shape=(90000, 90000)), device=cpu)
-    assert "scatter" in launches
+    assert "transpose" in launches
     assert "spread" not in launches
     transpose(messy(90000, 90000, 810000), device=cpu)
     assert "spread" in launches

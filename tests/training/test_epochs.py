@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import clnn
-from clnn.runtime import program
+from clnn.runtime import phases, program
 from clnn.runtime.queue import Queue
 from clnn.training.recorder import Recorder
 from tests.helpers import blobs, flat
@@ -81,6 +81,8 @@ def test_the_host_makes_at_most_one_copy(dtype, scaling, copies):
 )
 def test_ctrl_c_anywhere_keeps_the_last_finished_epoch(device, monkeypatch, owner, name, count):
     original, calls = getattr(owner, name), []
+    if name == "launch" and device.family == "cpu" and phases.can_wait(device):
+        count = 4  # an epoch is one launch
 
     def interrupted(*arguments, **options):
         calls.append(1)

@@ -53,8 +53,8 @@ def test_a_damaged_file_is_ignored_with_a_warning(path, text):
     path.write_text(text)
     tuning_file.forget()
     with pytest.warns(UserWarning, match=f"{path.name} is damaged, and is ignored"):
-        assert clnn.matmul([[2.0]], [[3.0]]) == 6
-    assert clnn.get_device().tuning == ()
+        assert clnn.get_device().tuning == ()
+    assert clnn.matmul([[2.0]], [[3.0]]) == 6
 
 
 # The work whose kernels a knob changes. The others change only how they are launched.

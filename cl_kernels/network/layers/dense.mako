@@ -1,8 +1,10 @@
 ## A dense layer: z = inputs · weights + biases. layers/dense.py is the host's side of it.
-## Its weights lie as [fan_out][weights_stride]. Every layer kind has these three groups of pieces.
+## Its weights lie as [fan_out][weights_stride]. Every layer kind has the first three groups of pieces.
 <%namespace name="tiles" file="/lib/tile_gpu.mako"/>
 <%namespace name="registers" file="/lib/tile_cpu.mako"/>
 <%namespace name="scalar" file="/network/units.mako"/>
+<%namespace name="few" file="/network/layers/dense_rows_cpu.mako"/>
+<%namespace name="few_on_gpu" file="/network/layers/dense_rows_gpu.mako"/>
 <%namespace name="gradient" file="/network/layers/dense_gradient_cpu.mako"/>
 
 ## For units.mako: one unit of one sample. A unit owns `count` parameters, numbered by k.
@@ -178,4 +180,15 @@ __kernel void dense_gradient(${chunk}, __global real *gradients, const int parts
 </%tiles:product>
 ${scalar.tally_group("penalty * now.share")}
 }
+</%def>
+
+## For rows_cpu and backprop_online_gpu: a few samples, with units across the lanes. A kind may do
+## without both.
+<%def name="rows_cpu(lanes, learning)">
+${few.forward(lanes)}
+${few.backward(lanes) if learning else ""}
+</%def>
+
+<%def name="rows_gpu(chunk, most_rows)">
+${few_on_gpu.kernels(chunk, most_rows)}
 </%def>

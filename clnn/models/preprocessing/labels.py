@@ -21,6 +21,8 @@ class Labels:
 
     @classmethod
     def of(cls, y: Any) -> "Labels":
+        if _is_plain(y):
+            return cls(np.unique(y))
         kind = type_of_target(y, input_name="y", raise_unknown=True)
         if kind == "multiclass-multioutput":
             raise InputError(
@@ -45,6 +47,10 @@ class Labels:
 
     def encode(self, y: Any) -> np.ndarray:
         """Return a column of class numbers, or the matrix of indicators."""
+        if not self.multilabel and _is_plain(y) and y.dtype.kind == self.classes.dtype.kind:
+            numbers = self.classes.searchsorted(y)
+            if (self.named(numbers) == y).all():
+                return numbers.reshape(-1, 1)
         found = Labels.of(y)
         if found.multilabel != self.multilabel or (self.multilabel and y.shape[1] != self.outputs):
             expected = f"{self.outputs} columns of 0 or 1" if self.multilabel else "one column"
@@ -65,7 +71,7 @@ class Labels:
 
     def choose(self, logits: np.ndarray) -> np.ndarray:
         """Return the likeliest answer, in the form that `encode` gives."""
-        return logits.argmax(axis=1, keepdims=True) if self.exclusive else logits > 0
+        return logits > 0 if self.multilabel else choose(logits)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Return a column for each class. Two are computed apart, as 1 − p could round to 0."""
@@ -83,12 +89,26 @@ class Labels:
         chosen = self.choose(logits).astype(int)
         if self.multilabel:
             return scipy.sparse.csr_matrix(chosen) if self.sparse else chosen
-        return self.classes[np.minimum(chosen.ravel(), len(self.classes) - 1)]
+        return self.named(chosen.ravel())
+
+    def named(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the labels of class numbers. A model of one class gives it for either answer."""
+        return self.classes.take(numbers, mode="clip")
 
     def score(self, targets: np.ndarray, logits: np.ndarray, weights: np.ndarray | None) -> float:
         """Return the accuracy on encoded targets."""
         right = (self.choose(logits) == targets).all(axis=1)
         return float(np.average(right.astype(np.float64), weights=weights))
+
+
+def choose(logits: np.ndarray) -> np.ndarray:
+    """Return a column of the likeliest classes' numbers. One output decides between two classes."""
+    return logits.argmax(axis=1, keepdims=True) if logits.shape[1] > 1 else logits > 0
+
+
+def _is_plain(y: Any) -> bool:
+    """Tell whether these can only be labels. Asking scikit-learn is slow beside a small fit."""
+    return type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
 
 
 def _both_sides(logits: np.ndarray) -> np.ndarray:

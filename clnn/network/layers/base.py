@@ -38,7 +38,10 @@ class Tensor(NamedTuple):
 
 @dataclass(frozen=True)
 class Layer(ABC):
-    """The description of one layer, without its weights. `kind` names its template."""
+    """The description of one layer, without its weights. `kind` names its template.
+
+    If it `has_row_kernels`, that template also has pieces for a few samples at a time.
+    """
 
     fan_in: int
     fan_out: int
@@ -46,6 +49,7 @@ class Layer(ABC):
     dropout: bool = False
 
     kind: ClassVar[str]
+    has_row_kernels: ClassVar[bool] = False
 
     @abstractmethod
     def tensors(self, padding: Padding, itemsize: int) -> dict[str, Tensor]:

@@ -1,0 +1,41 @@
+## What the GPU kernels with a launch for each stage share.
+##
+## `acts` and `deltas` are [unit][capacity] with a chunk's `count` samples side by side; the first layer
+## reads the caller's rows through `order`.
+<%namespace name="network" file="/network/layout.mako"/>
+<%namespace name="units" file="/network/units.mako"/>
+
+<%def name="chunk()">\
+${network.arguments()},
+    __global real *acts, __global real *deltas, const long capacity, const long first, const long count\
+</%def>
+
+<%def name="declare(spec)">
+${network.declare(spec)}
+${units.declare_loss("__global")}
+
+// The scratch leaves out the network's inputs.
+#define AT(unit, sample) (((unit) - net.layers[0].outputs) * capacity + (sample))
+#define INPUT(k, sample) (l ? acts[AT(layer.inputs + k, sample)] : feature(&net, row_at(&net, first + sample), k))
+</%def>
+
+<%def name="head_kernel()">
+// A work-item per sample: its loss and deltas if there are targets, its outputs if they are wanted.
+__kernel void head(${chunk()}, __global real *outputs, const long step)
+{
+    const Net net = NET;
+    const Layer last = net.layers[depth - 1];
+    const long s = get_global_id(0);
+    real loss = 0;
+    if (s < count && y)
+        loss = sample_loss(&net, acts + AT(last.outputs, s), deltas + AT(last.outputs, s),
+                           capacity, first + s);
+    if (s < count && outputs) {
+        __global const real *z = acts + AT(last.outputs, s);
+        const Softmax softmax = softmax_of(z, capacity, last.fan_out);
+        for (long j = 0; j < last.fan_out; j++)
+            outputs[(first + s) * last.fan_out + j] = prediction(z[j * capacity], softmax);
+    }
+${units.tally_group("loss * net.steps[step].share")}
+}
+</%def>

@@ -1,0 +1,91 @@
+"""Predict a few rows by one direct call, which also scales and checks them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clnn.network.description import Network, kernel_spec
+from clnn.network.layout import COMPACT, Layout
+from clnn.runtime.device import Device, lanes
+from clnn.runtime.direct import C_TYPES, NearCpu, direct_kernel
+from clnn.runtime.phases import BOARD_LINE
+from clnn.runtime.queue import aligned_empty
+
+SPARE = 16  # reals that must follow the weights, since whole vecs are read
+_MOST_ROWS = 16  # in one chunk
+# Seconds of one thread's work, beyond which the tiled kernels make up for their cost.
+_LONGEST = 4e-3
+_BESIDE_A_GPU = 3e-4
+_FLOPS, _BYTES, _UNITS = 5e10, 2e10, 1e9  # that one thread gets through in a second, roughly
+
+
+class RowPredictor:
+    """Reads the `packed` weights in place. `scaling` has each column's shift, then its scale."""
+
+    def __init__(
+        self, cpu: NearCpu, network: Network, packed: np.ndarray, scaling: np.ndarray | None
+    ) -> None:
+        layers = tuple(replace(layer, dropout=False) for layer in network.layers)
+        network = Network(layers, network.head, network.dtype)  # all that a forward pass needs
+        self._cpu, self._packed, self._scaling = cpu, packed, scaling
+        self._lanes = lanes(cpu.threaded, network.dtype)
+        self._layout = layout = Layout(network, COMPACT, self._lanes)
+        self._dtype, (self._inputs, *_, self._outputs) = network.dtype, network.sizes
+        self._row_seconds = layout.flops / _FLOPS + layout.units / _UNITS
+        self._reading_seconds = packed.nbytes / _BYTES
+        longest = _LONGEST if cpu.is_chosen else _BESIDE_A_GPU
+        self._most_rows = (longest - self._reading_seconds) / self._row_seconds
+        self._idle: dict[tuple[int, np.dtype], list[tuple[Any, ...]]] = {}
+
+    def __call__(self, x: np.ndarray, choices: bool = False) -> np.ndarray | None:
+        """Return the outputs, or with `choices` the likeliest classes' numbers.
+
+        It is None if `x` is not for this path, or if a value in or out is not finite.
+        """
+        if x.ndim != 2 or x.dtype not in C_TYPES:
+            return None
+        count, width = x.shape
+        if width != self._inputs or not 0 < count <= self._most_rows:
+            return None
+        if not ((flags := x.flags).c_contiguous and flags.aligned):
+            x = x.copy()
+        device, threads = self._cpu.for_work(self._reading_seconds + count * self._row_seconds)
+        parts = 1 if count >= _MOST_ROWS * threads else threads
+        idle = self._idle.setdefault((device.index, x.dtype), [])
+        try:
+            bound = idle.pop()
+        except IndexError:
+            bound = self._bind(device, x.dtype)
+        kernel, failed, board, *kept = bound
+        given = (*kept, board if parts > 1 else None, parts, x, count)
+        if choices:
+            kernel(threads, *given, None, result := np.empty(count, np.int64))
+        else:
+            kernel(threads, *given, result := np.empty((count, self._outputs), self._dtype), None)
+        if failed[0]:  # and the scratch may be left with such a value, so it is dropped
+            return None
+        idle.append(bound)
+        return result
+
+    def _bind(self, device: Device, given: np.dtype) -> tuple[Any, ...]:
+        layout, threads = self._layout, device.compute_units
+        kernel = direct_kernel(
+            device,
+            "network/prediction_rows_cpu",
+            "predict",
+            dtype=self._dtype.name,
+            spec=kernel_spec(layout.network),
+            lanes=self._lanes,
+            most_rows=_MOST_ROWS,
+            given_type=C_TYPES[given],
+        )
+        area = _MOST_ROWS * layout.units + self._outputs * self._lanes
+        sizes = np.append([len(layout.network.layers), layout.units, area], layout.table())
+        scratch = aligned_empty(threads * area, self._dtype)
+        scratch.fill(0)
+        failed, board = np.zeros(1, np.int32), np.zeros((threads + 1) * BOARD_LINE, np.int32)
+        scaling = None if self._scaling is None else kernel.keep(self._scaling)
+        kept = [kernel.keep(sizes), kernel.keep(self._packed), scaling]
+        kept += kernel.keep(scratch, True), kernel.keep(failed, True)
+        return kernel, failed, kernel.keep(board, True), *kept

@@ -1,0 +1,33 @@
+"""Transform a few rows by one direct call, which reads the weights where they lie."""
+
+from typing import Any
+
+import numpy as np
+
+from clnn.rbm.machine import Weights
+from clnn.runtime.device import lanes
+from clnn.runtime.direct import C_TYPES, NearCpu, direct_kernel, is_plain
+
+_MOST_PRODUCTS = 2**23  # beyond which the blocked kernels make up for their cost
+
+
+def transform(cpu: NearCpu, weights: Weights, x: Any) -> np.ndarray | None:
+    """Return the hidden probabilities, or None if that is for the queued path."""
+    by_input, biases = weights.components.T, weights.hidden
+    if not (is_plain(x) and is_plain(by_input) and is_plain(biases)):
+        return None
+    if biases.dtype != by_input.dtype or biases.dtype not in C_TYPES:
+        return None
+    (count, inputs), units, width = x.shape, len(biases), lanes(cpu.threaded, x.dtype)
+    if inputs != len(by_input) or units < width or count * by_input.size > _MOST_PRODUCTS:
+        return None
+    kernel = direct_kernel(
+        cpu.alone,
+        "rbm/transform_rows_cpu",
+        "transform",
+        dtype=x.dtype.name,
+        lanes=width,
+        stored_type=C_TYPES[biases.dtype],
+    )
+    kernel(1, x, count, inputs, units, by_input, biases, out := np.empty((count, units), x.dtype))
+    return out

@@ -1,0 +1,66 @@
+"""Launch a CPU kernel whose threads share a series of phases. See lib/phases.mako."""
+
+import platform
+from typing import Any
+
+import numpy as np
+
+from clnn.runtime.device import Device
+from clnn.runtime.knobs import knob
+from clnn.runtime.program import Kernel
+from clnn.runtime.queue import SLICE_SECONDS, Queue
+from clnn.runtime.tiles import ceil_div
+
+BOARD_LINE = 32
+_LONG_PHASE = 1e-3  # seconds, beside which a launch costs nothing
+_SHARED_SECONDS = 0.02  # of one launch; threads that have left it come back for the next
+_MOST_PHASES = 2**30
+_WAITS_IN_A_LAUNCH = 4  # a launch costs about as much as this many waits inside one
+
+
+def can_wait(device: Device) -> bool:
+    """Tell whether its threads can wait for each other inside a launch."""
+    is_known = platform.machine().lower() in ("x86_64", "amd64", "aarch64", "arm64")
+    return is_known and device.kind == "cpu" and device.driver.startswith("PoCL")
+
+
+def phase_flops(device: Device) -> int:
+    """Estimate what a thread could compute in the time that threads take to meet after a phase."""
+    waits = _WAITS_IN_A_LAUNCH if can_wait(device) else 1
+    return ceil_div(int(knob(device, "cpu.launch_flops")), waits)
+
+
+def new_board(parts: int) -> np.ndarray | None:
+    """Return the `board` for a direct call, which needs none for one part."""
+    return np.zeros((parts + 1) * BOARD_LINE, np.int32) if parts > 1 else None
+
+
+class Phases:
+    """A kernel's phases, which each have `parts` and take about `seconds`.
+
+    A phase begins when the last has ended, unless the parts are `independent` of each other.
+    """
+
+    def __init__(
+        self,
+        queue: Queue,
+        kernel: Kernel,
+        arguments: dict[str, Any],
+        parts: int,
+        seconds: float,
+        independent: bool = False,
+    ) -> None:
+        board, longest = None, SLICE_SECONDS
+        if parts > 1 and not independent:
+            waits = can_wait(queue.device) and seconds < _LONG_PHASE
+            board = queue.zeros((parts + 1) * BOARD_LINE, np.int32) if waits else None
+            longest = _SHARED_SECONDS * waits
+        self._call = queue.bind(kernel, 1, **arguments, board=board, parts=parts)
+        self._parts, self._seconds = parts, seconds
+        self._together = max(1, min(int(longest / seconds), _MOST_PHASES))
+
+    def launch(self, queue: Queue, phases: range, /, **rest: Any) -> None:
+        for first in phases[:: self._together]:
+            count = min(self._together, phases.stop - first)
+            seconds = count * self._seconds
+            queue.launch(self._call, self._parts, seconds, first_phase=first, phases=count, **rest)

@@ -1,0 +1,120 @@
+"""The operands of direct calls on a CPU, and their transpose.
+
+Each function returns None for what is not its case, bad input included. The queued path then takes
+that, and words any error.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clnn.runtime.device import Device
+from clnn.runtime.direct import DirectKernel, NearCpu, direct_kernel, is_plain
+from clnn.runtime.phases import new_board
+from clnn.sparse import host, transpose_cpu
+from clnn.sparse.matrix import Compressed, stored_bytes
+
+_MOST_STEPS = 2_000_000  # entries, rows and columns; with more, the queue's cost does not show
+_SAMPLES = 3  # of a pattern
+
+_KINDS = {kind: form for form, kind in host.CLASSES.items()}
+_INDEX_TYPES = {np.dtype(np.int32): "int", np.dtype(np.int64): "long"}
+NUMBERS = {np.dtype(code) for code in "?bBhHiIlLqQfdFD"}
+COMMON = {"family": "cpu", "denormals": True}
+
+
+class Arrays(NamedTuple):
+    """A matrix in the host's memory, with 32-bit indices and at least one entry.
+
+    The arrays' sizes agree, but their contents are for a kernel to check.
+    """
+
+    pointers: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    shape: tuple[int, int]
+    by_rows: bool
+    as_array: bool
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        """The number of lines, and their length."""
+        return self.shape if self.by_rows else self.shape[::-1]
+
+    @property
+    def steps(self) -> int:
+        return len(self.indices) + sum(self.shape)
+
+
+def of_scipy(cpu: NearCpu, matrix: Any) -> Arrays | None:
+    """Take the arrays of a small CSR or CSC matrix of SciPy's."""
+    if (form := _KINDS.get(type(matrix))) is None or len(shape := matrix.shape) != 2:
+        return None
+    pointers, indices, values = matrix.indptr, matrix.indices, matrix.data
+    if not (is_plain(pointers) and is_plain(indices) and is_plain(values)):
+        return None
+    (as_array, by_rows), entries = form, indices.size
+    fits = pointers.shape == (shape[not by_rows] + 1,)
+    fits &= indices.shape == values.shape == (entries,)
+    index = _INDEX_TYPES.get(indices.dtype) if pointers.dtype == indices.dtype else None
+    if not (fits and index and 0 < entries <= _MOST_STEPS - sum(shape) and values.dtype in NUMBERS):
+        return None
+    arrays = Arrays(pointers, indices, values, shape, by_rows, as_array)
+    if index == "int":
+        return arrays
+    narrow = pointers.astype(np.int32), indices.astype(np.int32)
+    return Arrays(*narrow, values, shape, by_rows, as_array) if is_sound(cpu, arrays) else None
+
+
+def of_resident(matrix: Compressed, as_array: bool) -> Arrays | None:
+    """Find the arrays under a device matrix, if it lies in the host's memory."""
+    buffers = matrix.pointers, matrix.indices, matrix.values
+    if not matrix.entries or any(buffer.handle.hostbuf is None for buffer in buffers):
+        return None
+    pointers, indices, values = (b.on_host() for b in buffers)
+    return Arrays(pointers, indices, values, matrix.shape, matrix.by_rows, as_array)
+
+
+@lru_cache(maxsize=16)
+def _check(cpu: NearCpu, dtype: np.dtype) -> DirectKernel:
+    index = _INDEX_TYPES[dtype]
+    return direct_kernel(cpu.alone, "sparse/direct_check_cpu", "check", index=index)
+
+
+def is_sound(cpu: NearCpu, a: Arrays) -> bool:
+    sound = np.empty(1, np.int32)
+    _check(cpu, a.indices.dtype)(1, a.pointers, a.indices, *a.sides, len(a.indices), sound)
+    return bool(sound[0])
+
+
+@lru_cache(maxsize=64)
+def _kernel(cpu: NearCpu, is_shared: bool, name: str, itemsize: int) -> DirectKernel:
+    device: Device = cpu.threaded if is_shared else cpu.alone
+    parameters = COMMON | {"dtype": f"|V{itemsize}", "packs": True}
+    return direct_kernel(device, "sparse/transpose_cpu", name, **parameters)
+
+
+def flipped(cpu: NearCpu, a: Arrays) -> Arrays | None:
+    """Return the same matrix stored the other way."""
+    (lines, length), entries, dtype = a.sides, len(a.indices), a.values.dtype
+    if transpose_cpu.needs_survey(length, entries, stored_bytes(lines, entries, dtype)):
+        survey, streams = _kernel(cpu, False, "survey", dtype.itemsize), np.empty(_SAMPLES, "i")
+        survey(1, a.indices, entries, transpose_cpu.WINDOW, _SAMPLES, streams)
+        if streams.sum() > _SAMPLES * transpose_cpu.OPEN_LINES:
+            return None
+    gain = entries * transpose_cpu.ENTRY_SECONDS / 3  # since the threads share one memory
+    parts = cpu.threads_for(gain, max(1, entries // length))
+    result = np.empty(length + 1, "i"), np.empty(entries, "i"), np.empty(entries, dtype)
+    slots, notes = np.empty(parts * length, "i"), np.empty(parts * transpose_cpu.NOTE, "i")
+    sizes, phases = (lines, length, entries), (new_board(parts), parts, 0, transpose_cpu.PHASES)
+    kernel = _kernel(cpu, parts > 1, "transpose", dtype.itemsize)
+    kernel(parts, *a[:3], *sizes, *result, 0, length, slots, notes, *phases)
+    is_faulty = any(notes.tolist()[:: transpose_cpu.NOTE])
+    return None if is_faulty else Arrays(*result, a.shape, not a.by_rows, a.as_array)
+
+
+def transposed(cpu: NearCpu, matrix: Any) -> Any:
+    if not ((a := of_scipy(cpu, matrix)) and (t := flipped(cpu, a))):
+        return None
+    return host.assembled(a.as_array, a.by_rows, a.shape[::-1], t.values, t.indices, t.pointers)

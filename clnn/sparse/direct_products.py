@@ -1,0 +1,117 @@
+"""Products by direct calls on a CPU. As in `direct`, None leaves a case to the queued path."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from clnn.runtime import forks
+from clnn.runtime.device import Device
+from clnn.runtime.direct import DirectKernel, NearCpu, direct_kernel, is_plain
+from clnn.runtime.phases import new_board
+from clnn.runtime.tiles import round_up
+from clnn.sparse import host, times_dense
+from clnn.sparse.direct import COMMON, NUMBERS, Arrays, flipped
+from clnn.sparse.product_cpu import MARK_SPAN
+
+# Beyond these, the queued kernels make up for their cost by having more ways to work.
+_MOST_TERMS = 6_000_000
+_MOST_TERMS_IN_LONG_LINES, _LONG_LINE = 2_000_000, 32  # entries, which the queue marks by words
+_LONGEST_LINE = 2**17  # of a product, whose sums then stay in cache
+_MOST_STEPS = 400_000  # of a product with a dense operand, where the queue has more threads
+
+_TERMS_ALONE = 300_000  # fewer are done by the time that threads have been woken twice
+_TERM_SECONDS = 2e-9
+_ENTRY_SECONDS = 1e-9  # in a product with a vector
+_LONGEST = 0.1  # seconds, since a direct call does not hear Ctrl-C
+
+
+@lru_cache(maxsize=64)
+def _kernel(cpu: NearCpu, is_shared: bool, name: str, dtype: np.dtype) -> DirectKernel:
+    parameters = COMMON | {"dtype": dtype.name, "clips": False, "masks": False, "direct": False}
+    device = cpu.threaded if is_shared else cpu.alone
+    return direct_kernel(device, "sparse/direct_product_cpu", name, **parameters)
+
+
+def sparse_product(cpu: NearCpu, left: Arrays, right: Arrays) -> Any:
+    shape, inner, dtype = (left.shape[0], right.shape[1]), left.shape[1], left.values.dtype
+    lines, length = shape if left.by_rows else shape[::-1]
+    if inner != right.shape[0] or right.values.dtype != dtype or length > _LONGEST_LINE:
+        return None
+    has_long_lines = min(len(left.values), len(right.values)) >= _LONG_LINE * inner
+    most = _MOST_TERMS_IN_LONG_LINES if has_long_lines else _MOST_TERMS
+    if len(left.values) * len(right.values) > most * inner:  # a first estimate
+        return None
+    if not (alike := right if right.by_rows == left.by_rows else flipped(cpu, right)):
+        return None
+    a, b = (left, alike) if left.by_rows else (alike, left)
+    room, numbers = round_up(length, MARK_SPAN), np.empty(lines + 3 + inner // 8, np.int64)
+    pointers, sizes = np.empty(lines + 1, np.int32), (len(a.values), inner, len(b.values))
+
+    def run(name: str, parts: int, phases: range, place_bytes: int, *rest: Any) -> None:
+        scratch = np.zeros(parts * room * (2 * place_bytes + 1) // 16, np.uint64)
+        shared = *a[:3], *b[:3], lines, length, numbers, room, scratch, new_board(parts), parts
+        _kernel(cpu, parts > 1, name, dtype)(parts, *shared, phases.start, len(phases), *rest)
+
+    run("count_all", parts := 1, range(3), 2, pointers, *sizes, _TERMS_ALONE)
+    if (terms := int(numbers[lines + 1])) > _MOST_TERMS:
+        return None
+    if terms > _TERMS_ALONE:
+        parts = cpu.threads_for(terms * _TERM_SECONDS, 1 + terms // room)
+        run("count_all", parts, range(1, 3), 2, pointers, *sizes, _MOST_TERMS)
+    indices, values = np.empty(entries := pointers[-1], np.int32), np.empty(entries, dtype)
+    run(
+        "fill_all", parts, range(2), dtype.itemsize, pointers, indices, values, np.empty(lines, "i")
+    )
+    if (kept := pointers[-1]) < entries:  # as in SciPy, a little unused memory is not worth a copy
+        indices, values = (
+            x[:kept].copy() if 2 * kept < entries else x[:kept] for x in (indices, values)
+        )
+    return host.assembled(left.as_array, left.by_rows, shape, values, indices, pointers)
+
+
+class DenseProduct:
+    """Multiplies one matrix by dense operands of its dtype and one `width`."""
+
+    def __init__(self, a: Arrays, width: int, device: Device, threads: int) -> None:
+        parameters = COMMON | times_dense.cpu_parameters(device, a.values.dtype, width, True)
+        name = "gather" if a.by_rows else "scatter"
+        self._kernel = kernel = direct_kernel(device, "sparse/times_dense_cpu", name, **parameters)
+        self._matrix, self._rows, self._width = (
+            (*map(kernel.keep, a[:3]), *a.sides),
+            a.shape[0],
+            width,
+        )
+        # Several shares a thread let one that starts late, or runs slowly, take fewer.
+        self._groups = 1 if threads == 1 else 4 * threads
+
+    def __call__(self, dense: np.ndarray) -> np.ndarray:
+        result = np.empty((self._rows, *dense.shape[1:]), dense.dtype)
+        self._kernel(self._groups, *self._matrix, dense, result, self._width, None)
+        return result
+
+
+def dense_product(
+    cpu: NearCpu, a: Arrays, dense: np.ndarray, kept: dict[Any, DenseProduct | None]
+) -> np.ndarray | None:
+    """Multiply by a dense matrix or vector. What is `kept` serves later calls on this matrix."""
+    if not is_plain(dense) or not dense.size:
+        return None
+    key = dense.shape, dense.dtype, forks.is_forked
+    if key not in kept:
+        if len(kept) >= 8:
+            kept.clear()
+        kept[key] = _planned(cpu, a, dense)
+    return product(dense) if (product := kept.get(key)) else None
+
+
+def _planned(cpu: NearCpu, a: Arrays, dense: np.ndarray) -> DenseProduct | None:
+    if dense.ndim not in (1, 2) or len(dense) != a.shape[1] or dense.dtype != a.values.dtype:
+        return None
+    width = dense.size // len(dense)
+    seconds = a.steps * -(-width // 4) * _ENTRY_SECONDS
+    device, threads = cpu.for_work(seconds, 2**30 if a.by_rows else 1)
+    longest = _LONGEST if a.by_rows and cpu.is_chosen else _MOST_STEPS * _ENTRY_SECONDS
+    if seconds > longest or dense.dtype not in NUMBERS:
+        return None
+    return DenseProduct(a, width, device, threads)
