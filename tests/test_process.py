@@ -191,3 +191,25 @@ def test_no_string_of_the_users_reaches_the_compiler(monkeypatch, tmp_path):
     with pytest.raises(ValueError, match="output must be one of"):
         clnn.load(tmp_path / "model").predict(frame)
     assert len(seen) > 10 and not any("INJECTED" in text for text in seen)
+
+
+HANDLERS = """
+import ctypes, clnn
+from clnn.runtime import signals
+
+def installed(number):
+    action = (ctypes.c_void_p * 32)()  # a struct sigaction, which begins with the handler
+    assert ctypes.CDLL(None).sigaction(int(number), None, action) == 0
+    return action[0]
+
+with signals.handled_by(signals.Interrupter(), lambda _: True):
+    before = [*map(installed, signals.STOP_SIGNALS)]
+    clnn.matmul([[2.0]], [[3.0]])
+    print(before == [*map(installed, signals.STOP_SIGNALS)])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs sigaction")
+def test_a_driver_does_not_replace_the_handlers_of_stop_signals():
+    child = python("-c", HANDLERS)
+    assert child.stdout == "True\n", child.stderr

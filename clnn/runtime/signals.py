@@ -12,6 +12,7 @@ from typing import Any
 STOP_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 
 _SECONDS_TO_SAVE = 10.0
+_own_handlers: list[Callable[..., None]] = []
 
 
 @contextmanager
@@ -28,7 +29,21 @@ def blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        try:
+            _renew_handlers()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _renew_handlers() -> None:
+    """Install clnn's handlers again, over those that a driver has put in their place.
+
+    LLVM's pass one signal on, but leave a moment in which a second ends the process.
+    """
+    if _own_handlers and threading.current_thread() is threading.main_thread():
+        for number in STOP_SIGNALS:
+            if (handler := signal.getsignal(number)) in _own_handlers:
+                signal.signal(number, handler)
 
 
 class Interrupter:
@@ -57,6 +72,7 @@ def handled_by(handler: Callable[..., None], replaces: Callable[[Any], bool]) ->
     is_main = threading.current_thread() is threading.main_thread()
     before = {n: signal.getsignal(n) for n in STOP_SIGNALS if is_main}
     before = {number: earlier for number, earlier in before.items() if replaces(earlier)}
+    _own_handlers.append(handler)
     try:
         for number in before:
             signal.signal(number, handler)
@@ -64,6 +80,7 @@ def handled_by(handler: Callable[..., None], replaces: Callable[[Any], bool]) ->
     finally:
         for number, earlier in before.items():
             signal.signal(number, earlier)
+        _own_handlers.remove(handler)
 
 
 @contextmanager
