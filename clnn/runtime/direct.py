@@ -113,23 +113,24 @@ class DirectKernel:
                 queue, handle = own = self._idle.pop()
             except IndexError:
                 queue, handle = own = cl.CommandQueue(context), self._kernel.new_handle()
-            handle.set_args(*values)
             if self._in_thread and self._is_linked:  # its grid is always the same
-                cl.enqueue_nd_range_kernel(queue, handle, _ONE, _ONE).wait()
+                handle(queue, _ONE, _ONE, *values).wait()
             else:
-                self._start_and_wait(queue, handle, groups)
+                self._start_and_wait(queue, handle, groups, values)
             self._idle.append(own)
         except cl.Error as error:
             raise DeviceError(f"Kernel {self._kernel.name} failed: {error}") from error
         finally:
             shutdown.leave_driver()
 
-    def _start_and_wait(self, queue: cl.CommandQueue, handle: cl.Kernel, groups: int) -> None:
+    def _start_and_wait(
+        self, queue: cl.CommandQueue, handle: cl.Kernel, groups: int, values: list[Any]
+    ) -> None:
         if groups > 1 and not self._in_thread:
             pocl_threads.pin(True)
         try:
             with self._kernel.lock:
-                self._kernel.start(queue, handle, groups, 1)
+                self._kernel.start(queue, handle, groups, 1, values)
         finally:  # even after Ctrl-C, since the arrays are about to be freed
             queue.finish()
         self._is_linked = True

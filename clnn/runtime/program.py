@@ -91,15 +91,17 @@ class Kernel:
         )
         return handle
 
-    def start(self, queue: cl.CommandQueue, handle: cl.Kernel, groups: int, size: int) -> cl.Event:
-        """Queue one of its handles, whose arguments are set. The caller holds the `lock`."""
+    def start(
+        self, queue: cl.CommandQueue, handle: cl.Kernel, groups: int, size: int, values: list[Any]
+    ) -> cl.Event:
+        """Queue one of its handles with these arguments. The caller holds the `lock`."""
         if size not in self._group_sizes:  # an in-thread device runs its linker now
             self._group_sizes.add(size)
             with signals.blocked():
-                return self.start(queue, handle, groups, size)
+                return self.start(queue, handle, groups, size, values)
         if self.guard:
             self.guard.wait(queue.int_ptr, (groups, size))
-        event = cl.enqueue_nd_range_kernel(queue, handle, (groups * size,), (size,))
+        event = handle(queue, (groups * size,), (size,), *values)
         return self.guard.noted(queue.int_ptr, event) if self.guard else event
 
     def convert(self, name: str, value: Any) -> Any:
@@ -186,5 +188,4 @@ class Call:
             if name in kernel.parameters:
                 values[kernel.parameters[name].place] = kernel.convert(name, value)
         with kernel.lock:
-            kernel.handle.set_args(*values)
-            return kernel.start(queue, kernel.handle, groups, self.group_size)
+            return kernel.start(queue, kernel.handle, groups, self.group_size, values)
