@@ -83,11 +83,11 @@ def test_any_network_by_plain_steps(sizes, rows, batch, momentum):
     "parameters", [{"dropout": 0.3}, {"density": 0.5, "solver": "sgd", "momentum": 0, "alpha": 0}]
 )
 def test_streamed_rows_in_short_launches(cpu, parameters, monkeypatch):
-    X, y = blobs(300)
+    X, y = blobs(1200)
     model = clnn.MLPClassifier(20, batch_size=3, max_iter=2, random_state=0, **parameters)
     expected = flat(model.set_params(device=cpu, variant="gemm").fit(X, y))
     monkeypatch.setattr(phases, "_SHARED_SECONDS", 1e-6)
-    model.set_params(device=replace(cpu, max_buffer=2**13, compute_units=2), variant="auto")
+    model.set_params(device=replace(cpu, max_buffer=2**15, compute_units=2), variant="auto")
     assert_close(flat(model.fit(X, y)), expected, "float32", 200)
 
 
