@@ -2,12 +2,11 @@
 ## It is composed of each layer kind's `units` pieces: see layers/dense.mako.
 ##
 ## Activations and deltas are [unit][stride] with the samples of a chunk side by side, in the address
-## space `space`, where the parameters are read too. With `reads_rows`, the network's inputs are not
-## among the activations, and come from the caller's rows.
+## space `space`, where the parameters are read too.
 <%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="group" file="/lib/group.mako"/>
 
-<%def name="declare(spec, space, reads_rows=False)">
+<%def name="declare(spec, space)">
 // One sample: its column of the activations and deltas, and its position in the pass.
 typedef struct {
     ${space} const real *parameters;
@@ -17,10 +16,6 @@ typedef struct {
 
 INLINE real input_of(const Net *net, const Sample sample, const Layer layer, const long k)
 {
-% if reads_rows:
-    if (layer.number == 0)
-        return feature(net, row_at(net, sample.position), k);
-% endif
     return sample.acts[(layer.inputs + k) * sample.stride];
 }
 

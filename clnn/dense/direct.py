@@ -7,12 +7,12 @@ import numpy as np
 
 from clnn.dense.matmul_plans import MOST_VECTORS, Shape, plan
 from clnn.runtime import forks
-from clnn.runtime.direct import C_TYPES, NearCpu, direct_kernel, near_cpu
+from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, direct_kernel, near_cpu
 from clnn.runtime.queue import aligned_empty
 from clnn.runtime.selection import DeviceSpec
 
 _FLOPS, _BYTES = 6e10, 1.5e10  # that one thread gets through in a second, roughly
-_LONGEST, _BESIDE_A_GPU = 0.02, 3e-4  # seconds
+_LONGEST = 0.02  # seconds
 
 
 def product(a: np.ndarray, b: np.ndarray, spec: DeviceSpec) -> Any:
@@ -67,7 +67,7 @@ def _planned(
 ) -> _Product | None:
     (m, depth), n = (1, *left)[-2:], (*right, 1)[1]
     seconds = 2 * m * n * depth / _FLOPS + (m * n + (m + n) * depth) * dtype.itemsize / _BYTES
-    longest = _LONGEST if cpu.is_chosen else _BESIDE_A_GPU
+    longest = _LONGEST if cpu.is_chosen else BESIDE_A_GPU
     if not m * n * depth or (seconds > longest and not is_forked):
         return None
     a_along_k, b_along_k = a_by_rows or m == 1, not b_by_rows or n == 1

@@ -59,6 +59,10 @@ class Network:
         """The number of inputs, and then of each layer's outputs."""
         return (self.layers[0].fan_in, *(layer.fan_out for layer in self.layers))
 
+    @property
+    def has_row_kernels(self) -> bool:
+        return all(layer.has_row_kernels for layer in self.layers)
+
     def stages(self, learning: bool) -> list[Stage]:
         """List what a pass does with each chunk of samples."""
         numbers = range(len(self.layers))

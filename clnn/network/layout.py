@@ -29,6 +29,8 @@ class Layout:
         self.network, self.dtype = network, network.dtype
         self._tensors = [layer.tensors(padding, self.dtype.itemsize) for layer in network.layers]
         self.offsets: dict[tuple[int, str], int] = {}
+        # A tensor's layer and name, its span of the flat array, its room, and its corner of that.
+        self._places: list[tuple[int, str, slice, tuple[int, ...], tuple[slice, ...]]] = []
         self.size = self.penalised = 0
         for is_penalised in (True, False):
             self.penalised = self.size
@@ -36,18 +38,10 @@ class Layout:
                 for name, tensor in tensors.items():
                     if tensor.is_penalised == is_penalised:
                         self.offsets[number, name] = self.size
-                        self.size += math.prod(tensor.room)
-        self._places = [  # of each tensor: its room in the flat array, and its corner of that
-            (
-                number,
-                name,
-                slice(offset, offset + math.prod(room)),
-                room,
-                tuple(map(slice, shape[::-1])),
-            )
-            for (number, name), offset in self.offsets.items()
-            for shape, room, _ in [self._tensors[number][name]]
-        ]
+                        span = slice(self.size, self.size + math.prod(tensor.room))
+                        corner = tuple(map(slice, tensor.shape[::-1]))
+                        self._places.append((number, name, span, tensor.room, corner))
+                        self.size = span.stop
         self.starts = [0, *accumulate(round_up(size, panel) for size in network.sizes)]
         self.units = self.starts[-1]
         self.flops = sum(layer.flops for layer in network.layers)

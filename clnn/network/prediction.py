@@ -50,8 +50,7 @@ class Predictor:
         self, cpu: NearCpu | None, network: Network, tensors: Tensors, scaling: np.ndarray | None
     ) -> RowPredictor | None:
         """Return the quick way for a few rows, if there is one."""
-        has_kernels = all(layer.has_row_kernels for layer in network.layers)
-        if cpu and has_kernels and self._holds(tensors, network.dtype):
+        if cpu and network.has_row_kernels and self._holds(tensors, network.dtype):
             return RowPredictor(cpu, network, self._packed, scaling)
         return None
 

@@ -8,15 +8,14 @@ import numpy as np
 from clnn.network.description import Network, kernel_spec
 from clnn.network.layout import COMPACT, Layout
 from clnn.runtime.device import Device, lanes
-from clnn.runtime.direct import C_TYPES, NearCpu, direct_kernel
-from clnn.runtime.phases import BOARD_LINE
+from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, direct_kernel, is_plain
+from clnn.runtime.phases import new_board
 from clnn.runtime.queue import aligned_empty
 
 SPARE = 16  # reals that must follow the weights, since whole vecs are read
 _MOST_ROWS = 16  # in one chunk
 # Seconds of one thread's work, beyond which the tiled kernels make up for their cost.
 _LONGEST = 4e-3
-_BESIDE_A_GPU = 3e-4
 _FLOPS, _BYTES, _UNITS = 5e10, 2e10, 1e9  # that one thread gets through in a second, roughly
 
 
@@ -34,7 +33,7 @@ class RowPredictor:
         self._dtype, (self._inputs, *_, self._outputs) = network.dtype, network.sizes
         self._row_seconds = layout.flops / _FLOPS + layout.units / _UNITS
         self._reading_seconds = packed.nbytes / _BYTES
-        longest = _LONGEST if cpu.is_chosen else _BESIDE_A_GPU
+        longest = _LONGEST if cpu.is_chosen else BESIDE_A_GPU
         self._most_rows = (longest - self._reading_seconds) / self._row_seconds
         self._idle: dict[tuple[int, np.dtype], list[tuple[Any, ...]]] = {}
 
@@ -48,7 +47,7 @@ class RowPredictor:
         count, width = x.shape
         if width != self._inputs or not 0 < count <= self._most_rows:
             return None
-        if not ((flags := x.flags).c_contiguous and flags.aligned):
+        if not is_plain(x):
             x = x.copy()
         device, threads = self._cpu.for_work(self._reading_seconds + count * self._row_seconds)
         parts = 1 if count >= _MOST_ROWS * threads else threads
@@ -84,8 +83,8 @@ class RowPredictor:
         sizes = np.append([len(layout.network.layers), layout.units, area], layout.table())
         scratch = aligned_empty(threads * area, self._dtype)
         scratch.fill(0)
-        failed, board = np.zeros(1, np.int32), np.zeros((threads + 1) * BOARD_LINE, np.int32)
+        failed, board = np.zeros(1, np.int32), new_board(threads)
         scaling = None if self._scaling is None else kernel.keep(self._scaling)
         kept = [kernel.keep(sizes), kernel.keep(self._packed), scaling]
         kept += kernel.keep(scratch, True), kernel.keep(failed, True)
-        return kernel, failed, kernel.keep(board, True), *kept
+        return kernel, failed, None if board is None else kernel.keep(board, True), *kept

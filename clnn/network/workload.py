@@ -40,7 +40,7 @@ class Workload:
     @property
     def is_online(self) -> bool:
         """Whether it is for the kernels that learn from a few samples at a time."""
-        has_kernels = all(layer.has_row_kernels for layer in self.layout.network.layers)
+        has_kernels = self.layout.network.has_row_kernels
         return self.learning and self.batch <= FEW_ROWS and has_kernels and not self.in_pieces
 
     def seconds(self, device: Device, rows: int) -> float:

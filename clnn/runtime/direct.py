@@ -19,6 +19,7 @@ from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec
 
 WAKING_SECONDS = 60e-6  # roughly what the threaded device adds to a call
+BESIDE_A_GPU = 3e-4  # seconds of work, beyond which a GPU that is the default keeps it
 C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 _FEW_FLOPS = 1e7  # are done on one thread by the time that a queue has woken several
 _READ = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR

@@ -9,7 +9,7 @@ from clnn.runtime import forks
 from clnn.runtime.device import Device
 from clnn.runtime.direct import DirectKernel, NearCpu, direct_kernel, is_plain
 from clnn.runtime.phases import new_board
-from clnn.runtime.tiles import round_up
+from clnn.runtime.tiles import ceil_div, round_up
 from clnn.sparse import host, times_dense
 from clnn.sparse.direct import COMMON, NUMBERS, Arrays, flipped
 from clnn.sparse.product_cpu import MARK_SPAN
@@ -77,11 +77,8 @@ class DenseProduct:
         parameters = COMMON | times_dense.cpu_parameters(device, a.values.dtype, width, True)
         name = "gather" if a.by_rows else "scatter"
         self._kernel = kernel = direct_kernel(device, "sparse/times_dense_cpu", name, **parameters)
-        self._matrix, self._rows, self._width = (
-            (*map(kernel.keep, a[:3]), *a.sides),
-            a.shape[0],
-            width,
-        )
+        self._matrix = *map(kernel.keep, a[:3]), *a.sides
+        self._rows, self._width = a.shape[0], width
         # Several shares a thread let one that starts late, or runs slowly, take fewer.
         self._groups = 1 if threads == 1 else 4 * threads
 
@@ -109,7 +106,7 @@ def _planned(cpu: NearCpu, a: Arrays, dense: np.ndarray) -> DenseProduct | None:
     if dense.ndim not in (1, 2) or len(dense) != a.shape[1] or dense.dtype != a.values.dtype:
         return None
     width = dense.size // len(dense)
-    seconds = a.steps * -(-width // 4) * _ENTRY_SECONDS
+    seconds = a.steps * ceil_div(width, 4) * _ENTRY_SECONDS
     device, threads = cpu.for_work(seconds, 2**30 if a.by_rows else 1)
     longest = _LONGEST if a.by_rows and cpu.is_chosen else _MOST_STEPS * _ENTRY_SECONDS
     if seconds > longest or dense.dtype not in NUMBERS:
