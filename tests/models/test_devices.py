@@ -13,6 +13,7 @@ from clnn.parallel import pool as sharing
 from clnn.parallel.split import SpeedSplit
 from clnn.runtime import selection
 from clnn.runtime.device import with_family
+from clnn.runtime.discovery import is_in_thread
 from clnn.runtime.queue import Queue
 from tests.helpers import assert_close, blobs, described, flat, python
 
@@ -43,7 +44,7 @@ def shared(monkeypatch, pair):
     sharing.pool_for.cache_clear()
     yield pair
     sharing.pool_for.cache_clear()
-    assert used >= set(pair)
+    assert {device for device in used if not is_in_thread(device)} == set(pair)
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])

@@ -148,7 +148,7 @@ def test_sparse_input(device, kind, same_rounding):
     np.testing.assert_array_equal(ours.fit(kind(dense), y).predict_proba(kind(dense)), expected)
 
 
-def test_unsorted_and_repeated_sparse_entries_are_summed_in_a_copy(device):
+def test_unsorted_and_repeated_sparse_entries_are_summed_in_a_copy(device, same_rounding):
     model = clnn.MLPClassifier(3, max_iter=1, device=device).fit(X, Y)
     ragged = scipy.sparse.csr_array(([1.0, 2.0, 4.0], [5, 0, 5], [0, 3, 3]), (2, 7))
     np.testing.assert_array_equal(
