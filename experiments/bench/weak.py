@@ -13,6 +13,7 @@ from sklearn import neural_network
 from sklearn.datasets import load_digits
 
 import clnn
+from experiments import matrices
 from experiments.bench.row import Row, speed_ratio
 from experiments.child import in_child
 from experiments.harness.timing import Timing, in_turn
@@ -53,6 +54,17 @@ def products() -> Iterator[Row]:
             partial(np.matmul, a, b),
             _BARS.get((m, depth, n)),
         )
+    yield from _tiny_sparse()
+
+
+def _tiny_sparse() -> Iterator[Row]:
+    small = matrices.signed_layer(1024, 4, 0).tocsr()
+    vector, shape = np.ones(1024, np.float32), "1024 rows × 4"
+    transposed = partial(clnn.sparse.transpose, small)
+    yield _row(f"Transpose, {shape}", transposed, "SciPy", lambda: small.T.tocsr())
+    for name, other in (("A @ A", small), ("Sparse × vector", vector)):
+        ours = partial(clnn.sparse.matmul, small, other)
+        yield _row(f"{name}, {shape}", ours, "SciPy", partial(small.__matmul__, other))
 
 
 def networks() -> Iterator[Row]:
