@@ -187,29 +187,72 @@ __kernel void gather(__global const element *restrict values, const long entries
     }
 }
 
-// An entry's index within its bin travels in the low bits of t_indices, or else in `within`.
+// A bin's entries wait in a Batch until they fill whole cache lines. Else the bins would be more streams of
+// writes than the hardware can follow. An entry's index within its bin travels in the low bits of its
+// key, or else in `within`.
+#define BATCH 32
+typedef struct { element values[BATCH]; int keys[BATCH]; ushort within[BATCH]; } Batch;
+#ifdef NATIVE
+#define PAST_CACHE(value, p) __builtin_nontemporal_store(value, p)
+#else
+#define PAST_CACHE(value, p) (*(p) = (value))
+#endif
+
+INLINE void stream(__global void *restrict to, __global const void *restrict from, const int bytes)
+{
+    for (int i = 0; i < bytes / 32; i++)
+        PAST_CACHE(((__global const uint8 *)from)[i], (__global uint8 *)to + i);
+}
+
+// Writes out the slots first..end, which lie in one batch.
+OUTLINE void send(__global const Batch *restrict batch, const long first, const long end,
+                  __global int *restrict t_indices, __global element *restrict t_values, __global ushort *restrict within)
+{
+    if (end - first == BATCH) {
+        stream(t_values + first, batch->values, sizeof(batch->values));
+        stream(t_indices + first, batch->keys, sizeof(batch->keys));
+        if (${int(not packs)})
+            stream(within + first, batch->within, sizeof(batch->within));
+        return;
+    }
+    for (long slot = first; slot < end; slot++) {
+        t_values[slot] = batch->values[slot % BATCH];
+        t_indices[slot] = batch->keys[slot % BATCH];
+        if (${int(not packs)})
+            within[slot] = batch->within[slot % BATCH];
+    }
+}
+
+// `all_batches` has a Batch for each part and bin, and `all_sent` the first slot that is not yet written out.
 __kernel void spread(${sparse.matrix()}, const long lines, const long entries, const int shift,
                      const long bins, __global int *restrict slots, ${sparse.matrix("t_", "")},
-                     __global ushort *restrict within)
+                     __global ushort *restrict within, __global const int *all_notes,
+                     __global uchar *restrict all_batches, __global int *restrict all_sent)
 {
     const long part = get_group_id(0), parts = get_num_groups(0);
-    __global int *own = OWN_SLOTS;
+    const Note note = ((__global const Note *)all_notes)[part];
+    __global int *own = OWN_SLOTS, *sent = all_sent + part * bins;
+    __global Batch *batches = (__global Batch *)all_batches + part * bins;
     const uint mask = (1u << shift) - 1;
+    for (long bin = note.first; bin < note.end; bin++)
+        sent[bin] = own[bin];
 <%self:each_entry>\
-            const uint index = indices[i];
-            const long slot = own[index >> shift]++;
-            // There are more streams here than the hardware follows by itself.
-            PREFETCH(t_indices + slot + 16);
-            PREFETCH(t_values + slot + 64 / sizeof(element));
+            const uint index = indices[i], bin = index >> shift, slot = own[bin]++;
+            __global Batch *batch = batches + bin;
 % if packs:
-            t_indices[slot] = (uint)line << shift | (index & mask);
+            batch->keys[slot % BATCH] = (uint)line << shift | (index & mask);
 % else:
-            PREFETCH(within + slot + 32);
-            t_indices[slot] = line;
-            within[slot] = index & mask;
+            batch->keys[slot % BATCH] = line;
+            batch->within[slot % BATCH] = index & mask;
 % endif
-            t_values[slot] = values[i];
+            batch->values[slot % BATCH] = values[i];
+            if (slot % BATCH == BATCH - 1) {
+                send(batch, sent[bin], slot + 1, t_indices, t_values, within);
+                sent[bin] = slot + 1;
+            }
 </%self:each_entry>
+    for (long bin = note.first; bin < note.end; bin++)
+        send(batches + bin, sent[bin], own[bin], t_indices, t_values, within);
 }
 
 // A work-item owns the bins from its entry in `first_bins` to the next, and room for the largest of

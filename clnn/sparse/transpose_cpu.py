@@ -18,6 +18,7 @@ ENTRY_SECONDS = 2e-9  # of one thread, roughly
 WINDOW = 2**13  # entries in one sample of the pattern
 OPEN_LINES = 2**11  # of the result, that can be written in turn and stay in cache
 _MOST_BINS = 1024  # each is a stream of writes, with its own cache lines and page
+_BATCH = 32  # entries in the kernel's ``Batch``
 _CACHED_BYTES = 2**22  # a result this small is written in cache, in whatever order
 
 
@@ -84,7 +85,10 @@ def blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
     parts, arguments = _find_slots(queue, kernels, matrix, result, bin_starts, shift)
     starts = queue.read(bin_starts)
     arguments["within"] = None if packs else queue.empty(matrix.entries, np.uint16, on_host=True)
-    kernels.run("spread", parts, **arguments)
+    own_bins, batch_bytes = parts * arguments["bins"], _BATCH * (matrix.dtype.itemsize + 6)
+    batches = queue.empty(own_bins * batch_bytes, np.uint8, on_host=True)
+    sent = queue.empty(own_bins, np.int32)
+    kernels.run("spread", parts, **arguments, all_batches=batches, all_sent=sent)
 
     # Runs of bins with equal shares of the entries, and room in each for its largest.
     first_bins = np.unique(np.searchsorted(starts, np.arange(parts) * matrix.entries // parts))
