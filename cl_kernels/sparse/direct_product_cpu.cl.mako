@@ -1,4 +1,4 @@
-## A whole product in two launches, around the passes of product_dense_cpu. Parameters: as there.
+## A whole product in two or three launches, around the passes of product_dense_cpu. Parameters: as there.
 ##
 ## A work-item is a thread, and each launch is a few phases (lib/phases.mako). `numbers` has a counter of
 ## chunks, the running count of terms, and then `shifted`. `scratch` is zero at first. It has every thread's
@@ -21,28 +21,30 @@ ${sparse.soundness("int")}
 <%def name="arguments()">${product.operands()}, __global long *numbers,
     const long room, __global ulong *scratch, ${phases.arguments()}</%def>
 
-// Fills C's pointers, unless the count of terms is above `most_terms`. That count is LONG_MAX if an operand
-// is not sound. A later launch may begin at phase 1.
-__kernel void count_all(${arguments()}, __global int *c_pointers,
-                        const long a_entries, const long b_lines, const long b_entries, const long most_terms)
+// Counts the terms. That count is LONG_MAX if an operand is not sound.
+__kernel void count_terms(${product.operands()}, __global long *numbers,
+                          const long a_entries, const long b_lines, const long b_entries)
+{
+    numbers[0] = WORK[0] = 0;
+    WORK[lines] = LONG_MAX;
+    if (is_sound(a_pointers, a_indices, lines, b_lines, a_entries)
+        && is_sound(b_pointers, b_indices, b_lines, length, b_entries)) {
+        for (long line = 0, terms = 0, p = 0; line < lines; WORK[++line] = terms)
+            #pragma unroll 1
+            for (; p < a_pointers[line + 1]; p++)
+                terms += b_pointers[a_indices[p] + 1] - b_pointers[a_indices[p]];
+        find_shifts(b_pointers, b_indices, b_lines, SHIFTED);
+    }
+}
+
+// Fills C's pointers.
+__kernel void count_all(${arguments()}, __global int *c_pointers)
 {
 <%phases:each>
-        const int stage = first_phase + phase;
-        if (stage == 0 && part == 0) {
-            numbers[0] = WORK[0] = 0;
-            WORK[lines] = LONG_MAX;
-            if (is_sound(a_pointers, a_indices, lines, b_lines, a_entries)
-                && is_sound(b_pointers, b_indices, b_lines, length, b_entries)) {
-                for (long line = 0, terms = 0, p = 0; line < lines; WORK[++line] = terms)
-                    #pragma unroll 1
-                    for (; p < a_pointers[line + 1]; p++)
-                        terms += b_pointers[a_indices[p] + 1] - b_pointers[a_indices[p]];
-                find_shifts(b_pointers, b_indices, b_lines, SHIFTED);
-            }
-        } else if (stage == 1 && WORK[lines] <= most_terms) {
+        if (phase == 0) {
             symbolic(SHARED, scratch, LISTS, (__global ushort *)AFTER_LISTS, c_pointers + 1);
-        } else if (stage == 2 && part == 0 && WORK[lines] <= most_terms) {
-            numbers[0] = c_pointers[0] = 0;
+        } else if (part == 0) {
+            numbers[0] = 0;
             for (long line = 0, sum = 0; line < lines; line++)
                 c_pointers[line + 1] = sum += c_pointers[line + 1];
         }
@@ -67,12 +69,12 @@ OUTLINE void drop_zeros(${sparse.matrix("c_", "")}, const long lines, __global c
     }
 }
 
-// Fills C, and drops its zeros in place.
-__kernel void fill_all(${arguments()}, ${sparse.matrix("c_", "")}, __global int *kept)
+// Fills C, and drops its zeros in place. Unless its lines were `counted`, it has room for every term.
+__kernel void fill_all(${arguments()}, ${sparse.matrix("c_", "")}, __global int *kept, const int counted)
 {
 <%phases:each>
         if (phase == 0)
-            numeric(SHARED, c_pointers, c_indices, c_values, kept, 0, 0, 0, scratch, LISTS,
+            numeric(SHARED, c_pointers, c_indices, c_values, kept, 0, 0, 0, counted, scratch, LISTS,
                     (__global element *)AFTER_LISTS, 0);
         else if (part == 0)
             drop_zeros(c_pointers, c_indices, c_values, lines, kept);

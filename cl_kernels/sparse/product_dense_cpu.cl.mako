@@ -7,12 +7,15 @@
 ## Parameters: dtype, clips, and
 ##   masks   B's indices lie close together, and are marked a word at a time from its "m_" form;
 ##   direct  a sum for every index would not stay in cache. A line's indices are found first, and
-##           each term then goes straight to its slot, by the number of marks before its own.
+##           each term then goes straight to its slot, by the number of marks before its own;
+##   sorts   lines are short and scattered: see product_buckets_cpu.mako.
 <%namespace name="product" file="/sparse/product.mako"/>
 <%namespace name="cpu" file="/sparse/product_cpu.mako"/>
 <%namespace name="shifts" file="/sparse/product_shifts_cpu.mako"/>
+<%namespace name="buckets" file="/sparse/product_buckets_cpu.mako"/>
 ${cpu.declare(dtype, clips)}
 ${shifts.declare()}
+${buckets.declare() if sorts else ""}
 
 <%def name="b_forms()">__global const uchar *restrict shifted,
     __global const int *restrict m_pointers, __global const int *restrict m_indices,
@@ -144,7 +147,8 @@ INLINE int finish(__global const int *c_indices, __global element *c_values, con
     return nonzeros;
 }
 
-__kernel void numeric(${cpu.arguments()}, ${b_forms()}, const long room, ${product.result()},
+// Unless the lines were `counted`, one thread takes them in turn and sets C's pointers as it goes.
+__kernel void numeric(${cpu.arguments()}, ${b_forms()}, const long room, ${product.result()}, const int counted,
                       __global ulong *restrict all_marks, __global uint *restrict all_lists,
                       __global element *restrict all_sums, __global int *restrict all_slots)
 {
@@ -165,8 +169,11 @@ ${shifts.fill()}
                 end += insert(c_indices + first, c_values + first, end - first, index, a, b_values[q]);
 </%cpu:each_term>
             kept[line] = finish(c_indices, c_values, first, end, line, bias, bias_along, cap);
+            if (!counted)
+                c_pointers[line + 1] = end;
             continue;
         }
+${buckets.fill() if sorts else ""}
         long words = 0;
 % if masks:
 <%cpu:each_term fetch="m_indices m_values" prefix="m_">\
@@ -185,7 +192,8 @@ ${mark("index / 64", "1ul << index % 64")}
 % endif
         put_in_order(touched, words, marks + room / 64);
         int nonzeros = 0;
-        for (long i = 0, slot = c_pointers[line]; i < words; i++) {
+        long slot = c_pointers[line];
+        for (long i = 0; i < words; i++) {
             const uint w = touched[i];
             ulong bits = marks[w];
 % if direct:
@@ -205,6 +213,8 @@ ${mark("index / 64", "1ul << index % 64")}
 % endif
             } while (bits &= bits - 1);
         }
+        if (!counted)
+            c_pointers[line + 1] = slot;
 % if direct:
 <%cpu:each_term fetch="${'b_indices b_values' if masks else ''}">\
                 const long slot = first_slots[index / 64] + BITS_SET(marks[index / 64] & ((1ul << index % 64) - 1));

@@ -103,11 +103,13 @@ OUTLINE void fill_run(${product.operands()}, ${product.result()}, const long fro
 ## The same for the numeric pass.
 <%def name="fill()">\
         const int may_repeat = previous == line - 1 && work[line + 1] - work[line] <= MOST_TERMS
-                               && c_pointers[line + 1] - c_pointers[line] <= MOST_SLOTS;
+                               && c_pointers[line] - c_pointers[line - 1] <= MOST_SLOTS;
         long run_end = previous = line;
         while (may_repeat && run_end < last_line && REPEATS(run_end))
             run_end++;
         if (run_end - line >= ${ABREAST}) {
+            for (long i = line; !counted && i < run_end; i++)
+                c_pointers[i + 1] = c_pointers[i] + (c_pointers[i] - c_pointers[i - 1]);
             fill_run(a_pointers, a_indices, a_values, b_pointers, b_indices, b_values, lines, length,
                      c_pointers, c_indices, c_values, kept, bias, bias_along, cap, line, run_end);
             previous = line = run_end - 1;

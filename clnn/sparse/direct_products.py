@@ -28,9 +28,9 @@ _LONGEST = 0.1  # seconds, since a direct call does not hear Ctrl-C
 
 @lru_cache(maxsize=64)
 def _kernel(cpu: NearCpu, is_shared: bool, name: str, dtype: np.dtype) -> DirectKernel:
-    parameters = COMMON | {"dtype": dtype.name, "clips": False, "masks": False, "direct": False}
+    parameters = COMMON | dict.fromkeys(("clips", "masks", "direct", "sorts"), False)
     device = cpu.threaded if is_shared else cpu.alone
-    return direct_kernel(device, "sparse/direct_product_cpu", name, **parameters)
+    return direct_kernel(device, "sparse/direct_product_cpu", name, dtype=dtype.name, **parameters)
 
 
 def sparse_product(cpu: NearCpu, left: Arrays, right: Arrays) -> Any:
@@ -46,23 +46,24 @@ def sparse_product(cpu: NearCpu, left: Arrays, right: Arrays) -> Any:
         return None
     a, b = (left, alike) if left.by_rows else (alike, left)
     room, numbers = round_up(length, MARK_SPAN), np.empty(lines + 3 + inner // 8, np.int64)
-    pointers, sizes = np.empty(lines + 1, np.int32), (len(a.values), inner, len(b.values))
-
-    def run(name: str, parts: int, phases: range, place_bytes: int, *rest: Any) -> None:
-        scratch = np.zeros(parts * room * (2 * place_bytes + 1) // 16, np.uint64)
-        shared = *a[:3], *b[:3], lines, length, numbers, room, scratch, new_board(parts), parts
-        _kernel(cpu, parts > 1, name, dtype)(parts, *shared, phases.start, len(phases), *rest)
-
-    run("count_all", parts := 1, range(3), 2, pointers, *sizes, _TERMS_ALONE)
+    operands, pointers = (*a[:3], *b[:3], lines, length, numbers), np.empty(lines + 1, np.int32)
+    _kernel(cpu, False, "count_terms", dtype)(1, *operands, len(a.values), inner, len(b.values))
     if (terms := int(numbers[lines + 1])) > _MOST_TERMS:
         return None
-    if terms > _TERMS_ALONE:
-        parts = cpu.threads_for(terms * _TERM_SECONDS, 1 + terms // room)
-        run("count_all", parts, range(1, 3), 2, pointers, *sizes, _MOST_TERMS)
-    indices, values = np.empty(entries := pointers[-1], np.int32), np.empty(entries, dtype)
-    run(
-        "fill_all", parts, range(2), dtype.itemsize, pointers, indices, values, np.empty(lines, "i")
-    )
+    # With few terms it is quicker to make room for them all than to count the entries first.
+    counts, pointers[0] = terms > _TERMS_ALONE, 0
+    parts = cpu.threads_for(terms * _TERM_SECONDS, 1 + terms // room) if counts else 1
+
+    def run(name: str, place_bytes: int, *rest: Any) -> None:
+        scratch = np.zeros(parts * room * (2 * place_bytes + 1) // 16, np.uint64)
+        phases = new_board(parts), parts, 0, 2
+        _kernel(cpu, parts > 1, name, dtype)(parts, *operands, room, scratch, *phases, *rest)
+
+    if counts:
+        run("count_all", 2, pointers)
+    entries = pointers[-1] if counts else terms
+    indices, values = np.empty(entries, np.int32), np.empty(entries, dtype)
+    run("fill_all", dtype.itemsize, pointers, indices, values, np.empty(lines, np.int32), counts)
     if (kept := pointers[-1]) < entries:  # as in SciPy, a little unused memory is not worth a copy
         indices, values = (
             x[:kept].copy() if 2 * kept < entries else x[:kept] for x in (indices, values)

@@ -50,8 +50,8 @@ class Passes:
         self._terms = int(queue.read(total)[0])
         self._counts = queue.empty(a.lines, np.int32, on_host=True)
         self._arguments = product_steps.operands(a, b) | {"work": work, "counts": self._counts}
+        span = product_steps.mean_span(queue, a, b) if b.length > _SHORT_LINE else b.length
         if variant == "auto":
-            span = product_steps.mean_span(queue, a, b) if b.length > _SHORT_LINE else b.length
             sizes = a.lines, b.length, span, self._terms
             variant = choose_accumulator(queue.device, *sizes, self._budget)
         self._hashes = variant == "hash"
@@ -60,9 +60,9 @@ class Passes:
                 queue, "sparse/product_hash_cpu", "cpu", dtype=a.dtype.name, clips=clips
             )
         else:
-            self._prepare_dense(clips)
+            self._prepare_dense(clips, span)
 
-    def _prepare_dense(self, clips: bool) -> None:
+    def _prepare_dense(self, clips: bool, span: int) -> None:
         queue, b, itemsize = self._queue, self._b, self._b.dtype.itemsize
         masks = product_steps.masks(queue, b) if self._terms >= _REUSE * b.entries else None
         # Indices that lie close together touch few cache lines, however long the accumulator is.
@@ -77,6 +77,8 @@ class Passes:
                 'Use variant="auto".'
             )
         options = {"dtype": b.dtype.name, "clips": clips, "masks": bool(masks), "direct": direct}
+        searched = self._a.lines * (span // MARK_SPAN)
+        options["sorts"] = span > _SHORT_LINE and 2 * searched >= self._terms
         self._kernels = Kernels(queue, "sparse/product_dense_cpu", "cpu", 1, **options)
         shifted = self._arguments["shifted"] = queue.empty(b.lines, np.uint8, on_host=True)
         shifts = b.arguments("b_") | {"b_lines": b.lines, "shifted": shifted}
@@ -111,7 +113,7 @@ class Passes:
                     self._items * (room // 2 + 1), np.int32, on_host=True
                 ),
             }
-        self._run("numeric", kept=kept, **result)
+        self._run("numeric", kept=kept, counted=True, **result)
         return kept
 
     def _make_tables(self, keys: int, place_bytes: int) -> int:

@@ -111,6 +111,17 @@ def test_each_form_of_the_dense_accumulator(launches, columns, close):
     assert_product(result, a, b)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "i2", "?"])
+@pytest.mark.parametrize("skew", [1, 30])  # which crowds the buckets, and repeats indices
+def test_short_scattered_lines_are_sorted_to_the_same_bits(dtype, skew):
+    device = replace(with_family(get_device(), "cpu"), compute_units=2)
+    a, b = messy(400, 60, 3000, dtype, skew=2), messy(60, 3 * 10**6, 500, dtype, 1)
+    b.indices[:] = np.random.default_rng(0).random(500) ** skew * b.shape[1]
+    result = matmul(a, b, device=device, variant="dense")
+    assert_identical(result, matmul(a, b, device=device, variant="hash"))
+    assert_product(result, a, b)
+
+
 def test_a_very_wide_product_needs_no_wide_accumulator(device):
     a, b = messy(20, 30, 100), messy(30, 2**31 - 1, 400)
     b.indices[-1] = 2**31 - 2
