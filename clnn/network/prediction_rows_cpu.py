@@ -15,7 +15,7 @@ from clnn.runtime.queue import aligned_empty
 SPARE = 16  # reals that must follow the weights, since whole vecs are read
 _MOST_ROWS = 16  # in one chunk
 # Seconds of one thread's work, beyond which the tiled kernels make up for their cost.
-_LONGEST = 4e-3
+_LONGEST = 6e-3
 _FLOPS, _BYTES, _UNITS = 5e10, 2e10, 1e9  # that one thread gets through in a second, roughly
 
 

@@ -148,22 +148,25 @@ class Recorder:
             return replace(resumed.best, progress=self.progress, curves=self._curves, stop=None)
         return self._read(self._finished.best or self._finished.last, is_final)
 
-    def _read(self, buffers: list[Buffer], is_final: bool = False) -> TrainingState:
+    def _read(
+        self, buffers: list[Buffer], is_final: bool = False, stop: Stop | None = None
+    ) -> TrainingState:
         read = self._queue.take if is_final else self._queue.read
-        return self.learner.restored(self._state(), [read(buffer) for buffer in buffers])
+        return self.learner.restored(self._state(stop), [read(buffer) for buffer in buffers])
 
-    def _state(self) -> TrainingState:
-        start = self._start
-        return TrainingState([], [], {}, self.progress, self._curves, start.solver, start.watch)
+    def _state(self, stop: Stop | None = None) -> TrainingState:
+        start, progress = self._start, self.progress
+        return TrainingState([], [], {}, progress, self._curves, start.solver, start.watch, stop)
 
 
 class StepRecorder(Recorder):
-    """Follows one step that is over so soon that Ctrl-C can wait. It needs no snapshot."""
+    """Follows one short step. It needs no snapshot, since Ctrl-C returns to the start."""
 
     def run(self, loop: Callable[[Recorder], Stop]) -> TrainingState:
-        with signals.noted() as heard:
-            stop, state = loop(self), self._best()
-        return replace(state, stop=Stop.INTERRUPT if heard else stop)
+        try:
+            return self._read(self._finished.last, stop=loop(self))
+        except KeyboardInterrupt:
+            return replace(self._start, stop=Stop.INTERRUPT)
 
     def _copy(self, taken: list[list[Buffer] | None]) -> list[Buffer]:
         return list(self.learner.buffers)

@@ -80,7 +80,8 @@ class Progress:
     def watched(self, value: float, tol: float) -> "Progress":
         """Take in the latest value of the watched curve."""
         stale = 0 if value <= self.best - tol else self.stale + 1
-        return replace(self, best=min(self.best, value), stale=stale)
+        same = self.epochs, self.samples_seen, self.steps, self.rate, self.seed
+        return Progress(*same, min(self.best, value), stale, self.passes)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -100,11 +101,16 @@ def networks() -> Iterator[Row]:
 
 
 def first_call() -> Iterator[Row]:
-    """With bytecode and the kernels' caches filled. `compiling` has what an empty one adds."""
+    """With bytecode and the kernels' caches filled. `compiling` has what an empty one adds.
+
+    PoCL's cache is one of its own: each start checks all of it, and the tests leave a huge one.
+    """
     seconds: dict[str, list[float]] = {"clnn": [], "scikit-learn": []}
-    for _ in range(8):
-        for name, times in seconds.items():
-            times.append(in_child(__name__, [name], {"PYTHONDONTWRITEBYTECODE": ""}))
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {"PYTHONDONTWRITEBYTECODE": "", "POCL_CACHE_DIR": cache}
+        for _ in range(8):
+            for name, times in seconds.items():
+                times.append(in_child(__name__, [name], environment))
     timings = {name: Timing(times[1:]) for name, times in seconds.items()}
     work = "A new process: 20 epochs of digits, with what scikit-learn has not imported"
     yield speed_ratio(work, timings, 1, 2)

@@ -13,6 +13,7 @@ import clnn
 from clnn.models import fitting, mlp
 from clnn.network import prediction_rows_cpu
 from clnn.runtime import direct
+from clnn.training.recorder import Recorder
 from tests.helpers import assert_close, blobs, flat
 from tests.reference import mlp as reference
 from tests.reference.rbm import up
@@ -180,6 +181,23 @@ def test_a_bad_batch_leaves_the_model_as_it_was(x, y, message):
 
     spoiled, clean = (stream(clnn.MLPClassifier(random_state=0), Y, f) for f in (spoil, only_scale))
     np.testing.assert_array_equal(flat(spoiled), flat(clean))
+
+
+def test_ctrl_c_in_a_repeated_step_loses_only_that_step(monkeypatch):
+    def press(*_):
+        raise KeyboardInterrupt
+
+    def interrupt(model, step):
+        if step == 3:
+            with monkeypatch.context() as patch, pytest.warns(UserWarning, match="interrupted"):
+                patch.setattr(Recorder, "record", press)
+                model.partial_fit(X[:16], Y[:16])
+        return model
+
+    interrupted = stream(clnn.MLPClassifier(random_state=0), Y, interrupt)
+    clean = stream(clnn.MLPClassifier(random_state=0), Y)
+    np.testing.assert_array_equal(flat(interrupted), flat(clean))
+    assert interrupted.loss_curve_ == clean.loss_curve_
 
 
 @pytest.mark.parametrize(("dtype", "given"), [("float32", "f"), ("float32", "d"), ("float64", "d")])
