@@ -10,11 +10,16 @@ INLINE uvec scramble(uvec x)
     return x ^ (x >> 16);
 }
 
-// Uniform on [0, 1), in steps of 2^-24.
-INLINE vec uniform(const uint key, const ${stream} stream, const uvec counter)
+INLINE uvec random_bits(const uint key, const ${stream} stream, const uvec counter)
 {
     // The two halves take different keys, or stream 0 and counter 0 would cancel for every key.
     const uvec of_stream = scramble(stream * 0x9e3779b9u + scramble((uvec)(~key)));
-    return TO_VEC(scramble(scramble(counter ^ key) ^ of_stream) >> 8) * R(0x1p-24);
+    return scramble(scramble(counter ^ key) ^ of_stream);
+}
+
+// Uniform on [0, 1), in steps of 2^-24.
+INLINE vec uniform(const uint key, const ${stream} stream, const uvec counter)
+{
+    return TO_VEC(random_bits(key, stream, counter) >> 8) * R(0x1p-24);
 }
 </%def>

@@ -94,6 +94,9 @@ ${halve(real, lanes)}
     return x2.s0 + x2.s1;
 }
 
+// Adds neighbouring lanes: a's pairs and then b's. Folding LANES vecs into one gives each one's sum.
+INLINE vec fold(const vec a, const vec b) { return (vec)(a.even, b.even) + (vec)(a.odd, b.odd); }
+
 INLINE int is_flagged(const vec flags) { return sum_lanes(flags) != 0; }
 % endif
 </%def>

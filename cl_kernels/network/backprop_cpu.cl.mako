@@ -15,6 +15,7 @@
 ## Parameters: spec, actions; the tile's lanes and vectors; the gradient's block_outputs and strip.
 <%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="types" file="/lib/types.mako"/>
+<%namespace name="tile" file="/lib/tile_cpu.mako"/>
 <%namespace name="phases" file="/lib/phases.mako"/>
 ${network.declare(spec, lanes)}
 ${phases.declare()}
@@ -95,8 +96,9 @@ OUTLINE void gather(const Net *net, const Chunk *chunk)
     }
 }
 
-// Where a layer's summed gradients go: into `gradients`, or without that straight into a step.
-typedef struct { Step step; __global real *gradients; } Sink;
+// Where a layer's summed gradients go: into `gradients`, or without that straight into the step,
+// which has this `number` in the pass.
+typedef struct { Step step; __global real *gradients; uint number; } Sink;
 
 // Takes `rows` × `count` vecs of summed gradients for the parameters at `place`, while they are
 // still in L1. Returns the penalty.
@@ -129,6 +131,29 @@ INLINE void prefetch_state(const Net *net, const Sink *sink, const long place)
             for (int array = 0; array < 3; array++)
                 PREFETCH(net->state + array * net->size + place + line);
 }
+
+// This member's share of the gradient of a layer's biases.
+% if "biases" in spec.layer_fields:
+INLINE void bias_gradient(const Net *net, const Chunk *chunk, const Layer layer, const Sink *sink,
+                          const uint member, const uint members)
+{
+    __global const real *deltas = PANEL_OF(deltas, layer.outputs, layer.fan_out, 0);
+    for (long j = member * LANES; j < layer.fan_out; j += members * LANES) {
+${tile.declare(lanes, 1)}
+        #pragma unroll 1
+        for (long s = 0; s < chunk->count; s += LANES) {
+            __global const real *at = deltas + s / PANEL * PADDED(layer.fan_out) * PANEL + s % PANEL;
+% for i in range(lanes):
+            c${i}_0 += LOAD(at + (j + ${i}) * PANEL);
+% endfor
+        }
+        vec ${", ".join(f"t{i} = c{i}_0" for i in range(lanes))};
+${types.transpose("t", lanes)}
+        STORE(${" + ".join(f"t{i}" for i in range(lanes))}, chunk->spare);
+        apply_gradient(net, sink, layer.biases + j, 0, (__global vec *)chunk->spare, 1, 1, 0);
+    }
+}
+% endif
 
 ${network.pieces(spec, "cpu")}
 
@@ -176,15 +201,15 @@ OUTLINE real head(const Net *net, const Chunk *chunk, __global real *outputs)
     return sum_lanes(loss);
 }
 
-// Runs a range of stages on one chunk, as a `member` of a team. Returns the loss.
+// Runs a range of stages on one chunk, as a `member` of a team. Returns the loss, as the epoch's counts it.
 OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __global real *outputs,
                         __global const Stage *stage, __global const Stage *end, const long member, const long members)
 {
-    real loss = 0;
+    real loss = 0, replayed = 0;
     for (; stage < end; stage++) {
         const int action = stage->action, l = stage->layer;
         if (action == GATHER)
-            gather(net, chunk);
+            ${"replayed += sparse_input_gather(net, chunk, sink, member, members)" if spec.reads_entries else "gather(net, chunk)"};
         else if (action == FORWARD)
             ${network.by_kind(spec, "forward", "net->layers[l]", "net, chunk, l")};
         else if (action == HEAD)
@@ -193,10 +218,10 @@ OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __
             ${network.by_kind(spec, "backward", "net->layers[l]", "net, chunk, l")};
         else
             loss += ${network.by_kind(spec, "gradient", "net->layers[l]", "net, chunk, l, sink, member, members")};
-        if (action == FORWARD && net->learning && l + 1 < net->depth)
+        if (action == FORWARD && net->learning && l + 1 < net->depth${" && net->layers[l + 1].kind != SPARSE" * ("sparse" in spec.kinds)})
             keep_by_unit(chunk, net->layers[l]);
     }
-    return loss;
+    return sink->step.share * loss${" + replayed" * spec.reads_entries};
 }
 
 // A batch is taken `span` samples at a time through the first `repeated` of the `schedule`'s phases. If
@@ -224,7 +249,7 @@ __kernel void run(${network.arguments()},
         const int team = part / members, member = part % members, slice = member / now.unit_parts;
         const int updates = list[now.end_stage - 1].action == UPDATE, end_of_chunk = now.end_stage - updates;
         const Step step = net.steps[number];
-        const Sink sink = {step, gradients ? gradients + team * size : 0};
+        const Sink sink = {step, gradients ? gradients + team * size : 0, number};
         const long panels = CEIL_DIV(end - start, PANEL), stop = MIN(start + panels * (team + 1) / teams * PANEL, end);
         __global real *mine = scratch + 3 * team * area;
         Chunk chunk = {mine, mine + area, mine + 2 * area, spares + part * spare_size, capacity,
@@ -233,15 +258,19 @@ __kernel void run(${network.arguments()},
             chunk.count = MIN(capacity, stop - chunk.first);
             chunk.first_panel = CEIL_DIV(chunk.count, PANEL) * slice / now.sample_parts;
             chunk.last_panel = CEIL_DIV(chunk.count, PANEL) * (slice + 1) / now.sample_parts;
-            tally(tallies, part, step.share * run_stages(&net, &chunk, &sink, outputs, list + now.first_stage,
-                                                         list + end_of_chunk, member, members));
+            tally(tallies, part, run_stages(&net, &chunk, &sink, outputs, list + now.first_stage,
+                                            list + end_of_chunk, member, members));
         }
         if (updates && gradients && end == batch_end) {
-            const long count = size / LANES;
+            const long count = (size - DEFERRED) / LANES;
             vec penalty = (vec)(0);
             for (long v = count * part / items; v < count * (part + 1) / items; v++)
-                penalty += update_by_parts(&net, step, gradients, teams, v * LANES);
+                penalty += update_by_parts(&net, step, gradients, teams, DEFERRED + v * LANES);
             tally(tallies, part, sum_lanes(penalty) * step.share);
+% if spec.reads_entries:
+            if (stamps)
+                tally(tallies, part, sparse_input_update(&net, &sink, batch_end == total, part, items));
+% endif
         }
 </%phases:each>
 }

@@ -19,7 +19,7 @@ __global const long *table, const int depth, __global real *state, const long si
     __global const real *settings, __global const real *steps, const int learning, const uint key,
     __global const uint *places,
     ${samples.arguments()},
-    __global real *tallies\
+    __global const int *links, __global uint *stamps, __global real *tallies\
 </%def>
 
 ## Writes out one group of pieces for each kind of layer in the network, from layers/KIND.mako.
@@ -62,10 +62,14 @@ typedef struct {
     uint key;
     __global const uint *places;
 ${samples.fields()}
+    __global const int *links;  // see layers/sparse.mako
+    __global uint *stamps;      // see layers/sparse_input.mako
 } Net;
 
 #define NET {(__global const Layer *)table, depth, state, size, penalised, *(__global const Settings *)settings, ${"\\"}
-             (__global const Step *)steps, learning, key, places, ${samples.values()}}
+             (__global const Step *)steps, learning, key, places, ${samples.values()}, links, stamps}
+// The parameters that take their steps late. They come first.
+#define DEFERRED ${"(stamps ? net.layers[0].fan_in * net.layers[0].weights_stride : 0)" if spec.reads_entries else 0}
 
 ${samples.declare(spec)}
 ${optimizers.declare(spec)}

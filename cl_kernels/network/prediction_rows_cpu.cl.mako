@@ -4,6 +4,7 @@
 ## `area` of the scratch. With several, all share each chunk's layers (lib/phases.mako).
 ##
 ## `given` is scaled by `scaling`, which is null or has a shift for each column and then a scale.
+## For a first layer that reads entries, it is instead the values of a CSR matrix, which are scaled already.
 ## `outputs` and `choices` may each be null; a choice is the likeliest class's number. `failed` is set if
 ## an input or an output is not finite. Parameters: spec, lanes, most_rows, and the C type `given_type`.
 <%namespace name="network" file="/network/layout.mako"/>
@@ -11,6 +12,19 @@
 <%namespace name="phases" file="/lib/phases.mako"/>
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 ${few.declare(spec, lanes, most_rows, False)}
+
+% if spec.reads_entries:
+// Tells whether the rows are not a sound CSR matrix of finite numbers.
+OUTLINE int is_faulty(const Net *net, const long rows, const long entries)
+{
+    int faults = net->row_starts[0] != 0 || net->row_starts[rows] != entries;
+    for (long row = 0; row < rows; row++)
+        faults |= net->row_starts[row + 1] < net->row_starts[row];
+    for (long e = 0; e < entries; e++)
+        faults |= (uint)net->columns[e] >= net->layers[0].fan_in | !IS_FINITE(net->x[e]);
+    return faults;
+}
+% endif
 
 OUTLINE int gather(const Rows *rows, const long width, __global const ${given_type} *restrict given,
                    __global const double *restrict scaling)
@@ -62,9 +76,19 @@ OUTLINE int head(const Net *net, const Rows *rows, __global vec *z, __global rea
 __kernel void predict(__global const long *sizes, __global real *state, __global const double *scaling,
                       __global real *scratch, __global int *failed, __global int *board, const int parts,
                       __global const ${given_type} *given, const long total,
+% if spec.reads_entries:
+                      __global const int *columns, __global const long *row_starts, const long entries,
+% endif
                       __global real *outputs, __global long *choices)
 {
-    const Net net = {(__global const Layer *)(sizes + 3), sizes[0], state};
+    Net net = {(__global const Layer *)(sizes + 3), sizes[0], state};
+% if spec.reads_entries:
+    net.x = given, net.columns = columns, net.row_starts = row_starts;
+    if (is_faulty(&net, total, entries)) {
+        *failed = 1;
+        return;
+    }
+% endif
     const int stages = net.depth + 2, teams = parts == 1 ? get_num_groups(0) : 1, team = get_group_id(0) % teams;
     const long first = total * team / teams, end = total * (team + 1) / teams;
     __global real *mine = scratch + team * sizes[2];
@@ -77,7 +101,7 @@ __kernel void predict(__global const long *sizes, __global real *state, __global
         if (0 < stage && stage <= net.depth)
             ${network.by_kind(spec, "row_forward", "net.layers[stage - 1]", "&net, &rows, stage - 1")};
         else if (part == 0 && (stage ? head(&net, &rows, (__global vec *)(mine + MOST_ROWS * rows.units), outputs, choices)
-                                     : gather(&rows, net.layers[0].fan_in, given, scaling)))
+                                     : ${0 if spec.reads_entries else "gather(&rows, net.layers[0].fan_in, given, scaling)"}))
             *failed = 1;
 </%phases:each>
 }

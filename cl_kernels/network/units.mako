@@ -79,7 +79,7 @@ __kernel void update_all(${network.arguments()}, __global real *gradients, const
 {
     const Net net = NET;
     const Step now = net.steps[step];
-    const long place = get_global_id(0);
+    const long place = DEFERRED + get_global_id(0);
     const real penalty = place < size ? update_by_parts(&net, now, gradients, parts, place) : 0;
 ${tally_group("penalty * now.share")}
 }

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from clnn.errors import InputError, warn
 from clnn.formats.files import FilePath
 from clnn.formats.model_file import read_model, write_model
-from clnn.models import validation
+from clnn.models import connections, validation
 from clnn.models.parameters import SOLVERS
 from clnn.models.saving import described_in, mlp
 from clnn.models.saving.values import Description, plain, plain_section, restored
@@ -82,7 +83,8 @@ class CheckpointFile:
             return  # a warm start from where that fit ended is a fit of its own
         if saved._own_class is not model._own_class:
             raise self._refusal(f"by an {type(saved).__name__}")
-        latest, free = _settings(saved), _FREE - {"max_iter" * (model.learning_rate == "cosine")}
+        sets_schedule = model.learning_rate == "cosine" or model.rewire == "rigl"
+        latest, free = _settings(saved), _FREE - {"max_iter" * sets_schedule}
         for name, value in self._began["parameters"].items():
             first = then["parameters"].get(name, latest[name])
             if name not in free and value not in (first, latest[name]):
@@ -164,7 +166,16 @@ def _settings(model: Any) -> Description:
     seed, sizes = model.random_state, validation.hidden_sizes(model.hidden_layer_sizes)
     spelled = {"hidden_layer_sizes": tuple(sizes), "dtype": model._dtype, "initial_weights": None}
     spelled["random_state"] = seed if isinstance(seed, Integral) else None
+    given = spelled["connections"] = connections.listed(model.connections)
+    if isinstance(given, list):
+        spelled["connections"] = [_pattern_name(item) for item in given]
     return plain_section(model._own_params() | spelled)
+
+
+def _pattern_name(item: Any) -> Any:
+    if not scipy.sparse.issparse(item):
+        return item
+    return f"a pattern with checksum {list(checksum(item)[1:])}"  # its values do not count
 
 
 def _checksum(tensors: Tensors) -> int:

@@ -17,7 +17,7 @@ from sklearn.utils import check_random_state
 
 from clnn.errors import InputError
 from clnn.formats.dataset import Schema
-from clnn.models import initial, pruning
+from clnn.models import connections, initial, pruning, sparsity
 from clnn.models.checkpoints import CheckpointFile, checkpoint_file
 from clnn.models.parameters import SOLVERS
 from clnn.models.preprocessing import Preprocessing, scaling
@@ -25,6 +25,7 @@ from clnn.models.repeating import RepeatedStep, can_repeat
 from clnn.models.steering import steering
 from clnn.models.validation import input_errors
 from clnn.network.description import Network
+from clnn.network.layers.sparse import Sparse
 from clnn.network.layout import COMPACT, layout_for
 from clnn.network.solver import Problem
 from clnn.parallel.ranks import RankGroup
@@ -72,6 +73,7 @@ class _Fit:
         self.model, self.ranks, self.incremental = model, ranks, incremental
         if model.early_stopping and incremental:
             raise InputError("partial_fit does not support early_stopping=True")
+        sparsity.require_compatible(model, ranks)
         self.solver = SOLVERS[model.solver].of(parameters := model._own_params())
         self.stops_early = model.early_stopping and model.solver != "lbfgs"  # as in scikit-learn
         self.is_fresh = not (model.__sklearn_is_fitted__() and (model.warm_start or incremental))
@@ -98,9 +100,11 @@ class _Fit:
             given = distribute(ranks, data, partial(model._checked, reset=self.is_fresh))
             self._learn_preprocessing(given, classes, like)
             samples, network = model._encoded(given), model._network_to_train(given.x.shape[1])
+            each = connections.for_layers(model.connections, network)
+            network = connections.connected(network, each)
             devices = self._used(devices, network, len(samples) * rules.epochs)
             layout_for(devices[0], network, COMPACT)  # which refuses one that is too large
-            start = self._start(network, random, rules, fitted_with == model._fitted_with)
+            start = self._start(network, each, random, rules, fitted_with == model._fitted_with)
             own_set = self._own_set(X_val, y_val) if has_own_set or y_val is not None else None
             with input_errors("In X_val and y_val: "):
                 held_out = None if own_set is None else model._encoded(own_set)
@@ -109,6 +113,16 @@ class _Fit:
             start = file.begin(start, given, own_set) if file else start
         score = model._scorer(held_out) if self.stops_early else None
         start = ranks.from_first(start)
+        network = sparsity.with_fastest_kinds(
+            model,
+            model._network(start.tensors),
+            start.tensors,
+            samples,
+            rules.epochs,
+            devices[0],
+            ranks,
+        )
+        model._is_packed_by_input = network.reads_entries
         problem = Problem(network, start, samples, devices, random, held_out, score, ranks)
         callback = steering(model, self.solver.adjustable, ranks)
         supervision = Supervision(rules, bool(model.verbose) and not ranks.rank, callback, file)
@@ -178,20 +192,32 @@ class _Fit:
             ranks.require_same({"classes": classes, "scaling, by its checksum": sums})
 
     def _start(
-        self, network: Network, random: np.random.RandomState, rules: Rules, has_same_loss: bool
+        self,
+        network: Network,
+        each: list[Any],
+        random: np.random.RandomState,
+        rules: Rules,
+        has_same_loss: bool,
     ) -> TrainingState:
         """Draw fresh weights, or take the present ones with as much state as still holds."""
         model = self.model
         if self.is_fresh:
-            drawn = initial.start(network, model.activation, random, model.initial_weights)
+            drawn = initial.start(network, model.activation, random, model.initial_weights, each)
             start = TrainingState(drawn, progress=Progress(rate=model.learning_rate_init))
         else:
             start = replace(model._present_state(), stop=None)
-            if (sizes := model._network(start.tensors).sizes) != network.sizes:
+            present = model._network(start.tensors)
+            if (sizes := present.sizes) != network.sizes:
                 raise InputError(
                     f"The model has layers of {sizes} units and cannot go on with {network.sizes}. "
                     f"Set hidden_layer_sizes={sizes[1:-1]}, or set warm_start=False and call fit."
                 )
+            for number, (has, wanted) in enumerate(zip(present.layers, each, strict=True)):
+                if wanted is not None and not isinstance(has, Sparse):
+                    raise InputError(
+                        f"The model's layer {number} is dense, and cannot go on with connections. "
+                        "Prune it with density, or set warm_start=False and call fit."
+                    )
             progress = replace(start.progress, epochs=0)
             if start.solver != model.solver or not (self.incremental or self.solver.keeps_state):
                 progress = replace(progress, steps=0, passes=0, rate=model.learning_rate_init)

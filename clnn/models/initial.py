@@ -3,11 +3,21 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from clnn.errors import InputError
+from clnn.models import connections
 from clnn.network.activations import ACTIVATIONS
 from clnn.network.description import Network
+from clnn.network.layers.sparse import Sparse
 from clnn.training.state import Tensors
+
+
+def as_weights(given: Any, name: str) -> Any:
+    """Return a layer's weights as a NumPy array, or as a canonical CSC one."""
+    if type(given) is np.ndarray or not scipy.sparse.issparse(given):
+        return np.asarray(given)
+    return connections.canonical(given, name)
 
 
 def given_tensors(pairs: Any) -> Tensors:
@@ -15,8 +25,10 @@ def given_tensors(pairs: Any) -> Tensors:
     found = []
     for number, pair in enumerate(pairs or ()):
         try:
-            weights, biases = (np.asarray(part) for part in pair)
-            finite = all(p.dtype.kind in "biuf" and np.isfinite(p).all() for p in (weights, biases))
+            weights, biases = pair
+            weights, biases = as_weights(weights, "weights"), np.asarray(biases)
+            values = weights.data if scipy.sparse.issparse(weights) else weights
+            finite = all(p.dtype.kind in "biuf" and np.isfinite(p).all() for p in (values, biases))
         except (TypeError, ValueError):
             finite = False
         if not finite:
@@ -27,11 +39,34 @@ def given_tensors(pairs: Any) -> Tensors:
     return found
 
 
-def start(network: Network, activation: str, random: np.random.RandomState, pairs: Any) -> Tensors:
-    """Take the first layers from `initial_weights`, and draw the rest."""
+def start(
+    network: Network, activation: str, random: np.random.RandomState, pairs: Any, each: list[Any]
+) -> Tensors:
+    """Take the first layers from `initial_weights`, and draw the rest.
+
+    `each` has every layer's connections. Given weights are kept at those places alone.
+    """
     given, glorot = given_tensors(pairs), ACTIVATIONS[activation].glorot
     have = [(layer["weights"].shape, layer["biases"].shape) for layer in given]
     need = [((layer.fan_in, layer.fan_out), (layer.fan_out,)) for layer in network.layers]
     if have != need[: len(have)]:
         raise InputError(f"initial_weights has shapes {have}; the network's layers have {need}.")
-    return given + [layer.draw(random, glorot) for layer in network.layers[len(given) :]]
+    tensors = []
+    for number, (layer, pattern) in enumerate(zip(network.layers, each, strict=True)):
+        own: Any = given[number] if number < len(given) else None
+        is_given_sparse = own is not None and scipy.sparse.issparse(own["weights"])
+        if not isinstance(layer, Sparse):
+            dense = own | {"weights": own["weights"].toarray()} if is_given_sparse else own
+            tensors.append(dense or layer.draw(random, glorot))
+        elif is_given_sparse and isinstance(pattern, int):  # it brings its own pattern
+            tensors.append(own)
+        else:
+            if isinstance(pattern, int):
+                pattern = connections.drawn(layer, pattern, random)
+            drawn = layer.draw(random, glorot, pattern)
+            if own:
+                places = drawn["weights"].tocoo()
+                drawn["weights"].data[:] = np.ravel(own["weights"][places.row, places.col])
+                drawn["biases"] = own["biases"]
+            tensors.append(drawn)
+    return tensors

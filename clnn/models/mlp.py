@@ -12,19 +12,22 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.errors import InputError
-from clnn.models import fitting, validation
+from clnn.models import connections, fitting, validation
 from clnn.models.estimator import DeviceEstimator
+from clnn.models.initial import as_weights
 from clnn.models.parameters import CONSTRAINTS, SOLVERS, MLPParameters
 from clnn.models.pickling import fallback
 from clnn.models.preprocessing import Preprocessing
 from clnn.models.preprocessing.labels import choose
 from clnn.models.saving import mlp as saving
+from clnn.network import compression
 from clnn.network.description import Network
 from clnn.network.layers.dense import perceptron
 from clnn.network.losses import Head
@@ -37,6 +40,7 @@ from clnn.runtime.direct import near_cpu
 from clnn.runtime.samples import Samples, rows_of
 from clnn.training.state import Progress, Tensors, TrainingState, shapes
 
+_PLAIN = np.ndarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix
 _MOST_OUTPUTS = 2**22  # that are held at once on the way to labels
 
 
@@ -51,6 +55,8 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = CONSTRAINTS
     _private = ("_preprocessing", "_state", "_predictor", "_repeat")
+
+    _is_packed_by_input = False  # as a first layer that reads a sparse matrix's entries needs
 
     hidden_layer_sizes: Any
     activation: str
@@ -141,11 +147,25 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
         return self._network_of(inputs, *hidden, self.n_outputs_)
 
     def _network(self, tensors: Tensors) -> Network:
-        return self._network_of(self.n_features_in_, *(layer["biases"].size for layer in tensors))
+        sizes = self.n_features_in_, *(layer["biases"].size for layer in tensors)
+        return connections.connected(self._network_of(*sizes), [t["weights"] for t in tensors])
+
+    def _packed_network(self, tensors: Tensors) -> Network:
+        network = self._network(tensors)
+        return compression.with_sparse_input(network) if self._is_packed_by_input else network
+
+    def _network_for(self, tensors: Tensors, X: Any) -> Network:
+        """Choose the layer kinds that are fastest for these inputs."""
+        network, is_sparse = self._network(tensors), not isinstance(X, np.ndarray)
+        if is_sparse and (self._is_packed_by_input or compression.is_mostly_zero(X)):
+            network = compression.with_sparse_input(network, X)
+        if self.density is not None:
+            network = compression.with_pruned_layers(network, tensors, X.shape[0])
+        return network
 
     def _tensors(self) -> Tensors:
         """Return the weights as they stand, which the user may have edited."""
-        coefs = [np.asarray(coef) for coef in self.coefs_]
+        coefs = [as_weights(coef, "coefs_") for coef in self.coefs_]
         intercepts = [np.asarray(intercept) for intercept in self.intercepts_]
         sizes = [self.n_features_in_, *(intercept.size for intercept in intercepts)]
         if [coef.shape for coef in coefs] != list(pairwise(sizes)) or sizes[-1] != self.n_outputs_:
@@ -156,9 +176,10 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
         return [{"weights": w, "biases": b} for w, b in zip(coefs, intercepts, strict=True)]
 
     def _present_state(self) -> TrainingState:
-        """Return the state of training. An optimiser starts anew on weights of other shapes."""
+        """Return the state of training. An optimiser starts anew on other shapes or patterns."""
         state = replace(self._state, tensors=self._tensors())
-        if all(shapes(slot) == shapes(state.tensors) for slot in state.slots):
+        fit = all(shapes(slot) == shapes(state.tensors) for slot in state.slots)
+        if fit and all(connections.have_one_pattern(slot, state.tensors) for slot in state.slots):
             return state
         return replace(state, slots=[], progress=replace(state.progress, steps=0, passes=0))
 
@@ -188,7 +209,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
     def _pack_weights(self, network: Network | None = None) -> None:
         """Move the weights into one block, unless that would change their type."""
         tensors = self._tensors()
-        network = network or self._network(tensors)
+        network = network or self._packed_network(tensors)
         if all(array.dtype == network.dtype for layer in tensors for array in layer.values()):
             self._predictor, views = self._predictor.packed(network, tensors)
             self._set_tensors(views)
@@ -205,7 +226,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
 
     def _outputs(self, X: Any, choices: bool = False) -> tuple[np.ndarray, type]:
         """Run the network. With `choices`, a classifier gets class numbers instead of outputs."""
-        is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
+        is_plain = type(X) in _PLAIN and "feature_names_in_" not in self.__dict__
         if not is_plain or (outputs := self._few_outputs(X, choices)) is None:
             self._require_fitted()
             with validation.input_errors():
@@ -216,7 +237,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
                 outputs = self._many_outputs(self._scaled(X)[0], choices)
         return outputs, np.float32 if X.dtype == np.float32 else np.float64
 
-    def _few_outputs(self, X: np.ndarray, choices: bool) -> np.ndarray | None:
+    def _few_outputs(self, X: Any, choices: bool) -> np.ndarray | None:
         """Take the direct path. It gives None for all that it cannot answer, bad input included."""
         try:
             settings = self.activation, self.out_activation_, self.dtype, self.device
@@ -227,12 +248,12 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
         if len(now) != len(then) or not all(map(operator.is_, now, then)):
             scaler, tensors = self._preprocessing.x_scaler, self._tensors()
             scaling = np.append(scaler.shift, scaler.scale).astype(np.float64) if scaler else None
-            given = near_cpu(self.device), self._network(tensors), tensors, scaling
+            given = near_cpu(self.device), self._packed_network(tensors), tensors, scaling
             self._predictor.for_owner = now, (predictor := self._predictor.for_rows(*given))
         return predictor(X, choices) if predictor else None
 
     def _many_outputs(self, X: Any, choices: bool) -> np.ndarray:
-        network, predictor = self._network(tensors := self._tensors()), self._predictor
+        network, predictor = self._network_for(tensors := self._tensors(), X), self._predictor
         step = max(ROW_UNIT, _MOST_OUTPUTS // network.sizes[-1]) if choices else X.shape[0]
 
         def work(device: Device, first: int, end: int) -> np.ndarray:
@@ -254,7 +275,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
 
     def _without_weights(self) -> Self:
         """Return a copy that can only bring inputs to the network and its outputs back."""
-        dropped = dict.fromkeys(("callback", "comm", "device", "initial_weights"))
+        dropped = dict.fromkeys(("callback", "comm", "connections", "device", "initial_weights"))
         bare: Self = self._own_class(**self._own_params() | dropped)
         names = (*saving.ATTRIBUTES, "_preprocessing")
         bare.__dict__.update({name: getattr(self, name) for name in names if hasattr(self, name)})
@@ -264,7 +285,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
 
     @fallback
     def n_features_in_(self) -> int:
-        return len(self.coefs_[0])
+        return int(np.shape(self.coefs_[0])[0])
 
     @fallback
     def n_outputs_(self) -> int:

@@ -86,6 +86,22 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     density : float, default=None
         Before a fit, prune each hidden layer to this share of its weights, by magnitude. Weights
         that are zero then stay zero. See `clnn.SparseNetwork.from_mlp`.
+    connections : int, sparse matrix or list, default=None
+        Make the hidden layers sparse from the start. A number gives each unit that many inputs,
+        chosen at random. A list has a number, a pattern or None (dense) for each hidden layer, and
+        perhaps for the output layer. A pattern is shaped as that layer's `coefs_`, and its stored
+        places are the connections.
+    rewire : {"set", "rigl"}, default=None
+        With `connections`, each unit now and then drops its weights nearest zero and grows as many
+        new ones: at random for "set", and for "rigl" where the gradient is largest.
+    rewire_fraction : float, default=0.3
+        The share of the weights to replace. For "rigl" it falls along half a cosine, and reaches 0
+        after three quarters of `max_iter` epochs.
+    rewire_every : int, default=None
+        The steps between two rewirings. By default it is an epoch, and for "rigl" at most 100.
+    lazy_updates : bool, default=False
+        For sparse X, whether a step moves only the first layer's weights for the features that its
+        batch has. That is faster for millions of features, but is not scikit-learn's result.
     target_loss : float, default=None
         Training stops once an epoch's loss is at most this.
     callback : callable, default=None
@@ -140,8 +156,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     ----------
     classes_ : ndarray
         The labels, in the order of the columns of `predict_proba`.
-    coefs_ : list of ndarray
-        Each layer's weights, of shape (fan_in, fan_out). You may edit or replace them.
+    coefs_ : list of ndarray or csc_array
+        Each layer's weights, of shape (fan_in, fan_out). They are sparse for the layers that have
+        `connections`. You may edit or replace them.
     intercepts_ : list of ndarray
         Each layer's biases.
     stop_reason_ : str or None

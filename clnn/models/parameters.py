@@ -10,6 +10,7 @@ import numpy as np
 
 from clnn.formats.files import FilePath
 from clnn.models.preprocessing import scaling
+from clnn.network import rewiring
 from clnn.network.activations import ACTIVATIONS
 from clnn.network.gradient_descent import GradientDescent
 from clnn.network.lbfgs import Lbfgs
@@ -55,6 +56,11 @@ class MLPParameters:
     warmup_fraction: float = 0.05
     dropout: float = 0.0
     density: float | None = None
+    connections: Any = None
+    rewire: str | None = None
+    rewire_fraction: float = 0.3
+    rewire_every: int | None = None
+    lazy_updates: bool = False
     target_loss: float | None = None
     callback: Callable[[Any], Any] | None = None
     scaling: str | None = None
@@ -108,6 +114,11 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "warmup_fraction": [FRACTION],
     "dropout": [FRACTION],
     "density": [Interval(Real, 0, 1, closed="right"), None],
+    "connections": [COUNT, list, tuple, "sparse matrix", None],
+    "rewire": [StrOptions(set(rewiring.RULES)), None],
+    "rewire_fraction": [FRACTION],
+    "rewire_every": [COUNT, None],
+    "lazy_updates": ["boolean"],
     "target_loss": [FROM_ZERO, None],
     "callback": [callable, None],
     "scaling": [StrOptions(set(scaling.METHODS)), None],

@@ -22,6 +22,8 @@ def can_repeat(solver: Solver, problem: Problem, supervision: Supervision) -> bo
     is_watched = supervision.callback or supervision.verbose or supervision.checkpoints
     if not isinstance(solver, GradientDescent) or solver.dropout or problem.network.keeps_zeros:
         return False
+    if not problem.network.has_unit_kernels:  # a sparse layer's pattern may be edited in place
+        return False
     is_plain = not (samples.sparse or samples.is_spread) and samples.weights is None
     if is_watched or not is_plain or problem.validation is not None:
         return False

@@ -72,7 +72,8 @@ def finite_outputs(
     outputs: np.ndarray, weights: Iterable[np.ndarray] = (), first_row: int = 0
 ) -> np.ndarray:
     if not np.isfinite(outputs).all():
-        if not all(np.isfinite(array).all() for array in weights):
+        values = (array.data if scipy.sparse.issparse(array) else array for array in weights)
+        if not all(np.isfinite(array).all() for array in values):
             raise InputError("The model's weights contain NaN or infinity.")
         row = first_row + np.argmin(np.isfinite(outputs).all(axis=1))
         raise InputError(

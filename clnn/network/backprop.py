@@ -1,10 +1,12 @@
 """Passes of a network over samples on the device: to learn, and to measure the loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from clnn.network import (
     backprop_cpu,
@@ -13,7 +15,7 @@ from clnn.network import (
     backprop_online_cpu,
     backprop_online_gpu,
 )
-from clnn.network.layout import DeviceNetwork
+from clnn.network.device_network import DeviceNetwork
 from clnn.network.optimizers import Settings
 from clnn.network.papers import neuron, sample
 from clnn.network.workload import Plan, Workload
@@ -50,6 +52,11 @@ VARIANTS: Variants[Callable[[Device, Workload], Plan]] = {
     "gemm": {"cpu": backprop_cpu.plan_gemm, "gpu": backprop_gemm_gpu.plan},
     "fused": {"cpu": backprop_cpu.plan_fused, "gpu": backprop_fused_gpu.plan},
 }
+
+
+def runs_every_kind(device: Device, variant: str) -> bool:
+    """Tell whether a variant has kernels for the sparse kinds of layer too."""
+    return variant in ("auto", "gemm") or (variant, device.family) == ("fused", "cpu")
 
 
 def plan(device: Device, work: Workload, variant: str = "auto") -> Plan:
@@ -92,6 +99,11 @@ class Pass:
             else None,
         }
         self.launch = chosen.prepare(queue, program, self._arguments)
+        self._plan: Any = chosen
+
+    def placement(self, number: int) -> dict[str, Any]:
+        """Say where a `gemm` pass that ends at the deltas has left a layer's inputs and deltas."""
+        return dict(self._plan.placement(number, self._arguments))
 
     def configure(self, queue: Queue, settings: Settings) -> None:
         """Use other settings from the next launch on."""
@@ -101,6 +113,11 @@ class Pass:
         tallies = np.empty(self._tallies.size, self._dtype)
         queue.read_later(self._tallies, tallies)
         return tallies
+
+
+# What to queue before some of an epoch's batches, by their numbers.
+Breaks = Mapping[int, Callable[[], None]]
+NO_BREAKS: Breaks = {}
 
 
 class Rates(NamedTuple):
@@ -150,6 +167,7 @@ class Learning(Pass):
         batch: int,
         settings: Settings,
         variant: str = "auto",
+        has_breaks: bool = False,
     ) -> None:
         self.queue = queue = network.queue
         total, step_bytes = len(samples), ceil_div(STEP_SIZE * network.dtype.itemsize, batch)
@@ -160,34 +178,47 @@ class Learning(Pass):
         window = min(feed.window, total)
         self._order = None if feed.streams else queue.empty(window, np.int32)
         self._steps = queue.empty(STEP_SIZE * ceil_div(window, batch), network.dtype)
-        self._places = places_for(network, window) if feed.streams else None
+        self._places = places_for(network, window) if feed.streams or has_breaks else None
         work = Workload(network.layout, samples.sparse, total, batch, True, batch > window)
         arguments = {"order": self._order, "steps": self._steps, "places": self._places}
+        if (first := network.layout.network.layers[0]).reads_entries:
+            arguments["stamps"] = queue.zeros(first.fan_in, np.uint32)
         arguments = network.arguments | feed.arguments | arguments | {"outputs": None}
         super().__init__(queue, work, variant, settings, arguments)
 
-    def enqueue(self, order: np.ndarray, rates: Rates, key: int = 0) -> Result:
+    def enqueue(
+        self, order: np.ndarray, rates: Rates, key: int = 0, breaks: Breaks = NO_BREAKS
+    ) -> Result:
         """Queue one epoch: the rows in `order` (int32). `key` seeds the dropout."""
         self.queue.clear(self._tallies)
-        self._enqueue_batches(order, self._table.steps(order, rates), key)
-        self._sent = order
-        return Result(self._read_tallies(self.queue))
-
-    def _enqueue_batches(self, order: np.ndarray, steps: np.ndarray, key: int) -> None:
-        total, batch, window = len(order), self._batch, self.feed.window
-        if self._order is not None:
+        steps = self._table.steps(order, rates)
+        if self._order is None or self._places or breaks:
+            for first, end in pairwise(sorted({0, *breaks, self.batches})):
+                if first in breaks:
+                    breaks[first]()
+                self._enqueue_part(order, steps, range(first, end), key)
+            self._sent = None
+        else:
             if order is not self._sent:
                 self.queue.write(self._order, order)
             self.queue.write(self._steps, steps)
-            self.launch(self.queue, total, True, key=key)
-            return
+            self.launch(self.queue, len(order), True, key=key)
+            self._sent = order
+        return Result(self._read_tallies(self.queue))
+
+    def _enqueue_part(self, order: np.ndarray, steps: np.ndarray, batches: range, key: int) -> None:
+        batch, window = self._batch, self.feed.window
+        total = min(batches.stop * batch, len(order))
         # A window has whole batches, or else a piece of one.
-        span = max(1, window // batch) * batch
-        for start in range(0, total, span):
+        span = max(1, window // batch) * batch if self.feed.streams else total
+        for start in range(batches.start * batch, total, span):
             stop = min(start + span, total)
             for first in range(start, stop, window):
                 end = min(first + window, stop)
-                self.feed.load(order[first:end])
+                if self._order is None:
+                    self.feed.load(order[first:end])
+                else:
+                    self.queue.write(self._order, order[first:end])
                 self.queue.write(self._steps, steps[first // batch : ceil_div(end, batch)])
                 if self._places:
                     self.queue.write(self._places, np.arange(first, end, dtype=np.uint32))
@@ -209,6 +240,8 @@ class Evaluation(Pass):
     ) -> None:
         self._queue = queue = network.queue
         dtype, width = network.dtype, network.layout.network.sizes[-1] * outputs
+        if network.layout.network.reads_entries and not samples.sparse:
+            samples = replace(samples, x=scipy.sparse.csr_array(samples.x))
         self._feed = feed = Feed(queue, samples, width * dtype.itemsize, data)
         self._shape = len(samples), width
         self._outputs = queue.empty(feed.window * width, dtype) if outputs else None

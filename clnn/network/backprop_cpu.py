@@ -75,7 +75,7 @@ class CpuPlan:
         area = layout.units * (self.capacity + 1)
         # A tile of sums, then a block's list of (delta, offset).
         spare_size = 8 * self.tile.panel + 2 * _BLOCK_OUTPUTS * self.capacity * work.learning
-        arguments = arguments | {
+        arguments |= {
             "scratch": queue.zeros(3 * area * self.teams, layout.dtype),
             "spares": queue.empty(self.tallies * spare_size, layout.dtype),
             "spare_size": spare_size,
@@ -102,6 +102,23 @@ class CpuPlan:
 
         return run
 
+    def placement(self, number: int, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Tell network/rewiring where a pass has left a layer's inputs and deltas."""
+        panel, scratch = self.tile.panel, arguments["scratch"]
+        inputs, outputs = self.work.layout.starts[number : number + 2]
+        fan_in, fan_out = self.work.layout.network.sizes[number : number + 2]
+        return {
+            "acts": scratch,
+            "deltas": scratch,
+            "inputs_at": inputs * self.capacity,
+            "deltas_at": arguments["area"] + outputs * self.capacity,
+            "input_jump": round_up(fan_in, panel) * panel,
+            "delta_jump": round_up(fan_out, panel) * panel,
+            "unit_stride": panel,
+            "runs": ceil_div(self.work.total, panel),
+            "run": panel,
+        }
+
 
 def is_small(device: Device, work: Workload) -> bool:
     """Tell whether one thread ends a batch sooner than several that must wait for each other."""
@@ -121,13 +138,16 @@ def plan_gemm(device: Device, work: Workload) -> CpuPlan:
     """Share each batch among the threads."""
     tile = _tile(device, work)
     threads = _threads(device, work)
+    if work.ends_at_deltas:
+        rows = round_up(work.total, tile.panel)
+        return CpuPlan(work, tile, rows, rows, (Phase(0, len(work.stages), threads),))
     gradient_bytes = threads * work.layout.size * work.layout.dtype.itemsize
     if not work.learning:
         apart = work.batch >= threads * tile.panel
     else:
         # Threads that keep apart share no activations, but each has a gradient to be summed.
         apart = work.batch > max(_SHARED_ROWS, threads * _team_rows(device) // 2)
-        apart = apart and gradient_bytes <= scratch_bytes(device)
+        apart &= gradient_bytes <= scratch_bytes(device) and not work.layout.network.reads_entries
     return (_plan_apart if apart else _plan_together)(device, work, tile, threads)
 
 
@@ -157,6 +177,9 @@ def _plan_together(device: Device, work: Workload, tile: CpuTile, threads: int) 
     else:
         phases = [Phase(0, gradient, min(threads, panels))]
     ending = None
+    if work.learning and work.layout.network.reads_entries:  # all its rows must catch up first
+        rest = [p._replace(first_stage=max(1, p.first_stage)) for p in phases if p.end_stage > 1]
+        phases = [Phase(0, 1, threads), *rest]
     if work.learning:
         phases.append(Phase(gradient, update, threads))
         ending = Phase(update, update + 1, threads) if work.gathers(capacity) else None
@@ -184,7 +207,7 @@ def _first_stage(work: Workload, action: Action) -> int:
 
 def _batch_flops(work: Workload) -> int:
     """Count a batch's work, with padded lanes, the optimiser and each row's overhead."""
-    return (work.batch + 16) * (work.row_flops + 4000)
+    return (work.batch + 16) * (work.row_flops + 4000) + work.step_flops
 
 
 def _threads(device: Device, work: Workload) -> int:

@@ -86,7 +86,7 @@ def is_small(device: Device, work: Workload) -> bool:
     """Tell whether one work-group ends a batch sooner than `gemm` makes its launches."""
     launches = 2 * len(work.layout.network.layers) + 1
     quick = work.batch * work.row_flops <= launches * knob(device, "gpu.launch_flops")
-    return quick and _fused_capacity(device, work) > 0
+    return quick and work.layout.network.has_unit_kernels and _fused_capacity(device, work) > 0
 
 
 def plan(device: Device, work: Workload) -> FusedPlan:

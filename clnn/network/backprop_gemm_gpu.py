@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from clnn.network.layers.base import Action
+from clnn.network.layers.sparse import Sparse
+from clnn.network.layout import Layout
 from clnn.network.workload import Launcher, Workload
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
@@ -46,8 +48,8 @@ class GemmPlan:
 
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
         work, layout, tile, size = self.work, self.work.layout, self.tile, self.group_size
-        area = (layout.units - layout.starts[1]) * self.capacity
-        arguments = arguments | {
+        area = (layout.units - _left_out(layout)) * self.capacity
+        arguments |= {
             "acts": queue.empty(area, layout.dtype),
             "deltas": queue.empty(area, layout.dtype),
             "capacity": self.capacity,
@@ -57,24 +59,47 @@ class GemmPlan:
             name: queue.bind(kernel, size, **arguments) for name, kernel in program.kernels.items()
         }
         layers, seconds = layout.network.layers, work.seconds(queue.device, self.capacity)
-        stages, gradients = work.stages, _gradient_tiles(work, tile) if work.learning else {}
+        stages, first_layer = work.stages, layers[0]
+        gradients = _gradient_tiles(work, tile) if stages[-1].action is Action.UPDATE else {}
+        defers = arguments["stamps"] is not None
+        updated = layout.size - defers * first_layer.fan_in * first_layer.fan_out
 
         def run(queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
+            def launch(action: Action, number: int, /, **more: Any) -> None:
+                if groups := layers[number].gpu_groups(action, tile, count):
+                    call = calls[f"{layers[number].kind}_{action.name.lower()}"]
+                    queue.launch(call, groups, l=number, **chunk, **more)
+
             for step, first, count, is_last in work.chunks(self.capacity, rows, ends):
                 chunk = rest | {"first": first, "count": count, "step": step}
+                if defers or not _left_out(layout):
+                    launch(Action.GATHER, 0)
                 for action, number in stages:
                     if action is Action.HEAD:
                         queue.launch(calls["head"], ceil_div(count, size), seconds, **chunk)
                     elif action in (Action.FORWARD, Action.BACKWARD):
-                        call = calls[f"{layers[number].kind}_{action.name.lower()}"]
-                        groups = layers[number].gpu_groups(action, tile, count)
-                        queue.launch(call, groups, l=number, **chunk)
+                        launch(action, number)
                 for kind, tiles in gradients.items():
                     queue.launch(calls[f"{kind}_gradient"], tiles * self.cuts, **chunk)
                 if self.parts and is_last:
-                    queue.launch(calls["update_all"], ceil_div(layout.size, size), **chunk)
+                    queue.launch(calls["update_all"], ceil_div(updated, size), **chunk)
+                if defers and is_last:
+                    launch(Action.UPDATE, 0, is_last=first + count == rows)
 
         return run
+
+    def placement(self, number: int, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Tell network/rewiring where a pass has left a layer's inputs and deltas."""
+        layout, rows = self.work.layout, self.capacity
+        inputs, outputs = (unit - _left_out(layout) for unit in layout.starts[number : number + 2])
+        places = {"inputs_at": inputs * rows, "deltas_at": outputs * rows, "unit_stride": rows}
+        runs = {"runs": 1, "run": rows, "input_jump": 0, "delta_jump": 0}
+        return places | runs | {name: arguments[name] for name in ("acts", "deltas")}
+
+
+def _left_out(layout: Layout) -> int:
+    """Count the units that the scratch has no room for. See stages_gpu.mako."""
+    return 0 if isinstance(layout.network.layers[0], Sparse) else layout.starts[1]
 
 
 def _gradient_tiles(work: Workload, tile: GpuTile) -> Counter[str]:
@@ -87,12 +112,14 @@ def _gradient_tiles(work: Workload, tile: GpuTile) -> Counter[str]:
 
 def plan(device: Device, work: Workload) -> GemmPlan:
     layout = work.layout
-    units = layout.units - layout.starts[1]
+    units = layout.units - _left_out(layout)
     slice_rows = int(work.batch * SLICE_SECONDS / work.seconds(device, work.batch))
     capacity = min(work.batch, work.scratch_rows(device, 2 * units), max(slice_rows, 256))
+    capacity = work.total if work.ends_at_deltas else capacity
     # The tile is compiled in, so it goes by the network alone: a new row count builds nothing.
     widest = max(layer.fan_out for layer in layout.network.layers)
     tile = gpu_tile(device, layout.dtype, widest, 256, max_block=4)
     wanted = ceil_div(4 * device.compute_units, _gradient_tiles(work, tile).total())
     parts = min(wanted, capacity // _PART_ROWS, work.scratch_rows(device, layout.size))
-    return GemmPlan(work, tile, capacity, max(1, parts))
+    is_whole = layout.network.reads_entries or work.ends_at_deltas
+    return GemmPlan(work, tile, capacity, 1 if is_whole else max(1, parts))

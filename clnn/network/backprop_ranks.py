@@ -5,8 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clnn.network.backprop import STEP_SIZE, Batches, Evaluation, Pass, Rates, Result, places_for
-from clnn.network.layout import DeviceNetwork
+from clnn.network.backprop import (
+    NO_BREAKS,
+    STEP_SIZE,
+    Batches,
+    Breaks,
+    Evaluation,
+    Pass,
+    Rates,
+    Result,
+    places_for,
+)
+from clnn.network.device_network import DeviceNetwork
 from clnn.network.optimizers import Settings
 from clnn.network.workload import Workload
 from clnn.parallel.ranks import RankGroup
@@ -80,14 +90,18 @@ class SharedLearning(Pass):
         alike = ranks.agrees((layout.offsets, layout.size))
         self._sent = None if alike else layout.places()
 
-    def enqueue(self, order: np.ndarray, rates: Rates, key: int = 0) -> Result:
+    def enqueue(
+        self, order: np.ndarray, rates: Rates, key: int = 0, breaks: Breaks = NO_BREAKS
+    ) -> Result:
         queue, steps = self.queue, self._table.steps(order, rates)
         own, positions = replace(self._samples, rows=order).own()
         assert own.rows is not None
         edges = np.searchsorted(positions, [*self._table.starts, len(order)]).tolist()
         queue.clear(self._tallies)
         queue.clear(self._penalties)
-        for step, start, stop in zip(steps, edges, edges[1:], strict=False):
+        for number, (step, start, stop) in enumerate(zip(steps, edges, edges[1:], strict=False)):
+            if number in breaks:
+                breaks[number]()
             queue.write(self._step, step)
             for first in range(start, stop, self._window):
                 taken = slice(first, min(first + self._window, stop))

@@ -8,6 +8,7 @@ import numpy as np
 
 from clnn.network.activations import ACTIVATIONS
 from clnn.network.layers.base import Action, Layer, Padding
+from clnn.network.layers.sparse_input import SparseInput
 from clnn.network.losses import Head, known_name
 from clnn.network.optimizers import OPTIMIZERS
 
@@ -38,6 +39,11 @@ class KernelSpec:
     optimizer: str
     keeps_zeros: bool
     sparse: bool
+    is_lazy: bool
+
+    @property
+    def reads_entries(self) -> bool:
+        return SparseInput.kind in self.kinds
 
     @property
     def stored_slopes(self) -> list[str]:
@@ -60,8 +66,12 @@ class Network:
         return (self.layers[0].fan_in, *(layer.fan_out for layer in self.layers))
 
     @property
-    def has_row_kernels(self) -> bool:
-        return all(layer.has_row_kernels for layer in self.layers)
+    def reads_entries(self) -> bool:
+        return self.layers[0].reads_entries
+
+    @property
+    def has_unit_kernels(self) -> bool:
+        return all(layer.has_unit_kernels for layer in self.layers)
 
     def stages(self, learning: bool) -> list[Stage]:
         """List what a pass does with each chunk of samples."""
@@ -70,6 +80,7 @@ class Network:
         stages.append(Stage(Action.HEAD))
         if learning:
             stages += [Stage(Action.BACKWARD, n) for n in reversed(numbers[1:])]
+            stages += [Stage(Action.BACKWARD)] * self.reads_entries
             stages += [*(Stage(Action.GRADIENT, n) for n in numbers), Stage(Action.UPDATE)]
         return stages
 
@@ -80,6 +91,7 @@ def kernel_spec(network: Network, sparse: bool = False) -> KernelSpec:
     for layer in network.layers:
         for name, tensor in layer.tensors(Padding(1, 1), 1).items():
             fields += [name, *[f"{name}_stride"] * (len(tensor.room) > 1)]
+        fields += layer.links()
     used = {known_name("activation", layer.activation, ACTIVATIONS) for layer in network.layers}
     return KernelSpec(
         network.dtype.name,
@@ -91,4 +103,5 @@ def kernel_spec(network: Network, sparse: bool = False) -> KernelSpec:
         known_name("optimizer", network.optimizer, OPTIMIZERS),
         network.keeps_zeros,
         sparse,
+        getattr(network.layers[0], "is_lazy", False),
     )

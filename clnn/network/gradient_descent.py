@@ -1,15 +1,17 @@
 """Training by the optimisers that run on the device: its batches, and the rate of each."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from clnn.errors import InputError, warn
-from clnn.network.backprop import Learning, Rates
+from clnn.network.backprop import Breaks, Learning, Rates
 from clnn.network.backprop_ranks import SharedLearning
-from clnn.network.layout import DeviceNetwork
+from clnn.network.device_network import DeviceNetwork
 from clnn.network.optimizers import OPTIMIZERS, Optimizer, Settings
+from clnn.network.rewiring import Schedule, rewire
 from clnn.network.solver import STOPPING, NetworkLearner, Problem, Solver
 from clnn.runtime.queue import Queue
 from clnn.training.epochs import run_epochs
@@ -34,6 +36,9 @@ class GradientDescent(Solver):
     beta_1: float
     beta_2: float
     epsilon: float
+    rewire: str | None
+    rewire_fraction: float
+    rewire_every: int | None
 
     @property
     def optimizer(self) -> Optimizer:
@@ -108,14 +113,20 @@ class GradientDescent(Solver):
 
 
 def learning_for(
-    queue: Queue, problem: Problem, batch: int, settings: Settings, variant: str
+    queue: Queue,
+    problem: Problem,
+    batch: int,
+    settings: Settings,
+    variant: str,
+    has_breaks: bool = False,
 ) -> tuple[DeviceNetwork, Learning | SharedLearning]:
     """Put the network on the device, and bind its backprop to the samples."""
     arrays, samples = [problem.start.tensors, *problem.start.slots], problem.samples
     slots = OPTIMIZERS[problem.network.optimizer].slots
     given = DeviceNetwork(queue, problem.network, arrays, slots), samples, batch, settings, variant
-    learning = SharedLearning(*given, problem.ranks) if samples.is_spread else Learning(*given)
-    return given[0], learning
+    if samples.is_spread:
+        return given[0], SharedLearning(*given, problem.ranks)
+    return given[0], Learning(*given, has_breaks)
 
 
 class Epochs(NetworkLearner):
@@ -124,17 +135,21 @@ class Epochs(NetworkLearner):
     def __init__(self, queue: Queue, solver: GradientDescent, problem: Problem) -> None:
         self._solver, samples = solver, problem.samples
         batch, settings = solver.batch(len(samples)), solver.settings(problem)
-        network, self._learning = learning_for(queue, problem, batch, settings, solver.variant)
-        super().__init__(network, problem, self._learning.feed.data)
+        rewires, self._batch = solver.rewire is not None, batch
+        network, self._learning = learning_for(
+            queue, problem, batch, settings, solver.variant, rewires
+        )
+        super().__init__(network, problem, self._learning.feed.data, rewires)
         self.seconds, self._is_prepared = self._learning.seconds, False
         self._dropout_seed = int(problem.random.randint(2**31)) if solver.dropout else 0
+        self._rewiring_seed = int(problem.random.randint(2**31)) if rewires else 0
         self._order = np.arange(len(samples), dtype="i4") if samples.rows is None else samples.rows
         for _ in range(problem.start.progress.epochs):  # a resumed fit shuffles its way there
             self._shuffle()
 
     def again(self, start: TrainingState, supervision: Supervision) -> Recorder:
         """Begin a single step where the last has ended, but from these weights."""
-        self.queue.write(self.network.state, self.network.layout.pack(start.tensors))
+        self.queue.write(self.network.state, self.network.pack(start.tensors))
         return StepRecorder(self, start, supervision)
 
     @property
@@ -150,7 +165,22 @@ class Epochs(NetworkLearner):
             seeds = np.random.SeedSequence([self._dropout_seed, progress.samples_seen])
             key = int(seeds.generate_state(1)[0])
         rates = self._solver.rates(progress, self._learning.batches)
-        return self.validated(self._learning.enqueue(self._order, rates, key))
+        breaks = self._rewirings(progress.steps)
+        return self.validated(self._learning.enqueue(self._order, rates, key, breaks))
+
+    def _rewirings(self, steps: int) -> Breaks:
+        solver, problem, breaks = self._solver, self.problem, {}
+        if not (rule := solver.rewire):
+            return {}
+        schedule = Schedule(rule, solver.rewire_fraction, solver.rewire_every, solver.max_iter)
+        for number, share in schedule.shares(steps, self._learning.batches).items():
+            rows = self._order[number * self._batch :][: self._batch]
+            key, batch = (
+                self._rewiring_seed << 64 | steps + number,
+                replace(problem.samples, rows=rows),
+            )
+            breaks[number] = partial(rewire, self.network, rule, share, key, batch, problem.ranks)
+        return breaks
 
     def prepare_next(self) -> None:
         self._shuffle()

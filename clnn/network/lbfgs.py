@@ -54,7 +54,7 @@ class _Iterations(NetworkLearner):
             if self._stop:
                 raise StopIteration
 
-        rules, start = recorder.rules, self.network.layout.pack(self.problem.start.tensors)
+        rules, start = recorder.rules, self.network.pack(self.problem.start.tensors)
         result = scipy.optimize.minimize(
             self._loss_and_gradient,
             start[self._places].astype(np.float64),

@@ -1,6 +1,6 @@
 """A fitted network's outputs, from weights and kernels that stay ready between calls."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,14 @@ from clnn.network.backprop import STEP_SIZE, Pass
 from clnn.network.description import Network
 from clnn.network.layout import COMPACT, Layout, layout_for
 from clnn.network.optimizers import Settings
+from clnn.network.patterns import Patterns
 from clnn.network.prediction_rows_cpu import SPARE, RowPredictor
 from clnn.network.workload import Workload
-from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
 from clnn.runtime.direct import NearCpu
 from clnn.runtime.feed import Feed
 from clnn.runtime.keeping import DeviceState
-from clnn.runtime.queue import Queue, aligned_empty
+from clnn.runtime.queue import Queue, aligned_zeros
 from clnn.runtime.samples import Samples
 from clnn.training.state import Tensors
 
@@ -26,7 +26,7 @@ class Predictor:
 
     def __init__(self, kept: DeviceState | None = None) -> None:
         self._kept = kept or DeviceState()
-        self._packed, self._views = np.empty(0), list[np.ndarray]()
+        self._packed, self._views, self._kinds = np.empty(0), list[np.ndarray](), list[str]()
         # The owner's attributes when it last asked `for_rows`, and the answer.
         self.for_owner: tuple[tuple[Any, ...], RowPredictor | None] = ((), None)
 
@@ -39,24 +39,27 @@ class Predictor:
         A CPU reads that block in place, so it sees the user's edits at no cost.
         """
         layout = _compact(network)
-        packed = aligned_empty(layout.size + SPARE, network.dtype)
-        packed.fill(0)
-        views = layout.views(layout.pack(tensors, packed))
+        packed = aligned_zeros(layout.size + SPARE, network.dtype)
+        patterns = Patterns.of(network.layers, tensors)
+        views = layout.views(layout.pack(patterns.stored(tensors), packed))
         successor = Predictor(self._kept)
         successor._packed, successor._views = packed, _listed(views)
-        return successor, views
+        successor._kinds = [layer.kind for layer in network.layers]
+        return successor, patterns.shown(views)
 
     def for_rows(
         self, cpu: NearCpu | None, network: Network, tensors: Tensors, scaling: np.ndarray | None
     ) -> RowPredictor | None:
         """Return the quick way for a few rows, if there is one."""
-        if cpu and network.has_row_kernels and self._holds(tensors, network.dtype):
+        has_kernels = all(layer.predicts_by_rows for layer in network.layers)
+        if cpu and has_kernels and self._holds(tensors, network):
             return RowPredictor(cpu, network, self._packed, scaling)
         return None
 
-    def _holds(self, tensors: Tensors, dtype: np.dtype) -> bool:
+    def _holds(self, tensors: Tensors, network: Network) -> bool:
         are_views = [*map(id, _listed(tensors))] == [*map(id, self._views)]
-        return are_views and self._packed.dtype == dtype
+        is_alike = [layer.kind for layer in network.layers] == self._kinds
+        return are_views and is_alike and self._packed.dtype == network.dtype
 
     def __call__(self, device: Device, network: Network, tensors: Tensors, x: Any) -> np.ndarray:
         """Return the outputs for each row of `x`."""
@@ -68,7 +71,7 @@ class Predictor:
         key = device, network, samples.sparse, rows
         with self._kept.borrowed(key, lambda: _bound(queue, work)) as forward, queue:
             buffer = queue.empty(feed.window * width, network.dtype, on_host=not feed.streams)
-            given = feed.arguments | {"state": self._weights(queue, layout, tensors)}
+            given = feed.arguments | self._parameters(queue, layout, tensors)
             if not feed.streams:
                 forward.launch(queue, len(samples), True, outputs=buffer, **given)
                 return queue.take(buffer).reshape(-1, width)
@@ -78,11 +81,20 @@ class Predictor:
                 queue.read_later(buffer, outputs[first:end])
             return outputs
 
-    def _weights(self, queue: Queue, layout: Layout, tensors: Tensors) -> Buffer:
-        arrays, device = _listed(tensors), queue.device
-        if device.kind == "cpu" and device.shares_memory and self._holds(tensors, layout.dtype):
-            return queue.share(self._packed)
-        return self._kept.mirror(queue, layout.network, arrays, lambda: layout.pack(tensors))
+    def _parameters(self, queue: Queue, layout: Layout, tensors: Tensors) -> dict[str, Any]:
+        network, device, kept = layout.network, queue.device, self._kept
+        patterns = Patterns.of(network.layers, tensors)
+        arrays = [array for pattern in patterns.values() for array in pattern[1:]]
+        links = None
+        if patterns:
+            pack_links = partial(layout.pack_links, patterns)
+            links = kept.mirror(queue, (network.sizes, *patterns), arrays, pack_links)
+        stored = patterns.stored(tensors)
+        if device.kind == "cpu" and device.shares_memory and self._holds(stored, network):
+            return {"state": queue.share(self._packed), "links": links}
+        key = network.dtype, network.sizes, *(layer.kind for layer in network.layers)
+        state = kept.mirror(queue, key, _listed(stored), partial(layout.pack, stored))
+        return {"state": state, "links": links}
 
 
 @lru_cache(maxsize=64)

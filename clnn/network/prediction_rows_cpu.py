@@ -32,22 +32,33 @@ class RowPredictor:
         self._layout = layout = Layout(network, COMPACT, self._lanes)
         self._dtype, (self._inputs, *_, self._outputs) = network.dtype, network.sizes
         self._row_seconds = layout.flops / _FLOPS + layout.units / _UNITS
-        self._reading_seconds = packed.nbytes / _BYTES
+        self._reads_entries = network.reads_entries
+        unread = self._inputs * network.sizes[1] * self._reads_entries
+        self._reading_seconds = (packed.size - unread) * packed.itemsize / _BYTES
+        self._is_shifted = scaling is not None and scaling[: self._inputs].any()
         longest = _LONGEST if cpu.is_chosen else BESIDE_A_GPU
         self._most_rows = (longest - self._reading_seconds) / self._row_seconds
+        self._most_entries = longest * _BYTES / (network.sizes[1] * packed.itemsize)
         self._idle: dict[tuple[int, np.dtype], list[tuple[Any, ...]]] = {}
 
-    def __call__(self, x: np.ndarray, choices: bool = False) -> np.ndarray | None:
+    def __call__(self, x: Any, choices: bool = False) -> np.ndarray | None:
         """Return the outputs, or with `choices` the likeliest classes' numbers.
 
         It is None if `x` is not for this path, or if a value in or out is not finite.
         """
-        if x.ndim != 2 or x.dtype not in C_TYPES:
+        if x.ndim != 2 or isinstance(x, np.ndarray) == self._reads_entries:
             return None
         count, width = x.shape
         if width != self._inputs or not 0 < count <= self._most_rows:
             return None
-        if not is_plain(x):
+        entries: tuple[Any, ...] = ()
+        if self._reads_entries:
+            if (arrays := self._entries(x)) is None:
+                return None
+            x, entries = arrays[0], (*arrays[1:], len(arrays[0]))
+        elif x.dtype not in C_TYPES:
+            return None
+        elif not is_plain(x):
             x = x.copy()
         device, threads = self._cpu.for_work(self._reading_seconds + count * self._row_seconds)
         parts = 1 if count >= _MOST_ROWS * threads else threads
@@ -57,7 +68,7 @@ class RowPredictor:
         except IndexError:
             bound = self._bind(device, x.dtype)
         kernel, failed, board, *kept = bound
-        given = (*kept, board if parts > 1 else None, parts, x, count)
+        given = (*kept, board if parts > 1 else None, parts, x, count, *entries)
         if choices:
             kernel(threads, *given, None, result := np.empty(count, np.int64))
         else:
@@ -66,6 +77,23 @@ class RowPredictor:
             return None
         idle.append(bound)
         return result
+
+    def _entries(self, x: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """Return a CSR matrix's scaled values, columns and pointers, for the kernel to check."""
+        values, columns, pointers = x.data, x.indices, x.indptr
+        fits = values.shape == columns.shape == (len(values),) and pointers.shape == (
+            x.shape[0] + 1,
+        )
+        if not fits or values.dtype.kind not in "iuf" or len(values) > self._most_entries:
+            return None
+        if columns.dtype != np.int32 and (columns != columns.astype(np.int32)).any():
+            return None
+        if self._scaling is not None:
+            if self._is_shifted:
+                return None
+            values = values / self._scaling[self._inputs :].take(columns, mode="clip")
+        with np.errstate(over="ignore"):
+            return values.astype(self._dtype), columns.astype(np.int32), pointers.astype(np.int64)
 
     def _bind(self, device: Device, given: np.dtype) -> tuple[Any, ...]:
         layout, threads = self._layout, device.compute_units

@@ -13,7 +13,7 @@ from clnn.network import backprop
 from clnn.network.backprop import Evaluation, Result
 from clnn.network.backprop_ranks import SharedEvaluation
 from clnn.network.description import Network
-from clnn.network.layout import DeviceNetwork
+from clnn.network.device_network import DeviceNetwork
 from clnn.parallel.ranks import RankGroup
 from clnn.runtime.device import Device
 from clnn.runtime.samples import Samples
@@ -110,10 +110,16 @@ class Solver(ABC):
 
 
 class NetworkLearner(Learner):
-    """A learner whose state is a `DeviceNetwork`. `data` is the training samples on the device."""
+    """A learner whose state is a `DeviceNetwork`. `data` is the training samples on the device.
 
-    def __init__(self, network: DeviceNetwork, problem: Problem, data: dict[str, Any]) -> None:
-        self.queue, self.buffers = network.queue, [network.state]
+    If it `rewires`, the network's links are part of its state.
+    """
+
+    def __init__(
+        self, network: DeviceNetwork, problem: Problem, data: dict[str, Any], rewires: bool = False
+    ) -> None:
+        self._links = network.links if rewires else None
+        self.queue, self.buffers = network.queue, list(filter(None, (network.state, self._links)))
         self.network, self.problem, self.weights_size = network, problem, network.layout.size
         self._validation: Evaluation | SharedEvaluation | None = None
         held_out, scores = problem.validation, problem.score is not None
@@ -151,13 +157,14 @@ class NetworkLearner(Learner):
         return measures
 
     def unpack(self, weights: np.ndarray) -> Tensors:
-        return self.network.layout.views(weights)
+        return self.network.unpack(weights, self.queue.read(self._links) if self._links else None)
 
     def restored(self, state: TrainingState, arrays: list[np.ndarray]) -> TrainingState:
         flat = arrays[0][: self.network.arrays * self.weights_size]
         if not np.isfinite(flat).all():
             raise self.diverged(state.progress.epochs)
-        tensors, *slots = map(self.unpack, flat.reshape(self.network.arrays, -1))
+        links, rows = arrays[1] if self._links else None, flat.reshape(self.network.arrays, -1)
+        tensors, *slots = (self.network.unpack(row, links) for row in rows)
         return replace(state, tensors=tensors, slots=slots)
 
     def diverged(self, epoch: int, curve: str = "loss") -> DivergenceError:

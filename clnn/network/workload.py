@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from clnn.network.description import Stage, kernel_spec
+from clnn.network.layers.base import Action
 from clnn.network.layout import Layout
 from clnn.runtime.device import Device, scratch_bytes
 from clnn.runtime.program import Program
@@ -19,7 +20,7 @@ class Workload:
     """A pass over `total` rows in batches. Unless it is `learning`, it ends at the outputs.
 
     With `sparse`, the rows are a CSR matrix. With `in_pieces`, a batch may take several calls of
-    the launcher.
+    the launcher. One that `ends_at_deltas` is a single chunk, and takes no gradient.
     """
 
     layout: Layout
@@ -28,34 +29,42 @@ class Workload:
     batch: int
     learning: bool
     in_pieces: bool = False
+    ends_at_deltas: bool = False
 
     @property
     def stages(self) -> list[Stage]:
-        return self.layout.network.stages(self.learning)
+        stages = self.layout.network.stages(self.learning)
+        return [s for s in stages if s.action < Action.GRADIENT or not self.ends_at_deltas]
 
     @property
     def row_flops(self) -> int:
         return self.layout.flops * (3 if self.learning else 1)
 
     @property
+    def step_flops(self) -> int:
+        return self.layout.step_flops * self.learning
+
+    @property
     def is_online(self) -> bool:
         """Whether it is for the kernels that learn from a few samples at a time."""
-        has_kernels = self.layout.network.has_row_kernels
+        has_kernels = all(layer.learns_by_rows for layer in self.layout.network.layers)
         return self.learning and self.batch <= FEW_ROWS and has_kernels and not self.in_pieces
 
     def seconds(self, device: Device, rows: int) -> float:
         """Estimate how long this many rows take on the tuned kernels."""
         # However few its rows, a batch reads every weight and moves it; a row has its overhead.
         batches = -(-rows // self.batch)
-        return rough_seconds(device, (rows + 16 * batches) * (self.row_flops + 4000))
+        flops = (rows + 16 * batches) * (self.row_flops + 4000) + batches * self.step_flops
+        return rough_seconds(device, flops)
 
     def scratch_rows(self, device: Device, elements_a_row: int) -> int:
         """Count the rows of this size that the scratch may hold at once."""
         return max(1, scratch_bytes(device) // (elements_a_row * self.layout.dtype.itemsize))
 
     def gathers(self, capacity: int) -> bool:
-        """Tell whether a batch's gradient must be summed over several chunks of this many rows."""
-        return self.learning and (self.in_pieces or self.batch > capacity)
+        """Tell whether a batch's gradient is summed in memory, given chunks of this many rows."""
+        is_needed = self.in_pieces or self.batch > capacity or self.layout.network.reads_entries
+        return self.learning and is_needed and not self.ends_at_deltas
 
     def chunks(self, capacity: int, rows: int, ends: bool) -> Iterator[tuple[int, int, int, bool]]:
         """Cut the batches up: each chunk's step, first position and size, and if it is the last."""
@@ -100,4 +109,4 @@ class Plan(Protocol):
         """How many gradients its kernels add to: arrays of the parameters' size, zero at first."""
 
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
-        """Allocate the scratch and bind the kernels."""
+        """Allocate the scratch, add it to the `arguments`, and bind the kernels."""

@@ -57,6 +57,15 @@ def even_shares(ranks: RankGroup, x: Any) -> list[slice]:
     return shares
 
 
+def picked(ranks: RankGroup, samples: Samples, most: int) -> Samples:
+    """Give every rank a copy of the first few of the `samples.rows`, in any order."""
+    assert samples.rows is not None
+    own, _ = replace(samples, rows=samples.rows[:most]).own()
+    assert own.rows is not None
+    part = own.taken(own.rows)
+    return Samples(*(joined(ranks.gather(array)) for array in (part.x, part.y, part.weights)))
+
+
 def collected(ranks: RankGroup, samples: Samples) -> Samples:
     """Give every rank all rows."""
     return replace(samples, x=joined(ranks.gather(samples.x)), offset=None)

@@ -74,11 +74,16 @@ _contexts: dict[int, _Context] = {}
 _contexts_lock = threading.Lock()
 
 
-def aligned_empty(size: int, dtype: np.dtype) -> np.ndarray:
+def aligned_empty(size: int, dtype: np.dtype, allocate: Any = np.empty) -> np.ndarray:
     """Allocate an array that is aligned for any vector. A large one begins on a huge page."""
     step = _HUGE_PAGE if size * dtype.itemsize >= HUGE_BYTES else _WIDEST_VECTOR
-    room = np.empty(size + -(-step // dtype.itemsize), dtype)
+    room = allocate(size + -(-step // dtype.itemsize), dtype)
     return np.ndarray(size, dtype, room, -room.ctypes.data % step)
+
+
+def aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
+    """Do the same with zeros. The pages of a large array cost nothing until they are used."""
+    return aligned_empty(size, dtype, np.zeros)
 
 
 class Queue:
@@ -149,6 +154,9 @@ class Queue:
     def zeros(self, size: int, dtype: npt.DTypeLike) -> Buffer:
         if size <= _FEW_ZEROS:
             return self.upload(np.zeros(size, dtype))
+        if self.device.kind == "cpu" and self.device.shares_memory:
+            require_room(self.device, size * np.dtype(dtype).itemsize, "An array")
+            return self.adopt(aligned_zeros(size, np.dtype(dtype)))
         buffer = self.empty(size, dtype)
         self.clear(buffer)
         return buffer
@@ -209,9 +217,24 @@ class Queue:
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         """Fill `target` from the start of `source`."""
-        with driver_errors("copying a buffer"):
-            nbytes = target.size * target.dtype.itemsize
-            cl.enqueue_copy(self._queue, target.handle, source.handle, byte_count=nbytes)
+        self._copy(target, 0, source, 0, target.size)
+
+    def part(self, source: Buffer, span: slice) -> Buffer:
+        """Copy a span of a buffer into a new one."""
+        target = self.empty(span.stop - span.start, source.dtype)
+        self._copy(target, 0, source, span.start, target.size)
+        return target
+
+    def insert(self, target: Buffer, start: int, source: Buffer) -> None:
+        """Copy all of `source` into `target`, from its element `start` on."""
+        self._copy(target, start, source, 0, source.size)
+
+    def _copy(self, target: Buffer, to: int, source: Buffer, start: int, count: int) -> None:
+        size, handles = target.dtype.itemsize, (target.handle, source.handle)
+        offsets: dict[str, Any] = {"dst_offset": to * size, "src_offset": start * size}
+        if count:
+            with driver_errors("copying a buffer"):
+                cl.enqueue_copy(self._queue, *handles, byte_count=count * size, **offsets)
 
     def write(self, buffer: Buffer, array: np.ndarray) -> None:
         """Queue a copy to the start of a buffer. The array must stay as it is until `wait`."""

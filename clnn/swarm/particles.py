@@ -8,7 +8,7 @@ import numpy as np
 
 from clnn.errors import InputError
 from clnn.network.backprop import Result
-from clnn.network.layout import DeviceNetwork
+from clnn.network.device_network import DeviceNetwork
 from clnn.network.solver import Problem
 from clnn.parallel.pool import pool_for
 from clnn.runtime import tiles

@@ -11,7 +11,7 @@ import clnn
 from clnn.dense import matmul_plans
 from clnn.models import initial
 from clnn.network.backprop import Evaluation, Learning, Rates
-from clnn.network.layout import DeviceNetwork
+from clnn.network.device_network import DeviceNetwork
 from clnn.network.optimizers import Settings
 from clnn.rbm import machine as rbm
 from clnn.rbm import steps as rbm_steps

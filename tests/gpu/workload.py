@@ -8,7 +8,7 @@ import scipy.sparse
 import clnn
 from clnn.network.backprop import Rates
 from clnn.network.backprop_ranks import SharedLearning
-from clnn.network.layout import DeviceNetwork
+from clnn.network.device_network import DeviceNetwork
 from clnn.network.optimizers import Settings
 from clnn.parallel.ranks import RankGroup
 from clnn.runtime.queue import Queue

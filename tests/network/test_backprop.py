@@ -13,7 +13,8 @@ import clnn
 from clnn.network import backprop, workload
 from clnn.network.backprop import Rates
 from clnn.network.description import kernel_spec
-from clnn.network.layout import DeviceNetwork, layout_for
+from clnn.network.device_network import DeviceNetwork
+from clnn.network.layout import layout_for
 from clnn.network.optimizers import Settings
 from clnn.network.prediction import Predictor
 from clnn.runtime import device as devices

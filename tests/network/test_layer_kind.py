@@ -7,9 +7,9 @@ import pytest
 
 from clnn.network import backprop
 from clnn.network.description import Network
+from clnn.network.device_network import DeviceNetwork
 from clnn.network.layers.base import Action, Layer, Tensor
 from clnn.network.layers.dense import Dense
-from clnn.network.layout import DeviceNetwork
 from clnn.network.losses import Head
 from clnn.network.optimizers import Settings
 from clnn.network.prediction import Predictor

@@ -1,7 +1,6 @@
 ## A dense layer's gradient on a CPU: its deltas times its inputs, into the optimiser's step or into a
 ## team's sums. It uses backprop_cpu's `Chunk` and macros. With `skips_zeros`, deltas that are mostly
 ## zero are listed first, and taken against `strip` panels of inputs at a time.
-<%namespace name="types" file="/lib/types.mako"/>
 <%namespace name="tile" file="/lib/tile_cpu.mako"/>
 
 <%def name="declare(lanes, vectors, strip, skips_zeros)">
@@ -129,22 +128,7 @@ OUTLINE real dense_gradient(const Net *net, const Chunk *chunk, const int l, con
 % endif
         penalty += tiled_gradient(net, chunk, &layer, sink, block);
     }
-
-    __global const real *deltas = PANEL_OF(deltas, layer.outputs, layer.fan_out, 0);
-    for (long j = member * LANES; j < layer.fan_out; j += members * LANES) {
-${tile.declare(lanes, 1)}
-        #pragma unroll 1
-        for (long s = 0; s < chunk->count; s += LANES) {
-            __global const real *at = deltas + s / PANEL * PADDED(layer.fan_out) * PANEL + s % PANEL;
-% for i in range(lanes):
-            c${i}_0 += LOAD(at + (j + ${i}) * PANEL);
-% endfor
-        }
-        vec ${", ".join(f"t{i} = c{i}_0" for i in range(lanes))};
-${types.transpose("t", lanes)}
-        STORE(${" + ".join(f"t{i}" for i in range(lanes))}, chunk->spare);
-        apply_gradient(net, sink, layer.biases + j, 0, (__global vec *)chunk->spare, 1, 1, 0);
-    }
+    bias_gradient(net, chunk, layer, sink, member, members);
     return sum_lanes(penalty);
 }
 </%def>

@@ -1,6 +1,7 @@
 ## A dense layer for rows_cpu.mako. Each direction is one pass along the rows of its weights.
 ##
 ## A row of weights need not be padded for the forward pass: what lies past its end meets inputs of 0.
+<%namespace name="products" file="/lib/dots.mako"/>
 
 <%def name="dot_products(lines, samples)">\
 % for r in range(lines):
@@ -21,22 +22,11 @@
 % endfor
                 }
 % for t in range(samples):
-                sums[s + ${t}][r / ${lines}] = ${folded([f"c{r}_{t}" for r in range(lines)])};
+                sums[s + ${t}][r / ${lines}] = ${products.folded([f"c{r}_{t}" for r in range(lines)])};
 % endfor
 </%def>
 
-<%def name="folded(names)">\
-% if len(names) == 1:
-${names[0]}\
-% else:
-fold(${folded(names[: len(names) // 2])}, ${folded(names[len(names) // 2 :])})\
-% endif
-</%def>
-
 <%def name="forward(lanes)">
-// Adds neighbouring lanes: a's pairs and then b's. Folding LANES vecs into one gives each one's sum.
-INLINE vec fold(const vec a, const vec b) { return (vec)(a.even, b.even) + (vec)(a.odd, b.odd); }
-
 ## One sample has many weights in flight, and several share each load.
 % for name, lines, samples in (("one", min(8, lanes), 1), ("several", min(4, lanes), 4 if lanes > 8 else 2)):
 OUTLINE void dense_forward_${name}(const Net *net, const Rows *rows, const int l)
@@ -55,7 +45,7 @@ ${dot_products(lines, samples)}
         #pragma unroll 1
         for (int s = 0; s < count; s++)
             set_outputs(net, rows, layer, s, j, LOAD(net->state + layer.biases + j)
-                        + ${folded([f"sums[s][{i}]" for i in range(lanes // lines)])});
+                        + ${products.folded([f"sums[s][{i}]" for i in range(lanes // lines)])});
     }
 }
 % endfor

@@ -4,8 +4,9 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from clnn.models import initial
+from clnn.models import connections, initial
 from clnn.models.preprocessing import Preprocessing
 from clnn.models.saving import preprocessing
 from clnn.models.saving.values import (
@@ -24,7 +25,7 @@ KINDS = ("MLPClassifier", "MLPRegressor")
 # What a fit learns of the data, besides the preprocessing.
 ATTRIBUTES = (
     *("n_features_in_", "feature_names_in_", "n_outputs_", "classes_"),
-    *("out_activation_", "_fitted_with"),
+    *("out_activation_", "_fitted_with", "_is_packed_by_input"),
 )
 _STORED_AS = {"weights": "coefs", "biases": "intercepts"}
 _EXTRAS = ("swarm",)
@@ -36,6 +37,12 @@ def describe(model: Any) -> tuple[Description, Arrays]:
     own, state = _describe_state(model._present_state())
     own |= {"progress": plain_section(own["progress"]), "layers": len(model.coefs_)}
     first = _named("initial", initial.given_tensors(model.initial_weights))
+    given = connections.listed(model.connections)
+    if isinstance(given, list):  # a pattern's place in the list is left empty
+        for number, item in enumerate(given):
+            if scipy.sparse.issparse(item):
+                first, given[number] = first | _parts(f"connections.{number}", item), None
+    description["parameters"]["connections"] = given
     return description | own, arrays | state | first
 
 
@@ -43,6 +50,9 @@ def build(description: Description, arrays: Arrays) -> Any:
     model = build_coding(description, arrays)
     if first := _tensors(arrays, "initial"):
         model.initial_weights = [(layer["weights"], layer["biases"]) for layer in first]
+    for number in range(len(model.connections) if isinstance(model.connections, list) else 0):
+        if f"connections.{number}" in arrays:
+            model.connections[number] = _whole(f"connections.{number}", arrays)
     model.checkpoint_notes, model.checkpoint_error_ = description.get("checkpoint"), None
     model._adopt(build_state(description, arrays))
     model._pack_weights()  # which checks that the shapes fit together
@@ -54,7 +64,9 @@ def describe_coding(model: Any) -> tuple[Description, Arrays]:
     description, arrays = preprocessing.describe(model._preprocessing)
     if "labels" in description:
         description["labels"] = plain_section(description["labels"])
-    return describe_estimator(model, ATTRIBUTES, ["initial_weights"]) | description, arrays
+    return describe_estimator(
+        model, ATTRIBUTES, ["initial_weights", "connections"]
+    ) | description, arrays
 
 
 def build_coding(description: Description, arrays: Arrays) -> Any:
@@ -118,14 +130,29 @@ def build_state(description: Description, arrays: Arrays, prefix: str = "") -> T
 
 def _tensors(arrays: Arrays, prefix: str) -> Tensors:
     return [
-        {name: arrays[f"{prefix}.{stored}.{number}"] for name, stored in _STORED_AS.items()}
-        for number in range(len(under(f"{prefix}.coefs.", arrays)))
+        {name: _whole(f"{prefix}.{stored}.{number}", arrays) for name, stored in _STORED_AS.items()}
+        for number in range(len(under(f"{prefix}.intercepts.", arrays)))
     ]
 
 
 def _named(prefix: str, tensors: Tensors) -> Arrays:
-    return {
-        f"{prefix}.{_STORED_AS[name]}.{number}": array
-        for number, layer in enumerate(tensors)
-        for name, array in layer.items()
-    }
+    arrays: Arrays = {}
+    for number, layer in enumerate(tensors):
+        for name, array in layer.items():
+            arrays |= _parts(f"{prefix}.{_STORED_AS[name]}.{number}", array)
+    return arrays
+
+
+def _parts(name: str, array: Any) -> Arrays:
+    """A CSC matrix is saved as its values, with its other arrays and its shape beside them."""
+    if not scipy.sparse.issparse(array):
+        return {name: array}
+    parts = {"indices": array.indices, "indptr": array.indptr, "shape": np.array(array.shape)}
+    return {name: array.data} | {f"{name}.{part}": values for part, values in parts.items()}
+
+
+def _whole(name: str, arrays: Arrays) -> Any:
+    if not (parts := under(f"{name}.", arrays)):
+        return arrays[name]
+    given = arrays[name], parts["indices"], parts["indptr"]
+    return connections.canonical(scipy.sparse.csc_array(given, tuple(parts["shape"])), name)

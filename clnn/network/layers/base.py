@@ -22,25 +22,29 @@ class Action(IntEnum):
 
 
 class Padding(NamedTuple):
-    """The kernels read a tensor in multiples of so many `columns` and `rows`."""
+    """The kernels read a tensor in multiples of so many `columns` and `rows`, or `lanes`."""
 
     columns: int
     rows: int
+    lanes: int = 1
 
 
 class Tensor(NamedTuple):
-    """`shape` is what the user sees. It is stored transposed, in the corner of `room`."""
+    """`shape` is what the user sees. It is stored in the corner of `room`, usually transposed."""
 
     shape: tuple[int, ...]
     room: tuple[int, ...]
     is_penalised: bool = False
+    is_transposed: bool = True
 
 
 @dataclass(frozen=True)
 class Layer(ABC):
     """The description of one layer, without its weights. `kind` names its template.
 
-    If it `has_row_kernels`, that template also has pieces for a few samples at a time.
+    That template has pieces for one unit of one sample if it `has_unit_kernels`. It has pieces for
+    a few samples at a time if it `predicts_by_rows` or `learns_by_rows`. A first layer that
+    `reads_entries` takes a sparse matrix's entries where they lie.
     """
 
     fan_in: int
@@ -49,11 +53,18 @@ class Layer(ABC):
     dropout: bool = False
 
     kind: ClassVar[str]
-    has_row_kernels: ClassVar[bool] = False
+    has_unit_kernels: ClassVar[bool] = True
+    predicts_by_rows: ClassVar[bool] = False
+    learns_by_rows: ClassVar[bool] = False
+    reads_entries: ClassVar[bool] = False
 
     @abstractmethod
     def tensors(self, padding: Padding, itemsize: int) -> dict[str, Tensor]:
         """Name what it stores. The names become fields of the kernels' ``Layer``."""
+
+    def links(self) -> dict[str, int]:
+        """Name its arrays of integers and give their sizes. They too become fields."""
+        return {}
 
     @abstractmethod
     def draw(self, random: np.random.RandomState, glorot: float) -> dict[str, np.ndarray]:
@@ -63,6 +74,11 @@ class Layer(ABC):
     @abstractmethod
     def flops(self) -> int:
         """The operations in one sample's forward pass, by which the launches are planned."""
+
+    @property
+    def step_flops(self) -> int:
+        """The operations in a step of training that do not depend on the batch."""
+        return 0
 
     @abstractmethod
     def gpu_groups(self, action: Action, tile: GpuTile, samples: int) -> int:

@@ -1,0 +1,109 @@
+"""The parameter `connections`, and the weights of the sparse layers that it makes."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from clnn.errors import InputError
+from clnn.network.description import Network
+from clnn.network.layers.sparse import Sparse
+from clnn.sparse import host
+from clnn.sparse.matrix import MOST
+from clnn.training.state import Tensors
+
+
+def canonical(matrix: Any, name: str) -> Any:
+    """Return a sound CSC array, in order and without duplicates. It may share the arrays."""
+    matrix = host.checked_here(matrix, name).tocsc()
+    arrays = matrix.data, matrix.indices, matrix.indptr
+    fresh = host.assembled(True, False, matrix.shape, *arrays, in_order=False)  # flags may be stale
+    if fresh.has_canonical_format and fresh.nnz == len(fresh.data) == len(fresh.indices):
+        return fresh
+    fresh = fresh.copy()
+    fresh.sum_duplicates()
+    return fresh
+
+
+def listed(connections: Any) -> Any:
+    """Return the parameter with one spelling: None, a number, or a list with patterns as CSC."""
+    if connections is None or isinstance(connections, Integral):
+        return connections and int(connections)
+    given = [connections] if scipy.sparse.issparse(connections) else connections
+    return [_checked(item, f"connections[{number}]") for number, item in enumerate(given)]
+
+
+def _checked(item: Any, name: str) -> Any:
+    if isinstance(item, np.ndarray) and item.ndim == 2 and item.dtype.kind in "biuf":
+        item = scipy.sparse.csc_array(item != 0)
+    if scipy.sparse.issparse(item):
+        if not (pattern := canonical(item, name)).nnz:
+            raise InputError(f"{name} has no stored places, so its layer would have no weights.")
+        return pattern
+    if item is not None and not (isinstance(item, Integral) and int(item) > 0):
+        raise InputError(f"{name} must be a whole number above 0, a pattern or None; got {item!r}.")
+    return item and int(item)
+
+
+def for_layers(connections: Any, network: Network) -> list[Any]:
+    """Give each layer its number of inputs for a unit, its pattern, or None if it is dense."""
+    given, hidden = listed(connections), len(network.layers) - 1
+    if not isinstance(given, list):
+        given = [given] * hidden
+    if len(given) not in (hidden, hidden + 1):
+        raise InputError(
+            f"connections has {len(given)} items. It needs one for each of the {hidden} hidden "
+            "layers, and may have one more for the output layer."
+        )
+    each, padded = [], list[Any]([*given, None])
+    for number, (item, layer) in enumerate(zip(padded, network.layers, strict=False)):
+        shape = layer.fan_in, layer.fan_out
+        if getattr(item, "shape", shape) != shape:
+            raise InputError(
+                f"connections[{number}] has shape {item.shape}, and that layer's weights have "
+                f"{shape}: a row for each input, and a column for each unit."
+            )
+        each.append(min(item, layer.fan_in) if isinstance(item, int) else item)
+    return each
+
+
+def connected(network: Network, each: list[Any]) -> Network:
+    """Make those layers sparse for which `each` has a number or a sparse matrix."""
+    layers = list(network.layers)
+    for number, (layer, item) in enumerate(zip(network.layers, each, strict=True)):
+        if isinstance(item, int) or scipy.sparse.issparse(item):
+            entries = item * layer.fan_out if isinstance(item, int) else int(item.nnz)
+            if entries > MOST:
+                raise InputError(f"Layer {number} has {entries:,} weights; the limit is 2**31 - 1.")
+            layers[number] = Sparse(**vars(layer), entries=entries)
+    return replace(network, layers=tuple(layers))
+
+
+def drawn(layer: Sparse, count: int, random: np.random.RandomState) -> Any:
+    """Draw a pattern in which each unit has `count` different inputs."""
+    if 4 * count > layer.fan_in:
+        keys = random.random_sample((layer.fan_out, layer.fan_in))
+        sources = np.sort(keys.argsort()[:, :count])
+    else:
+        sources = random.randint(layer.fan_in, size=(layer.fan_out, count))
+        units = np.arange(layer.fan_out)
+        while units.size:  # draw the repeated ones again
+            own = np.sort(sources[units])
+            repeats = np.diff(own, prepend=-1) == 0
+            own[repeats] = random.randint(layer.fan_in, size=repeats.sum())
+            sources[units], units = own, units[repeats.any(axis=1)]
+    pointers = np.arange(layer.fan_out + 1, dtype=np.int32) * count
+    arrays = np.ones(layer.entries, bool), sources.ravel().astype(np.int32), pointers
+    return host.assembled(True, False, (layer.fan_in, layer.fan_out), *arrays)
+
+
+def have_one_pattern(first: Tensors, second: Tensors) -> bool:
+    """Tell whether two sets of tensors with the same shapes store the same weights."""
+    for ours, theirs in zip(first, second, strict=True):
+        a, b = (getattr(layer["weights"], "indices", None) for layer in (ours, theirs))
+        p, q = (getattr(layer["weights"], "indptr", None) for layer in (ours, theirs))
+        if not (np.array_equal(a, b) and np.array_equal(p, q)):  # type: ignore[arg-type]
+            return False
+    return True

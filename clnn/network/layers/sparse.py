@@ -1,0 +1,57 @@
+"""The layer that stores only some of its weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clnn.network.layers.base import Action, Layer, Padding, Tensor
+from clnn.runtime.tiles import GpuTile, ceil_div, round_up
+
+_WEIGHT_FLOPS = 6  # of a tiled product, that take as long as one weight does for one sample
+
+
+@dataclass(frozen=True)
+class Sparse(Layer):
+    """Its weights are a CSC matrix of `entries`: each output has its own list of inputs.
+
+    If it `is_pruned`, the user sees them as a dense matrix with zeros.
+    """
+
+    entries: int = 0
+    is_pruned: bool = False
+
+    kind = "sparse"
+    has_unit_kernels = False
+
+    def tensors(self, padding: Padding, itemsize: int) -> dict[str, Tensor]:
+        room = round_up(self.entries, padding.columns)
+        return {
+            "weights": Tensor((self.entries,), (room,), is_penalised=True),
+            "biases": Tensor((self.fan_out,), (round_up(self.fan_out, padding.columns),)),
+        }
+
+    def links(self) -> dict[str, int]:
+        by_output = {"pointers": self.fan_out + 1, "sources": self.entries}
+        by_input = {"back_pointers": self.fan_in + 1, "targets": self.entries}
+        return by_output | by_input | {"places": self.entries}
+
+    def draw(
+        self, random: np.random.RandomState, glorot: float, pattern: Any = None
+    ) -> dict[str, Any]:
+        """Draw on a CSC `pattern`, by Glorot's rule with each unit's own number of inputs."""
+        counts = np.diff(pattern.indptr)
+        bounds, weights = np.sqrt(glorot / np.maximum(2 * counts, 1)), pattern.astype(np.float64)
+        weights.data = random.uniform(-1, 1, self.entries) * np.repeat(bounds, counts)
+        bound = np.sqrt(glorot / (self.fan_in + self.fan_out))
+        return {"weights": weights, "biases": random.uniform(-bound, bound, self.fan_out)}
+
+    @property
+    def flops(self) -> int:
+        return _WEIGHT_FLOPS * (self.entries + self.fan_out)
+
+    def gpu_groups(self, action: Action, tile: GpuTile, samples: int) -> int:
+        if action is Action.GRADIENT:
+            return ceil_div(self.entries + self.fan_out, tile.group_size)
+        units = self.fan_out if action is Action.FORWARD else self.fan_in
+        return ceil_div(units * samples, tile.group_size)
