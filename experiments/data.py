@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 import clnn
 from clnn.formats import radix_net
@@ -45,6 +46,18 @@ def fashion_mnist(name: str) -> tuple[np.ndarray, np.ndarray]:
         )
     dataset = clnn.read_dataset(path)
     return dataset.data / np.float32(255), np.asarray(dataset.target)
+
+
+def newsgroups() -> list[tuple[Any, np.ndarray]]:
+    """TF-IDF rows in float32, and labels, of the training set and of the test set."""
+    if (home := folder("newsgroups")) is None:
+        raise Unavailable("set CLNN_DATA to a folder with newsgroups")
+    counts = {name: scipy.sparse.load_npz(home / f"{name}.npz") for name in ("train", "test")}
+    weights = TfidfTransformer().fit(counts["train"])
+    return [
+        (weights.transform(X).astype(np.float32), np.load(home / f"{name}-labels.npy"))
+        for name, X in counts.items()
+    ]
 
 
 def challenge() -> Path:

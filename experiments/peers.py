@@ -59,6 +59,14 @@ def using_pyswarms() -> Iterator[Any]:
             root.setLevel(level)
 
 
+def import_topn() -> Any:
+    try:
+        from sparse_dot_topn import sp_matmul_topn
+    except ImportError as error:
+        raise Unavailable("install the `bench` extra, for sparse_dot_topn") from error
+    return sp_matmul_topn
+
+
 def import_graphblas() -> Any:
     try:
         import graphblas

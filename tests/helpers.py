@@ -38,7 +38,8 @@ def flat(model_or_parameters):
     """Every weight and bias in one vector."""
     if hasattr(model_or_parameters, "coefs_"):
         model_or_parameters = model_or_parameters.coefs_, model_or_parameters.intercepts_
-    return np.concatenate([array.ravel() for arrays in model_or_parameters for array in arrays])
+    listed = (array for arrays in model_or_parameters for array in arrays)
+    return np.concatenate([(a.toarray() if hasattr(a, "nnz") else a).ravel() for a in listed])
 
 
 def python(*arguments, cwd=ROOT, **environment):

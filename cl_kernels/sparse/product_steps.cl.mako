@@ -33,6 +33,28 @@ __kernel void sample_spans(${product.operands()}, const long samples, __global i
     }
 }
 
+__kernel void count_kept(${sparse.matrix("c_")}, const long lines, __global int *restrict kept)
+{
+    EACH(line, lines) {
+        int count = 0;
+        for (long p = c_pointers[line]; p < c_pointers[line + 1]; p++)
+            count += IS_NONZERO(c_values[p]);
+        kept[line] = count;
+    }
+}
+
+// Copies C to D, whose pointers are already made. A line with one more slot ends with its element of `last`.
+__kernel void widen(${sparse.matrix("c_")}, ${sparse.matrix("d_", "")}, const long lines, const long length,
+                    __global const element *last)
+{
+    EACH(line, lines)
+        for (long p = c_pointers[line], slot = d_pointers[line]; slot < d_pointers[line + 1]; p++, slot++) {
+            const int is_new = p == c_pointers[line + 1];
+            d_indices[slot] = is_new ? length : c_indices[p];
+            d_values[slot] = is_new ? last[line] : c_values[p];
+        }
+}
+
 // Copies C to D without its zeros. D's pointers are already made.
 __kernel void compact(${sparse.matrix("c_")}, ${sparse.matrix("d_", "")}, const long lines,
                       const long entries, __local int *room)

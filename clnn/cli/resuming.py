@@ -83,7 +83,8 @@ def take_over(
 
     `in_effect` has the defaults that the earlier run took for some that it was not given.
     """
-    free = _FREE - {"epochs"} if in_effect["schedule"] == "cosine" else _FREE  # it sets the rates
+    sets_schedule = in_effect["schedule"] == "cosine" or in_effect["rewire"] == "rigl"
+    free = _FREE - {"epochs"} if sets_schedule else _FREE
     for name, value in recorded(options).items():
         if value is None:
             before = earlier.get(name)

@@ -26,6 +26,11 @@ _PARAMETERS = {
     "warmup": "warmup_fraction",
     "alpha": "alpha",
     "dropout": "dropout",
+    "connections": "connections",
+    "rewire": "rewire",
+    "rewire_fraction": "rewire_fraction",
+    "rewire_every": "rewire_every",
+    "lazy_updates": "lazy_updates",
     "patience": "n_iter_no_change",
     "target_loss": "target_loss",
     "swarm_size": "swarm_size",
@@ -135,6 +140,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="auto (default), gemm, fused, sample, neuron; for pso, gemm, vector, private, local",
     )
 
+    add = parser.add_argument_group("sparse training").add_argument
+    add("--connections", type=shared.count, metavar="N", help="inputs for each hidden unit")
+    add("--rewire", choices=["set", "rigl"], help="drop and regrow connections by this rule")
+    add("--rewire-fraction", type=shared.fraction, metavar="F", help="default: 0.3")
+    add("--rewire-every", type=shared.count, metavar="N", help="steps (default: about an epoch)")
+    add(
+        "--lazy-updates",
+        action="store_true",
+        default=None,
+        help="for sparse files, move only the weights of the features in each batch",
+    )
+
     add = parser.add_argument_group("particle swarm (--solver pso)").add_argument
     add("--swarm-size", type=shared.count, metavar="N", help="default: 64")
     add("--inertia", type=float, metavar="W", help="default: 0.729")
@@ -226,6 +243,8 @@ def _settle(options: argparse.Namespace) -> Any:
     vars(options).update({n: v for n, v in _DEFAULTS.items() if getattr(options, n) is None})
     if options.checkpoint and options.solver == "lbfgs":
         raise InputError("lbfgs keeps its state inside SciPy, so it has no --checkpoint.")
+    if (options.rewire_every or options.rewire_fraction is not None) and not options.rewire:
+        raise InputError("--rewire-fraction and --rewire-every need --rewire.")
     if options.warmup is not None and options.schedule != "cosine":
         raise InputError("--warmup needs --schedule cosine.")
     if options.schedule in ("invscaling", "adaptive") and options.solver != "sgd":

@@ -19,10 +19,11 @@ from clnn.models.pickling import fallback
 from clnn.models.preprocessing import Preprocessing, scaling
 from clnn.models.saving import preprocessing as saving
 from clnn.models.validation import input_errors
+from clnn.network.compression import is_mostly_zero
 from clnn.parallel.pool import ROW_UNIT, pool_for
 from clnn.parallel.rows import joined
-from clnn.rbm import steps, transform_rows_cpu
-from clnn.rbm.machine import Machine, infer
+from clnn.rbm import steps, transform_entries, transform_rows_cpu
+from clnn.rbm.machine import Machine, Weights, infer
 from clnn.rbm.steps import Steps
 from clnn.runtime.device import Device
 from clnn.runtime.direct import near_cpu
@@ -83,11 +84,22 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
         """
         check_is_fitted(self)
         machines = self._machines()
-        route = [(number, steps.TRANSFORM) for number in range(len(machines))]
         X, dtype = self._inputs(X)
-        if (hidden := self._few_hidden(machines, X)) is None:
+        if is_mostly_zero(X) and X.shape[1] == machines[0].weights.visible.size:
+            X, machines = self._hidden_by_entries(machines[0].weights, X), machines[1:]
+        hidden = self._few_hidden(machines, X) if machines else X
+        if hidden is None:
+            route = [(number, steps.TRANSFORM) for number in range(len(machines))]
             hidden = self._infer(machines, route, X)
-        return hidden.astype(dtype, copy=False)
+        return np.asarray(hidden, dtype)
+
+    def _hidden_by_entries(self, weights: Weights, X: Any) -> np.ndarray:
+        def work(device: Device, first: int, end: int) -> np.ndarray:
+            return transform_entries.transform(device, self._kept, weights, rows_of(X, first, end))
+
+        devices = tuple(self._devices(16 * X.nnz * weights.hidden.size))
+        pool = pool_for(devices, ROW_UNIT, X.dtype, "entries", weights.components.shape)
+        return validation.finite_outputs(joined(pool.run(X.shape[0], work)), weights)
 
     def _few_hidden(self, machines: Sequence[Machine], X: Any) -> np.ndarray | None:
         """Take the direct path. It gives None for all that it cannot answer."""

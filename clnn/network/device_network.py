@@ -66,12 +66,16 @@ class DeviceNetwork:
         flat = self.queue.read(self.state)[: self.arrays * self.layout.size]
         return [self.unpack(row, links) for row in flat.reshape(self.arrays, -1)]
 
+    def host_arrays(self, arrays: Sequence[Tensors]) -> list[np.ndarray]:
+        """Return the state and the links for these parameters and slots."""
+        self.patterns = Patterns.of(self.layout.network.layers, arrays[0])
+        return [self._packed(arrays), self.layout.pack_links(self.patterns)]
+
     def replace_state(self, arrays: Sequence[Tensors]) -> None:
         """Write what `read_state` gave, perhaps on another device. `link_inputs` must follow."""
-        self.patterns = Patterns.of(self.layout.network.layers, arrays[0])
-        self.queue.write(self.state, self._packed(arrays))
-        if self.links:
-            self.queue.write(self.links, self.layout.pack_links(self.patterns))
+        for buffer, array in zip((self.state, self.links), self.host_arrays(arrays), strict=True):
+            if buffer:
+                self.queue.write(buffer, array)
 
     def link_inputs(self, queue: Queue) -> None:
         """List the weights of each sparse layer by input, for the way back."""

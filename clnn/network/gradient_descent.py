@@ -132,6 +132,8 @@ def learning_for(
 class Epochs(NetworkLearner):
     """Gradient descent at work on one set of samples."""
 
+    starts_from_host = True
+
     def __init__(self, queue: Queue, solver: GradientDescent, problem: Problem) -> None:
         self._solver, samples = solver, problem.samples
         batch, settings = solver.batch(len(samples)), solver.settings(problem)
@@ -151,6 +153,9 @@ class Epochs(NetworkLearner):
         """Begin a single step where the last has ended, but from these weights."""
         self.queue.write(self.network.state, self.network.pack(start.tensors))
         return StepRecorder(self, start, supervision)
+
+    def first_arrays(self, start: TrainingState) -> list[np.ndarray]:
+        return self.network.host_arrays([start.tensors, *start.slots])
 
     @property
     def runs_ahead(self) -> bool:

@@ -25,6 +25,7 @@ from clnn.sparse.operand import (
     sparse_product,
 )
 from clnn.sparse.rectified import rectified_product
+from clnn.sparse.selective import selective_product
 from clnn.sparse.transposition import VARIANTS, flipped
 
 
@@ -67,7 +68,7 @@ def transpose(A: Any, *, device: DeviceSpec = None, variant: str = "auto") -> An
         raise InputError(f"A must be a matrix; its shape is {A.shape}.")
     with Queue(_device_for(device, A)) as queue:
         source = operand.on_device(queue, operand.dtype)
-        return _result(queue, flipped(queue, source, variant).T, operand, A)
+        return _result(queue, flipped(queue, source, variant).T, operand.as_array, A)
 
 
 @public
@@ -79,8 +80,10 @@ def matmul(
     variant: str = "auto",
     bias: Any = None,
     relu: bool = False,
+    mask: Any = None,
+    top_k: int | None = None,
 ) -> Any:
-    """Return ``A @ B``, where at least one of them is sparse.
+    """Return ``A @ B``, where at least one of them is sparse, or only a part of that product.
 
     Parameters
     ----------
@@ -94,13 +97,19 @@ def matmul(
         A number, or one for each column, to add to the product. It needs `relu`.
     relu : bool, default=False
         For two sparse operands, whether to give ``max(A @ B + bias, 0)``.
+    mask : SciPy sparse matrix, or result of `to_device`, default=None
+        Compute only its stored places. Its values do not matter. Both operands may then be dense.
+    top_k : int, default=None
+        Keep only this many entries of each row: the largest of those that are not zero, and of
+        equal ones the first. Both operands may then be dense.
 
     Returns
     -------
     sparse matrix or ndarray
         Two sparse operands give a sparse result with sorted indices and no stored zeros: CSC if
         `A` is, else CSR, and on the device if either operand is. A dense operand gives a NumPy
-        array. The dtype is the one that SciPy would give.
+        array, unless `mask` or `top_k` makes the result sparse. The dtype is the one that SciPy
+        would give.
 
     Examples
     --------
@@ -109,9 +118,13 @@ def matmul(
     >>> clnn.sparse.matmul(A, A).toarray()
     array([[1., 8.],
            [0., 9.]], dtype=float32)
+    >>> clnn.sparse.matmul(A, A, top_k=1).toarray()
+    array([[0., 8.],
+           [0., 9.]], dtype=float32)
     """
     is_usual = type(variant) is str and variant == "auto" and bias is None and not relu
-    if is_usual and (result := _direct_product(A, B, device)) is not None:
+    selects = mask is not None or top_k is not None
+    if is_usual and not selects and (result := _direct_product(A, B, device)) is not None:
         return result
     left = _sparse_or_dense(A, "A")
     right = left if B is A else _sparse_or_dense(B, "B")
@@ -121,6 +134,14 @@ def matmul(
             f"Shapes {shapes[0]} and {shapes[1]} do not multiply: A has {shapes[0][-1]} columns "
             f"and B has {shapes[1][0]} rows."
         )
+    if selects:
+        if not is_usual or min(map(len, shapes)) == 1:
+            raise InputError("mask and top_k are for two matrices, without variant, bias or relu.")
+        places = None if mask is None else _sparse(mask, "mask")
+        with Queue(_device_for(device, A, B, mask)) as queue:
+            matrix = selective_product(queue, left, right, places, top_k)
+            sparse = (x for x in (left, right, places) if isinstance(x, OnHost | OnDevice))
+            return _result(queue, matrix, next((x.as_array for x in sparse), True), A, B, mask)
     if isinstance(right, OnHost) and B.ndim == 1:
         right = replace(right, matrix=right.matrix.T)
     if bias is not None and not relu:
@@ -142,7 +163,7 @@ def matmul(
         else:
             matrix = sparse_product(queue, left, right, variant)
         if len(shape) == 2:
-            return _result(queue, matrix, left, A, B)
+            return _result(queue, matrix, left.as_array, A, B)
         vector = host.fetch(queue, matrix, as_array=True)
         return vector.reshape(shape) if shape else vector.toarray()[0, 0]
 
@@ -360,8 +381,8 @@ def _device_for(spec: DeviceSpec, *operands: Any) -> Device:
     return device
 
 
-def _result(queue: Queue, matrix: Compressed, like: Operand, *operands: Any) -> Any:
+def _result(queue: Queue, matrix: Compressed, as_array: bool, *operands: Any) -> Any:
     if any(isinstance(operand, DeviceMatrix) for operand in operands):
         queue.wait()
-        return DeviceMatrix(OnDevice(matrix, queue.device, like.as_array))
-    return host.fetch(queue, matrix, like.as_array, take=True)
+        return DeviceMatrix(OnDevice(matrix, queue.device, as_array))
+    return host.fetch(queue, matrix, as_array, take=True)

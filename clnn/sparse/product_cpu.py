@@ -38,6 +38,39 @@ def choose_accumulator(
     return "dense" if fits and (busy or length <= _SHORT_LINE) else "hash"
 
 
+class Threads:
+    """Shares the lines of a product among threads, by their `work`. See product_cpu.mako.
+
+    Their accumulators may take `budget` bytes in all.
+    """
+
+    def __init__(self, queue: Queue, a: Compressed, b: Compressed, work: Buffer) -> None:
+        self._queue, self._lines = queue, a.lines
+        self.budget = min(a.nbytes + b.nbytes + SCRATCH_BYTES, queue.device.max_buffer)
+        work, total = scan(queue, work)
+        self.terms = int(queue.read(total)[0])
+        self.arguments = product_steps.operands(a, b) | {"work": work}
+
+    def count(self, nbytes: int) -> int:
+        """Choose as many threads as the work is worth, and as have room for so many bytes each."""
+        steps = 4 * (self.terms + self._lines)
+        return max(1, min(threads(self._queue.device, steps), self.budget // nbytes))
+
+    def run(self, kernels: Kernels, name: str, items: int, /, **arguments: Any) -> None:
+        seconds = self.terms * _TERM_SECONDS / items
+        launches, each = max(1, int(seconds / SLICE_SECONDS)), 32 * items
+        for launch in range(launches):
+            kernels.run(
+                name,
+                items,
+                seconds / launches,
+                **self.arguments | arguments,
+                chunks=launches * each,
+                last_chunk=(launch + 1) * each,
+                next_chunk=self._queue.upload(np.array([launch * each], np.int32)),
+            )
+
+
 class Passes:
     """`symbolic`, then `numeric`. `work` has each line's multiplications."""
 
@@ -45,11 +78,10 @@ class Passes:
         self, queue: Queue, a: Compressed, b: Compressed, work: Buffer, variant: str, clips: bool
     ) -> None:
         self._queue, self._a, self._b = queue, a, b
-        self._budget = min(a.nbytes + b.nbytes + SCRATCH_BYTES, queue.device.max_buffer)
-        work, total = scan(queue, work)
-        self._terms = int(queue.read(total)[0])
+        self._threads = shared = Threads(queue, a, b, work)
+        self._budget, self._terms, self._share = shared.budget, shared.terms, shared.count
         self._counts = queue.empty(a.lines, np.int32, on_host=True)
-        self._arguments = product_steps.operands(a, b) | {"work": work, "counts": self._counts}
+        self._arguments = shared.arguments | {"counts": self._counts}
         span = product_steps.mean_span(queue, a, b) if b.length > _SHORT_LINE else b.length
         if variant == "auto":
             sizes = a.lines, b.length, span, self._terms
@@ -88,10 +120,10 @@ class Passes:
         self._arguments |= masks or dict.fromkeys(("m_pointers", "m_indices", "m_values"))
         self._arguments |= {
             "room": room,
-            "all_marks": self._zeros(size // 32, np.uint64),
+            "all_marks": self._queue.zeros(size // 32, np.uint64),
             "all_lists": queue.empty(size // 32, np.uint32, on_host=True),
             "all_slots": queue.empty(size // 32, np.int32, on_host=True) if direct else None,
-            "all_sums": None if direct else self._zeros(size, b.dtype),
+            "all_sums": None if direct else self._queue.zeros(size, b.dtype),
             "all_stamps": None if direct or masks else queue.empty(size, np.uint16, on_host=True),
         }
 
@@ -108,7 +140,7 @@ class Passes:
         if self._hashes:
             room = self._make_tables(self._most(self._counts), dtype.itemsize + 6)
             self._arguments |= {
-                "all_sums": self._zeros(self._items * room, dtype),
+                "all_sums": self._queue.zeros(self._items * room, dtype),
                 "all_lists": self._queue.empty(
                     self._items * (room // 2 + 1), np.int32, on_host=True
                 ),
@@ -119,7 +151,10 @@ class Passes:
     def _make_tables(self, keys: int, place_bytes: int) -> int:
         room = min(round_up(max(2 * keys, 4096), 64), 2**32 - 64)
         self._items = self._share(place_bytes * room)
-        self._arguments |= {"room": room, "all_keys": self._zeros(self._items * room, np.uint32)}
+        self._arguments |= {
+            "room": room,
+            "all_keys": self._queue.zeros(self._items * room, np.uint32),
+        }
         return room
 
     def _most(self, counts: Buffer | None) -> int:
@@ -128,27 +163,5 @@ class Passes:
         self._kernels.run("find_most", most.size, **self._arguments | {"counts": counts}, most=most)
         return int(self._queue.read(most).max())
 
-    def _zeros(self, size: int, dtype: Any) -> Buffer:
-        buffer = self._queue.empty(size, dtype, on_host=True)
-        self._queue.clear(buffer)
-        return buffer
-
-    def _share(self, nbytes: int) -> int:
-        """Choose as many threads as the work is worth and the budget has room for."""
-        steps = 4 * (self._terms + self._a.lines)
-        return max(1, min(threads(self._queue.device, steps), self._budget // nbytes))
-
     def _run(self, name: str, **arguments: Any) -> None:
-        seconds = self._terms * _TERM_SECONDS / self._items
-        launches, each = max(1, int(seconds / SLICE_SECONDS)), 32 * self._items
-        for launch in range(launches):
-            self._kernels.run(
-                name,
-                self._items,
-                seconds / launches,
-                **self._arguments,
-                **arguments,
-                chunks=launches * each,
-                last_chunk=(launch + 1) * each,
-                next_chunk=self._queue.upload(np.array([launch * each], np.int32)),
-            )
+        self._threads.run(self._kernels, name, self._items, **self._arguments, **arguments)

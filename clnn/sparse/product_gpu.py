@@ -11,9 +11,9 @@ from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div
 from clnn.sparse.kernels import Kernels
-from clnn.sparse.matrix import Compressed, is_in_order
+from clnn.sparse.matrix import Compressed
 from clnn.sparse.product_steps import operands
-from clnn.sparse.transpose_gpu import put_in_order
+from clnn.sparse.transposition import in_order
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,7 @@ class Passes:
     def __init__(
         self, queue: Queue, a: Compressed, b: Compressed, work: Buffer, variant: str, clips: bool
     ) -> None:
-        if not is_in_order(queue, b):
-            b = put_in_order(queue, b)
+        b = in_order(queue, b)
         self._queue, self._lines, self._operands = queue, a.lines, operands(a, b)
         self._classes = gpu_classes(queue.device, b.length, a.dtype.itemsize)
         self._kernels = [

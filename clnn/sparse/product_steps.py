@@ -3,6 +3,7 @@
 Line i of a product is the sum of `b`'s lines, weighted by `a`'s line i.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,14 +63,23 @@ def masks(queue: Queue, b: Compressed) -> dict[str, Buffer] | None:
     return made
 
 
-def without_zeros(queue: Queue, product: Compressed, kept: Buffer) -> Compressed:
-    """Drop the stored zeros. `kept` has each line's number of entries that are not zero."""
+def without_zeros(
+    queue: Queue, product: Compressed, kept: Buffer | None = None, copies: bool = False
+) -> Compressed:
+    """Drop the stored zeros. `kept` has each line's number of other entries, if that is known.
+
+    A product that shares an operand's arrays `copies` them even if it has no zeros.
+    """
+    kernels = _kernels(queue, product.dtype)
+    if kept is None:
+        kept = queue.empty(product.lines, np.int32, on_host=True)
+        arguments = product.arguments("c_") | {"lines": product.lines, "kept": kept}
+        kernels.run("count_kept", kernels.groups(product.entries + product.lines), **arguments)
     pointers, total = scan(queue, kept)
     entries = int(queue.read(total)[0])
-    if entries == product.entries:
+    if entries == product.entries and not copies:
         return product
     result = allocate(queue, product.shape, product.by_rows, entries, product.dtype, pointers)
-    kernels = _kernels(queue, product.dtype)
     kernels.run(
         "compact",
         kernels.groups(product.entries),
@@ -80,3 +90,33 @@ def without_zeros(queue: Queue, product: Compressed, kept: Buffer) -> Compressed
         room=Local(kernels.group_size),
     )
     return result
+
+
+def extended(queue: Queue, matrix: Compressed, values: np.ndarray, across: bool) -> Compressed:
+    """Return the matrix with one more line or, `across`, with one more place in every line.
+
+    That has those of the `values` that are not zero.
+    """
+    pointers, places = queue.read(matrix.pointers).astype(np.int64), np.flatnonzero(values)
+    sides = matrix.lines + (not across), matrix.length + across
+    shape, entries = sides if matrix.by_rows else sides[::-1], matrix.entries + len(places)
+    if across:
+        pointers[1:] += np.cumsum(values != 0)
+    else:
+        pointers = np.append(pointers, entries)
+    sent = queue.upload(pointers.astype(np.int32))
+    result = allocate(queue, shape, matrix.by_rows, entries, matrix.dtype, sent)
+    if across:
+        kernels = _kernels(queue, matrix.dtype)
+        arguments = matrix.arguments("c_") | result.arguments("d_") | {"last": queue.upload(values)}
+        sizes = {"lines": matrix.lines, "length": matrix.length}
+        kernels.run("widen", kernels.groups(entries), **arguments, **sizes)
+    else:
+        line = (
+            (result.indices, matrix.indices, places),
+            (result.values, matrix.values, values[places]),
+        )
+        for target, source, more in line:
+            queue.insert(target, 0, source)
+            queue.insert(target, source.size, queue.upload(more.astype(source.dtype)))
+    return replace(result, in_order=matrix.in_order)

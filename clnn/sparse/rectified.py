@@ -11,9 +11,10 @@ import scipy.sparse
 
 from clnn.errors import InputError
 from clnn.runtime.queue import Queue
-from clnn.sparse import host, product
+from clnn.sparse import product
 from clnn.sparse.matrix import Compressed, checked
 from clnn.sparse.operand import Operand, product_dtype
+from clnn.sparse.product_steps import extended
 
 
 def bias_vector(bias: Any, width: int, dtype: np.dtype, name: str = "bias") -> np.ndarray:
@@ -31,15 +32,15 @@ def bias_vector(bias: Any, width: int, dtype: np.dtype, name: str = "bias") -> n
     return vector
 
 
-def with_constant(matrix: Any, constant: float) -> Any:
-    """Return the matrix with one more column, which has `constant` in every row."""
-    column = scipy.sparse.csc_array(np.full((matrix.shape[0], 1), constant, matrix.dtype))
-    return scipy.sparse.hstack([matrix, column.asformat(matrix.format)], format=matrix.format)
-
-
-def with_row(matrix: Any, row: np.ndarray) -> Any:
-    extra = scipy.sparse.csr_array(row[None]).asformat(matrix.format)
-    return scipy.sparse.vstack([matrix, extra], format=matrix.format)
+def with_bias_term(
+    queue: Queue, left: Compressed, right: Compressed, bias: np.ndarray
+) -> tuple[Compressed, Compressed]:
+    """Return operands whose product also has the positive part of the `bias` in every row."""
+    if not (bias > 0).any():
+        return left, right
+    left, right = checked(queue, left), checked(queue, right)
+    ones, row = np.ones(left.shape[0], left.dtype), np.maximum(bias, 0)
+    return extended(queue, left, ones, left.by_rows), extended(queue, right, row, not right.by_rows)
 
 
 def rectified_product(
@@ -50,9 +51,8 @@ def rectified_product(
         raise InputError(f"relu needs real operands, not {dtype}.")
     dtype = product_dtype(queue.device, dtype, dtype)
     vector = bias_vector(0 if bias is None else bias, right.shape[1], dtype)
-    a, b = (checked(queue, operand.on_device(queue, dtype)) for operand in (left, right))
-    if (vector > 0).any():
-        a = host.send(queue, with_constant(host.fetch(queue, a, True), 1), "A")
-        b = host.send(queue, with_row(host.fetch(queue, b, True), np.maximum(vector, 0)), "B")
+    a, b = with_bias_term(
+        queue, left.on_device(queue, dtype), right.on_device(queue, dtype), vector
+    )
     clip = product.Clip(queue.upload(np.minimum(vector, 0)), np.inf)
     return product.multiply(queue, a, b, variant, clip)

@@ -1,11 +1,12 @@
 """Store a matrix the other way: CSR as CSC, or CSC as CSR. Read back, that is its transpose."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from clnn.runtime.queue import Queue
 from clnn.runtime.variants import Variants, on_both
 from clnn.sparse import transpose_cpu, transpose_gpu
-from clnn.sparse.matrix import Compressed, allocate, blank, narrowed
+from clnn.sparse.matrix import Compressed, allocate, blank, is_in_order, narrowed
 
 
 def _auto_cpu(queue: Queue, matrix: Compressed, result: Compressed) -> None:
@@ -34,3 +35,12 @@ def flipped(queue: Queue, matrix: Compressed, variant: str = "auto") -> Compress
 
 def stored(queue: Queue, matrix: Compressed, by_rows: bool) -> Compressed:
     return matrix if matrix.by_rows == by_rows else flipped(queue, matrix)
+
+
+def in_order(queue: Queue, matrix: Compressed) -> Compressed:
+    """Return a checked matrix with each line's indices sorted."""
+    if is_in_order(queue, matrix):
+        return replace(matrix, in_order=True)
+    if queue.device.family == "cpu" and matrix.length <= 4 * matrix.entries + 2**20:
+        return flipped(queue, flipped(queue, matrix))
+    return transpose_gpu.put_in_order(queue, matrix)

@@ -19,7 +19,7 @@ from clnn.runtime.tiles import even_step, rough_seconds
 from clnn.runtime.variants import Variants, on_both
 from clnn.sparse import host, product
 from clnn.sparse.matrix import Compressed, checked, is_finite
-from clnn.sparse.rectified import with_constant, with_row
+from clnn.sparse.rectified import with_bias_term
 from clnn.sparse.transposition import flipped
 from clnn.sparse_network.layers import Block
 from clnn.sparse_network.stack import Stack
@@ -143,14 +143,12 @@ class Inference:
 
     def _sparse_layer(self, queue: Queue, state: Compressed, number: int) -> Compressed:
         weights, bias, _ = self.stack.layer(number)
-        if self.stack.rising[number]:
-            state = host.send(queue, with_constant(host.fetch(queue, state, True), 1), "Y")
-            weights = with_row(weights, np.maximum(bias, 0))
+        state, sent = with_bias_term(queue, state, host.send(queue, weights, "W"), bias)
         clip = product.Clip(
             queue.upload(np.minimum(bias, 0)), self.cap, float(np.finfo(bias.dtype).max)
         )
         most = self._most_bytes // (4 + bias.itemsize) if state.shape[0] > 1 else None
-        return product.multiply(queue, state, host.send(queue, weights, "W"), clip=clip, most=most)
+        return product.multiply(queue, state, sent, clip=clip, most=most)
 
     def _tiled(self, samples: Any, first_row: int, layer: int) -> Iterator[Tiles]:
         count = samples.shape[0]

@@ -32,7 +32,7 @@ def run_epochs(recorder: Recorder) -> Stop:
             for _ in range(min(length, left)):
                 epochs.append(learner.enqueue(planned))
                 planned = learner.advanced(planned)
-            queued.append((epochs, recorder.enqueue_snapshot(), queue.ticket()))
+            queued.append((epochs, recorder.enqueue_snapshot(left <= length), queue.ticket()))
             if left > length:
                 learner.prepare_next()
         epochs, snapshot, ticket = queued.popleft()

@@ -50,13 +50,15 @@ class Learner(ABC):
     """A solver at work on a device.
 
     `buffers` holds all that training changes, and its first `weights_size` elements are the
-    weights. An epoch takes roughly `seconds`.
+    weights. An epoch takes roughly `seconds`. One that `starts_from_host` needs no snapshot of its
+    start, since `first_arrays` can make that again.
     """
 
     queue: Queue
     buffers: Sequence[Buffer]
     weights_size: int
     seconds: float
+    starts_from_host = False
 
     @property
     def runs_ahead(self) -> bool:
@@ -86,6 +88,10 @@ class Learner(ABC):
     @abstractmethod
     def report(self, epoch: int, values: dict[str, float]) -> None:
         """Print the lines of a verbose fit for one epoch."""
+
+    def first_arrays(self, start: TrainingState) -> list[np.ndarray]:
+        """Return what the `buffers` held at the start."""
+        raise NotImplementedError
 
     def prepare_next(self) -> None:  # noqa: B027
         """Do the host's work for the next epoch while the device is busy. Else `enqueue` does."""

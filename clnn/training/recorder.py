@@ -27,7 +27,8 @@ class Snapshot(NamedTuple):
 class _Finished(NamedTuple):
     """The last finished epoch. It is replaced in one assignment, so Ctrl-C never finds half of one.
 
-    Without a `best` of its own, a resumed fit still has the checkpoint's.
+    Without a `best` of its own, a resumed fit still has the checkpoint's. An empty list of buffers
+    stands for the start, where the host has that.
     """
 
     progress: Progress
@@ -50,7 +51,7 @@ class Recorder:
         self._curves = {name: list(curve) for name, curve in start.curves.items()}
         self._copies: list[list[Buffer]] = []
         self._pending: deque[list[Buffer]] = deque()
-        first = self._copy([])
+        first = [] if learner.starts_from_host else self._copy([])
         self._finished = _Finished(start.progress, first, None if supervision.resumed else first)
 
     @property
@@ -75,8 +76,12 @@ class Recorder:
             self._store(best := replace(self._best(is_final=True), stop=stop))
         return replace(best, stop=Stop.INTERRUPT) if heard else best
 
-    def enqueue_snapshot(self) -> Snapshot:
-        buffers = self._copy([self._finished.last, self._finished.best, *self._pending])
+    def enqueue_snapshot(self, is_final: bool = False) -> Snapshot:
+        """If no epoch can follow, the learner's own buffers serve."""
+        if is_final and not self.supervision.callback:
+            buffers = list(self.learner.buffers)
+        else:
+            buffers = self._copy([self._finished.last, self._finished.best, *self._pending])
         self._pending.append(buffers)
         if not self.supervision.callback:
             return Snapshot(buffers)
@@ -146,13 +151,15 @@ class Recorder:
     def _best(self, is_final: bool = False) -> TrainingState:
         if self._finished.best is None and (resumed := self.supervision.resumed):
             return replace(resumed.best, progress=self.progress, curves=self._curves, stop=None)
-        return self._read(self._finished.best or self._finished.last, is_final)
+        _, last, best = self._finished
+        return self._read(last if best is None else best, is_final)
 
     def _read(
         self, buffers: list[Buffer], is_final: bool = False, stop: Stop | None = None
     ) -> TrainingState:
         read = self._queue.take if is_final else self._queue.read
-        return self.learner.restored(self._state(stop), [read(buffer) for buffer in buffers])
+        arrays = [read(buffer) for buffer in buffers] or self.learner.first_arrays(self._start)
+        return self.learner.restored(self._state(stop), arrays)
 
     def _state(self, stop: Stop | None = None) -> TrainingState:
         start, progress = self._start, self.progress
@@ -160,13 +167,10 @@ class Recorder:
 
 
 class StepRecorder(Recorder):
-    """Follows one short step. It needs no snapshot, since Ctrl-C returns to the start."""
+    """Follows one short step, which Ctrl-C drops."""
 
     def run(self, loop: Callable[[Recorder], Stop]) -> TrainingState:
         try:
-            return self._read(self._finished.last, stop=loop(self))
+            return self._read(list(self.learner.buffers), stop=loop(self))
         except KeyboardInterrupt:
             return replace(self._start, stop=Stop.INTERRUPT)
-
-    def _copy(self, taken: list[list[Buffer] | None]) -> list[Buffer]:
-        return list(self.learner.buffers)

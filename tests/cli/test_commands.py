@@ -139,3 +139,21 @@ def test_a_test_file_must_have_the_same_sort_of_target(run):
     line = "train halves.csv --target kind --json --test"
     assert json.loads(run(f"{line} wholes.csv --task classification").out)["test_accuracy"] > 0.9
     assert "such as ant, are not like" in run(f"{line} table.csv", 1).err
+
+
+def test_sparse_training(run):
+    line = "train table.csv --target kind --hidden 16,8 --connections 2 --rewire set -o m --quiet"
+    run(f"{line} --epochs 3 --checkpoint")
+    assert "after epoch 3" in run("train table.csv --epochs 5 -o m --resume").out
+    assert [weights.nnz for weights in clnn.load("m").coefs_[:2]] == [32, 16]
+    assert len(run("predict m table.csv").out.splitlines()) >= len(TABLE)
+    assert "need --rewire" in run("train table.csv --rewire-every 5", 1).err
+
+
+@pytest.mark.parametrize("flag", ["", "--lazy-updates"])
+def test_a_wide_svmlight_file(run, tmp_path, flag):
+    lines = (f"{n % 2} {1 + n % 2}:1 {3 + 997 * n}:0.5\n" for n in range(400))
+    (tmp_path / "wide.svm").write_text("".join(lines))
+    out = run(f"train wide.svm --hidden 4 --epochs 9 --learning-rate 0.1 -o m --json {flag}").out
+    assert json.loads(out)["test_accuracy"] > 0.9 and clnn.load("m").n_features_in_ > 390000
+    assert len(run("predict m wide.svm").out.splitlines()) >= 400

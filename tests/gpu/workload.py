@@ -50,6 +50,16 @@ def backprop(device):
         yield flat(clnn.MLPRegressor(solver="rprop", variant=variant, **small).fit(many, labels))
 
 
+def sparse_layers(device):
+    small = {"max_iter": 2, "batch_size": 9, "random_state": 0, "device": device}
+    for rule in ("set", "rigl"):
+        model = clnn.MLPClassifier((7, 6), connections=3, rewire=rule, **small)
+        yield flat(model.fit(X[:12], Y[:12]))
+    wide = matrix(12, 260, 0.02)
+    yield flat(clnn.MLPClassifier(3, **small | {"max_iter": 1}).fit(wide, Y[:12]))
+    yield clnn.BernoulliRBM(3, n_iter=0, random_state=0, device=device).fit(wide).transform(wide)
+
+
 def ranks(device):
     many, labels = (array.astype(np.float32) for array in blobs(270, 2))
     case = Case("float32", "tanh", "identity", "squared_error", solver="sgd")
@@ -92,6 +102,10 @@ def sparse(device):
     for variant in ("hash", "dense"):
         yield clnn.sparse.matmul(a, unsorted, device=device, variant=variant).toarray()
     yield clnn.sparse.matmul(a, b, device=device, bias=-0.3, relu=True).toarray()
+    yield clnn.sparse.matmul(a, b, device=device, bias=0.3, relu=True).toarray()
+    for pair in ((a, b), (a, b.toarray()), (a.toarray(), b.toarray())):
+        yield clnn.sparse.matmul(*pair, device=device, mask=matrix(9, 300, 0.05)).toarray()
+    yield clnn.sparse.matmul(a, b, device=device, top_k=5).toarray()
     for dense in (b[:, :35].toarray(), np.asfortranarray(b[:, :3].toarray()), np.ones(40, "f")):
         yield clnn.sparse.matmul(a, dense, device=device)
 
@@ -111,4 +125,7 @@ def networks(device):
     yield clnn.SparseNetwork.from_mlp(model, 0.5).predict_proba(X)
 
 
-WORK = {f.__name__: f for f in (products, backprop, ranks, swarms, boltzmann, sparse, networks)}
+WORK = {
+    f.__name__: f
+    for f in (products, backprop, sparse_layers, ranks, swarms, boltzmann, sparse, networks)
+}

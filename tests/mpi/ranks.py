@@ -32,6 +32,7 @@ FITS = [
     {"batch_size": 50, "shuffle": False, "early_stopping": True, "variant": "gemm"},
     {"solver": "rprop", "variant": "sample"},
     {"solver": "lbfgs", "max_iter": 3},
+    {"connections": [3, 4], "rewire": "rigl", "rewire_every": 4, "batch_size": 64, "dropout": 0.3},
     {"solver": "pso", "swarm_size": 7, "max_iter": 12, "early_stopping": True},
     {"solver": "pso", "swarm_size": 2, "neighborhood": "ring"},
 ]
@@ -69,6 +70,11 @@ def a_rank_keeps_only_its_share():
     assert (
         len(seen) == 1 and sum(COMM.allgather(seen[0])) == len(X) and seen[0] <= len(X) // SIZE + 1
     )
+
+
+def wide_sparse_rows():
+    wide = scipy.sparse.random(len(X), 600, 0.02, "csr", random_state=0)
+    assert_like(small(comm=COMM).fit(mine(wide), mine(Y)), small().fit(wide, Y))
 
 
 def frames_on_one_rank_and_a_validation_set():
@@ -219,6 +225,7 @@ CASES = [
     a_rank_keeps_only_its_share,
     frames_on_one_rank_and_a_validation_set,
     sparse_regression_in_steps,
+    wide_sparse_rows,
     unlike_devices,
     no_seed_and_a_callback_on_one_rank,
     a_callback_on_one_rank_steers_all,

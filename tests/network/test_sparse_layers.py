@@ -1,6 +1,7 @@
 """The two sparse kinds of layer, against the float64 reference and finite differences."""
 
 from dataclasses import replace
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
@@ -37,13 +38,13 @@ def problem(case, sizes, rows, densities, seed=0):
     )
     masks = [
         None if density is None else random.random(shape) < density
-        for density, shape in zip(densities, zip(sizes, sizes[1:]), strict=True)
+        for density, shape in zip(densities, pairwise(sizes), strict=True)
     ]
     for mask in (mask for mask in masks if mask is not None):
         mask[-1], mask[:, 1::9], mask[:, 0] = False, False, True
     coefs = [
         random.normal(0, 0.4, shape) * (1 if mask is None else mask)
-        for mask, shape in zip(masks, zip(sizes, sizes[1:]), strict=True)
+        for mask, shape in zip(masks, pairwise(sizes), strict=True)
     ]
     return x, y, random.random(rows), (coefs, [random.normal(0, 0.1, n) for n in sizes[1:]]), masks
 
@@ -196,14 +197,14 @@ def test_any_shape(device, widths, batch, sparse_x):
 def test_gradients_by_finite_differences(device):
     needs("float64")
     case = replace(SGD, solver="gradient", dropout=False)
-    x, y, weights, parameters, masks = problem(case, (21, 6, 11, 2), 19, (None, 0.5, 0.5))
+    x, y, _, parameters, masks = problem(case, (21, 6, 11, 2), 19, (None, 0.5, 0.5))
     layers, tensors = on_device(case, parameters, masks, inputs := sp.csr_array(x))
     with Queue(device) as queue:
         network = DeviceNetwork(queue, layers, [tensors], 1)
         learning = backprop.Learning(network, Samples(inputs, y), 19, Settings())
         learning.enqueue(np.arange(19, dtype=np.int32), backprop.Rates(0, 0))
         gradients = dense(network.read_state()[1])
-    for array, found, mask in zip(sum(parameters, []), gradients, masks + [None] * 3, strict=True):
+    for array, found, mask in zip(chain(*parameters), gradients, masks + [None] * 3, strict=True):
         for place in zip(*np.nonzero(array if mask is None else mask), strict=True):
             losses = []
             for move in (1e-6, -2e-6, 1e-6):
