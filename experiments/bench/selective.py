@@ -36,7 +36,7 @@ def triangles() -> Iterator[Row]:
         product = library.semiring.plus_pair["INT64"](sent @ right).new(mask=sent.S)
         return int(product.reduce_scalar().new().value)
 
-    calls = {
+    calls: dict[str, Any] = {
         "clnn": lambda: int(clnn.sparse.matmul(lower, lower, mask=lower).data.sum(dtype=float)),
         "GraphBLAS, L @ L": partial(theirs, sent),
         "GraphBLAS, L @ L.T": partial(theirs, sent.T),

@@ -49,7 +49,8 @@ def text() -> Iterator[Row]:
         "PyTorch": partial(peers.embedding_bag, X, y, 100, 3),
     }
     timings = _fits_in_turn(fits, 400)
-    note = f"test accuracy {lazy.score(X_test, y_test):.1%}, and {ours.score(X_test, y_test):.1%} if not lazy"
+    scores = (model.score(X_test, y_test) for model in (lazy, ours))
+    note = "test accuracy {:.1%}, and {:.1%} if not lazy".format(*scores)
     yield speed_ratio("The same fit with lazy updates, beside EmbeddingBag", timings, None, 3, note)
 
 

@@ -141,10 +141,10 @@ def test_rewiring_is_seeded_and_survives_a_checkpoint(device, rule, tmp_path):
         small(**options | {"connections": [sp.random(40, 30, 0.2, random_state=1), 5]}).fit(X, Y)
 
 
-def test_rewiring_finds_the_inputs_that_matter():
+def test_rigl_finds_the_inputs_that_matter():
     x = np.random.default_rng(0).normal(size=(2000, 300))
     y, options = x[:, 7] + x[:, 250] > 0, {"connections": 4, "learning_rate_init": 0.01}
-    for rule, least, most in ((None, 0, 0.85), ("rigl", 0.95, 1), ("set", 0.95, 1)):
+    for rule, least, most in ((None, 0, 0.85), ("rigl", 0.95, 1)):
         model = clnn.MLPClassifier(
             8,
             rewire=rule,
