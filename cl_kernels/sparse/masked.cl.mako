@@ -2,7 +2,7 @@
 ## mask repeats gets a zero. A work-item owns one place, of those from `first` on, at a time.
 ##
 ## Parameters: family, dtype, and `operands`, which is one of
-##   "sparse"  A and B are both by lines, and B is in order;
+##   "sparse"  B has a line for each index of C, and both it and A are in order;
 ##   "mixed"   A is by lines, and `b` is dense with `length` elements in a line;
 ##   "dense"   `a` has `depth` elements for each line of C, and `b` as many for each index.
 <%namespace name="product" file="/sparse/product.mako"/>
@@ -20,17 +20,22 @@ __kernel void masked(${sparse.matrix("a_")}, ${sparse.matrix("b_")}, const long 
 % if operands == "dense":
             for (long k = 0; k < depth; k++)
                 sum = MAD(sum, a_values[line * depth + k], b_values[index * depth + k]);
+% elif operands == "mixed":
+            for (long p = a_pointers[line]; p < a_pointers[line + 1]; p++)
+                sum = MAD(sum, a_values[p], b_values[a_indices[p] * length + index]);
 % else:
-            for (long p = a_pointers[line]; p < a_pointers[line + 1]; p++) {
-                const long k = a_indices[p];
-% if operands == "mixed":
-                sum = MAD(sum, a_values[p], b_values[k * length + index]);
-% else:
-                const long start = b_pointers[k], end = b_pointers[k + 1];
-                for (long q = start + count_below(b_indices + start, end - start, index); q < end && b_indices[q] == index; q++)
-                    sum = MAD(sum, a_values[p], b_values[q]);
-% endif
-            }
+            // Each line leaps to the other's next index, so the shorter one sets the cost.
+            for (long p = a_pointers[line], a_end = a_pointers[line + 1], q = b_pointers[index], b_end = b_pointers[index + 1];
+                 p < a_end && q < b_end;)
+                if (a_indices[p] < b_indices[q]) {
+                    p += count_below(a_indices + p, a_end - p, b_indices[q]);
+                } else if (b_indices[q] < a_indices[p]) {
+                    q += count_below(b_indices + q, b_end - q, a_indices[p]);
+                } else {
+                    for (long same = q; same < b_end && b_indices[same] == b_indices[q]; same++)
+                        sum = MAD(sum, a_values[p], b_values[same]);
+                    p++;
+                }
 % endif
         c_values[place] = sum;
     }

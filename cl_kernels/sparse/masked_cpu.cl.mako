@@ -2,7 +2,8 @@
 ##
 ## A thread marks a line's places in its `room` / 64 words of marks, which arrive zeroed, and notes their slots.
 ## It then goes through the terms, or where a line of B is much the longer, searches that for each place.
-## B is in order. Parameter: dtype.
+## If lines are too long to have `marks`, it searches the mask's line for each term. B is in order.
+## Parameters: dtype, marks.
 <%namespace name="cpu" file="/sparse/product_cpu.mako"/>
 ${cpu.declare(dtype, False)}
 #define SEARCH_COST 16  // terms that can be tested in the time of one search
@@ -19,9 +20,11 @@ __kernel void masked(${cpu.arguments()}, __global const int *restrict c_pointers
             continue;
         #pragma clang loop vectorize(disable) unroll(disable)
         for (long slot = end - 1; slot >= first; slot--) {
+% if marks:
             const uint index = c_indices[slot];
             marks[index / 64] |= 1ul << index % 64;
             slots[index] = slot;
+% endif
             c_values[slot] = ZERO;
         }
         const uint last = c_indices[end - 1];
@@ -31,19 +34,28 @@ __kernel void masked(${cpu.arguments()}, __global const int *restrict c_pointers
             const element a = a_values[p];
             long q = b_pointers[a_indices[p]];
             const long b_end = b_pointers[a_indices[p] + 1];
-            if (b_end - q > SEARCH_COST * (end - first)) {
+            if (b_end - q > ${"SEARCH_COST" if marks else 1} * (end - first)) {
                 for (long slot = first; slot < end; slot++)
                     for (q += count_below(b_indices + q, b_end - q, c_indices[slot]); q < b_end && b_indices[q] == c_indices[slot]; q++)
                         c_values[slot] = MAD(c_values[slot], a, b_values[q]);
                 continue;
             }
             #pragma unroll 1
-            for (uint index; q < b_end && (index = b_indices[q]) <= last; q++)
+            for (uint index; q < b_end && (index = b_indices[q]) <= last; q++) {
+% if marks:
                 if (marks[index / 64] >> index % 64 & 1)
                     c_values[slots[index]] = MAD(c_values[slots[index]], a, b_values[q]);
+% else:
+                const long slot = first + count_below(c_indices + first, end - first, index);
+                if (c_indices[slot] == index)
+                    c_values[slot] = MAD(c_values[slot], a, b_values[q]);
+% endif
+            }
         }
+% if marks:
         #pragma unroll 1
         for (long slot = first; slot < end; slot++)
             marks[(uint)c_indices[slot] / 64] = 0;
+% endif
     }
 }

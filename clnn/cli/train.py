@@ -141,7 +141,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("sparse training").add_argument
-    add("--connections", type=shared.count, metavar="N", help="inputs for each hidden unit")
+    add(
+        "--connections",
+        type=_connections,
+        metavar="N",
+        help="inputs for each hidden unit; or for each hidden layer, as in none,32",
+    )
     add("--rewire", choices=["set", "rigl"], help="drop and regrow connections by this rule")
     add("--rewire-fraction", type=shared.fraction, metavar="F", help="default: 0.3")
     add("--rewire-every", type=shared.count, metavar="N", help="steps (default: about an epoch)")
@@ -165,6 +170,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="keep weights in -B..B (default: no bounds)",
     )
     add("--neighborhood", choices=["global", "ring"], help="default: global")
+
+
+def _connections(text: str) -> int | list[int | None]:
+    if "," not in text:
+        return shared.count(text)
+    return [None if part == "none" else shared.count(part) for part in text.lower().split(",")]
 
 
 def run(options: argparse.Namespace) -> int:
@@ -243,6 +254,8 @@ def _settle(options: argparse.Namespace) -> Any:
     vars(options).update({n: v for n, v in _DEFAULTS.items() if getattr(options, n) is None})
     if options.checkpoint and options.solver == "lbfgs":
         raise InputError("lbfgs keeps its state inside SciPy, so it has no --checkpoint.")
+    if options.rewire and not options.connections:
+        raise InputError("--rewire needs --connections.")
     if (options.rewire_every or options.rewire_fraction is not None) and not options.rewire:
         raise InputError("--rewire-fraction and --rewire-every need --rewire.")
     if options.warmup is not None and options.schedule != "cosine":

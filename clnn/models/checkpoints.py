@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from clnn.errors import InputError, warn
 from clnn.formats.files import FilePath
@@ -166,16 +165,8 @@ def _settings(model: Any) -> Description:
     seed, sizes = model.random_state, validation.hidden_sizes(model.hidden_layer_sizes)
     spelled = {"hidden_layer_sizes": tuple(sizes), "dtype": model._dtype, "initial_weights": None}
     spelled["random_state"] = seed if isinstance(seed, Integral) else None
-    given = spelled["connections"] = connections.listed(model.connections)
-    if isinstance(given, list):
-        spelled["connections"] = [_pattern_name(item) for item in given]
+    spelled["connections"] = connections.summary(model.connections)
     return plain_section(model._own_params() | spelled)
-
-
-def _pattern_name(item: Any) -> Any:
-    if not scipy.sparse.issparse(item):
-        return item
-    return f"a pattern with checksum {list(checksum(item)[1:])}"  # its values do not count
 
 
 def _checksum(tensors: Tensors) -> int:

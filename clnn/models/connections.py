@@ -10,6 +10,7 @@ import scipy.sparse
 from clnn.errors import InputError
 from clnn.network.description import Network
 from clnn.network.layers.sparse import Sparse
+from clnn.parallel.rows import checksum
 from clnn.sparse import host
 from clnn.sparse.matrix import MOST
 from clnn.training.state import Tensors
@@ -30,7 +31,7 @@ def canonical(matrix: Any, name: str) -> Any:
 def listed(connections: Any) -> Any:
     """Return the parameter with one spelling: None, a number, or a list with patterns as CSC."""
     if connections is None or isinstance(connections, Integral):
-        return connections and int(connections)
+        return _checked(connections, "connections")
     given = [connections] if scipy.sparse.issparse(connections) else connections
     return [_checked(item, f"connections[{number}]") for number, item in enumerate(given)]
 
@@ -42,19 +43,35 @@ def _checked(item: Any, name: str) -> Any:
         if not (pattern := canonical(item, name)).nnz:
             raise InputError(f"{name} has no stored places, so its layer would have no weights.")
         return pattern
-    if item is not None and not (isinstance(item, Integral) and int(item) > 0):
-        raise InputError(f"{name} must be a whole number above 0, a pattern or None; got {item!r}.")
+    is_count = isinstance(item, Integral) and not isinstance(item, bool) and int(item) > 0
+    if item is not None and not is_count:
+        found = repr(item) if np.isscalar(item) else f"a {type(item).__name__}"
+        raise InputError(f"{name} must be a whole number above 0, a matrix or None; got {found}.")
     return item and int(item)
+
+
+def summary(connections: Any) -> Any:
+    """Describe the parameter in a few words that differ for different connections."""
+    if not isinstance(given := listed(connections), list):
+        return given
+    return [
+        f"a pattern with checksum {list(checksum(item)[1:])}"
+        if scipy.sparse.issparse(item)
+        else item
+        for item in given
+    ]
 
 
 def for_layers(connections: Any, network: Network) -> list[Any]:
     """Give each layer its number of inputs for a unit, its pattern, or None if it is dense."""
     given, hidden = listed(connections), len(network.layers) - 1
+    if isinstance(given, int) and not hidden:
+        raise InputError(f"There is no hidden layer. For the output, use connections=[{given}].")
     if not isinstance(given, list):
         given = [given] * hidden
     if len(given) not in (hidden, hidden + 1):
         raise InputError(
-            f"connections has {len(given)} items. It needs one for each of the {hidden} hidden "
+            f"connections has length {len(given)}. It needs an item for each of the {hidden} hidden "
             "layers, and may have one more for the output layer."
         )
     each, padded = [], list[Any]([*given, None])

@@ -183,7 +183,14 @@ class _Fit:
         earlier = None if self.is_fresh else known.targets
         targets = model._learn_targets(given.y, earlier, classes, self.incremental)
         model._preprocessing = Preprocessing(known.x_scaler, targets, schema)
+        wanted = connections.summary(model.connections)
+        if not self.is_fresh and model._fitted_with.get("connections", wanted) != wanted:
+            raise InputError(
+                f"The model was trained with connections={model._fitted_with['connections']} and "
+                f"cannot go on with {wanted}. Set warm_start=False and call fit."
+            )
         model._fitted_with = {"loss": model.loss, "scaling": method, "density": model.density}
+        model._fitted_with |= {} if wanted is None else {"connections": wanted}
         if ranks.size > 1:
             scalers = known.x_scaler, getattr(targets, "scaler", None)
             sums = [s and checksum(np.append(s.shift, s.scale)) for s in scalers]

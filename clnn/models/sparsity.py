@@ -50,10 +50,11 @@ def with_fastest_kinds(
         needed = "variant='auto' or 'gemm'" if is_backprop else "a solver that follows gradients"
         asked = "connections" if has_sparse_layers else "lazy_updates"
         raise InputError(f"{asked} needs {needed}.")
-    if model.lazy_updates and (not samples.sparse or isinstance(network.layers[0], Sparse)):
+    if model.lazy_updates and not samples.sparse:
+        raise InputError("lazy_updates needs a sparse X, and one that no scaling has shifted.")
+    if model.lazy_updates and isinstance(network.layers[0], Sparse):
         raise InputError(
-            "lazy_updates needs a sparse X, with no scaling that shifts it, and a first layer "
-            "without connections."
+            "lazy_updates needs a first layer without connections. Begin their list with None."
         )
     if can_run and (all(ranks.gather(compression.is_mostly_zero(samples.x))) or model.lazy_updates):
         network = compression.with_sparse_input(network, samples.x, model.lazy_updates)

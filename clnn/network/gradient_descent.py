@@ -170,20 +170,22 @@ class Epochs(NetworkLearner):
             seeds = np.random.SeedSequence([self._dropout_seed, progress.samples_seen])
             key = int(seeds.generate_state(1)[0])
         rates = self._solver.rates(progress, self._learning.batches)
-        breaks = self._rewirings(progress.steps)
+        breaks = self._rewirings(progress)
         return self.validated(self._learning.enqueue(self._order, rates, key, breaks))
 
-    def _rewirings(self, steps: int) -> Breaks:
-        solver, problem, breaks = self._solver, self.problem, {}
+    def _rewirings(self, progress: Progress) -> Breaks:
+        solver, problem, batches = self._solver, self.problem, self._learning.batches
         if not (rule := solver.rewire):
             return {}
-        schedule = Schedule(rule, solver.rewire_fraction, solver.rewire_every, solver.max_iter)
-        for number, share in schedule.shares(steps, self._learning.batches).items():
-            rows = self._order[number * self._batch :][: self._batch]
-            key, batch = (
-                self._rewiring_seed << 64 | steps + number,
-                replace(problem.samples, rows=rows),
+        is_fit = progress.passes == progress.epochs  # partial_fit goes on counting its steps
+        earlier = (progress.samples_seen // len(self._order) - progress.passes) * batches * is_fit
+        given = solver.rewire_fraction, solver.rewire_every, solver.max_iter, earlier
+        breaks = {}
+        for number, share in Schedule(rule, *given).shares(progress.steps, batches).items():
+            batch = replace(
+                problem.samples, rows=self._order[number * self._batch :][: self._batch]
             )
+            key = self._rewiring_seed << 64 | earlier + progress.steps + number
             breaks[number] = partial(rewire, self.network, rule, share, key, batch, problem.ranks)
         return breaks
 

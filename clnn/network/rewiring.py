@@ -31,17 +31,22 @@ _WHOLE = 65536  # the kernel's unit of a share
 
 @dataclass(frozen=True)
 class Schedule:
-    """When to rewire, and how much. `every` is in steps, and training has `epochs`."""
+    """When to rewire, and how much. `every` is in steps, and the fit has `epochs`.
+
+    A warm start comes after about so many `earlier` steps, which count towards `every`.
+    """
 
     rule: str
     fraction: float
     every: int | None
     epochs: int
+    earlier: int = 0
 
     def shares(self, steps: int, batches: int) -> dict[int, float]:
         """For an epoch that follows so many `steps`, give the share to drop before some batches."""
         every = self.every or (batches if self.rule == "set" else min(batches, _RIGL_STEPS))
-        due = [batch for batch in range(-steps % every, batches, every) if steps + batch]
+        taken = self.earlier + steps
+        due = [batch for batch in range(-taken % every, batches, every) if taken + batch]
         if self.rule == "set":
             return dict.fromkeys(due, self.fraction)
         through = {batch: (steps + batch) / (_RIGL_END * self.epochs * batches) for batch in due}

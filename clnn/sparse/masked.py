@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from clnn.runtime.device import lanes, require_room
+from clnn.runtime.device import lanes, require_room, scratch_bytes
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import ceil_div, rough_seconds, round_up
 from clnn.sparse import product_steps
 from clnn.sparse.kernels import Kernels
 from clnn.sparse.matrix import Compressed, blank, checked
 from clnn.sparse.product_cpu import Threads
-from clnn.sparse.transposition import in_order, stored
+from clnn.sparse.transposition import flipped, in_order, stored
 
 _TERM_FLOPS = 60  # of a tiled product, that take as long as one term here
 _NO_MATRIX = {f"{side}_{name}": None for side in "ab" for name in ("pointers", "indices")}
@@ -45,8 +45,10 @@ def _by_rows(queue: Queue, left: Factor, right: Factor, mask: Compressed) -> Com
     elif isinstance(b, np.ndarray):
         operands = a.arguments("a_") | _dense(queue, b, "b")
         _at_each_place(queue, product, "mixed", operands, ceil_div(a.entries, a.lines))
-    elif not _by_lines(queue, a, b := in_order(queue, b), product):
-        operands = a.arguments("a_") | b.arguments("b_")
+    elif queue.device.family == "cpu" or 4 * b.length > b.nbytes + scratch_bytes(queue.device):
+        _by_lines(queue, a, in_order(queue, b), product)  # it needs no pointer for each column
+    else:
+        operands = in_order(queue, a).arguments("a_") | flipped(queue, b).arguments("b_")
         _at_each_place(queue, product, "sparse", operands, 8 * ceil_div(a.entries, a.lines))
     return product_steps.without_zeros(queue, product, copies=True)
 
@@ -85,20 +87,13 @@ def _at_each_place(
         kernels.run("masked", groups, count * seconds, **arguments, first=first, count=count)
 
 
-def _by_lines(queue: Queue, a: Compressed, b: Compressed, product: Compressed) -> bool:
-    """Fill the product a line at a time, if this is a CPU with room for that."""
-    if queue.device.family != "cpu":
-        return False
-    threads, room = (
-        Threads(queue, a, b, product_steps.count_terms(queue, a, b)),
-        round_up(b.length, 512),
-    )
-    if 5 * room > threads.budget:
-        return False
-    items = threads.count(5 * room)
+def _by_lines(queue: Queue, a: Compressed, b: Compressed, product: Compressed) -> None:
+    threads = Threads(queue, a, b, product_steps.count_terms(queue, a, b))
+    room = round_up(b.length, 512)
+    room *= 5 * room <= threads.budget  # an int and a bit for each place
+    items = threads.count(max(5 * room, 1))
     arguments = product.arguments("c_") | {"room": room}
     arguments["all_marks"] = queue.zeros(items * room // 64, np.uint64)
     arguments["all_slots"] = queue.empty(items * room, np.int32, on_host=True)
-    kernels = Kernels(queue, "sparse/masked_cpu", "cpu", dtype=a.dtype.name)
+    kernels = Kernels(queue, "sparse/masked_cpu", "cpu", dtype=a.dtype.name, marks=bool(room))
     threads.run(kernels, "masked", items, **arguments)
-    return True

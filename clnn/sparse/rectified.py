@@ -12,7 +12,7 @@ import scipy.sparse
 from clnn.errors import InputError
 from clnn.runtime.queue import Queue
 from clnn.sparse import product
-from clnn.sparse.matrix import Compressed, checked
+from clnn.sparse.matrix import Compressed, checked, require_storable
 from clnn.sparse.operand import Operand, product_dtype
 from clnn.sparse.product_steps import extended
 
@@ -51,6 +51,8 @@ def rectified_product(
         raise InputError(f"relu needs real operands, not {dtype}.")
     dtype = product_dtype(queue.device, dtype, dtype)
     vector = bias_vector(0 if bias is None else bias, right.shape[1], dtype)
+    filled = left.shape[0] * int(np.count_nonzero(vector > 0))
+    require_storable(queue.device, 0, filled, dtype, "The part that the positive bias fills")
     a, b = with_bias_term(
         queue, left.on_device(queue, dtype), right.on_device(queue, dtype), vector
     )

@@ -147,6 +147,9 @@ def test_sparse_training(run):
     assert "after epoch 3" in run("train table.csv --epochs 5 -o m --resume").out
     assert [weights.nnz for weights in clnn.load("m").coefs_[:2]] == [32, 16]
     assert len(run("predict m table.csv").out.splitlines()) >= len(TABLE)
+    run("train table.csv --target kind --hidden 16,8 --connections none,3 --epochs 1 -o m")
+    assert clnn.load("m").connections == [None, 3]
+    assert "needs --connections" in run("train table.csv --rewire set", 1).err
     assert "need --rewire" in run("train table.csv --rewire-every 5", 1).err
 
 

@@ -217,10 +217,11 @@ def test_no_dense_copy_is_made(device):
     [
         ({"connections": None, "rewire": "set"}, "rewire needs connections"),
         ({"connections": [None, None], "rewire": "set"}, "no layer sparse"),
-        ({"connections": [3]}, "one for each of the 2 hidden"),
+        ({"connections": [3]}, "an item for each of the 2 hidden"),
         ({"connections": [PATTERN.T, 3]}, r"shape \(30, 40\).*\(40, 30\)"),
         ({"connections": [0.1, 3]}, "whole number above 0"),
         ({"connections": [sp.csr_array((40, 30)), 3]}, "no stored places"),
+        ({"connections": True}, "got True"),
         ({"density": 0.5}, "Set only one"),
         ({"solver": "pso"}, "follows gradients"),
         ({"solver": "lbfgs", "rewire": "set"}, "needs adam"),
@@ -236,3 +237,16 @@ def test_a_dense_model_does_not_go_on_with_connections():
     model = small(connections=None, warm_start=True).fit(X, Y)
     with pytest.raises(ValueError, match="layer 0 is dense"):
         model.set_params(connections=3).fit(X, Y)
+
+
+@pytest.mark.parametrize("other", [2, None, [None, 6]])
+def test_a_sparse_model_does_not_go_on_with_other_connections(other):
+    with pytest.raises(ValueError, match="trained with connections=6"):
+        small().fit(X, Y).set_params(connections=other).partial_fit(X, Y)
+
+
+@pytest.mark.parametrize("rule", ["set", "rigl"])
+def test_a_loop_of_warm_starts_rewires(rule):
+    model = small(rewire=rule, max_iter=1, warm_start=True)
+    patterns = {model.fit(X, Y).coefs_[0].indices.tobytes() for _ in range(4)}
+    assert len(patterns) == 4

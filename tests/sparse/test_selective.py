@@ -117,6 +117,14 @@ def test_a_very_wide_product(device):
     top = matmul(a, b, top_k=3, device=device)
     assert (top.indices == columns[expected.indices]).all() and (top.data == expected.data).all()
     assert_identical(matmul(a, b, mask=top, device=device), top)
+    everything = matmul(a, b, device=device)
+    assert_identical(matmul(a, b, mask=everything, device=device), everything)
+
+
+def test_a_bias_that_cannot_fit_is_refused_before_any_work(launches):
+    with pytest.raises(ValueError, match="10,000,000,000 entries"):
+        matmul(*[sp.eye_array(10**5, dtype="f")] * 2, bias=1, relu=True)
+    assert not launches
 
 
 @pytest.mark.parametrize("forms", [(0, 0), (0, 2), (2, 0), (2, 2)])
