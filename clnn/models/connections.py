@@ -71,8 +71,8 @@ def for_layers(connections: Any, network: Network) -> list[Any]:
         given = [given] * hidden
     if len(given) not in (hidden, hidden + 1):
         raise InputError(
-            f"connections has length {len(given)}. It needs an item for each of the {hidden} hidden "
-            "layers, and may have one more for the output layer."
+            f"connections has length {len(given)}. It needs an item for each of the {hidden} "
+            "hidden layers, and may have one more for the output layer."
         )
     each, padded = [], list[Any]([*given, None])
     for number, (item, layer) in enumerate(zip(padded, network.layers, strict=False)):

@@ -112,7 +112,7 @@ IMAGES = Samples(np.zeros((8192, 784), np.float32), np.zeros((8192, 1), np.float
 @pytest.mark.parametrize("batch", [1024, 8192])
 def test_a_large_network(card, grids, batch):
     layers = network_of(CASE, (784, 1024, 256, 10))
-    start = initial.start(layers, "relu", np.random.RandomState(0), None)
+    start = initial.start(layers, "relu", np.random.RandomState(0), None, [None] * 3)
     with Queue(card) as queue:
         network = DeviceNetwork(queue, layers, [start], 2)
         Learning(network, IMAGES, batch, Settings()).enqueue(
