@@ -12,7 +12,6 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import column_or_1d
@@ -40,7 +39,6 @@ from clnn.runtime.direct import near_cpu
 from clnn.runtime.samples import Samples, rows_of
 from clnn.training.state import Progress, Tensors, TrainingState, shapes
 
-_PLAIN = np.ndarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix
 _MOST_OUTPUTS = 2**22  # that are held at once on the way to labels
 
 
@@ -226,7 +224,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
 
     def _outputs(self, X: Any, choices: bool = False) -> tuple[np.ndarray, type]:
         """Run the network. With `choices`, a classifier gets class numbers instead of outputs."""
-        is_plain = type(X) in _PLAIN and "feature_names_in_" not in self.__dict__
+        is_plain = type(X) in validation.PLAIN and "feature_names_in_" not in self.__dict__
         if not is_plain or (outputs := self._few_outputs(X, choices)) is None:
             self._require_fitted()
             with validation.input_errors():

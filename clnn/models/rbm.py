@@ -157,7 +157,7 @@ class BaseRBM(BaseBoltzmann):
         self._seed, self._draws = state.progress.seed, state.progress.steps
         self._velocity = state.slots[0][0] if state.slots else None
 
-    def _machines(self) -> list[Machine]:
+    def _machines(self, by_entries: bool = False) -> list[Machine]:
         weights = Weights(*(np.asarray(getattr(self, name)) for name in WEIGHTS))
         if weights.components.shape != (*weights.hidden.shape, *weights.visible.shape) or (
             weights.hidden.ndim != 1 or weights.visible.ndim != 1 or not weights.components.size
@@ -165,7 +165,7 @@ class BaseRBM(BaseBoltzmann):
             shapes = ", ".join(f"{n} {a.shape}" for n, a in zip(WEIGHTS, weights, strict=True))
             raise InputError(f"These shapes do not make a machine: {shapes}.")
         for name, array in zip(WEIGHTS, weights, strict=True):
-            if not np.isfinite(array).all():
+            if (array is weights.hidden or not by_entries) and not np.isfinite(array).all():
                 raise InputError(f"{name} has a value that is NaN or infinite.")
         return [Machine(weights, self._gaussian)]
 

@@ -67,8 +67,11 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
         """Whether the inputs are real values rather than probabilities."""
 
     @abstractmethod
-    def _machines(self) -> list[Machine]:
-        """Return the weights as they stand, which the user may have edited."""
+    def _machines(self, by_entries: bool = False) -> list[Machine]:
+        """Return the weights as they stand, which the user may have edited.
+
+        A first layer that is read `by_entries` is not searched for NaN: that shows in its outputs.
+        """
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the probability that each hidden unit is on. In a stack, they are the top layer's.
@@ -83,9 +86,9 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
         ndarray of shape (n_samples, n_hidden_units)
         """
         check_is_fitted(self)
-        machines = self._machines()
         X, dtype = self._inputs(X)
-        if is_mostly_zero(X) and X.shape[1] == machines[0].weights.visible.size:
+        machines = self._machines(by_entries := is_mostly_zero(X))
+        if by_entries and X.shape[1] == machines[0].weights.visible.size:
             X, machines = self._hidden_by_entries(machines[0].weights, X), machines[1:]
         hidden = self._few_hidden(machines, X) if machines else X
         if hidden is None:

@@ -155,8 +155,8 @@ class RBMStack(BaseBoltzmann):
             for number, size in enumerate(sizes)
         ]
 
-    def _machines(self) -> list[Machine]:
-        machines = [machine for rbm in self.rbms_ for machine in rbm._machines()]
+    def _machines(self, by_entries: bool = False) -> list[Machine]:
+        machines = [rbm._machines(by_entries and not n)[0] for n, rbm in enumerate(self.rbms_)]
         shapes = [machine.weights.components.shape for machine in machines]
         if [inputs for _, inputs in shapes[1:]] != [units for units, _ in shapes[:-1]]:
             raise InputError(f"Machines with components_ of shapes {shapes} do not stack.")

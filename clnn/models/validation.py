@@ -15,6 +15,8 @@ from sklearn.utils.validation import validate_data
 from clnn.errors import ClnnError, InputError
 from clnn.models.preprocessing.scaling import Scaler, prepare
 
+PLAIN = np.ndarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix  # as kernels read them
+
 
 @contextmanager
 def input_errors(prefix: str = "") -> Iterator[None]:
@@ -29,9 +31,9 @@ def input_errors(prefix: str = "") -> Iterator[None]:
 
 def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) -> Any:
     """Call `validate_data`, leaving numbers in their type. `finite` converts them in one copy."""
+    require_sound_indices(x)
     if options == {"reset": False} and isinstance(y, str) and _is_as_fitted(estimator, x):
         return x
-    require_sound_indices(x)
     result = validate_data(
         estimator, x, y, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, **options
     )
@@ -45,7 +47,7 @@ def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) ->
 
 def _is_as_fitted(estimator: Any, x: Any) -> bool:
     """Tell whether `validate_data` would pass `x` as it is. Asking it is slow beside one row."""
-    plain = type(x) is np.ndarray and x.dtype in (np.float32, np.float64) and x.size > 0
+    plain = type(x) in PLAIN and x.dtype in (np.float32, np.float64) and 0 not in x.shape
     fitted = vars(estimator)
     return (
         plain

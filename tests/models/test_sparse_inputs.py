@@ -113,3 +113,10 @@ def test_an_rbm_transforms_by_entries(device, sizes, launches, monkeypatch):
     assert "transform" in launches
     monkeypatch.setattr("clnn.runtime.feed.window_rows", lambda *_: 100)
     assert_close(machine.transform(X), expected, "float32", 20)
+
+
+def test_an_rbms_nan_is_reported_where_it_is_read():
+    machine = clnn.BernoulliRBM(3, n_iter=0).fit(X)
+    machine.components_[0, X.indices[0]] = np.nan
+    with pytest.raises(ValueError, match="weights contain NaN"):
+        machine.transform(X)
