@@ -28,6 +28,7 @@ __all__ = [
     "get_device",
     "load",
     "matmul",
+    "profile",
     "read_dataset",
     "read_matrix",
     "save",
@@ -49,6 +50,7 @@ _HOMES = {
     "get_device": "clnn.runtime.selection",
     "load": "clnn.models.saving",
     "matmul": "clnn.dense.matmul",
+    "profile": "clnn.runtime.profiling",
     "read_dataset": "clnn.formats.reading",
     "read_matrix": "clnn.formats.matrices",
     "save": "clnn.models.saving",
@@ -69,6 +71,7 @@ if TYPE_CHECKING:
     from clnn.models.sparse_network import SparseNetwork
     from clnn.models.swarm_fitness import SwarmFitness
     from clnn.runtime.device import Device
+    from clnn.runtime.profiling import profile
     from clnn.runtime.selection import devices, get_device
 else:
 

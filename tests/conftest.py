@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from hypothesis import settings
 
@@ -40,12 +41,12 @@ def poisoned_memory():
     empty = Queue.empty
 
     def poisoned_empty(queue, size, dtype, on_host=False):
-        if np.dtype(dtype).kind != "f":
-            return empty(queue, size, dtype, on_host)
-        if not (on_host and queue.device.shares_memory and size):
-            return queue.upload(np.full(size, np.nan, dtype))
         buffer = empty(queue, size, dtype, on_host)
-        buffer.handle.hostbuf.view(dtype).fill(np.nan)
+        if buffer.dtype.kind == "f" and buffer.host is not None:
+            buffer.host.fill(np.nan)
+        elif buffer.dtype.kind == "f" and size:
+            nan = np.full(1, np.nan, dtype)
+            cl.enqueue_fill_buffer(queue.handle, buffer.handle, nan, 0, buffer.nbytes)
         return buffer
 
     with pytest.MonkeyPatch.context() as patch:

@@ -161,7 +161,7 @@ class Sly(str):
 def test_no_string_of_the_users_reaches_the_compiler(monkeypatch, tmp_path):
     seen, build = [], program.cl.Program.build
     render = program.render
-    monkeypatch.setattr(queue, "_contexts", {})  # so that all is built again
+    monkeypatch.setattr("clnn.runtime.contexts._contexts", {})  # so that all is built again
     monkeypatch.setattr(program, "render", lambda *a, **k: seen.append(render(*a, **k)) or seen[-1])
     monkeypatch.setattr(program.cl.Program, "build", lambda p, o: seen.extend(o) or build(p, o))
     frame = pd.DataFrame(X, columns=[f"INJECTED{n}" for n in range(7)])

@@ -18,7 +18,7 @@ INLINE uvec random_bits(const uint key, const ${stream} stream, const uvec count
 }
 
 // Uniform on [0, 1), in steps of 2^-24.
-INLINE vec uniform(const uint key, const ${stream} stream, const uvec counter)
+INLINE vec random_fraction(const uint key, const ${stream} stream, const uvec counter)
 {
     return TO_VEC(random_bits(key, stream, counter) >> 8) * R(0x1p-24);
 }

@@ -83,7 +83,7 @@ INLINE vec dropout_factor(const Net *net, const Layer layer, const ${unit} unit,
     if (net->places)
         position = ${"net->places[position]" if lanes == 1 else "(uvec)(net->places[position.s0])" if units_across else f"vload{lanes}(0, net->places + position.s0)"};
     const real rate = net->settings.dropout;
-    const vec draw = uniform(net->key, unit * (uint)net->depth + (uint)layer.number, position);
+    const vec draw = random_fraction(net->key, unit * (uint)net->depth + (uint)layer.number, position);
     return draw < rate ? (vec)(0) : (vec)(1 / (1 - rate));
 }
 % endif

@@ -54,14 +54,14 @@ INLINE uint key_of(const uint key, const Step step)
 
 INLINE vec flipped_coin(const vec probability, const uint key, const long position, const uvec unit)
 {
-    return uniform(key, (uint)position, unit) < probability ? (vec)(1) : (vec)(0);
+    return random_fraction(key, (uint)position, unit) < probability ? (vec)(1) : (vec)(0);
 }
 
 // A standard normal draw, by Box and Muller.
 INLINE vec noise(const uint key, const long position, const uvec unit)
 {
-    const vec radius = SQRT(R(-2.0) * log(R(1.0) - uniform(key, (uint)position, unit * 2u)));
-    return radius * cospi(R(2.0) * uniform(key, (uint)position, unit * 2u + 1u));
+    const vec radius = SQRT(R(-2.0) * log(R(1.0) - random_fraction(key, (uint)position, unit * 2u)));
+    return radius * cospi(R(2.0) * random_fraction(key, (uint)position, unit * 2u + 1u));
 }
 
 INLINE vec softplus(const vec z)

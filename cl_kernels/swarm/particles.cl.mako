@@ -22,7 +22,7 @@ ${draws.declare()}
 #define BEST(p) ROW(2, p)
 #define LIMIT(array) ((__global const vec *)(limits + (array) * stride))
 #define EACH_VEC(v) for (long v = get_local_id(0); v < stride / LANES; v += get_local_size(0))
-#define DRAW(stream) uniform(seed, stream, (uint)(p * size + v * LANES) + ${"LANE_NUMBERS" if lanes > 1 else 0})
+#define DRAW(stream) random_fraction(seed, stream, (uint)(p * size + v * LANES) + ${"LANE_NUMBERS" if lanes > 1 else 0})
 
 INLINE vec within(vec x, const vec low, const vec high)
 {

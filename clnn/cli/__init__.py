@@ -6,8 +6,8 @@ import shlex
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from typing import NoReturn
 
 import clnn
@@ -28,6 +28,7 @@ from clnn.formats.doubts import Doubt, flags
 from clnn.runtime import signals
 
 INTERRUPTED = 130
+_PROFILE_HELP = "print the kernels and copies that ran, with their times, on standard error"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,12 +41,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="clnn", description="Neural networks and sparse matrices on any OpenCL device."
     )
     parser.add_argument("--version", action="version", version=f"clnn {clnn.__version__}")
+    parser.add_argument("--profile", action="store_true", help=_PROFILE_HELP)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (devices, tune, demo, train, predict, transpose, multiply, generate, challenge):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
         module.add_arguments(command)
+        _add_profile(command)
     arguments = sys.argv[1:] if arguments is None else arguments
     with ExitStack() as stack:
         stack.enter_context(streams.guarded())
@@ -80,9 +83,28 @@ def _run(parser: argparse.ArgumentParser, arguments: Sequence[str], stack: ExitS
     with ranks.together():
         options = options or parser.parse_args(arguments)
         options.ranks = ranks
-        status: int = options.run(options)
+        with _profiled() if options.profile else nullcontext():
+            status: int = options.run(options)
         streams.require_delivered()
     return status
+
+
+def _add_profile(command: argparse.ArgumentParser) -> None:
+    """Add ``--profile``. An abbreviation that it would make ambiguous keeps its meaning."""
+    actions = command._option_string_actions
+    for short in ("--p", "--pr", "--pro"):
+        if len(meant := {actions[name] for name in actions if name.startswith(short)}) == 1:
+            actions[short] = meant.pop()
+    command.add_argument(
+        "--profile", action="store_true", default=argparse.SUPPRESS, help=_PROFILE_HELP
+    )
+
+
+@contextmanager
+def _profiled() -> Iterator[None]:
+    with clnn.profile() as recorded:
+        yield
+    print(recorded, file=sys.stderr)
 
 
 def _remedy(doubt: Doubt, arguments: Sequence[str]) -> str:

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from clnn.runtime.advice import install_advice
     from clnn.runtime.check import check_device
+    from clnn.runtime.discovery import hidden_device_advice
     from clnn.runtime.selection import devices, get_device
 
     listed = devices()
@@ -44,6 +45,8 @@ def run(options: argparse.Namespace) -> int:
                 )
         if default:
             print("* marks the default. CLNN_DEVICE or --device chooses another.")
+            if advice := hidden_device_advice():
+                print(advice)
     if failure:
         raise failure
     if all(row["problem"] for row in rows):

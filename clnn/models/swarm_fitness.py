@@ -161,7 +161,9 @@ class SwarmFitness(Pickled):
 
     def _feed(self, queue: Queue) -> Feed:
         feed = Feed(queue, self._samples, data=self._data.get(queue.device))
-        self._data[queue.device] = feed.data
+        if queue.device not in self._data:
+            queue.wait()  # another thread may be the next to use it
+            self._data[queue.device] = feed.data
         return feed
 
     def _checked(self, X: Any, Y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:

@@ -7,11 +7,11 @@ from typing import Any
 from clnn.errors import InputError, format_bytes
 from clnn.network.workload import Launcher, Workload
 from clnn.runtime.buffer import Local
-from clnn.runtime.device import Device
+from clnn.runtime.device import Device, multiprocessors
 from clnn.runtime.knobs import knob
 from clnn.runtime.program import Program
-from clnn.runtime.queue import SLICE_SECONDS, Queue
-from clnn.runtime.tiles import group_size
+from clnn.runtime.queue import Queue
+from clnn.runtime.tiles import ceil_div, group_size
 
 _FUSED_ROWS = 8  # the fewest samples that `fused` will take at a time, batch allowing
 _LOCAL_RESERVE = 256  # bytes of local memory that some drivers keep for themselves
@@ -19,12 +19,11 @@ _LOCAL_RESERVE = 256  # bytes of local memory that some drivers keep for themsel
 
 @dataclass(frozen=True)
 class FusedPlan:
-    """One work-group takes chunks of `capacity` rows, `span` rows to a launch."""
+    """One work-group takes chunks of `capacity` rows."""
 
     work: Workload
     group_size: int
     capacity: int
-    span: int
 
     template = "network/backprop_fused_gpu"
 
@@ -52,19 +51,22 @@ class FusedPlan:
             deltas=area,
             capacity=self.capacity,
         )
-        seconds = _one_group_seconds(queue.device, work, min(self.span, work.total))
+        each = work.seconds(queue.device, work.batch) * multiprocessors(queue.device) / work.batch
 
         def run(queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
             rest |= work.extent(rows, ends)
-            for first in range(0, rows, self.span):
-                last = min(first + self.span, rows)
-                queue.launch(call, 1, seconds, first=first, last=last, **rest)
+            # Slices end between chunks, which are counted through all batches.
+            batch = min(work.batch, rows) if ends else rows
+            each_batch = ceil_div(batch, self.capacity)
+
+            def first_row(chunk: int) -> int:
+                return min(chunk // each_batch * batch + chunk % each_batch * self.capacity, rows)
+
+            for chunks in queue.slices(call.kernel, ceil_div(rows, batch) * each_batch, each * rows, 1):
+                first, last = first_row(chunks.start), first_row(chunks.stop)
+                queue.launch(call, 1, each * (last - first), first=first, last=last, **rest)
 
         return run
-
-
-def _one_group_seconds(device: Device, work: Workload, rows: int) -> float:
-    return work.seconds(device, rows) * device.compute_units
 
 
 def _fused_bytes(work: Workload, capacity: int) -> int:
@@ -97,6 +99,4 @@ def plan(device: Device, work: Workload) -> FusedPlan:
             f'variant "fused" needs {format_bytes(needed)} of local memory for this network; '
             f'the device has {format_bytes(device.local_memory)}. Use variant="auto".'
         )
-    rows = int(work.batch * SLICE_SECONDS / _one_group_seconds(device, work, work.batch))
-    unit = work.batch if work.batch <= max(rows, capacity) else capacity
-    return FusedPlan(work, group_size(device), capacity, max(1, rows // unit) * unit)
+    return FusedPlan(work, group_size(device), capacity)

@@ -16,7 +16,8 @@ from clnn.runtime.device import Device
 from clnn.runtime.direct import NearCpu
 from clnn.runtime.feed import Feed
 from clnn.runtime.keeping import DeviceState
-from clnn.runtime.queue import Queue, aligned_zeros
+from clnn.runtime.buffer import aligned_zeros
+from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
 from clnn.training.state import Tensors
 

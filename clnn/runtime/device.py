@@ -12,8 +12,11 @@ from clnn.public import public
 GPU_GROUP_SIZE = 256
 GPU_LOCAL_MEMORY = 32 * 1024
 
-# What one operation may take for its working memory, whatever the size of the data.
-SCRATCH_BYTES = 64 * 2**20
+# What one operation may take for its working memory, whatever the size of the data: of the host's
+# memory, and of a card's own.
+SCRATCH_BYTES, CARD_SCRATCH_BYTES = 64 * 2**20, 512 * 2**20
+
+MULTIPROCESSOR_LANES = 128
 
 Tuning = tuple[tuple[str, Any], ...]
 
@@ -36,7 +39,7 @@ class Device:
     family : {"cpu", "gpu"}
         Which kernels it runs.
     compute_units : int
-        The cores or multiprocessors in use.
+        The cores or multiprocessors in use, as the driver counts them.
     max_group_size, local_memory : int
         The limits of one work-group.
     global_memory, max_buffer : int
@@ -51,6 +54,8 @@ class Device:
         Why it cannot be used, and what to do about that.
     tuning : tuple
         What ``clnn tune`` has found for it. The names in it may change between releases.
+    lanes_per_unit : int
+        The floats that one compute unit of a GPU multiplies at once, judged by its vendor.
 
     Examples
     --------
@@ -75,6 +80,7 @@ class Device:
     shares_memory: bool = False
     problem: str | None = None
     tuning: Tuning = ()
+    lanes_per_unit: int = MULTIPROCESSOR_LANES
 
     def __str__(self) -> str:
         return f"{self.name} ({self.kind}, {self.compute_units} compute units, {self.driver})"
@@ -103,6 +109,11 @@ def lanes(device: Device, dtype: np.dtype) -> int:
     return floats * 4 // dtype.itemsize
 
 
+def multiprocessors(device: Device) -> float:
+    """Give the device's size in cores, or in a GPU's multiprocessors of 128 lanes."""
+    return device.compute_units * device.lanes_per_unit / MULTIPROCESSOR_LANES
+
+
 def require_dtype(device: Device, dtype: np.dtype) -> None:
     """Refuse float64 on a device that lacks it."""
     if dtype == np.float64 and not device.fp64:
@@ -125,7 +136,7 @@ def budget(device: Device, parts: int, most: int | None = None) -> int:
 
 
 def scratch_bytes(device: Device) -> int:
-    return budget(device, 8, SCRATCH_BYTES)
+    return budget(device, 8, SCRATCH_BYTES if device.shares_memory else CARD_SCRATCH_BYTES)
 
 
 def require_room(device: Device, nbytes: int, what: str) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import pyopencl as cl
 
 from clnn.errors import DeviceError
-from clnn.runtime import discovery, forks, pocl_threads, selection, shutdown
+from clnn.runtime import discovery, forks, pocl_threads, profiling, selection, shutdown
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec
@@ -22,6 +22,7 @@ WAKING_SECONDS = 60e-6  # roughly what the threaded device adds to a call
 BESIDE_A_GPU = 3e-4  # seconds of work, beyond which a GPU that is the default keeps it
 C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 _FEW_FLOPS = 1e7  # are done on one thread by the time that a queue has woken several
+_SMALL_STEP = 3e6  # operations: what a CPU does in the time of a few launches
 _READ = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
 _WRITE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 _ONE = (1,)
@@ -81,6 +82,12 @@ def in_thread_if_small(spec: DeviceSpec, flops: float) -> Device | None:
     return cpu.in_thread if cpu else None
 
 
+def cpu_if_steps_are_small(spec: DeviceSpec, step_flops: float) -> Device | None:
+    """Return the CPU for training whose steps would end there before a GPU had launched them."""
+    cpu = near_cpu(spec) if step_flops <= _SMALL_STEP else None
+    return cpu.threaded if cpu and not cpu.is_chosen else None
+
+
 class DirectKernel:
     """One kernel of a template. Any thread may call it."""
 
@@ -88,7 +95,7 @@ class DirectKernel:
         self._kernel = kernel = Queue(device).program(template, **parameters)[name]
         self._context, self._in_thread = kernel.built.context, discovery.is_in_thread(device)
         self._flags = [_READ if p.is_const else _WRITE for p in kernel.parameters.values()]
-        self._is_linked = False
+        self._device, self._is_linked = device, False
         self._idle: list[tuple[cl.CommandQueue, cl.Kernel]] = []
 
     def keep(self, array: np.ndarray, writable: bool = False) -> cl.Buffer:
@@ -110,6 +117,8 @@ class DirectKernel:
                 (buffer(context, flags, 0, a) if a.size else None) if type(a) is array else a
                 for a, flags in zip(arguments, self._flags, strict=True)
             ]
+            if profiling.active:
+                return self._run_timed(groups, values)
             try:
                 queue, handle = own = self._idle.pop()
             except IndexError:
@@ -124,17 +133,27 @@ class DirectKernel:
         finally:
             shutdown.leave_driver()
 
+    def _run_timed(self, groups: int, values: list[Any]) -> None:
+        groups = 1 if self._in_thread else groups
+        queue, handle = profiling.new_queue(self._context, True), self._kernel.new_handle()
+        event = self._start_and_wait(queue, handle, groups, values)
+        nbytes = sum(value.size for value in values if isinstance(value, cl.Buffer))
+        self._kernel.note(self._device, groups, 1, nbytes, event)
+        profiling.note_wait()
+
     def _start_and_wait(
         self, queue: cl.CommandQueue, handle: cl.Kernel, groups: int, values: list[Any]
-    ) -> None:
+    ) -> cl.Event:
         if groups > 1 and not self._in_thread:
             pocl_threads.pin(True)
         try:
+            handle.set_args(*values)
             with self._kernel.lock:
-                self._kernel.start(queue, handle, groups, 1, values)
+                event = self._kernel.start(queue, handle, range(groups), 1)
         finally:  # even after Ctrl-C, since the arrays are about to be freed
             queue.finish()
         self._is_linked = True
+        return event
 
 
 direct_kernel = lru_cache(maxsize=256)(DirectKernel)

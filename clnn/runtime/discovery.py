@@ -2,10 +2,11 @@
 
 import os
 import platform
+import re
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from clnn.errors import InputError
 from clnn.runtime import forks, pocl_cache, pocl_devices, pocl_threads, signals
 from clnn.runtime.advice import install_advice, install_command
 from clnn.runtime.building import build
-from clnn.runtime.device import Device
+from clnn.runtime.device import MULTIPROCESSOR_LANES, Device
 from clnn.runtime.program import driver_errors
 from clnn.runtime.templates import render
 
@@ -185,7 +186,33 @@ def _describe(index: int, handle: cl.Device) -> Device:
         fp64="cl_khr_fp64" in handle.extensions.split(),
         shares_memory=kind == "cpu" or _has_unified_memory(handle),
         problem=find_problem(handle),
+        lanes_per_unit=lanes_per_unit(kind, f"{handle.vendor} {handle.name}"),
     )
+
+
+def lanes_per_unit(kind: str, vendor_and_name: str) -> int:
+    """Judge how wide the parts are that a driver counts as compute units.
+
+    Intel counts execution units. AMD's own driver counts pairs of compute units on RDNA cards,
+    which it names gfx10 and up; Mesa counts them singly.
+    """
+    text = vendor_and_name.lower()
+    if kind != "gpu" or re.search(r"nvidia|apple|\bgfx1\d{3}(:\S*)?\s*$", text):
+        return MULTIPROCESSOR_LANES
+    return 8 if "intel" in text else 64
+
+
+def hidden_device_advice() -> str:
+    """Say how to make Mesa's driver list a GPU, if that driver is installed and none is listed."""
+    if "RUSTICL_ENABLE" in os.environ or any(f.device.kind == "gpu" for f in discover()):
+        return ""
+    with suppress(cl.Error):
+        if any(vendor.name == "rusticl" for vendor in cl.get_platforms()):
+            return (
+                "Mesa's driver is installed, but lists a GPU only if RUSTICL_ENABLE names its kind: "
+                "radeonsi for AMD, iris for Intel, or asahi for Apple."
+            )
+    return ""
 
 
 def vector_width(handle: cl.Device) -> int:

@@ -43,5 +43,6 @@ class DeviceState:
         with self.borrowed((queue.device, key), list[Any]) as kept:
             if not kept or not all(map(np.array_equal, arrays, kept[1])):
                 kept[:] = queue.upload(pack()), [array.copy("K") for array in arrays]
+                queue.wait()  # another thread may be the next to use it
             buffer: Buffer = kept[0]
         return buffer

@@ -1,5 +1,6 @@
 """Build programs, and check every launch against its kernel's signature and limits."""
 
+import os
 import re
 import threading
 from collections.abc import Hashable, Mapping
@@ -10,12 +11,12 @@ import numpy as np
 import pyopencl as cl
 
 from clnn.errors import DeviceError, format_bytes
-from clnn.runtime import shutdown, signals
+from clnn.runtime import profiling, shutdown, signals
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.building import build
 from clnn.runtime.device import Device
 from clnn.runtime.launch_guard import guard_of
-from clnn.runtime.templates import render
+from clnn.runtime.templates import dump, render
 
 _C_TYPES = {
     "uchar": np.uint8,
@@ -27,7 +28,8 @@ _C_TYPES = {
     "float": np.float32,
     "double": np.float64,
 }
-_SIGNATURE = re.compile(r"__kernel\s+void\s+(\w+)\s*\(([^)]*)\)")
+_SIGNATURE = re.compile(r"__kernel\s+((?:[A-Z_]+\s+)*)void\s+(\w+)\s*\(([^)]*)\)")
+_UNTIMED_SLOWNESS = 8
 _QUALIFIERS = {"const", "restrict", "__global", "__local", "*"}
 
 
@@ -58,12 +60,20 @@ class Parameter(NamedTuple):
 
 
 class Kernel:
-    """A built kernel, with the parameters that its source declares."""
+    """A built kernel, with the parameters that its source declares.
+
+    Its `slowness` is how many times longer than estimated its last timed launch took. `holder`
+    stands for the `Call` whose arguments the `handle` has.
+    """
 
     def __init__(
-        self, built: cl.Program, template: str, name: str, declared: str, real: Any
+        self, built: cl.Program, template: str, signature: tuple[str, str, str], real: Any
     ) -> None:
-        self.name, self.built, self._group_sizes = name, built, set[int]()
+        marks, name, declared = signature
+        self.name, self.template, self.built = name, template, built
+        self.is_sliceable, self.slowness = "SLICEABLE" in marks, float(_UNTIMED_SLOWNESS)
+        self.holder: object = None
+        self._linked = set[tuple[int, bool]]()
         driver = built.devices[0].platform.version
         self.guard = guard_of(driver, template, name) if "pocl" in driver.lower() else None
         # Arguments are state of the kernel object.
@@ -91,18 +101,22 @@ class Kernel:
         )
         return handle
 
-    def start(
-        self, queue: cl.CommandQueue, handle: cl.Kernel, groups: int, size: int, values: list[Any]
-    ) -> cl.Event:
-        """Queue one of its handles with these arguments. The caller holds the `lock`."""
-        if size not in self._group_sizes:  # an in-thread device runs its linker now
-            self._group_sizes.add(size)
-            with signals.blocked():
-                return self.start(queue, handle, groups, size, values)
+    def start(self, queue: cl.CommandQueue, handle: cl.Kernel, groups: range, size: int) -> cl.Event:
+        """Queue one of its handles, whose arguments are set. The caller holds the `lock`."""
+        if (form := (size, groups.start > 0)) not in self._linked:
+            self._linked.add(form)
+            with signals.blocked():  # an in-thread device runs its linker now
+                return self.start(queue, handle, groups, size)
         if self.guard:
-            self.guard.wait(queue.int_ptr, (groups, size))
-        event = handle(queue, (groups * size,), (size,), *values)
+            self.guard.wait(queue.int_ptr, (len(groups), *form))
+        offset = (groups.start * size,) if groups.start else None
+        event = cl.enqueue_nd_range_kernel(queue, handle, (len(groups) * size,), (size,), offset)
         return self.guard.noted(queue.int_ptr, event) if self.guard else event
+
+    def note(self, device: Device, groups: int, size: int, nbytes: int, event: cl.Event) -> None:
+        """Add a launch to the profiles."""
+        launch = profiling.Launch(self.name, self.template, groups * size, size, nbytes, device)
+        profiling.note(launch, event)
 
     def convert(self, name: str, value: Any) -> Any:
         """Check one argument, and give it in the form that the driver takes."""
@@ -130,14 +144,16 @@ class Program:
 
     def __init__(self, context: cl.Context, name: str, parameters: Mapping[str, Hashable]) -> None:
         source = render(name, **parameters)
+        if folder := os.environ.get("CLNN_DUMP"):
+            dump(folder, name, source)
         # Decaying optimiser state reaches denormals, which are slow on CPUs. Kernels that are
         # meant to keep them say so. Fast-math stays off: it would drop the checks for NaN.
         options = ["-w"] if parameters.get("denormals") else ["-w", "-cl-denorms-are-zero"]
         with driver_errors(f"building {name}"):
             built = build(context, source, options)
             self.kernels = {
-                kernel: Kernel(built, name, kernel, declared, parameters.get("dtype"))
-                for kernel, declared in _SIGNATURE.findall(source)
+                signature[1]: Kernel(built, name, signature, parameters.get("dtype"))
+                for signature in _SIGNATURE.findall(source)
             }
         self.max_group_size = min(kernel.max_group_size for kernel in self.kernels.values())
 
@@ -171,15 +187,31 @@ class Call:
                 f"Kernel {kernel.name} needs {format_bytes(local)} of local memory; "
                 f"{device.name} has {format_bytes(device.local_memory)}."
             )
-        self.kernel = kernel
-        self.group_size = group_size
+        self.kernel, self.group_size, self._device = kernel, group_size, device
+        self._given = {name: arguments[name] for name in declared if name in arguments}
         self._missing = declared.keys() - arguments.keys()
         self._values = [
             kernel.convert(name, arguments[name]) if name in arguments else None
             for name in declared
         ]
+        self._token = object()  # the kernel must not keep the call's buffers alive
+        self._latest: dict[str, Any] = {}
 
-    def enqueue(self, queue: cl.CommandQueue, groups: int, rest: Mapping[str, Any]) -> cl.Event:
+    def enqueue(self, queue: cl.CommandQueue, groups: range, rest: Mapping[str, Any]) -> cl.Event:
+        kernel = self.kernel
+        with kernel.lock:
+            is_set = kernel.holder is self._token and rest.keys() == self._latest.keys()
+            kernel.holder = None
+            (self._set_changed if is_set else self._set_all)(rest)
+            kernel.holder = self._token
+            event = kernel.start(queue, kernel.handle, groups, self.group_size)
+        if profiling.active:
+            given = (v for n, v in (self._given | dict(rest)).items() if n in kernel.parameters)
+            nbytes = sum({id(v.handle): v.nbytes for v in given if isinstance(v, Buffer)}.values())
+            kernel.note(self._device, len(groups), self.group_size, nbytes, event)
+        return event
+
+    def _set_all(self, rest: Mapping[str, Any]) -> None:
         kernel = self.kernel
         if not self._missing <= rest.keys():
             raise TypeError(f"{kernel.name}: no value for {sorted(self._missing - rest.keys())}")
@@ -187,5 +219,18 @@ class Call:
         for name, value in rest.items():
             if name in kernel.parameters:
                 values[kernel.parameters[name].place] = kernel.convert(name, value)
-        with kernel.lock:
-            return kernel.start(queue, kernel.handle, groups, self.group_size, values)
+        kernel.handle.set_args(*values)
+        self._latest = {n: v if type(v) is int else None for n, v in rest.items()}
+
+    def _set_changed(self, rest: Mapping[str, Any]) -> None:
+        """Set only what may differ from this call's last launch. Only integers are remembered."""
+        kernel, latest = self.kernel, self._latest
+        for name, value in rest.items():
+            is_integer = type(value) is int
+            if (parameter := kernel.parameters.get(name)) and not (is_integer and value == latest[name]):
+                converted = kernel.convert(name, value)
+                is_value = parameter.space == "value"
+                kernel.handle.set_arg(
+                    parameter.place, parameter.dtype.type(converted) if is_value else converted
+                )
+                latest[name] = value if is_integer else None

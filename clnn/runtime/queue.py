@@ -1,10 +1,9 @@
 """The one way to a device: allocate, copy, launch and wait, in order."""
 
 import math
-import threading
+import time
 from collections import deque
-from collections.abc import Callable, Hashable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
@@ -13,21 +12,22 @@ import numpy.typing as npt
 import pyopencl as cl
 
 from clnn.errors import DeviceError
-from clnn.runtime import discovery, forks, pocl_threads, shutdown, signals
-from clnn.runtime.buffer import Buffer
+from clnn.runtime import discovery, forks, pocl_threads, profiling, shutdown
+from clnn.runtime.buffer import HUGE_BYTES, PAGE, Buffer, aligned_empty, aligned_zeros
+from clnn.runtime.contexts import context_of
 from clnn.runtime.device import Device, require_room
 from clnn.runtime.program import Call, Kernel, Program, driver_errors
+from clnn.runtime.staging import Staging
 
 # A queued launch cannot be cancelled and a wait cannot be interrupted. So long work is fed in
 # slices, of which at most _SLICES_AHEAD are queued: Ctrl-C is heard, the driver's queue stays
-# small, and the device still never runs dry.
+# small, and the device still never runs dry. Windows also resets a GPU whose kernel runs for 2 s.
 SLICE_SECONDS = 0.25
 _SLICE_LAUNCHES = 2048
 _SLICES_AHEAD = 2
 
 _FEW_ZEROS = 2**15  # are copied from the host sooner than a command to fill them is queued
-_WIDEST_VECTOR, _HUGE_PAGE = 128, 2**21
-HUGE_BYTES = 2**22  # the size from which NumPy asks the system for huge pages
+_FEW_BYTES = 2**20  # are copied sooner than a GPU that shares the host's memory has mapped them
 _FLAGS = cl.mem_flags
 
 Ticket = cl.Event | None
@@ -47,60 +47,22 @@ class Plan(Protocol):
 P = TypeVar("P", bound=Plan)
 
 
-class _Context:
-    """What the threads that use one device share: its context and its built programs."""
-
-    def __init__(self, device: Device) -> None:
-        with signals.blocked():  # some drivers start their threads here
-            self.handle = cl.Context([discovery.handle_of(device)])
-        self.programs: dict[Hashable, Program] = {}
-        self.lock = threading.Lock()
-        self.per_thread = threading.local()
-
-
-class _ThreadState:
-    """One thread's command queue on one device."""
-
-    def __init__(self, context: cl.Context) -> None:
-        self.queue, self.thread = cl.CommandQueue(context), threading.get_ident()
-        shutdown.workers.add(self)
-
-    def finish(self) -> None:
-        with suppress(cl.Error):
-            self.queue.finish()
-
-
-_contexts: dict[int, _Context] = {}
-_contexts_lock = threading.Lock()
-
-
-def aligned_empty(size: int, dtype: np.dtype, allocate: Any = np.empty) -> np.ndarray:
-    """Allocate an array that is aligned for any vector. A large one begins on a huge page."""
-    step = _HUGE_PAGE if size * dtype.itemsize >= HUGE_BYTES else _WIDEST_VECTOR
-    room = allocate(size + -(-step // dtype.itemsize), dtype)
-    return np.ndarray(size, dtype, room, -room.ctypes.data % step)
-
-
-def aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
-    """Do the same with zeros. The pages of a large array cost nothing until they are used."""
-    return aligned_empty(size, dtype, np.zeros)
-
-
 class Queue:
-    """The calling thread's in-order queue on a device. Launches and copies do not wait."""
+    """The calling thread's in-order queue on a device. Launches and copies do not wait.
+
+    The GPU family's buffers come from a pool. A CPU driver's come from the C library, which has one.
+    """
 
     def __init__(self, device: Device) -> None:
         forks.require_usable(discovery.is_in_thread(device))
         self.device = device
-        with _contexts_lock, driver_errors(f"opening {device.name}"):
-            if device.index not in _contexts:
-                _contexts[device.index] = _Context(device)
-            self._context = _contexts[device.index]
-            if not hasattr(per_thread := self._context.per_thread, "state"):
-                per_thread.state = _ThreadState(self._context.handle)
-        self._queue: cl.CommandQueue = per_thread.state.queue
+        with driver_errors(f"opening {device.name}"):
+            self._context = context_of(device)
+            self._state = self._context.thread_state()
+        self._pools = device.family == "gpu"
         self._copies: deque[cl.Event] = deque()  # dropping one of these would wait for it
         self._borrowed: list[np.ndarray] = []  # the driver would not keep these alive itself
+        self._shared: dict[tuple[int, int], Buffer] = {}  # by their first and end address
         self._slices: deque[cl.Event] = deque()
         self._slice_fill = 0.0
 
@@ -114,11 +76,16 @@ class Queue:
         except KeyboardInterrupt:
             self.wait()
             raise
+        self._state.trim_pool(self.device)
 
     @property
-    def address(self) -> int:
-        """The driver's handle, for another OpenCL library to queue its work on."""
-        return int(self._queue.int_ptr)
+    def handle(self) -> cl.CommandQueue:
+        """The driver's queue, for one more command."""
+        state = self._state
+        if state.is_timed != bool(profiling.active):
+            state.switch_timing()
+        state.is_busy = True
+        return state.queue
 
     def program(self, template: str, **parameters: Hashable) -> Program:
         """Render and build a template, once per device and set of parameters."""
@@ -145,16 +112,24 @@ class Queue:
         copies nothing, and a large buffer has huge pages, which are much quicker to touch first.
         """
         dtype = np.dtype(dtype)
-        if not (on_host and self.device.shares_memory):
-            return Buffer(self._allocate(size * dtype.itemsize, _FLAGS.READ_WRITE), dtype, size)
-        require_room(self.device, size * dtype.itemsize, "An array")
-        array, flags = aligned_empty(size, dtype), _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR
-        return Buffer(self._allocate(array.nbytes, flags, array), dtype, size)
+        nbytes = size * dtype.itemsize
+        if not (on_host and self.device.shares_memory) or (self._pools and nbytes < _FEW_BYTES):
+            return Buffer(self._allocate(nbytes, _FLAGS.READ_WRITE), dtype, size)
+        require_room(self.device, nbytes, "An array")
+        # Intel's GPUs work in place only on whole cache lines that begin on a page.
+        padded = min(nbytes + -nbytes % PAGE * self._pools, self.device.max_buffer)
+        array = aligned_empty(padded // dtype.itemsize, dtype)
+        profiling.note_allocation(array.base)
+        return replace(self._on_array(array, _FLAGS.READ_WRITE), size=size, host=array[:size])
+
+    def scratch(self, size: int, dtype: npt.DTypeLike) -> Buffer:
+        """Allocate working memory that may be large: on huge pages, or else from the pool."""
+        return self.empty(size, dtype, on_host=not self._pools)
 
     def zeros(self, size: int, dtype: npt.DTypeLike) -> Buffer:
-        if size <= _FEW_ZEROS:
+        if size <= _FEW_ZEROS and not self._pools:
             return self.upload(np.zeros(size, dtype))
-        if self.device.kind == "cpu" and self.device.shares_memory:
+        if self.device.kind == "cpu" and self.device.shares_memory and not self._pools:
             require_room(self.device, size * np.dtype(dtype).itemsize, "An array")
             return self.adopt(aligned_zeros(size, np.dtype(dtype)))
         buffer = self.empty(size, dtype)
@@ -162,10 +137,17 @@ class Queue:
         return buffer
 
     def upload(self, array: np.ndarray) -> Buffer:
-        """Copy an array into memory that kernels may change."""
+        """Copy an array into memory that kernels may change. Other threads must await a `wait`."""
         array = np.ascontiguousarray(array)
+        if self._pools or profiling.active:
+            return self._sent(array.copy() if self.device.shares_memory else array)
         handle = self._allocate(array.nbytes, _FLAGS.READ_WRITE | _FLAGS.COPY_HOST_PTR, array)
         return Buffer(handle, array.dtype, array.size)
+
+    def _sent(self, array: np.ndarray) -> Buffer:
+        buffer = Buffer(self._allocate(array.nbytes, _FLAGS.READ_WRITE), array.dtype, array.size)
+        self.write(buffer, array)
+        return buffer
 
     def adopt(self, array: np.ndarray) -> Buffer:
         """Do as `upload` does with an `aligned_empty` array that the host will not use again.
@@ -174,16 +156,38 @@ class Queue:
         """
         if array.nbytes < HUGE_BYTES or self.device.kind != "cpu" or not self.device.shares_memory:
             return self.upload(array)
-        handle = self._allocate(array.nbytes, _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR, array)
-        return Buffer(handle, array.dtype, array.size)
+        profiling.note_allocation(array.base)
+        return self._on_array(array, _FLAGS.READ_WRITE)
 
     def share(self, array: np.ndarray) -> Buffer:
-        """Let kernels read an array: in place where the device can, else from a copy."""
+        """Let kernels read an array: in place where the device can, else from a copy.
+
+        The array must stay as it is until `wait`.
+        """
         if not (array.flags.c_contiguous and array.flags.aligned):
             array = array.copy()
-        source = _FLAGS.USE_HOST_PTR if self.device.shares_memory else _FLAGS.COPY_HOST_PTR
-        handle = self._allocate(array.nbytes, _FLAGS.READ_ONLY | source, array)
-        return Buffer(handle, array.dtype, array.size)
+        first = array.__array_interface__["data"][0]
+        span = first, first + array.nbytes
+        if span in self._shared:  # as in X @ X.T
+            return self._shared[span].view(array.dtype)
+        if self._reads_in_place(*span):
+            # Intel's driver cannot pin read-only pages, and copies them only with this flag.
+            flags = _FLAGS.READ_ONLY | _FLAGS.HOST_READ_ONLY * (not array.flags.writeable)
+            self._shared[span] = self._on_array(array, flags)
+            return self._shared[span]
+        return self._sent(array)
+
+    def _reads_in_place(self, first: int, end: int) -> bool:
+        """OpenCL leaves buffers on overlapping memory undefined. CPUs are known to take them."""
+        if self.device.kind == "cpu" or not self.device.shares_memory:
+            return self.device.shares_memory
+        overlaps = any(first < other_end and other < end for other, other_end in self._shared)
+        return end - first >= _FEW_BYTES and first % PAGE == end % 64 == 0 and not overlaps
+
+    def _on_array(self, array: np.ndarray, flags: int) -> Buffer:
+        self._borrowed.append(array)
+        handle = self._allocate(array.nbytes, flags | _FLAGS.USE_HOST_PTR, array)
+        return Buffer(handle, array.dtype, array.size, array.reshape(-1))
 
     def take(self, buffer: Buffer) -> np.ndarray:
         """Wait, and return the contents of a buffer that no kernel will use again."""
@@ -193,9 +197,7 @@ class Queue:
 
     def take_later(self, buffer: Buffer) -> np.ndarray:
         """Do as `take` does without waiting. The array is filled after the next `wait`."""
-        own: Any = buffer.handle.hostbuf
-        size, dtype = buffer.size, buffer.dtype
-        array: np.ndarray = np.empty(size, dtype) if own is None else own.view(dtype)[:size]
+        array = np.empty(buffer.size, buffer.dtype) if buffer.host is None else buffer.host
         self.read_later(buffer, array)
         return array
 
@@ -203,17 +205,23 @@ class Queue:
         require_room(self.device, nbytes, "An array")
         if nbytes == 0:  # OpenCL has no empty buffer
             nbytes, flags, array = 8, _FLAGS.READ_WRITE, None
-        if array is not None and flags & _FLAGS.USE_HOST_PTR:
-            self._borrowed.append(array)
         with driver_errors(f"allocating {nbytes} bytes"):
+            if array is None and self._pools and nbytes <= self.device.max_buffer // 2:
+                return self._state.pooled(nbytes)
+            if not flags & _FLAGS.USE_HOST_PTR:
+                profiling.note_allocation()
             return cl.Buffer(self._context.handle, flags, nbytes, array)
 
+    def _note_copy(self, direction: str, nbytes: int, event: cl.Event) -> None:
+        if profiling.active:
+            profiling.note(profiling.Copy(direction, nbytes, self.device), event)
+
     def clear(self, buffer: Buffer) -> None:
-        if buffer.size:
+        if nbytes := buffer.nbytes:
             with driver_errors("clearing a buffer"):
-                nbytes = buffer.size * buffer.dtype.itemsize
                 zero = np.zeros(1, f"u{math.gcd(nbytes, 8)}")
-                cl.enqueue_fill_buffer(self._queue, buffer.handle, zero, 0, nbytes)
+                event = cl.enqueue_fill_buffer(self.handle, buffer.handle, zero, 0, nbytes)
+                self._note_copy("fill", nbytes, event)
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         """Fill `target` from the start of `source`."""
@@ -234,22 +242,33 @@ class Queue:
         offsets: dict[str, Any] = {"dst_offset": to * size, "src_offset": start * size}
         if count:
             with driver_errors("copying a buffer"):
-                cl.enqueue_copy(self._queue, *handles, byte_count=count * size, **offsets)
+                event = cl.enqueue_copy(self.handle, *handles, byte_count=count * size, **offsets)
+                self._note_copy("on device", count * size, event)
 
     def write(self, buffer: Buffer, array: np.ndarray) -> None:
         """Queue a copy to the start of a buffer. The array must stay as it is until `wait`."""
-        self._transfer(buffer, array, buffer.handle, array)
+        self._transfer(buffer, array, is_read=False)
 
     def read_later(self, buffer: Buffer, array: np.ndarray) -> None:
         """Queue a copy from the start of a buffer. The array is filled after the next `wait`."""
-        self._transfer(buffer, array, array, buffer.handle)
+        self._transfer(buffer, array, is_read=True)
 
-    def _transfer(self, buffer: Buffer, array: np.ndarray, target: Any, source: Any) -> None:
+    def _transfer(self, buffer: Buffer, array: np.ndarray, is_read: bool) -> None:
         if array.dtype != buffer.dtype or array.size > buffer.size or not array.flags.c_contiguous:
             raise TypeError(f"An array of {array.size} {array.dtype} does not suit {buffer}")
-        if array.size:
-            with driver_errors("copying an array"):
-                self._copies.append(cl.enqueue_copy(self._queue, target, source, is_blocking=False))
+        if not array.size:
+            return
+        with driver_errors("copying an array"):
+            queue, state = self.handle, self._state
+            if self.device.shares_memory:
+                ends: Any = (array, buffer.handle) if is_read else (buffer.handle, array)
+                pieces = [(cl.enqueue_copy(queue, *ends, is_blocking=False), array.nbytes)]
+            else:
+                state.staging = state.staging or Staging(self.device, queue)
+                pieces = state.staging.copy(queue, buffer.handle, array, is_read)
+            for event, nbytes in pieces:
+                self._copies.append(event)
+                self._note_copy("to host" if is_read else "to device", nbytes, event)
 
     def read(self, buffer: Buffer, array: np.ndarray | None = None) -> np.ndarray:
         """Wait, and return the buffer's contents."""
@@ -264,19 +283,47 @@ class Queue:
         return Call(self.device, kernel, group_size, arguments)
 
     def launch(self, call: Call, groups: int, seconds: float = 0.0, /, **rest: Any) -> None:
-        """Queue `groups` work-groups, which are expected to take roughly `seconds`."""
-        if groups == 0:
+        """Queue `groups` work-groups, which are expected to take roughly `seconds`.
+
+        A long launch of a kernel that is marked ``SLICEABLE`` is cut between its groups.
+        """
+        if call.kernel.is_sliceable and seconds * call.kernel.slowness > SLICE_SECONDS:
+            for piece in self.slices(call.kernel, groups, seconds, self.device.compute_units):
+                self._enqueue(call, piece, 0, rest)
+        elif groups:
+            self._enqueue(call, range(groups), seconds, rest)
+
+    def slices(self, kernel: Kernel, total: int, seconds: float, unit: int) -> Iterator[range]:
+        """Cut work of roughly `seconds` into whole `unit`s that take a slice, by timing each cut.
+
+        The caller launches a piece before it asks for the next. Its results must not depend on where
+        the cuts fall.
+        """
+        if seconds * kernel.slowness <= SLICE_SECONDS:
+            yield range(total)
             return
+        first, each = 0, seconds / max(total, 1)
+        self.wait()
+        while first < total:
+            size = max(1, int(SLICE_SECONDS / (each * kernel.slowness)) // unit) * unit
+            piece, began = range(first, min(first + size, total)), time.perf_counter()
+            yield piece
+            self.wait()
+            measured = (time.perf_counter() - began) / (each * len(piece))
+            # One quick piece proves little, and other shapes may suit the kernel less.
+            kernel.slowness, first = max(measured, kernel.slowness / 4, 1), piece.stop
+
+    def _enqueue(self, call: Call, groups: range, seconds: float, rest: dict[str, Any]) -> None:
         if self.device.kind == "cpu" and not discovery.is_in_thread(self.device):
-            pocl_threads.prepare(groups, seconds)
+            pocl_threads.prepare(len(groups), seconds)
         shutdown.enter_driver()
         try:
-            event = call.enqueue(self._queue, groups, rest)
+            event = call.enqueue(queue := self.handle, groups, rest)
             self._slice_fill += max(seconds / SLICE_SECONDS, 1 / _SLICE_LAUNCHES)
             if self._slice_fill >= 1:
                 self._slice_fill = 0.0
                 self._slices.append(event)
-                self._queue.flush()
+                queue.flush()
                 if len(self._slices) > _SLICES_AHEAD:
                     self._slices.popleft().wait()
         except cl.Error as error:
@@ -287,7 +334,7 @@ class Queue:
     def ticket(self) -> Ticket:
         """Start the queued work, and name its latest copy to or from the host for `wait_for`."""
         with driver_errors("starting kernels"):
-            self._queue.flush()
+            self._state.queue.flush()
         return self._copies[-1] if self._copies else None
 
     def wait_for(self, ticket: Ticket) -> None:
@@ -295,15 +342,24 @@ class Queue:
         with driver_errors("running kernels"):
             self._wait_for_slices()
             if ticket is not None:
+                profiling.note_wait()
                 ticket.wait()
+                if self._state.staging:
+                    self._state.staging.deliver(ticket)
         while any(copy is ticket for copy in self._copies):  # a `wait` may have dropped it
             self._copies.popleft()
 
     def wait(self) -> None:
         """Return when all queued work has ended."""
+        state = self._state
+        if state.is_busy and profiling.active:
+            profiling.note_wait()
         with driver_errors("running kernels"):
             self._wait_for_slices()
-            self._queue.finish()
+            state.queue.finish()
+            if state.staging:
+                state.staging.deliver()
+        state.is_busy = False
         self._copies.clear()
 
     def _wait_for_slices(self) -> None:

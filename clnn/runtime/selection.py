@@ -11,7 +11,7 @@ from clnn.errors import DeviceError, InputError, warn
 from clnn.public import public
 from clnn.runtime import discovery, tuning_file
 from clnn.runtime.advice import install_advice
-from clnn.runtime.device import Device, with_family
+from clnn.runtime.device import Device, multiprocessors, with_family
 
 OneDevice = Device | str | int
 DeviceSpec = OneDevice | Sequence[OneDevice] | None
@@ -98,7 +98,8 @@ def _choices(spec: DeviceSpec) -> list[list[Device]]:
     """For each device that `spec` names, list those that fit the name, the best first."""
     listed = devices()
     if not listed:
-        raise DeviceError(f"No OpenCL platform with a device was found. {install_advice()}")
+        advice = f"{discovery.hidden_device_advice()} {install_advice()}".strip()
+        raise DeviceError(f"No OpenCL platform with a device was found. {advice}")
     source, named = "device=", spec
     if spec is None:
         source, named = "CLNN_DEVICE=", os.environ.get("CLNN_DEVICE", "").strip()
@@ -121,7 +122,7 @@ def _ranked(matches: list[Device], source: str, name: Any, listed: list[Device])
         choices = "; ".join(f"{device.index}: {device}" for device in listed)
         raise InputError(
             f"{source}{name!r} matches no device. Use cpu, gpu, all, an index, or part of a name "
-            f"or driver. The devices are {choices}."
+            f"or driver. The devices are {choices}. {discovery.hidden_device_advice()}".strip()
         )
     best, *_ = ranked = sorted(matches, key=_merit, reverse=True) if len(matches) > 1 else matches
     if best.problem:
@@ -157,7 +158,7 @@ def _merit(device: Device) -> tuple[object, ...]:
         -_KINDS.index(device.kind),
         (device.family == "cpu") == (device.kind == "cpu"),
         not device.shares_memory,
-        device.compute_units,
+        multiprocessors(device),
         [int(number) for number in re.findall(r"\d+", device.driver)],
     )
 

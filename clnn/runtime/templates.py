@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import cl_kernels
-from clnn.errors import ClnnError
+from clnn.errors import ClnnError, InputError
 from clnn.runtime import disk_cache
 
 _TEMPLATES, _PACKAGE = Path(cl_kernels.__file__).parent, Path(__file__).parents[1]
@@ -30,6 +30,16 @@ def render(name: str, **parameters: object) -> str:
         ) from error
     disk_cache.store("sources", key, text.encode())
     return text
+
+
+def dump(folder: str, name: str, source: str) -> None:
+    """Write a rendered program. A template's renderings differ by a checksum in their names."""
+    checksum = hashlib.sha256(source.encode()).hexdigest()[:8]
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        Path(folder, f"{name.replace('/', '-')}-{checksum}.cl").write_text(source, "utf-8")
+    except OSError as error:
+        raise InputError(f"CLNN_DUMP is {folder!r}, which cannot be written: {error}") from error
 
 
 @cache

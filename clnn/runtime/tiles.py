@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clnn.runtime.device import GPU_GROUP_SIZE, Device, lanes
+from clnn.runtime.device import GPU_GROUP_SIZE, Device, lanes, multiprocessors
 from clnn.runtime.knobs import knob
 
 
@@ -28,7 +28,7 @@ def group_size(device: Device, most: int = GPU_GROUP_SIZE) -> int:
 
 def rough_seconds(device: Device, flops: float) -> float:
     """Estimate how long tuned kernels take, to within a few times: enough to pace the queue by."""
-    return flops / (device.compute_units * (6e10 if device.family == device.kind else 2e9))
+    return flops / (multiprocessors(device) * (6e10 if device.family == device.kind else 2e9))
 
 
 @dataclass(frozen=True)

@@ -69,10 +69,9 @@ def of_scipy(cpu: NearCpu, matrix: Any) -> Arrays | None:
 
 def of_resident(matrix: Compressed, as_array: bool) -> Arrays | None:
     """Find the arrays under a device matrix, if it lies in the host's memory."""
-    buffers = matrix.pointers, matrix.indices, matrix.values
-    if not matrix.entries or any(buffer.handle.hostbuf is None for buffer in buffers):
+    pointers, indices, values = matrix.pointers.host, matrix.indices.host, matrix.values.host
+    if not matrix.entries or pointers is None or indices is None or values is None:
         return None
-    pointers, indices, values = (b.on_host() for b in buffers)
     return Arrays(pointers, indices, values, matrix.shape, matrix.by_rows, as_array)
 
 

@@ -76,5 +76,8 @@ class Block:
 
     def on_device(self, queue: Queue) -> dict[str, Buffer]:
         if queue.device not in self._sent:
-            self._sent[queue.device] = {name: queue.share(a) for name, a in self.arrays.items()}
+            sent = {name: queue.share(array) for name, array in self.arrays.items()}
+            if not (queue.device.kind == "cpu" and queue.device.shares_memory):
+                queue.wait()  # another thread may be the next to use it
+            self._sent[queue.device] = sent
         return self._sent[queue.device]

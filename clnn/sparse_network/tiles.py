@@ -9,7 +9,8 @@ from clnn.network.losses import Head
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, lanes, require_room
 from clnn.runtime.knobs import knob
-from clnn.runtime.queue import HUGE_BYTES, Queue
+from clnn.runtime.buffer import HUGE_BYTES
+from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div, rough_seconds
 from clnn.sparse.kernels import Kernels, threads
 from clnn.sparse.matrix import Compressed, narrowed, new_flag, refuse_indices

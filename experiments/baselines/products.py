@@ -48,7 +48,7 @@ def clblast(library: ctypes.CDLL, device: Device, a: np.ndarray, b: np.ndarray) 
         status = (library.CLBlastSgemm if single else library.CLBlastDgemm)(
             *(_ROW_MAJOR, _AS_IT_IS, _AS_IT_IS, m, n, depth),
             *(real(1), *left, *right, real(0), *result),
-            *(ctypes.byref(ctypes.c_void_p(queue.address)), None),
+            *(ctypes.byref(ctypes.c_void_p(queue.handle.int_ptr)), None),
         )
         if status:
             raise RuntimeError(f"CLBlast failed with status {status}")

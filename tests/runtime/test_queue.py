@@ -81,11 +81,11 @@ def test_a_plan_shrinks_to_what_the_built_kernel_allows(queue, monkeypatch):
 
 
 def test_shared_memory_is_not_copied(queue, renders):
-    if queue.device.kind != "cpu":
+    if (queue.device.kind, queue.device.family) != ("cpu", "cpu"):
         pytest.skip("only a CPU device is sure to work in place")
     call = queue.bind(queue.program("add")["add"], 1, room=Local(1), amount=7)
     buffer = queue.empty(4, np.float32, on_host=True)
-    (array := buffer.handle.hostbuf)[:] = 1
+    (array := buffer.host)[:] = 1
     queue.launch(call, 4, values=buffer)
     queue.wait()
     assert array.tolist() == [8] * 4  # seen with no read

@@ -1,0 +1,95 @@
+"""What lasts from call to call on a device: its context, and each thread's queue and memory."""
+
+import threading
+from collections.abc import Hashable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import pyopencl as cl
+
+from clnn.runtime import discovery, profiling, shutdown, signals
+from clnn.runtime.device import Device
+from clnn.runtime.program import Program
+from clnn.runtime.staging import Staging
+
+_SHARED_POOL_BYTES = 2**29  # that lie idle at the most, where they are the host's memory too
+
+
+class Context:
+    """What the threads that use one device share: its context and its built programs."""
+
+    def __init__(self, handle: cl.Context) -> None:
+        self.handle = handle
+        self.programs: dict[Hashable, Program] = {}
+        self.lock = threading.Lock()
+        self._per_thread = threading.local()
+
+    def thread_state(self) -> "ThreadState":
+        if not hasattr(self._per_thread, "state"):
+            self._per_thread.state = ThreadState(self.handle)
+        state: ThreadState = self._per_thread.state
+        return state
+
+
+class ThreadState:
+    """One thread's command queue on one device. It `is_busy` from a command until the next wait.
+
+    A buffer returns to the pool as soon as Python drops it, even while kernels use it. That is safe
+    because the next user is on the same in-order queue. So a buffer that another thread uses must
+    stay referenced until that thread has waited.
+    """
+
+    def __init__(self, context: cl.Context) -> None:
+        self.queue, self.thread = profiling.new_queue(context, False), threading.get_ident()
+        self.is_timed = self.is_busy = False
+        self.staging: Staging | None = None
+        self._other_queue: cl.CommandQueue | None = None
+        shutdown.workers.add(self)
+
+    def switch_timing(self) -> None:
+        """Go over to the queue that times its commands, or back."""
+        self.queue.finish()
+        other = self._other_queue or profiling.new_queue(self.queue.context, True)
+        self.queue, self._other_queue, self.is_timed = other, self.queue, not self.is_timed
+
+    @cached_property
+    def _pool(self) -> Any:
+        from pyopencl import tools
+
+        return tools.MemoryPool(tools.ImmediateAllocator(self.queue))
+
+    def pooled(self, nbytes: int) -> cl.Buffer:
+        """Take a buffer from the pool. It may be a sixteenth larger."""
+        held = self._pool.held_blocks
+        handle: cl.Buffer = self._pool.allocate(nbytes)
+        if profiling.active and self._pool.held_blocks != held - 1:
+            profiling.note_allocation()
+        return handle
+
+    def trim_pool(self, device: Device) -> None:
+        """Give idle buffers back to the driver if they have grown to a large part of the memory."""
+        if pool := vars(self).get("_pool"):
+            most = device.global_memory // 4
+            if device.shares_memory or device.kind == "cpu":
+                most = min(most, _SHARED_POOL_BYTES)
+            if pool.managed_bytes - pool.active_bytes > most:
+                pool.free_held()
+
+    def finish(self) -> None:
+        with suppress(cl.Error):
+            self.queue.finish()
+
+
+_contexts: dict[int, Context] = {}
+_lock = threading.Lock()
+
+
+def context_of(device: Device, offered: cl.Context | None = None) -> Context:
+    """Return the device's context. If it has none yet, one that is `offered` becomes it."""
+    with _lock:
+        if device.index not in _contexts:
+            with signals.blocked():  # some drivers start their threads here
+                handle = offered or cl.Context([discovery.handle_of(device)])
+            _contexts[device.index] = Context(handle)
+        return _contexts[device.index]
