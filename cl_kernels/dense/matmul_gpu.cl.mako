@@ -6,16 +6,16 @@
 <%namespace name="tiles" file="/lib/tile_gpu.mako"/>
 <%namespace name="cuts" file="/dense/cuts.mako"/>
 ${types.declare(dtype)}
-${tiles.declare(tile)}
+${tiles.declare(tile, dtype)}
 
-__kernel void matmul(${cuts.operands()})
+__kernel SLICEABLE TILED void matmul(${cuts.operands()})
 {
-    const long across = CEIL_DIV(n, TILE);
-${cuts.take("get_group_id(0)", "CEIL_DIV(m, TILE) * across")}
-    const long top = block / across * TILE, left = block % across * TILE;
-<%tiles:product top="top" left="left" m="m" n="n" first="first" last="last"
-    a="a[a_offset + i * a_row_stride + k * a_column_stride]" a_along_k="${int(a_along_k)}"
-    b="b[b_offset + k * b_row_stride + j * b_column_stride]" b_along_k="${int(b_along_k)}">
+    const uint across = CEIL_DIV(n, TILE), blocks = CEIL_DIV(m, TILE) * across;
+${cuts.take("GROUP_NUMBER", "blocks")}
+${tiles.lines("block / across * TILE", "block % across * TILE", "m", "n", int(a_along_k), int(b_along_k))}
+    __global const real *a_line = a + a_offset + a_index * a_row_stride + first * a_column_stride;
+    __global const real *b_line = b + b_offset + b_index * b_column_stride + first * b_row_stride;
+<%tiles:product tile="${tile}" length="last - first" a="a_line[k * a_column_stride]" b="b_line[k * b_row_stride]">
                 part[i * n + j] = sum;
 </%tiles:product>
 }

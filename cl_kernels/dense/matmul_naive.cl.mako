@@ -5,7 +5,7 @@
 <%namespace name="types" file="/lib/types.mako"/>
 ${types.declare(dtype)}
 
-__kernel void matmul(
+__kernel SLICEABLE void matmul(
     __global const real *a, const long a_offset, const long a_row_stride, const long a_column_stride,
     __global const real *b, const long b_offset, const long b_row_stride, const long b_column_stride,
     __global real *c, const long m, const long n, const long depth)

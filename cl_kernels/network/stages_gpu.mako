@@ -20,22 +20,28 @@ ${units.declare_loss("__global")}
 #define INPUT(k, sample) (l ? acts[AT(layer.inputs + k, sample)] : feature(&net, row_at(&net, first + sample), k))
 </%def>
 
+## For the sample `s`: adds to `loss` and sets its deltas if there are targets, and gives its outputs if
+## they are wanted.
+<%def name="head_of_sample()">\
+        const long width = net.layers[depth - 1].fan_out, at = AT(net.layers[depth - 1].outputs, s);
+        if (y)
+            loss += sample_loss(&net, acts + at, deltas + at, capacity, first + s);
+        if (outputs) {
+            const Softmax softmax = softmax_of(acts + at, capacity, width);
+            for (long j = 0; j < width; j++)
+                outputs[(first + s) * width + j] = prediction(acts[at + j * capacity], softmax);
+        }\
+</%def>
+
 <%def name="head_kernel()">
-// A work-item per sample: its loss and deltas if there are targets, its outputs if they are wanted.
+// A work-item for each sample.
 __kernel void head(${chunk()}, __global real *outputs, const long step)
 {
     const Net net = NET;
-    const Layer last = net.layers[depth - 1];
     const long s = get_global_id(0);
     real loss = 0;
-    if (s < count && y)
-        loss = sample_loss(&net, acts + AT(last.outputs, s), deltas + AT(last.outputs, s),
-                           capacity, first + s);
-    if (s < count && outputs) {
-        __global const real *z = acts + AT(last.outputs, s);
-        const Softmax softmax = softmax_of(z, capacity, last.fan_out);
-        for (long j = 0; j < last.fan_out; j++)
-            outputs[(first + s) * last.fan_out + j] = prediction(z[j * capacity], softmax);
+    if (s < count) {
+${head_of_sample()}
     }
 ${units.tally_group("loss * net.steps[step].share")}
 }

@@ -70,7 +70,7 @@ INLINE real sample_loss(const Net *net, ${space} const real *z, ${space} real *d
     __local real partial[GROUP];
 ${group.sum("partial", value)}
     if (get_local_id(0) == 0)
-        tally(tallies, get_group_id(0), partial[0]);
+        tally(tallies, GROUP_NUMBER, partial[0]);
 </%def>
 
 ## The kernel that ends a batch whose gradient was gathered in `parts`: a work-item per parameter.

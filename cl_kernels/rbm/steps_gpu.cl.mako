@@ -5,6 +5,7 @@
 ##   visible           [phase][batch][visible]
 ##   hidden            [phase][batch][hidden]: sums, or probabilities times the phase's share
 ##   chain             [batch][hidden]
+##   pieces            [cut][phase][batch][unit]: the sums of a product that is cut every `span` steps
 ## A launch does step `s` of batch `number`. Parameters: dtype, tile, constants.
 <%namespace name="rbm" file="/rbm/steps.mako"/>
 <%namespace name="tiles" file="/lib/tile_gpu.mako"/>
@@ -15,7 +16,8 @@
     const Batch at = batch_at(number, batch, total, chains, rate);\
 </%def>
 ${rbm.declare(dtype, 1, constants)}
-${tiles.declare(tile)}
+${tiles.declare(tile, dtype)}
+#define GROUP TILE_GROUP
 
 #define HIDDEN_BIAS(j) (inputs * units + (j))
 #define VISIBLE_BIAS(k) (HIDDEN_BIAS(units) + (k))
@@ -46,54 +48,93 @@ ${start()}
     }
 }
 
-// The step's phases follow each other in the grid, each with tiles for a whole batch.
-__kernel void up(${arguments()})
-{
+## What becomes of the `sum` for unit `j` of row `i`.
+<%def name="hidden_result()">\
+                    const int outcome = phase == step.last_phase ? step.outcome : NOTHING;
+                    const real z = sum + state[HIDDEN_BIAS(j)], probability = logistic_of(z);
+                    HIDDEN(phase, i, j) = outcome == SUMS ? z : probability * SHARE(phase);
+                    if (outcome == MEAN)
+                        chain[i * units + j] = probability;
+                    if (outcome == SAMPLE)
+                        chain[i * units + j] = flipped_coin(probability, key_of(key, step), at.first + i, (uint)j);\
+</%def>
+<%def name="visible_result()">\
+                    const real z = sum + state[VISIBLE_BIAS(j)], mean = gaussian ? z : logistic_of(z);
+                    VISIBLE(MODEL, i, j) = step.outcome == MEAN ? mean
+                        : gaussian ? mean + noise(key_of(key, step), at.first + i, (uint)j)
+                        : flipped_coin(mean, key_of(key, step), at.first + i, (uint)j);\
+</%def>
+#define PIECE(cut, phase, width) pieces[((2 * (cut) + (phase)) * batch + i) * (width) + j]
+
+## The step's phases follow each other in the grid, and then the cuts. Each has tiles for a whole batch.
+<%def name="begin(width, inner, first_phase, phases, b_along_k)">\
 ${start()}
-    const long across = CEIL_DIV(units, TILE), tiles = CEIL_DIV(batch, TILE) * across;
-    const long mine = get_group_id(0) % tiles, top = mine / across * TILE, left = mine % across * TILE;
-    const int phase = step.first_phase + get_group_id(0) / tiles;
-    const int outcome = phase == step.last_phase ? step.outcome : NOTHING;
-    const long rows = ROWS(phase), depth = top < rows ? inputs : 0;
-<%tiles:product top="top" left="left" m="rows" n="units" first="0" last="depth"
-    a="VISIBLE(phase, i, k)" a_along_k="1" b="state[j * inputs + k]" b_along_k="1">
-                const real z = sum + state[HIDDEN_BIAS(j)], probability = logistic_of(z);
-                HIDDEN(phase, i, j) = outcome == SUMS ? z : probability * SHARE(phase);
-                if (outcome == MEAN)
-                    chain[i * units + j] = probability;
-                if (outcome == SAMPLE)
-                    chain[i * units + j] = flipped_coin(probability, key_of(key, step), at.first + i, (uint)j);
+    const uint across = CEIL_DIV(${width}, TILE), blocks = CEIL_DIV(batch, TILE) * across, phases = ${phases};
+    const uint block = GROUP_NUMBER % blocks, cut = GROUP_NUMBER / blocks / phases;
+    const int phase = ${first_phase} + GROUP_NUMBER / blocks % phases, from = cut * span;
+    const long top = block / across * TILE;
+${tiles.lines("top", "block % across * TILE", "ROWS(phase)", width, "1", b_along_k)}\
+    const int length = top < ROWS(phase) ? MIN(span, ${inner} - from) : 0;\
+</%def>
+
+__kernel SLICEABLE TILED void up(${arguments()}, const int span, __global real *pieces)
+{
+${begin("units", "inputs", "step.first_phase", "step.last_phase - step.first_phase + 1", "1")}
+    __global const real *values = &VISIBLE(phase, a_index, from), *weights = state + b_index * inputs + from;
+<%tiles:product tile="${tile}" length="length" a="values[k]" b="weights[k]">
+                if (span < inputs)
+                    PIECE(cut, phase, units) = sum;
+                else {
+${hidden_result()}
+                }
 </%tiles:product>
 }
 
-__kernel void down(${arguments()})
+__kernel SLICEABLE TILED void down(${arguments()}, const int span, __global real *pieces)
+{
+${begin("inputs", "units", "MODEL", "1", "0")}
+    __global const real *values = chain + a_index * units + from, *weights = state + from * inputs + b_index;
+<%tiles:product tile="${tile}" length="length" a="values[k]" b="weights[k * inputs]">
+                if (span < units)
+                    PIECE(cut, phase, inputs) = sum;
+                else {
+${visible_result()}
+                }
+</%tiles:product>
+}
+
+// Adds up the `cuts` of either product, an element to a work-item.
+__kernel void finish(${arguments()}, const int cuts, __global const real *pieces)
 {
 ${start()}
-    const long across = CEIL_DIV(inputs, TILE);
-    const long top = get_group_id(0) / across * TILE, left = get_group_id(0) % across * TILE;
-    const long rows = at.rows[MODEL], depth = top < rows ? units : 0;
-<%tiles:product top="top" left="left" m="rows" n="inputs" first="0" last="depth"
-    a="chain[i * units + k]" a_along_k="1" b="state[k * inputs + j]" b_along_k="0">
-                const real z = sum + state[VISIBLE_BIAS(j)], mean = gaussian ? z : logistic_of(z);
-                VISIBLE(MODEL, i, j) = step.outcome == MEAN ? mean
-                    : gaussian ? mean + noise(key_of(key, step), at.first + i, (uint)j)
-                    : flipped_coin(mean, key_of(key, step), at.first + i, (uint)j);
-</%tiles:product>
+    const int is_up = step.action == UP;
+    const long width = is_up ? units : inputs, j = get_global_id(0) % width, i = get_global_id(0) / width % batch;
+    const long phase = (is_up ? step.first_phase : MODEL) + get_global_id(0) / width / batch;
+    if (phase > (is_up ? step.last_phase : MODEL) || i >= ROWS(phase))
+        return;
+    real sum = 0;
+    for (int cut = 0; cut < cuts; cut++)
+        sum += PIECE(cut, phase, width);
+    if (is_up) {
+${hidden_result()}
+    } else {
+${visible_result()}
+    }
 }
 
 // One product over the rows of both phases. Each layer has a further unit that is always on, whose
 // weights are the other layer's biases.
 #define PHASE(k) ((k) < at.rows[DATA] ? DATA : MODEL)
-#define BOTH(ARRAY, k, unit) ARRAY(PHASE(k), (k) - PHASE(k) * at.rows[DATA], unit)
+#define ROW_OF_BOTH(k) ((k) + PHASE(k) * (batch - at.rows[DATA]))
 
-__kernel void update(${arguments()})
+__kernel SLICEABLE TILED void update(${arguments()})
 {
 ${start()}
-    const long across = CEIL_DIV(inputs + 1, TILE), depth = at.rows[DATA] + at.rows[MODEL];
-    const long top = get_group_id(0) / across * TILE, left = get_group_id(0) % across * TILE;
-<%tiles:product top="top" left="left" m="units + 1" n="inputs + 1" first="0" last="depth"
-    a="(i < units ? BOTH(HIDDEN, k, i) : SHARE(PHASE(k)))" a_along_k="0"
-    b="(j < inputs ? BOTH(VISIBLE, k, j) : 1)" b_along_k="0">
+    const uint across = CEIL_DIV(inputs + 1, TILE);
+${tiles.lines("GROUP_NUMBER / across * TILE", "GROUP_NUMBER % across * TILE", "units + 1", "inputs + 1", "0", "0")}
+<%tiles:product tile="${tile}" length="at.rows[DATA] + at.rows[MODEL]"
+    a="(a_index < units ? hidden[ROW_OF_BOTH(k) * units + a_index] : SHARE(PHASE(k)))"
+    b="(b_index < inputs ? visible[ROW_OF_BOTH(k) * inputs + b_index] : 1)">
                 if (i < units || j < inputs) {
                     const long place = i == units ? VISIBLE_BIAS(j) : j == inputs ? HIDDEN_BIAS(i) : i * inputs + j;
                     real change = i < units && j < inputs ? sum - rate * decay * state[place] : sum;

@@ -11,19 +11,23 @@ ${fitness.arguments()},
     const long width, const long capacity, const long first_particle, const long first, const long count\
 </%def>
 ${fitness.declare(spec)}
-${tiles.declare(tile)}
+${tiles.declare(tile, dtype)}
 
-__kernel void forward(${chunk()}, __global const real *in, __global real *out, const int l)
+__kernel SLICEABLE TILED void forward(${chunk()}, __global const real *in, __global real *out, const int l)
 {
     const Net net = NET;
     const Layer layer = net.layers[l];
-    const long across = CEIL_DIV(count, TILE), each = across * CEIL_DIV(layer.fan_out, TILE);
-    const long p = get_group_id(0) / each, tile = get_group_id(0) % each, mine = p * width * capacity;
-    const long top = tile / across * TILE, left = tile % across * TILE;
+    const uint across = CEIL_DIV(count, TILE), each = across * CEIL_DIV(layer.fan_out, TILE);
+    const uint p = GROUP_NUMBER / each, block = GROUP_NUMBER % each;
+    const long mine = p * width * capacity;
     __global const real *w = POSITION(first_particle + p);
-<%tiles:product top="top" left="left" m="layer.fan_out" n="count" first="0" last="layer.fan_in"
-    a="w[layer.weights + k * layer.fan_out + i]" a_along_k="0"
-    b="(l ? in[mine + k * capacity + j] : feature(&net, row_at(&net, first + j), k))" b_along_k="l == 0">
+${tiles.lines("block / across * TILE", "block % across * TILE", "layer.fan_out", "count", "0", "l == 0")}
+    __global const real *weights = w + layer.weights + a_index;
+    const long row = l ? 0 : row_at(&net, first + b_index);
+    __global const real *inputs = l ? in + mine + b_index : ${"x" if spec.sparse else "x + row * layer.fan_in"};
+    const int apart = l ? capacity : 1;
+<%tiles:product tile="${tile}" length="layer.fan_in" a="weights[k * layer.fan_out]"
+    b="${'(l ? inputs[k * apart] : feature(&net, row, k))' if spec.sparse else 'inputs[k * apart]'}">
                 const real z = sum + w[layer.biases + i];
                 out[mine + i * capacity + j] = l + 1 < depth ? activate(z) : z;
 </%tiles:product>
@@ -33,7 +37,7 @@ __kernel void forward(${chunk()}, __global const real *in, __global real *out, c
 __kernel void score(${chunk()}, __global const real *in, __local real *room)
 {
     const Net net = NET;
-    const long p = get_group_id(0) / parts, s = get_group_id(0) % parts * GROUP + get_local_id(0);
+    const long p = get_group_id(0) / parts, s = get_group_id(0) % parts * TILE_GROUP + get_local_id(0);
     real loss = 0;
     if (s < count)
         loss = sample_loss(&net, in + p * width * capacity + s, capacity, row_at(&net, first + s));

@@ -1,13 +1,13 @@
 """The variants of the dense product: for a device and a shape, the kernel and its blocks."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
 
 from clnn.runtime import tiles
-from clnn.runtime.device import Device, budget, lanes, with_family
+from clnn.runtime.device import Device, budget, lanes, multiprocessors, with_family
 from clnn.runtime.knobs import knob
 from clnn.runtime.tiles import ceil_div, even_step
 from clnn.runtime.variants import Variants, on_both
@@ -18,6 +18,7 @@ _THREAD_FLOPS = 2_000_000  # less work than this does not pay for waking a threa
 _THREAD_BYTES = 2**19  # nor does less to read
 _THIN_RUN = 1024  # matmul_thin_cpu's RUN
 _SHORTEST_CUT = 256  # of the inner dimension; adding the cuts up then costs under 1%
+_LONGEST_CUT = 2**16
 
 
 @dataclass(frozen=True)
@@ -116,14 +117,37 @@ def _plan_thin(device: Device, shape: Shape) -> Plan:
     )
 
 
+def _cut_for_gpu(device: Device, shape: Shape, blocks: int, items: int) -> tuple[int, int]:
+    """Cut to fill the device, and so that no one group comes near a display's watchdog."""
+    # A multiprocessor hides the latency of memory with about a thousand items.
+    filling = int(multiprocessors(device) * ceil_div(1024, max(items, 64)))
+    wanted = filling // blocks if blocks < device.compute_units or shape.thin else 1
+    return _cut(device, shape, max(wanted, ceil_div(shape.depth, _LONGEST_CUT)))
+
+
 def _plan_gpu(device: Device, shape: Shape) -> Plan:
-    tile = tiles.gpu_tile(with_family(device, "gpu"), shape.dtype, shape.m, shape.n)
+    device = with_family(device, "gpu")
+    if min(shape.m, shape.n) <= MOST_VECTORS:
+        return _plan_thin_gpu(device, replace(shape, thin=True))
+    tile = tiles.gpu_tile(device, shape.dtype, shape.m, shape.n)
     blocks = tile.groups(shape.m, shape.n)
-    # A unit hides the latency of memory with about a thousand items.
-    filling = device.compute_units * ceil_div(1024, max(tile.group_size, 64))
-    cuts, span = _cut(device, shape, filling // blocks)
+    cuts, span = _cut_for_gpu(device, shape, blocks, tile.group_size)
     layout = {"tile": tile, "a_along_k": shape.a_along_k, "b_along_k": shape.b_along_k}
     return Plan("dense/matmul_gpu", _common(shape) | layout, cuts * blocks, tile.group_size, span)
+
+
+def _plan_thin_gpu(device: Device, shape: Shape) -> Plan:
+    turned, size = shape.n < shape.m, tiles.group_size(device)
+    count, width = sorted((shape.m, shape.n))
+    along_k = shape.a_along_k if turned else shape.b_along_k
+    # A warp reads neighbours, and the items that few lines leave over share them further.
+    spare = size // tiles.power_above(width)
+    sharing = max(min(size, 32) if along_k else size // 32, spare, 1)
+    sharing = min(sharing, tiles.power_above(shape.depth))
+    blocks = ceil_div(width, size // sharing)
+    cuts, span = _cut_for_gpu(device, shape, blocks, size)
+    parameters = _common(shape) | {"turned": turned, "along_k": along_k, "count": count}
+    return Plan("dense/matmul_thin_gpu", parameters, cuts * blocks, size, span, {"sharing": sharing})
 
 
 VARIANTS: Variants[Callable[[Device, Shape], Plan]] = {

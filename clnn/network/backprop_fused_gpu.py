@@ -14,6 +14,7 @@ from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div, group_size
 
 _FUSED_ROWS = 8  # the fewest samples that `fused` will take at a time, batch allowing
+_GEMM_LAUNCHES = 3  # for a step of a small network
 _LOCAL_RESERVE = 256  # bytes of local memory that some drivers keep for themselves
 
 
@@ -86,8 +87,7 @@ def _fused_capacity(device: Device, work: Workload) -> int:
 
 def is_small(device: Device, work: Workload) -> bool:
     """Tell whether one work-group ends a batch sooner than `gemm` makes its launches."""
-    launches = 2 * len(work.layout.network.layers) + 1
-    quick = work.batch * work.row_flops <= launches * knob(device, "gpu.launch_flops")
+    quick = work.batch * work.row_flops <= _GEMM_LAUNCHES * knob(device, "gpu.launch_flops")
     return quick and work.layout.network.has_unit_kernels and _fused_capacity(device, work) > 0
 
 

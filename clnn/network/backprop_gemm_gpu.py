@@ -1,10 +1,12 @@
-"""The GPU family's `gemm` backprop: a launch for each stage."""
+"""The GPU family's `gemm` backprop: a launch for each wide layer, and one for all narrow ones."""
 
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+from clnn.network import dense_gpu
+from clnn.network.dense_gpu import NARROW_ROWS, NARROW_WIDTH, is_dense
 from clnn.network.layers.base import Action
 from clnn.network.layers.sparse import Sparse
 from clnn.network.layout import Layout
@@ -12,34 +14,46 @@ from clnn.network.workload import Launcher, Workload
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
-from clnn.runtime.tiles import GpuTile, ceil_div, gpu_tile
+from clnn.runtime.tiles import GpuTile, ceil_div, even_step, group_size, rough_seconds
 
 _PART_ROWS = 128  # the fewest samples worth a work-group of their own in the gradient
+_ITEMS = 64  # in a group of the kernels that take an element to a work-item
+_TILE_ROWS = 64  # samples in the largest tile
 
 
 @dataclass(frozen=True)
 class GemmPlan:
-    """Chunks of `capacity` rows go through tiled products; the gradient is summed in `cuts`."""
+    """Chunks of `capacity` rows go through the layers; the gradient is summed in `cuts`.
+
+    The layers from `first_narrow` on share one kernel, whose groups have `group_size` items.
+    """
 
     work: Workload
-    tile: GpuTile
+    group_size: int
     capacity: int
     cuts: int
+    first_narrow: int
+    dense_tiles: int
 
     template = "network/backprop_gemm_gpu"
 
     @property
-    def parameters(self) -> dict[str, Hashable]:
-        return self.work.parameters(tile=self.tile)
+    def items(self) -> int:
+        return min(self.group_size, _ITEMS)
 
     @property
-    def group_size(self) -> int:
-        return self.tile.group_size
+    def parameters(self) -> dict[str, Hashable]:
+        sizes = {"group": self.items, "narrow_group": self.group_size, "widest": NARROW_WIDTH}
+        return self.work.parameters(**sizes)
 
     @property
     def tallies(self) -> int:
-        by_item = ceil_div(max(self.capacity, self.work.layout.size), self.group_size)
-        return max(by_item, _gradient_tiles(self.work, self.tile).total() * self.cuts)
+        is_narrow = self.first_narrow < len(self.work.layout.network.layers)
+        heads = ceil_div(self.capacity, NARROW_ROWS if is_narrow else self.items)
+        if not self.work.learning:
+            return heads
+        gradients = self.dense_tiles + _gradient_groups(self.work, self.items).total()
+        return max(heads, ceil_div(self.work.layout.size, self.items), gradients * self.cuts)
 
     @property
     def parts(self) -> int:
@@ -47,7 +61,7 @@ class GemmPlan:
         return self.cuts if several or self.work.gathers(self.capacity) else 0
 
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
-        work, layout, tile, size = self.work, self.work.layout, self.tile, self.group_size
+        layout = self.work.layout
         area = (layout.units - _left_out(layout)) * self.capacity
         arguments |= {
             "acts": queue.empty(area, layout.dtype),
@@ -55,38 +69,7 @@ class GemmPlan:
             "capacity": self.capacity,
             "parts": self.cuts,
         }
-        calls = {
-            name: queue.bind(kernel, size, **arguments) for name, kernel in program.kernels.items()
-        }
-        layers, seconds = layout.network.layers, work.seconds(queue.device, self.capacity)
-        stages, first_layer = work.stages, layers[0]
-        gradients = _gradient_tiles(work, tile) if stages[-1].action is Action.UPDATE else {}
-        defers = arguments["stamps"] is not None
-        updated = layout.size - defers * first_layer.fan_in * first_layer.fan_out
-
-        def run(queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
-            def launch(action: Action, number: int, /, **more: Any) -> None:
-                if groups := layers[number].gpu_groups(action, tile, count):
-                    call = calls[f"{layers[number].kind}_{action.name.lower()}"]
-                    queue.launch(call, groups, l=number, **chunk, **more)
-
-            for step, first, count, is_last in work.chunks(self.capacity, rows, ends):
-                chunk = rest | {"first": first, "count": count, "step": step}
-                if defers or not _left_out(layout):
-                    launch(Action.GATHER, 0)
-                for action, number in stages:
-                    if action is Action.HEAD:
-                        queue.launch(calls["head"], ceil_div(count, size), seconds, **chunk)
-                    elif action in (Action.FORWARD, Action.BACKWARD):
-                        launch(action, number)
-                for kind, tiles in gradients.items():
-                    queue.launch(calls[f"{kind}_gradient"], tiles * self.cuts, **chunk)
-                if self.parts and is_last:
-                    queue.launch(calls["update_all"], ceil_div(updated, size), **chunk)
-                if defers and is_last:
-                    launch(Action.UPDATE, 0, is_last=first + count == rows)
-
-        return run
+        return _Launches(self, queue, program, arguments)
 
     def placement(self, number: int, arguments: dict[str, Any]) -> dict[str, Any]:
         """Tell network/rewiring where a pass has left a layer's inputs and deltas."""
@@ -97,29 +80,121 @@ class GemmPlan:
         return places | runs | {name: arguments[name] for name in ("acts", "deltas")}
 
 
+class _Launches:
+    """A plan's bound kernels. Calling it queues a pass, as a `Launcher` does."""
+
+    def __init__(
+        self, plan: GemmPlan, queue: Queue, program: Program, arguments: dict[str, Any]
+    ) -> None:
+        self._plan, work = plan, plan.work
+        self._layers = layers = work.layout.network.layers
+        self._defers = arguments["stamps"] is not None
+        self._stages = [
+            (action, number)
+            for action, number in work.stages
+            if action is Action.HEAD
+            or (action in (Action.FORWARD, Action.BACKWARD) and number < plan.first_narrow)
+        ]
+        dense = dense_gpu.Products(queue, work, plan.capacity, arguments)
+        self._products = {
+            (action, number): dense.of_layer(action, layers[number])
+            for action, number in self._stages
+            if action is not Action.HEAD and is_dense(layers[number])
+        }
+        cut = [p.cuts.parts * p.units for p in self._products.values() if p.cuts.parts > 1]
+        self._pieces = queue.empty(max(cut, default=0) * plan.capacity, work.layout.dtype)
+        sizes = dict.fromkeys(program.kernels, plan.items) | {"dense_narrow": plan.group_size}
+        if plan.first_narrow == len(layers):
+            del sizes["dense_narrow"]
+        self._calls = {
+            name: queue.bind(program[name], size, **arguments, pieces=self._pieces)
+            for name, size in sizes.items()
+        }
+        self._gradients = []
+        if work.stages[-1].action is Action.UPDATE:
+            others = _gradient_groups(work, plan.items).items()
+            self._gradients = [(self._calls[f"{kind}_gradient"], groups) for kind, groups in others]
+            self._gradients += [dense.gradient()] if any(map(is_dense, layers)) else []
+
+    def __call__(self, queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
+        plan, layout, first_layer = self._plan, self._plan.work.layout, self._layers[0]
+        updated = layout.size - self._defers * first_layer.fan_in * first_layer.fan_out
+        for step, first, count, is_last in plan.work.chunks(plan.capacity, rows, ends):
+            chunk = rest | {"first": first, "count": count, "step": step}
+            if self._defers or not _left_out(layout):
+                self._of_kind(queue, Action.GATHER, 0, chunk)
+            for action, number in self._stages:
+                if action is Action.HEAD:
+                    self._head(queue, chunk)
+                elif (action, number) in self._products:
+                    self._product(queue, action, number, chunk)
+                else:
+                    self._of_kind(queue, action, number, chunk)
+            seconds = rough_seconds(queue.device, (count + 16) * layout.flops)
+            for call, groups in self._gradients:
+                queue.launch(call, groups * plan.cuts, seconds, **chunk)
+            if plan.parts and is_last:
+                queue.launch(self._calls["update_all"], ceil_div(updated, plan.items), **chunk)
+            if self._defers and is_last:
+                self._of_kind(queue, Action.UPDATE, 0, chunk | {"is_last": first + count == rows})
+
+    def _of_kind(self, queue: Queue, action: Action, number: int, chunk: dict[str, Any]) -> None:
+        layer, count = self._layers[number], chunk["count"]
+        if groups := layer.gpu_groups(action, self._plan.items, count):
+            flops = layer.step_flops if action is Action.UPDATE else count * layer.flops
+            call = self._calls[f"{layer.kind}_{action.name.lower()}"]
+            queue.launch(call, groups, rough_seconds(queue.device, flops), l=number, **chunk)
+
+    def _product(self, queue: Queue, action: Action, number: int, chunk: dict[str, Any]) -> None:
+        product, count = self._products[action, number], chunk["count"]
+        seconds = rough_seconds(queue.device, 2 * (count + 16) * product.units * product.depth)
+        own = chunk | {"l": number, "span": product.cuts.span, "pieces": self._pieces}
+        queue.launch(product.call, product.groups(count), seconds, **own)
+        is_back = action is Action.BACKWARD
+        is_left_to_narrow = not is_back and number + 1 == self._plan.first_narrow < len(self._layers)
+        if product.cuts.parts > 1 and not is_left_to_narrow:
+            groups = self._layers[number].gpu_groups(action, self._plan.items, count)
+            own = chunk | {"l": number, "is_back": is_back, "cuts": product.cuts.parts}
+            queue.launch(self._calls["dense_finish"], groups, **own)
+
+    def _head(self, queue: Queue, chunk: dict[str, Any]) -> None:
+        count, first_narrow = chunk["count"], self._plan.first_narrow
+        if first_narrow == len(self._layers):
+            queue.launch(self._calls["head"], ceil_div(count, self._plan.items), **chunk)
+            return
+        before = self._products.get((Action.FORWARD, first_narrow - 1))
+        own = {"first_narrow": first_narrow, "cuts": before.cuts.parts if before else 1}
+        queue.launch(self._calls["dense_narrow"], ceil_div(count, NARROW_ROWS), **chunk | own)
+
+
 def _left_out(layout: Layout) -> int:
     """Count the units that the scratch has no room for. See stages_gpu.mako."""
     return 0 if isinstance(layout.network.layers[0], Sparse) else layout.starts[1]
 
 
-def _gradient_tiles(work: Workload, tile: GpuTile) -> Counter[str]:
-    """Count the tiles of each kind's gradient, which takes all its layers in one launch."""
-    tiles: Counter[str] = Counter()
+def _gradient_groups(work: Workload, items: int) -> Counter[str]:
+    """Count the groups of each other kind's gradient, which takes all its layers in one launch."""
+    groups: Counter[str] = Counter()
     for layer in work.layout.network.layers:
-        tiles[layer.kind] += layer.gpu_groups(Action.GRADIENT, tile, 0)
-    return tiles
+        if not is_dense(layer):
+            groups[layer.kind] += layer.gpu_groups(Action.GRADIENT, items, 0)
+    return groups
 
 
 def plan(device: Device, work: Workload) -> GemmPlan:
-    layout = work.layout
+    layout, size = work.layout, group_size(device)
     units = layout.units - _left_out(layout)
     slice_rows = int(work.batch * SLICE_SECONDS / work.seconds(device, work.batch))
-    capacity = min(work.batch, work.scratch_rows(device, 2 * units), max(slice_rows, 256))
+    most = min(work.scratch_rows(device, 2 * units), max(slice_rows, 256))
+    unit = _TILE_ROWS if most >= _TILE_ROWS else 1
+    capacity = work.batch if work.batch <= most else even_step(work.batch, most - most % unit, unit)
     capacity = work.total if work.ends_at_deltas else capacity
-    # The tile is compiled in, so it goes by the network alone: a new row count builds nothing.
-    widest = max(layer.fan_out for layer in layout.network.layers)
-    tile = gpu_tile(device, layout.dtype, widest, 256, max_block=4)
-    wanted = ceil_div(4 * device.compute_units, _gradient_tiles(work, tile).total())
+    tiles = dense_gpu.gradient_tiles(device, work)
+    groups = tiles + _gradient_groups(work, min(size, _ITEMS)).total()
+    wanted = ceil_div(4 * device.compute_units, groups)
     parts = min(wanted, capacity // _PART_ROWS, work.scratch_rows(device, layout.size))
     is_whole = layout.network.reads_entries or work.ends_at_deltas
-    return GemmPlan(work, tile, capacity, 1 if is_whole else max(1, parts))
+    first_narrow = dense_gpu.first_narrow(device, work, capacity, size)
+    # The built kernel may ask for a smaller tile, which needs more tallies.
+    most_tiles = max(tiles, dense_gpu.gradient_tiles(device, work, GpuTile(4, 4, 8)))
+    return GemmPlan(work, size, capacity, 1 if is_whole else max(1, parts), first_narrow, most_tiles)

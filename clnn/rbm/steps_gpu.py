@@ -9,7 +9,7 @@ from clnn.runtime import tiles
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
 from clnn.runtime.queue import Queue
-from clnn.runtime.tiles import GpuTile, ceil_div
+from clnn.runtime.tiles import Cuts, GpuTile, ceil_div
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,31 @@ class GpuPlan:
                 return "move", ceil_div(rows * job.inputs, self.group_size)
         return "move", ceil_div(rows * job.units, self.group_size)
 
+    def cuts(self, device: Device, step: Step) -> Cuts:
+        """Cut a product that has too few tiles. The kernel `finish` then follows it."""
+        depths = {Action.UP: self.job.inputs, Action.DOWN: self.job.units}
+        return tiles.cuts_to_fill(device, self.grid(step, 1)[1], depths.get(step.action, 0))
+
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
-        job = self.job
-        names = {self.grid(step, 1)[0] for step in job.steps}
-        calls = {name: queue.bind(program[name], self.group_size, **arguments) for name in names}
+        job, size = self.job, self.group_size
+        cuts = [self.cuts(queue.device, step) for step in job.steps]
+        widths = [job.units if step.action is Action.UP else job.inputs for step in job.steps]
+        rooms = [c.parts * width for c, width in zip(cuts, widths, strict=True) if c.parts > 1]
+        pieces = queue.empty(2 * self.batch * max(rooms, default=0), job.dtype)
+        names = {self.grid(step, 1)[0] for step in job.steps} | {"finish"}
+        calls = {name: queue.bind(program[name], size, **arguments, pieces=pieces) for name in names}
         seconds = tiles.rough_seconds(queue.device, job.flops(self.batch)) / len(job.steps)
 
         def launch(batches: range, **rest: int) -> None:
             for number in batches:
                 first = number * self.batch
-                for s, step in enumerate(job.steps):
+                for s, (step, (parts, span)) in enumerate(zip(job.steps, cuts, strict=True)):
                     name, groups = self.grid(step, min(self.batch, job.total - first))
-                    queue.launch(calls[name], groups, seconds, s=s, number=number, **rest)
+                    own = rest | {"s": s, "number": number}
+                    queue.launch(calls[name], parts * groups, seconds, span=span, **own)
+                    if parts > 1:
+                        items = (step.last_phase - step.first_phase + 1) * self.batch * widths[s]
+                        queue.launch(calls["finish"], ceil_div(items, size), cuts=parts, **own)
 
         return launch
 

@@ -59,17 +59,20 @@ class Staging:
 
     def _claim(self, size: int) -> int:
         """Find room behind the latest piece, and wait for older ones that are in the way."""
-        while self._pieces:
-            start = self._next if self._next + size <= len(self._ring) else 0
-            oldest = self._pieces[0].start
-            has_wrapped = start != self._next or oldest >= self._next
-            if not has_wrapped or (start + size <= oldest and (start or oldest < self._next)):
-                break
+        while (start := self._free_place(size)) is None:
             self._end_oldest()
-        else:
-            start = 0
         self._next = start + -(-size // _ALIGNMENT) * _ALIGNMENT
         return start
+
+    def _free_place(self, size: int) -> int | None:
+        if not self._pieces:
+            return 0
+        oldest = self._pieces[0].start
+        if oldest >= self._next:  # the pieces have wrapped around the ring's end
+            return self._next if self._next + size <= oldest else None
+        if self._next + size <= len(self._ring):
+            return self._next
+        return 0 if size <= oldest else None
 
     def _end_oldest(self) -> None:
         piece = self._pieces.popleft()

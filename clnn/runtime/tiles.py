@@ -1,6 +1,8 @@
 """Tile sizes of the two kernel families, as pure functions of a device and a shape."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,16 @@ def ceil_div(a: int, b: int) -> int:
 
 def round_up(value: int, step: int) -> int:
     return ceil_div(value, step) * step
+
+
+def power_above(value: int) -> int:
+    """Return the least power of two that is at least `value`."""
+    return 1 << max(value - 1, 0).bit_length()
+
+
+def power_below(value: int) -> int:
+    """Return the greatest power of two that is at most `value`, or 1."""
+    return 1 << (max(1, value).bit_length() - 1)
 
 
 def even_step(total: int, most: int, multiple: int = 1) -> int:
@@ -66,9 +78,14 @@ class GpuTile:
         return self.side**2
 
     @property
+    def run(self) -> int:
+        """The neighbouring sums along a side, which one load from local memory serves."""
+        return min(self.block, 4)
+
+    @property
     def padding(self) -> int:
         """Words added to a row of the slab, so that 32 neighbouring fetches hit 32 banks."""
-        return 32 // self.slab
+        return 32 * self.block // self.side % 32
 
     @property
     def local_elements(self) -> int:
@@ -78,18 +95,21 @@ class GpuTile:
         return ceil_div(m, self.size) * ceil_div(n, self.size)
 
 
+_FETCH_COST = 40  # a tile of this side would spend as long on its loads as on its arithmetic
+_SHORTEST_SPAN = 64
+
 # Largest first. The last fits any device.
 _GPU_TILES = (
     GpuTile(16, 8, 8),
     GpuTile(16, 4, 16),
     GpuTile(8, 4, 16),
     GpuTile(4, 4, 8),
-    GpuTile(1, 4, 4),
+    GpuTile(1, 1, 4),
 )
 
 
 def gpu_tile(device: Device, dtype: np.dtype, m: int, n: int, max_block: int = 8) -> GpuTile:
-    """Return the largest tile that the device allows and that still gives every unit two groups.
+    """Return the quickest tile that the device allows and that gives every unit a group.
 
     A network's kernels need registers of their own, and so have a `max_block`.
     """
@@ -106,7 +126,26 @@ def gpu_tile(device: Device, dtype: np.dtype, m: int, n: int, max_block: int = 8
     ] or [_GPU_TILES[-1]]
     # A group of under 64 items leaves a GPU's lanes idle, however many groups there are.
     worthwhile = [tile for tile in allowed if tile.group_size >= 64] or allowed[:1]
-    for tile in worthwhile:
-        if tile.size <= min(m, n) and tile.groups(m, n) >= 2 * device.compute_units:
-            return tile
-    return worthwhile[-1]
+    filling = [tile for tile in worthwhile if tile.groups(m, n) >= device.compute_units]
+
+    def cost(tile: GpuTile) -> float:
+        rounds = math.ceil(tile.groups(m, n) / multiprocessors(device))
+        return rounds * tile.size * (tile.size + _FETCH_COST)
+
+    return min(filling, key=cost, default=worthwhile[-1])
+
+
+class Cuts(NamedTuple):
+    """A product's inner dimension is cut into `parts` of `span` steps, to be added in order."""
+
+    parts: int
+    span: int
+
+
+def cuts_to_fill(device: Device, groups: int, depth: int) -> Cuts:
+    """Cut a long product whose `groups` would leave some of a GPU's units without work."""
+    if groups >= device.compute_units or depth < 4 * _SHORTEST_SPAN:
+        return Cuts(1, depth)
+    wanted = max(device.compute_units, math.ceil(4 * multiprocessors(device)))
+    span = max(depth // ceil_div(wanted, groups) // 16 * 16, _SHORTEST_SPAN)
+    return Cuts(ceil_div(depth, span), span)

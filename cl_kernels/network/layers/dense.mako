@@ -1,8 +1,7 @@
 ## A dense layer: z = inputs · weights + biases. layers/dense.py is the host's side of it.
 ## Its weights lie as [fan_out][weights_stride]. Every layer kind has the first three groups of pieces.
-<%namespace name="tiles" file="/lib/tile_gpu.mako"/>
 <%namespace name="registers" file="/lib/tile_cpu.mako"/>
-<%namespace name="scalar" file="/network/units.mako"/>
+<%namespace name="narrow" file="/network/layers/dense_narrow_gpu.mako"/>
 <%namespace name="few" file="/network/layers/dense_rows_cpu.mako"/>
 <%namespace name="few_on_gpu" file="/network/layers/dense_rows_gpu.mako"/>
 <%namespace name="gradient" file="/network/layers/dense_gradient_cpu.mako"/>
@@ -118,67 +117,42 @@ OUTLINE void dense_backward(const Net *net, const Chunk *chunk, const int l)
 ${gradient.declare(lanes, vectors, strip, "relu" in spec.activations or spec.dropout)}
 </%def>
 
-## For backprop_gemm_gpu: a kernel for each action, in which a work-group owns a tile of the product.
+## For backprop_gemm_gpu. The layers' tiled products are a program of their own, network/dense_gpu.
 <%def name="gpu(chunk)">
-${place()}
-__kernel void dense_forward(${chunk}, const int l)
+${results()}
+// Adds up a product that was cut along its inner dimension, an element to a work-item.
+__kernel void dense_finish(${chunk}, const int l, const int is_back, __global const real *pieces, const int cuts)
 {
     const Net net = NET;
     const Layer layer = net.layers[l];
-    const long across = CEIL_DIV(count, TILE);
-    const long top = get_group_id(0) / across * TILE, left = get_group_id(0) % across * TILE;
-<%tiles:product top="top" left="left" m="layer.fan_out" n="count" first="0" last="layer.fan_in"
-    a="state[layer.weights + i * layer.weights_stride + k]" a_along_k="1" b="INPUT(k, j)" b_along_k="l == 0">
-                const long at = AT(layer.outputs + i, j);
-                acts[at] = activate(&net, layer, i, (uint)(first + j), sum + state[layer.biases + i], deltas + at);
-</%tiles:product>
+    const long units = is_back ? layer.fan_in : layer.fan_out, i = get_global_id(0) / count, s = get_global_id(0) % count;
+    if (i >= units)
+        return;
+    const real sum = sum_of_pieces(pieces, cuts, units, capacity, i, s);
+    if (is_back)
+        SET_DELTA(net.layers[l - 1], i, s, sum);
+    else
+        SET_OUTPUT(layer, i, s, sum);
 }
+${narrow.kernel(chunk)}
+</%def>
 
-__kernel void dense_backward(${chunk}, const int l)
-{
-    const Net net = NET;
-    const Layer layer = net.layers[l], below = net.layers[l - 1];
-    const long across = CEIL_DIV(count, TILE);
-    const long top = get_group_id(0) / across * TILE, left = get_group_id(0) % across * TILE;
-<%tiles:product top="top" left="left" m="layer.fan_in" n="count" first="0" last="layer.fan_out"
-    a="state[layer.weights + k * layer.weights_stride + i]" a_along_k="0"
-    b="deltas[AT(layer.outputs + k, j)]" b_along_k="0">
-                const long at = AT(layer.inputs + i, j);
-                deltas[at] = sum * slope(&net, below, i, (uint)(first + j), acts[at], deltas + at);
-</%tiles:product>
-}
+## What becomes of a product's `sum` for a `unit` of a `layer` and a sample `s`, forwards and backwards.
+## The `pieces` of a product that is cut are [cut][unit][capacity].
+<%def name="results()">
+#define OF_UNIT(area, layer, unit, s) (area + AT((layer).outputs + (unit), s))
+#define SET_OUTPUT(layer, unit, s, sum) (*OF_UNIT(acts, layer, unit, s) = activate( ${"\\"}
+    &net, layer, unit, (uint)(first + (s)), (sum) + state[(layer).biases + (unit)], OF_UNIT(deltas, layer, unit, s)))
+#define SET_DELTA(layer, unit, s, sum) (*OF_UNIT(deltas, layer, unit, s) = (sum) * slope( ${"\\"}
+    &net, layer, unit, (uint)(first + (s)), *OF_UNIT(acts, layer, unit, s), OF_UNIT(deltas, layer, unit, s)))
 
-// Every dense layer's gradient in one launch; the biases' is that of an input which is always 1.
-// Without `gradients` the chunk is the whole batch and the parameters move at once. With it, the
-// samples are cut into `parts`, so that a small network still fills the device.
-__kernel void dense_gradient(${chunk}, __global real *gradients, const int parts, const long step)
+INLINE real sum_of_pieces(__global const real *pieces, const int cuts, const long units, const long capacity,
+                          const long unit, const long s)
 {
-    const Net net = NET;
-    const Step now = net.steps[step];
-    const int part = get_group_id(0) % parts;
-    long tile = get_group_id(0) / parts;
-    int l = 0;
-    for (;; l++) {
-        const long here = (net.layers[l].kind == DENSE)
-            * CEIL_DIV(net.layers[l].fan_out, TILE) * CEIL_DIV(net.layers[l].fan_in + 1, TILE);
-        if (tile < here)
-            break;
-        tile -= here;
-    }
-    const Layer layer = net.layers[l];
-    const long across = CEIL_DIV(layer.fan_in + 1, TILE);
-    const long top = tile / across * TILE, left = tile % across * TILE;
-    const long from = count * part / parts, to = count * (part + 1) / parts;
-    real penalty = 0;
-<%tiles:product top="top" left="left" m="layer.fan_out" n="layer.fan_in + 1" first="from" last="to"
-    a="deltas[AT(layer.outputs + i, k)]" a_along_k="1"
-    b="(j < layer.fan_in ? INPUT(j, k) : 1)" b_along_k="l > 0">
-                if (gradients)
-                    gradients[part * size + dense_place(layer, i, j)] += sum;
-                else
-                    penalty += update_at(&net, now, dense_place(layer, i, j), sum);
-</%tiles:product>
-${scalar.tally_group("penalty * now.share")}
+    real sum = 0;
+    for (int cut = 0; cut < cuts; cut++)
+        sum += pieces[(cut * units + unit) * capacity + s];
+    return sum;
 }
 </%def>
 

@@ -139,7 +139,7 @@ __kernel void sparse_gather(${chunk})
         acts[AT(k, s)] = feature(&net, row_at(&net, first + s), k);
 }
 
-__kernel void sparse_forward(${chunk}, const int l)
+__kernel SLICEABLE void sparse_forward(${chunk}, const int l)
 {
     const Net net = NET;
     const Layer layer = net.layers[l];
@@ -152,7 +152,7 @@ __kernel void sparse_forward(${chunk}, const int l)
     acts[at] = activate(&net, layer, j, (uint)(first + s), sum + state[layer.biases + j], deltas + at);
 }
 
-__kernel void sparse_backward(${chunk}, const int l)
+__kernel SLICEABLE void sparse_backward(${chunk}, const int l)
 {
     const Net net = NET;
     const Layer layer = net.layers[l];

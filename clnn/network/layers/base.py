@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from clnn.runtime.tiles import GpuTile
+from clnn.runtime.tiles import ceil_div
 
 
 class Action(IntEnum):
@@ -80,6 +80,9 @@ class Layer(ABC):
         """The operations in a step of training that do not depend on the batch."""
         return 0
 
-    @abstractmethod
-    def gpu_groups(self, action: Action, tile: GpuTile, samples: int) -> int:
-        """Count the work-groups of its GPU kernel for this action."""
+    def gpu_groups(self, action: Action, items: int, samples: int) -> int:
+        """Count the work-groups of so many `items` for its GPU kernel for this action.
+
+        Unless a kind says otherwise, an item takes one unit of one sample.
+        """
+        return ceil_div((self.fan_out if action is Action.FORWARD else self.fan_in) * samples, items)

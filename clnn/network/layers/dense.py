@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from clnn.network.layers.base import Action, Layer, Padding, Tensor
-from clnn.runtime.tiles import GpuTile, round_up
+from clnn.network.layers.base import Layer, Padding, Tensor
+from clnn.runtime.tiles import round_up
 
 
 class Dense(Layer):
@@ -35,11 +35,6 @@ class Dense(Layer):
     @property
     def flops(self) -> int:
         return 2 * self.fan_in * self.fan_out
-
-    def gpu_groups(self, action: Action, tile: GpuTile, samples: int) -> int:
-        if action is Action.GRADIENT:
-            return tile.groups(self.fan_out, self.fan_in + 1)
-        return tile.groups(self.fan_out if action is Action.FORWARD else self.fan_in, samples)
 
 
 def perceptron(sizes: Sequence[int], activation: str, dropout: bool = False) -> tuple[Layer, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clnn.network.layers.base import Action, Layer, Padding, Tensor
-from clnn.runtime.tiles import GpuTile, ceil_div, round_up
+from clnn.runtime.tiles import ceil_div, round_up
 
 _WEIGHT_FLOPS = 6  # of a tiled product, that take as long as one weight does for one sample
 
@@ -50,8 +50,7 @@ class Sparse(Layer):
     def flops(self) -> int:
         return _WEIGHT_FLOPS * (self.entries + self.fan_out)
 
-    def gpu_groups(self, action: Action, tile: GpuTile, samples: int) -> int:
+    def gpu_groups(self, action: Action, items: int, samples: int) -> int:
         if action is Action.GRADIENT:
-            return ceil_div(self.entries + self.fan_out, tile.group_size)
-        units = self.fan_out if action is Action.FORWARD else self.fan_in
-        return ceil_div(units * samples, tile.group_size)
+            return ceil_div(self.entries + self.fan_out, items)
+        return super().gpu_groups(action, items, samples)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from clnn.network.layers.base import Action, Padding, Tensor
 from clnn.network.layers.dense import Dense
-from clnn.runtime.tiles import GpuTile, ceil_div, round_up
+from clnn.runtime.tiles import ceil_div, round_up
 
 _WIDEST_VECTOR = 16  # reals
 _GROUP_INPUTS, _MOST_GROUPS = 32, 2048  # on a GPU, a work-group owns a range of the inputs
@@ -42,8 +42,8 @@ class SparseInput(Dense):
     def step_flops(self) -> int:
         return 0 if self.is_lazy else _REPLAY_FLOPS * self.fan_in * self.fan_out
 
-    def gpu_groups(self, action: Action, tile: GpuTile, samples: int) -> int:
+    def gpu_groups(self, action: Action, items: int, samples: int) -> int:
         if action is Action.FORWARD:
-            return ceil_div(samples * self.fan_out, tile.group_size)
+            return super().gpu_groups(action, items, samples)
         ranges = min(ceil_div(self.fan_in, _GROUP_INPUTS), _MOST_GROUPS)
         return 0 if action is Action.BACKWARD else ranges
