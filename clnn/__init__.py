@@ -18,6 +18,7 @@ __all__ = [
     "BernoulliRBM",
     "ClnnError",
     "Device",
+    "DeviceArray",
     "GaussianRBM",
     "MLPClassifier",
     "MLPRegressor",
@@ -33,6 +34,7 @@ __all__ = [
     "read_matrix",
     "save",
     "sparse",
+    "to_device",
 ]
 
 _HOMES = {
@@ -40,6 +42,7 @@ _HOMES = {
     "ClnnError": "clnn.errors",
     "Dataset": "clnn.formats.dataset",  # only for pickles to name
     "Device": "clnn.runtime.device",
+    "DeviceArray": "clnn.runtime.array",
     "GaussianRBM": "clnn.models.rbm",
     "MLPClassifier": "clnn.models.mlp_classifier",
     "MLPRegressor": "clnn.models.mlp_regressor",
@@ -55,6 +58,7 @@ _HOMES = {
     "read_matrix": "clnn.formats.matrices",
     "save": "clnn.models.saving",
     "sparse": "clnn.sparse",
+    "to_device": "clnn.placement",
 }
 
 if TYPE_CHECKING:
@@ -70,6 +74,8 @@ if TYPE_CHECKING:
     from clnn.models.saving import load, save
     from clnn.models.sparse_network import SparseNetwork
     from clnn.models.swarm_fitness import SwarmFitness
+    from clnn.placement import to_device
+    from clnn.runtime.array import DeviceArray
     from clnn.runtime.device import Device
     from clnn.runtime.profiling import profile
     from clnn.runtime.selection import devices, get_device

@@ -25,3 +25,19 @@
     barrier(CLK_LOCAL_MEM_FENCE);
     const ${kind} ${before} = ${room}[get_local_id(0)] - (${value}), ${total} = ${room}[get_local_size(0) - 1];
 </%def>
+
+## Sorts each `piece` of the `size` elements of `keys`, in local memory, by a bitonic sort. Both are powers
+## of two. Every item must get here, and needs a barrier before it reads the result.
+<%def name="sort(kind, keys, size, piece)">\
+        for (int run = 2, reach = 1; run <= ${piece}; run *= reach == 1 ? 2 : 1, reach = reach == 1 ? run / 2 : reach / 2) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            for (int pair = get_local_id(0); pair < ${size} / 2; pair += get_local_size(0)) {
+                const int i = 2 * pair - (pair & (reach - 1));
+                const ${kind} x = ${keys}[i], y = ${keys}[i + reach];
+                if ((x > y) == !(i & run & (${piece} - 1))) {
+                    ${keys}[i] = y;
+                    ${keys}[i + reach] = x;
+                }
+            }
+        }
+</%def>

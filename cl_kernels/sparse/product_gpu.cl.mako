@@ -1,11 +1,12 @@
-## Sparse × sparse for GPUs. See sparse/product.mako. A work-group owns a line of C, from a
-## list of lines of like work, and all its scratch is local memory.
+## Sparse × sparse for GPUs. See sparse/product.mako. The lines of C are put on `lists`, [list][lines], by
+## their work. The short ones are for product_sort_gpu. Of the others a work-group takes one at a time, and
+## all its scratch is local memory.
 ##
-## A line with few multiplications collects its indices in a hash table and sorts them. One with many
-## marks them in a bitmap, a window of indices at a time. Only integers are ever added atomically: for
-## the values, the group takes A's entries in turn and spreads along B's line, which must be in order.
+## A line of medium length collects its indices in a hash table and sorts them. A long one marks them in
+## a bitmap, a window of indices at a time. Only integers are ever added atomically: for the values, the
+## group takes A's entries in turn and spreads along B's line, which must be in order.
 ##
-## Parameters: dtype, clips.
+## `counts` arrives zeroed, and `kept` with the counts. Parameters: dtype, clips, and the short lists' slots.
 <%namespace name="product" file="/sparse/product.mako"/>
 <%namespace name="sparse" file="/sparse/matrix.mako"/>
 <%namespace name="group" file="/lib/group.mako"/>
@@ -18,24 +19,38 @@ ${sparse.search("count_below_local", "__local", "int")}
 #define STAGED 64
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE)
 
-// Puts each line on one of three lists, [list][lines], by how many entries it may have.
-__kernel void classify(const long lines, const long length, __global const long *work,
-                       const long small, const long medium, __global int *lists, __global int *sizes)
+#define HASH_LIST ${len(slots)}
+#define DENSE_LIST ${len(slots) + 1}
+
+// `work` becomes the most entries that each line may have.
+__kernel void classify(${product.operands()}, const long short_terms, const long medium, __global const int *found,
+                       __global int *lists, __global int *sizes, __global int *work)
 {
-    EACH(line, lines) {
-        const long most = MIN(work[line], length), list = (most > small) + (most > medium);
-        if (most > 0)
+    EACH(line, found && *found ? 0 : lines) {
+        long terms = 0;
+        for (int p = a_pointers[line]; p < a_pointers[line + 1]; p++)
+            terms += b_pointers[a_indices[p] + 1] - b_pointers[a_indices[p]];
+        const long slot = MAX(terms, a_pointers[line + 1] - a_pointers[line]);
+        work[line] = MIN(terms, length);
+        const int list = slot <= short_terms ? ${" + ".join(f"(slot > {most})" for most in slots[:-1])}
+                       : work[line] <= medium ? HASH_LIST : DENSE_LIST;
+        if (terms > 0)
             lists[list * lines + atomic_inc(sizes + list)] = line;
     }
 }
 
-<%def name="schedule()">__global const int *lists, const long first</%def>
-#define OWN_LINE lists[first + get_group_id(0)]
+<%def name="schedule()">__global const int *lists, __global const int *sizes, const int groups, const int team</%def>
 
-## A's entries are fetched STAGED at a time, side by side, so that an item waits only for B's line.
-<%def name="staging()">\
+## Runs its body for this group's share of a list, with `line` set. A's entries are fetched STAGED at a
+## time, side by side, so that an item waits only for B's line.
+<%def name="each_line(list)">\
     __local int b_firsts[STAGED], b_ends[STAGED];
-    const long a_first = a_pointers[line], a_count = a_pointers[line + 1] - a_first;
+    __local element factors[STAGED];
+    for (long listed = GROUP_NUMBER, all = sizes[${list}]; listed < all; listed += groups) {
+        const long line = lists[${list} * lines + listed];
+        const long a_first = a_pointers[line], a_count = a_pointers[line + 1] - a_first;
+${caller.body()}
+    }
 </%def>
 
 ## Runs its body for each term's `index`, in any order. A `team` of items takes a line of B.
@@ -100,7 +115,6 @@ ${caller.body()}
 ## Adds the line's terms into `sums`, at the places that their indices have in `sorted`, and finishes.
 ## Equal indices in a line of B lie side by side, and the item with the first takes them all.
 <%def name="add_terms(search, sorted, sums, fence)">\
-        __local element factors[STAGED];
         EACH_ITEM(i, count)
             ${sums}[i] = ZERO;
         for (long entry = 0; entry < a_count; entry++) {
@@ -128,76 +142,72 @@ ${caller.body()}
             }
         }
         barrier(${fence});
-        int nonzeros = 0;
+        int zeros = 0;
         EACH_ITEM(i, count) {
             const element value = FINISHED(${sums}[i], line, ${sorted}[i]);
             c_indices[start + i] = ${sorted}[i];
             c_values[start + i] = value;
-            nonzeros += IS_NONZERO(value);
+            zeros += !IS_NONZERO(value);
         }
-        if (nonzeros)
-            atomic_add(kept + line, nonzeros);
+        if (zeros)
+            atomic_sub(kept + line, zeros);
 </%def>
 
-// `counts` and `kept` arrive zeroed.
-__kernel void symbolic_hash(${product.operands()}, ${schedule()}, const int team, __global int *counts,
-                            __local int *keys, const int size)
-{
-    const long line = OWN_LINE;
-${staging()}
-${collect()}
-    if (found)
-        atomic_add(counts + line, found);
-}
+// A table that is at most four fifths full. A smaller one is sooner cleared and sorted.
+#define TABLE_SIZE(count) MIN(most_size, 1 << (32 - clz((int)((count) + (count) / 4))))
 
-__kernel void numeric_hash(${product.operands()}, ${schedule()}, const int team, ${product.result()},
-                           __local int *keys, const int most_size, __local element *sums)
+__kernel SLICEABLE void symbolic_hash(${product.operands()}, ${schedule()}, __global const int *work,
+                                      __global int *counts, __local int *keys, const int most_size)
 {
-    const long line = OWN_LINE, start = c_pointers[line], count = c_pointers[line + 1] - start;
-    // The count is known by now, and a smaller table is sooner sorted.
-    const int size = MIN(most_size, 1 << (32 - clz((int)(count + count / 4))));
-${staging()}
+<%self:each_line list="HASH_LIST">\
+        const int size = TABLE_SIZE(work[line]);
 ${collect()}
-    // A bitonic sort, which leaves the free places last.
-    for (int run = 2, reach = 1; run <= size; run *= reach == 1 ? 2 : 1, reach = reach == 1 ? run / 2 : reach / 2) {
-        SYNC;
-        for (int pair = ITEM; pair < size / 2; pair += ITEMS) {
-            const int i = 2 * pair - (pair & (reach - 1)), x = keys[i], y = keys[i + reach];
-            if ((x > y) == !(i & run)) {
-                keys[i] = y;
-                keys[i + reach] = x;
-            }
-        }
-    }
-${add_terms("count_below_local", "keys", "sums", "CLK_LOCAL_MEM_FENCE")}
-}
-
-__kernel void symbolic_dense(${product.operands()}, ${schedule()}, const int team, __global int *counts,
-                             __local uint *marks, const int size, __local int *beyond)
-{
-    const long line = OWN_LINE;
-${staging()}
-    for (long low = 0; low != FREE; low = *beyond) {
-${mark()}
         if (found)
             atomic_add(counts + line, found);
-    }
+</%self:each_line>
 }
 
-__kernel void numeric_dense(${product.operands()}, ${schedule()}, const int team, ${product.result()},
-                            __local uint *marks, const int size, __local int *beyond, __local int *room)
+__kernel SLICEABLE void numeric_hash(${product.operands()}, ${schedule()}, ${product.result()},
+                                     __local int *keys, const int most_size, __local element *sums)
 {
-    const long line = OWN_LINE, start = c_pointers[line], count = c_pointers[line + 1] - start;
-${staging()}
-    long filled = start;
-    for (long low = 0; low != FREE; low = *beyond) {
+<%self:each_line list="HASH_LIST">\
+        const long start = c_pointers[line], count = c_pointers[line + 1] - start;
+        const int size = TABLE_SIZE(count);
+${collect()}
+${group.sort("int", "keys", "size", "size")}
+${add_terms("count_below_local", "keys", "sums", "CLK_LOCAL_MEM_FENCE")}
+</%self:each_line>
+}
+
+__kernel SLICEABLE void symbolic_dense(${product.operands()}, ${schedule()}, __global int *counts,
+                                       __local uint *marks, const int most_size, __local int *beyond)
+{
+    const int size = most_size;
+<%self:each_line list="DENSE_LIST">\
+        for (long low = 0; low != FREE; low = *beyond) {
 ${mark()}
-${group.scan("int", "room", "found", "before", "all")}
-        long slot = filled + before;
-        for (int w = first_word; w < last_word; w++)
-            for (uint bits = marks[w]; bits; bits &= bits - 1)
-                c_indices[slot++] = low + 32 * w + LOWEST_BIT(bits);
-        filled += all;
-    }
+            if (found)
+                atomic_add(counts + line, found);
+        }
+</%self:each_line>
+}
+
+__kernel SLICEABLE void numeric_dense(${product.operands()}, ${schedule()}, ${product.result()}, __local uint *marks,
+                                      const int most_size, __local int *beyond, __local int *room)
+{
+    const int size = most_size;
+<%self:each_line list="DENSE_LIST">\
+        const long start = c_pointers[line], count = c_pointers[line + 1] - start;
+        long filled = start;
+        for (long low = 0; low != FREE; low = *beyond) {
+${mark()}
+${group.scan("int", "room", "found", "before", "in_window")}
+            long slot = filled + before;
+            for (int w = first_word; w < last_word; w++)
+                for (uint bits = marks[w]; bits; bits &= bits - 1)
+                    c_indices[slot++] = low + 32 * w + LOWEST_BIT(bits);
+            filled += in_window;
+        }
 ${add_terms("count_below", "(c_indices + start)", "(c_values + start)", "CLK_GLOBAL_MEM_FENCE")}
+</%self:each_line>
 }

@@ -23,6 +23,10 @@ INLINE vec clipped(vec z, const real low, const real high)
 }
 </%def>
 
+## The places in the GPU kernels' `status`: the slots in use, the layers from the first that overflowed to the
+## end, and the slots that are to move.
+<%def name="status()">enum { LIVING, OVERFLOW, MOVES };</%def>
+
 <%def name="arguments(index)">\
 __global const long *table, __global const int *restrict pointers, __global const ${index} *restrict indices,
     __global const real *restrict weights, __global const real *restrict biases, const real cap\

@@ -4,7 +4,11 @@
 ##
 ## Registers need constant indices: the loops over units are written out to `width`, and every item
 ## leaves them at the same place. `w` has each layer's rows of weights and then its biases, padded with
-## zeros to fours. A particle has `parts` groups. Parameters: spec, width, samples, and `w`'s `fours`.
+## zeros to fours. A particle has `parts` groups.
+##
+## If it `streams`, a hidden layer between two narrow ones may be wider than that. Its units are worked out
+## four at a time, and added straight into the next layer's sums.
+## Parameters: spec, width, samples, streams, and `w`'s `fours`.
 <%namespace name="fitness" file="/swarm/fitness.mako"/>
 <%namespace name="group" file="/lib/group.mako"/>
 ${fitness.declare(spec, space="__private")}
@@ -13,13 +17,28 @@ typedef ${"double" if spec.dtype == "float64" else "float"}4 four;
 #define SAMPLES ${samples}
 #define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
 
-__kernel void evaluate(${fitness.arguments()}, const long first, const long last, __local real *room)
+## Declares `sums`, the weighted sums of the four units from 4 · `j` on, for each sample.
+<%def name="four_units(j)">\
+                    four sums[SAMPLES];
+                    UNROLLED(s, SAMPLES)
+                        sums[s] = weights[fan_in * across + ${j}];
+                    do {
+% for k in range(width):
+                        const four w${k} = weights[${k} * across + ${j}];
+                        ${" ".join(f"sums[{s}] += in[{k}][{s}] * w{k};" for s in range(samples))}
+                        if (fan_in == ${k + 1})
+                            break;
+% endfor
+                    } while (0);
+</%def>
+
+__kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const long last, __local real *room)
 {
     const Net net = NET;
     const int item = get_local_id(0), items = get_local_size(0);
     __local four w[${fours}];
     for (int l = 0, start = 0; l < depth; l++) {
-        __global const real *from = POSITION(get_group_id(0) / parts) + net.layers[l].weights;
+        __global const real *from = POSITION(GROUP_NUMBER / parts) + net.layers[l].weights;
         const int fan_out = net.layers[l].fan_out, padded = CEIL_DIV(fan_out, 4) * 4;
         const int size = (net.layers[l].fan_in + 1) * padded;
         for (int i = item; i < size; i += items)
@@ -29,7 +48,7 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
     barrier(CLK_LOCAL_MEM_FENCE);
 
     real loss = 0;
-    for (long position = first + get_group_id(0) % parts * items * SAMPLES + item; position < last;
+    for (long position = first + GROUP_NUMBER % parts * items * SAMPLES + item; position < last;
          position += parts * items * SAMPLES) {
         long rows[SAMPLES];
         real in[WIDTH][SAMPLES];
@@ -42,20 +61,34 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
         }
         __local const four *weights = w;
         for (int l = 0; l < depth; l++) {
-            const int fan_out = net.layers[l].fan_out, across = CEIL_DIV(fan_out, 4);
+            int fan_out = net.layers[l].fan_out, across = CEIL_DIV(fan_out, 4);
+% if streams:
+            if (fan_out > WIDTH) {
+                __local const four *next = weights + (fan_in + 1) * across;
+                const int next_out = net.layers[++l].fan_out, next_across = CEIL_DIV(next_out, 4);
+                UNROLLED(j, WIDTH / 4)
+                    UNROLLED(s, SAMPLES)
+                        out[j][s] = next[fan_out * next_across + MIN(j, next_across - 1)];
+                for (int h = 0; h < across; h++) {
+${four_units("h")}
+                    #pragma unroll 1
+                    for (int unit = 4 * h; unit < MIN(4 * h + 4, fan_out); unit++)
+                        UNROLLED(s, SAMPLES) {
+                            const real a = activate(sums[s].s0);
+                            sums[s] = sums[s].s1230;
+                            UNROLLED(j, WIDTH / 4)
+                                if (j < next_across)
+                                    out[j][s] += a * next[unit * next_across + j];
+                        }
+                }
+                weights = next, fan_in = fan_out, fan_out = next_out, across = next_across;
+            } else
+% endif
             UNROLLED(j, WIDTH / 4)
                 if (j < across) {
-                    const four biases = weights[fan_in * across + j];
+${four_units("j")}
                     UNROLLED(s, SAMPLES)
-                        out[j][s] = biases;
-                    do {
-% for k in range(width):
-                        const four w${k} = weights[${k} * across + j];
-                        ${" ".join(f"out[j][{s}] += in[{k}][{s}] * w{k};" for s in range(samples))}
-                        if (fan_in == ${k + 1})
-                            break;
-% endfor
-                    } while (0);
+                        out[j][s] = sums[s];
                 }
 % for j in range(width):
             if (${j} < fan_out)
@@ -76,5 +109,5 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
     }
 ${group.sum("room", "loss")}
     if (item == 0)
-        tally(tallies, get_group_id(0), room[0]);
+        tally(tallies, GROUP_NUMBER, room[0]);
 }

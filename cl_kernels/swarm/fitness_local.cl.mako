@@ -7,17 +7,17 @@
 <%namespace name="group" file="/lib/group.mako"/>
 ${fitness.declare(spec, space="__local")}
 
-__kernel void evaluate(${fitness.arguments()}, const long first, const long last,
+__kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const long last,
                        __local real *w, const int size, __local real *acts, const int width)
 {
     const Net net = NET;
     const int item = get_local_id(0), items = get_local_size(0);
     for (int i = item; i < size; i += items)
-        w[i] = POSITION(get_group_id(0) / parts)[i];
+        w[i] = POSITION(GROUP_NUMBER / parts)[i];
     barrier(CLK_LOCAL_MEM_FENCE);
 
     real loss = 0;
-    for (long position = first + get_group_id(0) % parts * items + item; position < last;
+    for (long position = first + GROUP_NUMBER % parts * items + item; position < last;
          position += parts * items) {
         const long row = row_at(&net, position);
         __local real *in = acts + item, *out = in + width * items;
@@ -27,5 +27,5 @@ ${fitness.propagate("__local", "items")}
     ## Each item overwrites only its own first activation.
 ${group.sum("acts", "loss")}
     if (item == 0)
-        tally(tallies, get_group_id(0), acts[0]);
+        tally(tallies, GROUP_NUMBER, acts[0]);
 }

@@ -7,11 +7,11 @@
 <%namespace name="group" file="/lib/group.mako"/>
 ${fitness.declare(spec, space="__private")}
 
-__kernel void evaluate(${fitness.arguments()}, const long first, const long last, __local real *room)
+__kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const long last, __local real *room)
 {
     const Net net = NET;
-    const long position = first + get_group_id(0) % parts * get_local_size(0) + get_local_id(0);
-    __global const real *w = POSITION(get_group_id(0) / parts);
+    const long position = first + GROUP_NUMBER % parts * get_local_size(0) + get_local_id(0);
+    __global const real *w = POSITION(GROUP_NUMBER / parts);
     real one[${width}], other[${width}], loss = 0;
     __private real *in = one, *out = other;  // from OpenCL C 2.0 on, a plain pointer is generic
     if (position < last) {
@@ -21,5 +21,5 @@ ${fitness.propagate("__private", 1)}
     }
 ${group.sum("room", "loss")}
     if (get_local_id(0) == 0)
-        tally(tallies, get_group_id(0), room[0]);
+        tally(tallies, GROUP_NUMBER, room[0]);
 }

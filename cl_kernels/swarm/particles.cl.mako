@@ -74,50 +74,41 @@ __kernel void move(${swarm()}, __global const real *limits, const uint seed, con
     }
 }
 
-// Keeps each position that beats its particle's best. `lead` then records its fitness.
-__kernel void keep(${swarm()}, __global const real *fitness)
+// Keeps each position that beats its particle's best, and gives the bests' fitness in `new_fitness`. With
+// `is_start`, the `fitness` is of the bests themselves.
+//
+// The leader is the best particle, the first among equals. Only one that has improved can become it. It then
+// gives its `loss`, and makes its best the network's parameters; `places` says where each belongs.
+__kernel void keep(${swarm()}, __global const real *fitness, __global real *new_fitness, const int is_start,
+                   __global int *leader, __global real *loss, __global const long *places)
 {
+    __local int is_beaten;
     const long p = get_group_id(0);
-    if (fitness[p] < best_fitness[p])
+    const int item = get_local_id(0), items = get_local_size(0);
+    const int improves = is_start || fitness[p] < best_fitness[p];
+    const real own = improves ? fitness[p] : best_fitness[p];
+    if (item == 0) {
+        new_fitness[p] = own;
+        is_beaten = !improves;
+    }
+    if (improves && !is_start)
         EACH_VEC(v)
             BEST(p)[v] = POSITION(p)[v];
-}
-
-// One work-group finds the best particle, the first among equals, and gives its fitness as `loss`.
-__kernel void lead(${swarm()}, __global const real *fitness, __global int *leader, __global real *loss,
-                   __local real *values, __local int *owners)
-{
-    const int item = get_local_id(0);
-    real value = INFINITY;
-    int owner = 0;
-    for (long p = item; p < particles; p += get_local_size(0)) {
-        best_fitness[p] = MIN(fitness[p], best_fitness[p]);
-        if (best_fitness[p] < value) {
-            value = best_fitness[p];
-            owner = p;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (long other = item; improves && other < particles; other += items) {
+        const real value = is_start ? fitness[other] : MIN(fitness[other], best_fitness[other]);
+        if (value < own || (value == own && other < p)) {
+            atomic_or(&is_beaten, 1);
+            break;
         }
     }
-    values[item] = value;
-    owners[item] = owner;
-    for (int reach = get_local_size(0) / 2; reach > 0; reach /= 2) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        const int other = item + reach;
-        if (item < reach && (values[other] < values[item]
-                             || (values[other] == values[item] && owners[other] < owners[item]))) {
-            values[item] = values[other];
-            owners[item] = owners[other];
-        }
-    }
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    if (is_beaten)
+        return;
     if (item == 0) {
-        *leader = owners[0];
-        *loss = values[0];
+        *leader = p;
+        *loss = own;
     }
-}
-
-// Makes the leader's best position the network's parameters; `places` says where each belongs.
-__kernel void publish(${swarm()}, __global const int *leader, __global const long *places)
-{
-    __global const real *best = (__global const real *)BEST(*leader);
-    for (long i = get_global_id(0); i < size; i += get_global_size(0))
-        state[places[i]] = best[i];
+    for (long i = item; i < size; i += items)
+        state[places[i]] = ((__global const real *)BEST(p))[i];
 }

@@ -7,36 +7,57 @@ import numpy.typing as npt
 from numpy.lib.stride_tricks import as_strided
 
 from clnn.dense import direct
+from clnn.dense.elementwise import converted, strided_arguments
 from clnn.dense.matmul_plans import MOST_VECTORS, VARIANTS, Shape, plan
+from clnn.dense.output import Output
 from clnn.errors import InputError
 from clnn.public import public
-from clnn.runtime.device import Device, require_dtype, require_room
+from clnn.runtime.array import DeviceArray, contents, device_for, kept_on
+from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.device import require_dtype, require_room
 from clnn.runtime.queue import Queue
-from clnn.runtime.selection import DeviceSpec, get_devices, only_device
-from clnn.runtime.tiles import ceil_div
+from clnn.runtime.selection import DeviceSpec
+from clnn.runtime.strided import Dense, Strided, as_matrix
+from clnn.runtime.tiles import ceil_div, rough_seconds
 from clnn.runtime.variants import require_variant
+
+_LOAD_FLOPS = 32  # of a tiled product, that take as long as reading one element
+_NAIVE_SLOWNESS = 20
 
 
 @public
 def matmul(
-    a: npt.ArrayLike, b: npt.ArrayLike, *, device: DeviceSpec = None, variant: str = "auto"
+    a: npt.ArrayLike,
+    b: npt.ArrayLike,
+    *,
+    device: DeviceSpec = None,
+    variant: str = "auto",
+    out: Any = None,
+    bias: Any = None,
+    relu: bool = False,
 ) -> Any:
     """Return ``a @ b``, computed on an OpenCL device.
 
     Parameters
     ----------
-    a, b : array-like
+    a, b : array-like or DeviceArray
         Matrices or vectors of real numbers, with any strides.
     device : str, int or Device, default=None
         Where to compute. See `clnn.get_device`.
     variant : {"auto", "cpu", "gpu", "naive"}, default="auto"
         The kernels to use.
+    out : DeviceArray or ndarray, default=None
+        Where to put the result, whose shape and dtype it must have. It may be an operand.
+    bias : float, array-like or DeviceArray, default=None
+        A number, or one for each column, to add to the product.
+    relu : bool, default=False
+        Whether to give ``max(a @ b + bias, 0)``.
 
     Returns
     -------
-    ndarray
-        It is shaped as NumPy's would be. It is float32 if float32 holds every value of both
-        operands' types, and float64 otherwise.
+    ndarray or DeviceArray
+        It is shaped as NumPy's would be, and stays on the device if an operand is there. It is
+        float32 if float32 holds every value of both operands' types, and float64 otherwise.
 
     Examples
     --------
@@ -45,25 +66,40 @@ def matmul(
     array([3., 7.], dtype=float32)
     """
     require_variant(variant, VARIANTS, "a dense product")
-    a, b = _operand(a, "a"), _operand(b, "b")
-    if a.shape[-1] != b.shape[0]:
+    left, right = _operand(a, "a"), _operand(b, "b")
+    if left.shape[-1] != right.shape[0]:
         raise InputError(
-            f"Shapes {a.shape} and {b.shape} do not multiply: a has {a.shape[-1]} columns "
-            f"and b has {b.shape[0]} rows."
+            f"Shapes {left.shape} and {right.shape} do not multiply: a has {left.shape[-1]} columns "
+            f"and b has {right.shape[0]} rows."
         )
-    if variant == "auto" and (result := direct.product(a, b, device)) is not None:
+    is_usual = variant == "auto" and out is None and bias is None and not relu
+    if is_usual and (result := _direct_product(left, right, device)) is not None:
         return result
-    dtype = np.result_type(a.dtype, b.dtype, np.float32)
-    chosen = only_device(get_devices(device), "clnn.matmul")
-    require_dtype(chosen, dtype)
-    left = (a if a.ndim == 2 else a[None]).astype(dtype, copy=not a.flags.aligned)
-    right = (b if b.ndim == 2 else b[:, None]).astype(dtype, copy=not b.flags.aligned)
-    return _multiply(chosen, left, right, variant).reshape(a.shape[:-1] + b.shape[1:])[()]
+    homes = [x.device for x in (a, b, out, bias) if isinstance(x, DeviceArray)]
+    chosen = device_for(device, homes, "clnn.matmul")
+    require_dtype(chosen, dtype := np.result_type(left.dtype, right.dtype, np.float32))
+    stays = isinstance(left, Strided) or isinstance(right, Strided)
+    output = Output(left.shape[:-1] + right.shape[1:], dtype, out, bias, relu, stays)
+    left, right = as_matrix(left), as_matrix(right, is_column=True)
+    with Queue(chosen) as queue:
+        room = output.room(queue, left.shape[0], right.shape[1], left, right)
+        _enqueue(queue, left, right, room, variant)
+        return output.finish(queue, room)
 
 
-def _operand(value: npt.ArrayLike, name: str) -> np.ndarray:
+def _direct_product(a: Dense, b: Dense, spec: DeviceSpec) -> Any:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return direct.product(a, b, spec)
+    home = device_for(spec, [x.device for x in (a, b) if isinstance(x, Strided)], "clnn.matmul")
+    left, right = (x.host if isinstance(x, Strided) else x for x in (a, b))
+    if left is None or right is None or (result := direct.product(left, right, home)) is None:
+        return None
+    return kept_on(home, result)
+
+
+def _operand(value: npt.ArrayLike, name: str) -> Dense:
     try:
-        array = np.asarray(value)
+        array = contents(value) if type(value) is DeviceArray else np.asarray(value)
     except ValueError as error:
         raise InputError(f"{name} is not an array: {error}") from error
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
@@ -74,39 +110,45 @@ def _operand(value: npt.ArrayLike, name: str) -> np.ndarray:
     return array
 
 
-def _multiply(device: Device, a: np.ndarray, b: np.ndarray, variant: str) -> np.ndarray:
-    (m, depth), n = a.shape, b.shape[1]
+def _enqueue(queue: Queue, left: Dense, right: Dense, c: Buffer, variant: str) -> None:
+    (m, depth), n, dtype = left.shape, right.shape[1], c.dtype
     if 0 in (m, n, depth):
-        return np.zeros((m, n), a.dtype)
+        queue.clear(c)
+        return
+    # The few vectors of a thin product lie one after the other.
     if n < m and n <= MOST_VECTORS:
-        b = np.asfortranarray(b)
-    elif m <= MOST_VECTORS:
-        a = np.ascontiguousarray(a)
-    with Queue(device) as queue:
-        require_room(queue.device, m * n * a.itemsize, f"The {m} × {n} product")
-        operands = strided(queue, a, "a") | strided(queue, b, "b")
-        a_along_k, a_gaps = _orientation(operands["a_column_stride"], operands["a_row_stride"], m)
-        b_along_k, b_gaps = _orientation(operands["b_row_stride"], operands["b_column_stride"], n)
-        thin = min(m, n) <= MOST_VECTORS and not (a_gaps if n < m else b_gaps)
-        shape = Shape(m, n, depth, a.dtype, a_along_k, b_along_k, thin)
-        chosen, program = queue.plan_and_build(lambda limits: plan(limits, shape, variant))
-        if chosen.scratch:
-            operands["scratch"] = queue.empty(chosen.scratch, a.dtype)
-        if chosen.template == "dense/matmul_cpu":
-            operands["next_task"] = queue.upload(np.zeros(1, np.int32))
-        c = queue.empty(m * n, a.dtype, on_host=True)
-        cuts, size = ceil_div(depth, chosen.span), chosen.group_size
-        parts = c if cuts == 1 else queue.empty(cuts * m * n, a.dtype)
-        operands |= {"c": parts, "m": m, "n": n, "depth": depth, "span": chosen.span}
-        queue.launch(
-            queue.bind(program["matmul"], size, **operands, **chosen.arguments), chosen.groups
-        )
-        if cuts > 1:
-            adding = queue.bind(program["add_cuts"], size, parts=parts, cuts=cuts, size=m * n, c=c)
-            queue.launch(
-                adding, ceil_div(m * n, size) if chosen.template == "dense/matmul_gpu" else 1
-            )
-        return queue.take(c).reshape(m, n)
+        a, b = _placed(queue, left, dtype, "a"), _placed(queue, right.T, dtype, "b", True).T
+    else:
+        a, b = _placed(queue, left, dtype, "a", m <= MOST_VECTORS), _placed(queue, right, dtype, "b")
+    a_along_k, a_gaps = _orientation(a.strides[1], a.strides[0], m)
+    b_along_k, b_gaps = _orientation(b.strides[0], b.strides[1], n)
+    thin = min(m, n) <= MOST_VECTORS and not (a_gaps if n < m else b_gaps)
+    shape = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin)
+    chosen, program = queue.plan_and_build(lambda limits: plan(limits, shape, variant))
+    cuts, size = ceil_div(depth, chosen.span), chosen.group_size
+    parts = c if cuts == 1 else queue.empty(cuts * m * n, dtype)
+    operands = strided_arguments("a", a) | strided_arguments("b", b) | chosen.arguments
+    operands |= {"c": parts, "m": m, "n": n, "depth": depth, "span": chosen.span, "room": Local(size)}
+    if chosen.scratch:
+        operands["scratch"] = queue.empty(chosen.scratch, dtype)
+    if chosen.template == "dense/matmul_cpu":
+        operands["next_task"] = queue.upload(np.zeros(1, np.int32))
+    flops = 2 * m * n * depth * (_NAIVE_SLOWNESS if variant == "naive" else 1)
+    seconds = rough_seconds(queue.device, flops + _LOAD_FLOPS * (m + n) * depth)
+    is_cpu = chosen.template.endswith("_cpu")
+    queue.launch(queue.bind(program["matmul"], size, **operands), chosen.groups, seconds * (not is_cpu))
+    if cuts > 1:
+        adding = queue.bind(program["add_cuts"], size, parts=parts, cuts=cuts, size=m * n, c=c)
+        queue.launch(adding, 1 if is_cpu else ceil_div(m * n, size))
+
+
+def _placed(queue: Queue, matrix: Dense, dtype: np.dtype, name: str, by_rows: bool = False) -> Strided:
+    """Let kernels read a matrix in this type: as it lies if they can, or else `by_rows`."""
+    if isinstance(matrix, Strided):
+        is_ready = matrix.dtype == dtype and (matrix.is_by_rows or not by_rows)
+        return matrix if is_ready else converted(queue, matrix, dtype)
+    matrix = matrix.astype(dtype, order="C" if by_rows else "K", copy=not matrix.flags.aligned)
+    return _shared(queue, matrix, name)
 
 
 def _orientation(k_stride: int, other_stride: int, side: int) -> tuple[bool, bool]:
@@ -115,8 +157,8 @@ def _orientation(k_stride: int, other_stride: int, side: int) -> tuple[bool, boo
     return along_k, (k_stride if along_k else other_stride) != 1
 
 
-def strided(queue: Queue, matrix: np.ndarray, name: str) -> dict[str, Any]:
-    """Kernel arguments for a matrix as it lies: the memory it spans, its offset and its strides."""
+def _shared(queue: Queue, matrix: np.ndarray, name: str) -> Strided:
+    """Share the memory that a matrix spans."""
     strides = [stride // matrix.itemsize for stride in matrix.strides]
     if matrix.flags.forc:
         memory, offset = matrix.ravel("K"), 0
@@ -125,14 +167,9 @@ def strided(queue: Queue, matrix: np.ndarray, name: str) -> dict[str, Any]:
         span = sum(map(abs, reach)) + 1
         in_place = queue.device.shares_memory and span * matrix.itemsize <= queue.device.max_buffer
         if span > matrix.size and not in_place:
-            return strided(queue, matrix.copy(order="K"), name)  # do not send the gaps
+            return _shared(queue, matrix.copy(order="K"), name)  # do not send the gaps
         lowest_first = matrix[tuple(slice(None, None, -1 if s < 0 else 1) for s in strides)]
         memory = as_strided(lowest_first, (span,), (matrix.itemsize,), writeable=False)
         offset = -sum(step for step in reach if step < 0)
     require_room(queue.device, memory.nbytes, f"Operand {name}")
-    return {
-        name: queue.share(memory),
-        f"{name}_offset": offset,
-        f"{name}_row_stride": strides[0],
-        f"{name}_column_stride": strides[1],
-    }
+    return Strided(queue.share(memory), queue.device, matrix.shape, tuple(strides), offset)

@@ -31,7 +31,8 @@ from clnn.network.solver import Problem
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import checksum, distribute
 from clnn.runtime.device import Device, capable
-from clnn.runtime.direct import in_thread_if_small
+from clnn.runtime.direct import cpu_if_steps_are_small, in_thread_if_small
+from clnn.runtime.strided import Strided
 from clnn.runtime.samples import Samples
 from clnn.runtime.selection import only_device
 from clnn.training.learner import Supervision
@@ -102,7 +103,7 @@ class _Fit:
             samples, network = model._encoded(given), model._network_to_train(given.x.shape[1])
             each = connections.for_layers(model.connections, network)
             network = connections.connected(network, each)
-            devices = self._used(devices, network, len(samples) * rules.epochs)
+            devices = self._used(devices, network, samples, rules.epochs)
             layout_for(devices[0], network, COMPACT)  # which refuses one that is too large
             start = self._start(network, each, random, rules, fitted_with == model._fitted_with)
             own_set = self._own_set(X_val, y_val) if has_own_set or y_val is not None else None
@@ -136,13 +137,15 @@ class _Fit:
                 model._repeat.note(model)
         return state.stop
 
-    def _used(self, devices: list[Device], network: Network, rows: int) -> list[Device]:
-        """Choose among the devices named, for a fit that sees so many rows at the most."""
-        flops = 3 * rows * sum(layer.flops for layer in network.layers)
+    def _used(self, devices: list[Device], network: Network, samples: Samples, epochs: int) -> list[Device]:
+        """Choose among the devices named, or take the CPU for work that is too small for a GPU."""
+        spec, flops = self.model.device, 3 * sum(layer.flops for layer in network.layers)
         is_free = self.solver.variant == "auto" and self.ranks.size == 1
-        is_free &= not self.solver.shares_devices
-        if is_free and (small := in_thread_if_small(self.model.device, flops)):
+        is_free &= not self.solver.shares_devices and not isinstance(samples.x, Strided)
+        if is_free and (small := in_thread_if_small(spec, flops * len(samples) * epochs)):
             return [small]
+        if is_free and (cpu := cpu_if_steps_are_small(spec, flops * self.solver.step_rows(len(samples)))):
+            return [cpu]
         return devices if self.solver.shares_devices else [only_device(devices, "Backprop")]
 
     def _rules(self, has_own_set: bool) -> Rules:

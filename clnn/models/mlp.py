@@ -37,6 +37,7 @@ from clnn.parallel.rows import joined
 from clnn.runtime.device import Device
 from clnn.runtime.direct import near_cpu
 from clnn.runtime.samples import Samples, rows_of
+from clnn.runtime.strided import Dense
 from clnn.training.state import Progress, Tensors, TrainingState, shapes
 
 _MOST_OUTPUTS = 2**22  # that are held at once on the way to labels
@@ -109,7 +110,9 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
 
     def _checked(self, X: Any, y: Any, weights: Any, reset: bool) -> tuple[Any, Any, Any]:
         numeric = not is_classifier(self)
-        X, y = validation.checked(self, X, y, reset=reset, multi_output=True, y_numeric=numeric)
+        # Ranks, checkpoints and RigL read the rows on the host.
+        stays = self.comm is self.checkpoint is None and self.rewire != "rigl"
+        X, y = validation.checked(self, X, y, stays, reset=reset, multi_output=True, y_numeric=numeric)
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
         return X, y, validation.sample_weights(weights, X.shape[0])
@@ -154,7 +157,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
 
     def _network_for(self, tensors: Tensors, X: Any) -> Network:
         """Choose the layer kinds that are fastest for these inputs."""
-        network, is_sparse = self._network(tensors), not isinstance(X, np.ndarray)
+        network, is_sparse = self._network(tensors), not isinstance(X, Dense)
         if is_sparse and (self._is_packed_by_input or compression.is_mostly_zero(X)):
             network = compression.with_sparse_input(network, X)
         if self.density is not None:
@@ -228,7 +231,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
         if not is_plain or (outputs := self._few_outputs(X, choices)) is None:
             self._require_fitted()
             with validation.input_errors():
-                X = validation.checked(self, X, reset=False)
+                X = validation.checked(self, X, stays=True, reset=False)
             is_dense = isinstance(X, np.ndarray) and X.size < 2**20
             floats = X.astype(np.float64) if is_dense and X.dtype.kind in "biu" else X
             if not is_dense or (outputs := self._few_outputs(floats, choices)) is None:
@@ -265,7 +268,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
 
         flops = X.shape[0] * sum(layer.flops for layer in network.layers)
         devices = tuple(self._devices(flops))
-        pool = pool_for(devices, ROW_UNIT, network, isinstance(X, np.ndarray))
+        pool = pool_for(devices, ROW_UNIT, network, isinstance(X, Dense))
         return joined(pool.run(X.shape[0], work))
 
     def _decode(self, outputs: np.ndarray, dtype: type) -> Any:

@@ -19,6 +19,8 @@ from clnn.public import documented_like
 from clnn.rbm import solver, steps
 from clnn.rbm.machine import Machine, Rule, Weights
 from clnn.rbm.solver import RBMTrainingConfig
+from clnn.runtime.direct import cpu_if_steps_are_small
+from clnn.runtime.strided import Strided
 from clnn.runtime.device import Device, require_room
 from clnn.runtime.selection import DeviceSpec
 from clnn.sklearn_private import StrOptions
@@ -79,9 +81,11 @@ class BaseRBM(BaseBoltzmann):
         with self._fitting():
             X, dtype = self._inputs(X, is_fresh, getattr(self, "scaling", None))
             weights = int(self.n_components) * X.shape[1]
-            rows = int(epochs) * max(X.shape[0], int(self.batch_size))
-            flops = 2 * (3 + 2 * int(self.gibbs_steps)) * rows * weights
+            batch, row_flops = int(self.batch_size), 2 * (3 + 2 * int(self.gibbs_steps)) * weights
+            flops = int(epochs) * max(X.shape[0], batch) * row_flops
             device = self._device("Training a Boltzmann machine", flops)
+            if device.kind != "cpu" and not isinstance(X, Strided):
+                device = cpu_if_steps_are_small(self.device, batch * row_flops) or device
             start = (self._fresh if is_fresh else self._resumed)(device, X.shape[1])
             (state,) = solver.train(device, X, [self._config(start, epochs)])
             self._adopt(state, np.result_type(dtype, self._dtype))

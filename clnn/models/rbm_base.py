@@ -16,7 +16,8 @@ from clnn.models import parameters, validation
 from clnn.models.estimator import DeviceEstimator
 from clnn.models.parameters import COUNT, FRACTION, FROM_ZERO, POSITIVE
 from clnn.models.pickling import fallback
-from clnn.models.preprocessing import Preprocessing, scaling
+from clnn.models.preprocessing import Preprocessing, resident, scaling
+from clnn.runtime.strided import Strided
 from clnn.models.saving import preprocessing as saving
 from clnn.models.validation import input_errors
 from clnn.network.compression import is_mostly_zero
@@ -164,12 +165,18 @@ class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEst
         if self._gaussian and scipy.sparse.issparse(X):
             raise TypeError("Gaussian units take dense data, not sparse. Use X.toarray().")
         with input_errors():
-            X = validation.checked(self, X, reset=first)
+            X = validation.checked(self, X, stays=True, reset=first)
             dtype = np.float32 if X.dtype == np.float32 else np.float64
             if first:
                 self._preprocessing = Preprocessing(scaling.fit_scaler(scale, X) if scale else None)
                 self._kept = DeviceState()
-            X = scaling.prepare(X, self._preprocessing.x_scaler, self._dtype)
+            scaler = self._preprocessing.x_scaler
+            if isinstance(X, Strided):
+                limits = (-np.inf, np.inf) if self._gaussian else (-_ROUNDING, 1 + _ROUNDING)
+                if (there := resident.prepared(X, scaler, self._dtype, limits)) is not None:
+                    return there, dtype
+                X = X.read()
+            X = scaling.prepare(X, scaler, self._dtype)
             least, greatest = _extremes(X)
             if not np.isfinite([least, greatest]).all():
                 validation.finite(X, None, self._dtype)

@@ -26,7 +26,8 @@ from clnn.runtime.samples import rows_of
 from clnn.runtime.selection import DeviceSpec, get_device, get_devices
 from clnn.runtime.variants import require_variant
 from clnn.sparse import host
-from clnn.sparse.functions import DeviceMatrix, transpose
+from clnn.sparse.device_matrix import DeviceMatrix
+from clnn.sparse.functions import transpose
 from clnn.sparse.rectified import bias_vector
 from clnn.sparse_network import inference
 from clnn.sparse_network.inference import Inference, SparseRows

@@ -14,6 +14,8 @@ from sklearn.utils import check_array
 from clnn.errors import InputError
 from clnn.models import validation
 from clnn.models.pickling import Pickled
+from clnn.models.preprocessing import resident
+from clnn.runtime.strided import Dense, Strided, on_host, rows_on
 from clnn.network.activations import ACTIVATIONS
 from clnn.network.description import Network
 from clnn.network.layers.dense import perceptron
@@ -168,6 +170,7 @@ class SwarmFitness(Pickled):
 
     def _checked(self, X: Any, Y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
         """Copy into the kernels' layout. The caller's later changes must not reach the device."""
+        X, Y = resident.unwrapped(X, False), resident.unwrapped(Y, False)
         validation.require_sound_indices(X)
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
         Y = check_array(Y, ensure_2d=False, ensure_all_finite=False, input_name="Y")
@@ -181,7 +184,7 @@ class SwarmFitness(Pickled):
         if self._options["loss"] == "log_loss" and (y.min() < 0 or y.max() > 1):
             raise InputError(f"loss='log_loss' needs Y within 0..1, not {y.min()}..{y.max()}.")
         weights = validation.sample_weights(sample_weight, len(y))
-        x = x.copy() if scipy.sparse.issparse(x) or x is X else x
+        x = x.copy() if scipy.sparse.issparse(x) or np.may_share_memory(x, X) else x
         return x, y.copy(), None if weights is None else weights.copy()
 
     def __call__(self, positions: npt.ArrayLike) -> Any:
@@ -189,7 +192,7 @@ class SwarmFitness(Pickled):
 
         Parameters
         ----------
-        positions : array-like of shape (n_particles, n_weights) or (n_weights,)
+        positions : array-like or DeviceArray of shape (n_particles, n_weights) or (n_weights,)
             A row of weights for each particle.
 
         Returns
@@ -201,7 +204,7 @@ class SwarmFitness(Pickled):
         ranks = RankGroup.of(self._comm)
         with ranks.together():
             rows = self._positions(positions)
-            if ranks.size > 1 and not ranks.agrees(checksum(rows)):
+            if ranks.size > 1 and not ranks.agrees(checksum(on_host(rows))):
                 raise InputError("Every rank must pass the same positions. Seed the optimiser.")
             losses, mine = np.zeros(len(rows)), ranks.share(len(rows))
             if len(own := rows[mine]):
@@ -209,16 +212,17 @@ class SwarmFitness(Pickled):
             ranks.sum(losses)
         return losses if np.ndim(positions) == 2 else float(losses[0])
 
-    def _evaluate(self, rows: np.ndarray, device: Device, first: int, end: int) -> np.ndarray:
-        require_room(device, rows[0].nbytes, "One position")
-        most = max(1, budget(device, 4) // (2 * rows[0].nbytes))
+    def _evaluate(self, rows: Dense, device: Device, first: int, end: int) -> np.ndarray:
+        require_room(device, nbytes := self.n_weights * self._dtype.itemsize, "One position")
+        most = max(1, budget(device, 4) // (2 * nbytes))
         losses = []
-        for part in np.split(rows[first:end], range(most, end - first, most)):
+        for start in range(first, end, most):
+            part = rows[start : min(start + most, end)]
             with Queue(device) as queue:
                 feed, result = self._feed(queue), queue.empty(len(part), self._dtype)
                 job = replace(self._job, particles=len(part), rows=feed.window)
                 fitness = Fitness(queue, job, self._variant, feed, self.n_weights, self._scale)
-                fitness.enqueue(result, queue.share(part))
+                fitness.enqueue(result, rows_on(queue, part))
                 losses.append(queue.read(result))
         return np.concatenate(losses)
 
@@ -240,9 +244,10 @@ class SwarmFitness(Pickled):
         layers = from_position(np.array(position), self._sizes)
         return [layer["weights"] for layer in layers], [layer["biases"] for layer in layers]
 
-    def _positions(self, positions: npt.ArrayLike) -> np.ndarray:
+    def _positions(self, positions: npt.ArrayLike) -> Dense:
         with validation.input_errors("positions: "):
-            array = np.asarray(positions)
+            array = resident.unwrapped(positions, True)
+            array = array if isinstance(array, Strided) else np.asarray(array)
         if array.dtype.kind not in "biuf":
             raise InputError(f"positions must be real numbers, not {array.dtype}.")
         if array.ndim not in (1, 2) or array.shape[-1] != self.n_weights:
@@ -251,5 +256,7 @@ class SwarmFitness(Pickled):
                 f"positions has shape {array.shape}; this network needs (particles, "
                 f"{self.n_weights}).{' Pass its transpose.' * turned}"
             )
+        if isinstance(array, Strided) and array.dtype == self._dtype:
+            return array
         with np.errstate(over="ignore"):
-            return np.ascontiguousarray(array.reshape(-1, self.n_weights), self._dtype)
+            return np.ascontiguousarray(on_host(array).reshape(-1, self.n_weights), self._dtype)

@@ -13,6 +13,8 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from clnn.errors import ClnnError, InputError
+from clnn.runtime.strided import Strided
+from clnn.models.preprocessing import resident
 from clnn.models.preprocessing.scaling import Scaler, prepare
 
 PLAIN = np.ndarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix  # as kernels read them
@@ -29,8 +31,16 @@ def input_errors(prefix: str = "") -> Iterator[None]:
         raise InputError(f"{prefix}{error}") from error
 
 
-def checked(estimator: Any, x: Any, y: Any = "no_validation", **options: Any) -> Any:
-    """Call `validate_data`, leaving numbers in their type. `finite` converts them in one copy."""
+def checked(estimator: Any, x: Any, y: Any = "no_validation", stays: bool = False, **options: Any) -> Any:
+    """Call `validate_data`, leaving numbers in their type. `finite` converts them in one copy.
+
+    An `x` on a card is copied to the host, unless it `stays`.
+    """
+    x, y = resident.unwrapped(x, stays), resident.unwrapped(y, False)
+    if isinstance(x, Strided):
+        stand_in = np.broadcast_to(np.zeros((), x.dtype), x.shape)
+        result = checked(estimator, stand_in, y, **options)
+        return (x, *result[1:]) if isinstance(result, tuple) else x
     require_sound_indices(x)
     if options == {"reset": False} and isinstance(y, str) and _is_as_fitted(estimator, x):
         return x
@@ -64,6 +74,10 @@ def require_sound_indices(x: Any) -> None:
 
 def finite(x: Any, scaler: Scaler | None, dtype: np.dtype, name: str = "X") -> Any:
     """Scale and convert, and refuse NaN, infinity and what `dtype` cannot hold."""
+    if isinstance(x, Strided):
+        if (there := resident.prepared(x, scaler, dtype)) is not None:
+            return there
+        x = x.read()
     x = prepare(x, scaler, dtype)
     with np.errstate(invalid="ignore"):
         assert_all_finite(x, input_name=name)

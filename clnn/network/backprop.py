@@ -24,6 +24,7 @@ from clnn.runtime.device import Device
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
+from clnn.runtime.strided import on_host
 from clnn.runtime.tiles import ceil_div
 from clnn.runtime.variants import Variants, on_both
 
@@ -241,7 +242,7 @@ class Evaluation(Pass):
         self._queue = queue = network.queue
         dtype, width = network.dtype, network.layout.network.sizes[-1] * outputs
         if network.layout.network.reads_entries and not samples.sparse:
-            samples = replace(samples, x=scipy.sparse.csr_array(samples.x))
+            samples = replace(samples, x=scipy.sparse.csr_array(on_host(samples.x)))
         self._feed = feed = Feed(queue, samples, width * dtype.itemsize, data)
         self._shape = len(samples), width
         self._outputs = queue.empty(feed.window * width, dtype) if outputs else None

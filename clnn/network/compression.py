@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from clnn.network.description import Network
 from clnn.network.layers.dense import Dense
@@ -20,7 +21,7 @@ _FEWEST_ROWS = 2000  # that must pass a layer to pay for compressing it
 
 def is_mostly_zero(x: Any) -> bool:
     """Tell whether a first layer is faster on the entries of `x` than on its rows as dense ones."""
-    if isinstance(x, np.ndarray) or x.shape[1] < _FEWEST_INPUTS:
+    if not scipy.sparse.issparse(x) or x.shape[1] < _FEWEST_INPUTS:
         return False
     return bool(x.nnz <= _INPUT_DENSITY * x.shape[0] * x.shape[1])
 

@@ -75,17 +75,20 @@ class GradientDescent(Solver):
             self.alpha if decays else 0,
         )
 
-    def batch(self, count: int) -> int:
+    def step_rows(self, count: int) -> int:
         if self.optimizer.takes_whole_set:
             return count
-        if self.batch_size == "auto":
-            return min(_USUAL_BATCH, count)
-        if int(self.batch_size) > count:
+        return min(_USUAL_BATCH if self.batch_size == "auto" else int(self.batch_size), count)
+
+    def batch(self, count: int) -> int:
+        """Do as `step_rows` does, and warn of a `batch_size` that is too large."""
+        is_given = self.batch_size != "auto" and not self.optimizer.takes_whole_set
+        if is_given and int(self.batch_size) > count:
             warn(
                 f"Got `batch_size` {self.batch_size}, larger than the sample size {count}. "
                 "It is going to be clipped."
             )
-        return min(int(self.batch_size), count)
+        return self.step_rows(count)
 
     def rates(self, progress: Progress, batches: int) -> Rates:
         """Return the rate for each batch of the coming epoch."""

@@ -94,6 +94,10 @@ class Solver(ABC):
     def train(self, problem: Problem, supervision: Supervision) -> TrainingState:
         """Train until a rule or Ctrl-C ends it."""
 
+    def step_rows(self, count: int) -> int:
+        """Count the rows that one step takes, of so many."""
+        return count
+
     def penalty(self, problem: Problem) -> float:
         """Return `alpha` for the relative weights. As in scikit-learn, their sum divides it."""
         alpha, unit = float(self.alpha), problem.samples.weight_unit

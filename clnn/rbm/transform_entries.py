@@ -12,7 +12,7 @@ from clnn.runtime.feed import Feed
 from clnn.runtime.keeping import DeviceState
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
-from clnn.sparse.kernels import Kernels
+from clnn.runtime.kernels import Kernels
 
 _TOGETHER = 8  # vectors of sums in a CPU's registers
 

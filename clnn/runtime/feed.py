@@ -1,6 +1,7 @@
 """Bring samples to the device: all at once if they fit, else a window of rows at a time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from clnn.errors import InputError
 from clnn.runtime.device import Device, budget, require_room
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
+from clnn.runtime.strided import on_host, rows_on
 
 _WINDOW_BYTES = 2**26  # long enough to hide a wait, and the host holds two of them
 _ORDER_BYTES = 4
@@ -71,10 +73,11 @@ class Feed:
         self.window = min(max(1, window // unit) * unit, len(samples)) if window else len(samples)
         self.data: dict[str, Any] = {}
         if self.streams:
+            self.samples = samples if samples.sparse else replace(samples, x=on_host(samples.x))
             self.arguments: dict[str, Any] = self._room() | {"order": None}
             return
         self.data = data or {
-            name: None if array is None else queue.share(array)
+            name: None if array is None else rows_on(queue, array)
             for name, array in _arrays(samples).items()
         }
         order = None if samples.rows is None else queue.share(samples.rows)

@@ -157,6 +157,10 @@ class Queue:
         if array.nbytes < HUGE_BYTES or self.device.kind != "cpu" or not self.device.shares_memory:
             return self.upload(array)
         profiling.note_allocation(array.base)
+        return self.wrap(array)
+
+    def wrap(self, array: np.ndarray) -> Buffer:
+        """Let a CPU's kernels read and change a C-ordered array in place."""
         return self._on_array(array, _FLAGS.READ_WRITE)
 
     def share(self, array: np.ndarray) -> Buffer:

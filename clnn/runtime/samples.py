@@ -1,4 +1,4 @@
-"""Samples on the host, in the form that kernels read."""
+"""Samples, in the form that kernels read."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from clnn.runtime.strided import Dense
+
 
 @dataclass(frozen=True)
 class Samples:
     """Inputs, with targets and sample weights if there are any.
 
-    `x` is a C-ordered matrix or a canonical CSR one. `rows` picks and orders those to use.
-    If the set is spread over ranks, `x` has only this rank's rows, which begin at row `offset`;
+    `x` is a C-ordered matrix, which may be on a device, or a canonical CSR one. `rows` picks and
+    orders those to use. If the set is spread over ranks, `x` has only this rank's rows, which begin at row `offset`;
     the other arrays are whole. The caller's sample weights were `weight_unit` times the `weights`.
     """
 
@@ -25,7 +27,7 @@ class Samples:
 
     @property
     def sparse(self) -> bool:
-        return not isinstance(self.x, np.ndarray)
+        return not isinstance(self.x, Dense)
 
     @property
     def is_spread(self) -> bool:
@@ -60,7 +62,7 @@ class Samples:
 
 def rows_of(x: Any, start: int, end: int) -> Any:
     """Return a view of some rows. SciPy's own slicing would copy them, and trust their indices."""
-    if isinstance(x, np.ndarray):
+    if isinstance(x, Dense):
         return x[start:end]
     if not start and end >= x.shape[0]:
         return x

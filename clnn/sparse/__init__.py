@@ -1,6 +1,6 @@
 """Sparse transpose and products on an OpenCL device, with SciPy's matrices in and out."""
 
-from clnn.sparse.functions import DeviceMatrix as DeviceMatrix  # only for pickles to name
+from clnn.sparse.device_matrix import DeviceMatrix as DeviceMatrix  # only for pickles to name
 from clnn.sparse.functions import matmul, to_device, transpose
 
 __all__ = ["matmul", "to_device", "transpose"]

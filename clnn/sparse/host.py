@@ -127,9 +127,12 @@ def fetch(queue: Queue, matrix: Compressed, as_array: bool, take: bool = False) 
     With `take`, it is a result that the device has no more use for.
     """
     read = queue.take_later if take else queue.read
-    arrays = read(matrix.values), read(matrix.indices), read(matrix.pointers)
+    buffers = matrix.values, matrix.indices, matrix.pointers
+    values, indices, pointers = matrix.fetched or map(read, buffers)
     queue.wait()
-    return assembled(as_array, matrix.by_rows, matrix.shape, *arrays, matrix.in_order)
+    return assembled(
+        as_array, matrix.by_rows, matrix.shape, values, indices, pointers, matrix.in_order
+    )
 
 
 def assembled(

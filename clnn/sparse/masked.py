@@ -9,7 +9,7 @@ from clnn.runtime.device import lanes, require_room, scratch_bytes
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import ceil_div, rough_seconds, round_up
 from clnn.sparse import product_steps
-from clnn.sparse.kernels import Kernels
+from clnn.runtime.kernels import Kernels
 from clnn.sparse.matrix import Compressed, blank, checked
 from clnn.sparse.product_cpu import Threads
 from clnn.sparse.transposition import flipped, in_order, stored
@@ -94,6 +94,6 @@ def _by_lines(queue: Queue, a: Compressed, b: Compressed, product: Compressed) -
     items = threads.count(max(5 * room, 1))
     arguments = product.arguments("c_") | {"room": room}
     arguments["all_marks"] = queue.zeros(items * room // 64, np.uint64)
-    arguments["all_slots"] = queue.empty(items * room, np.int32, on_host=True)
+    arguments["all_slots"] = queue.scratch(items * room, np.int32)
     kernels = Kernels(queue, "sparse/masked_cpu", "cpu", dtype=a.dtype.name, marks=bool(room))
     threads.run(kernels, "masked", items, **arguments)

@@ -9,7 +9,7 @@ from clnn.errors import InputError, format_bytes
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, require_room
 from clnn.runtime.queue import Queue
-from clnn.sparse.kernels import Kernels
+from clnn.runtime.kernels import Kernels
 
 MOST = 2**31 - 1  # entries, rows or columns: the kernels' indices have 32 bits
 
@@ -19,7 +19,8 @@ class Compressed:
     """Its lines are its rows if `by_rows`, else its columns. `pointers` are always sound.
 
     `indices` may have 64 bits, or be out of range, until it is `checked`. `in_order` says that they
-    are known not to fall within a line. `name` is for messages.
+    are known not to fall within a line. `name` is for messages. A result may already have been
+    `fetched`: its values, indices and pointers on the host.
     """
 
     shape: tuple[int, int]
@@ -30,6 +31,7 @@ class Compressed:
     checked: bool = True
     in_order: bool = False
     name: str = "The matrix"
+    fetched: tuple[np.ndarray, ...] = ()
 
     @property
     def lines(self) -> int:
@@ -115,19 +117,16 @@ def blank(queue: Queue, shape: tuple[int, int], by_rows: bool, dtype: np.dtype) 
 
 def new_flag(queue: Queue) -> Buffer:
     """Allocate a kernel's argument `found`."""
-    return queue.upload(np.zeros(1, np.int32))
+    return queue.zeros(1, np.int32)
 
 
-def checked(queue: Queue, matrix: Compressed) -> Compressed:
-    """Return the matrix with 32-bit indices that are all in range, or an error."""
-    if matrix.checked:
-        return matrix
+def _look_for_strays(queue: Queue, matrix: Compressed, found: Buffer) -> Compressed:
+    """Queue the check, and return the matrix as it will be if nothing is `found`."""
     wide = matrix.indices.dtype == np.int64
-    narrow = queue.empty(matrix.entries, np.int32, on_host=True) if wide else None
+    narrow = queue.scratch(matrix.entries, np.int32) if wide else None
     kernels = Kernels(
         queue, "sparse/matrix_check", queue.device.family, index="long" if wide else "int"
     )
-    found = new_flag(queue)
     kernels.run(
         "find_stray",
         kernels.groups(matrix.entries // 8),
@@ -137,9 +136,39 @@ def checked(queue: Queue, matrix: Compressed) -> Compressed:
         narrow=narrow,
         found=found,
     )
+    return replace(matrix, indices=narrow or matrix.indices, checked=True)
+
+
+def checked(queue: Queue, matrix: Compressed) -> Compressed:
+    """Return the matrix with 32-bit indices that are all in range, or an error."""
+    if matrix.checked:
+        return matrix
+    sound = _look_for_strays(queue, matrix, found := new_flag(queue))
     if queue.read(found)[0]:
         refuse_indices(queue, matrix)
-    return replace(matrix, indices=narrow or matrix.indices, checked=True)
+    return sound
+
+
+class LateChecks:
+    """Checks that cost no wait of their own. Until `settle`, kernels must heed the flag `found`."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue, self._matrices = queue, list[Compressed]()
+        self.found: Buffer | None = None
+
+    def add(self, matrix: Compressed) -> Compressed:
+        if matrix.checked:
+            return matrix
+        self._matrices.append(matrix)
+        self.found = self.found or new_flag(self._queue)
+        return _look_for_strays(self._queue, matrix, self.found)
+
+    def settle(self) -> None:
+        """Wait for all queued work, and refuse an index out of range."""
+        if self.found and self._queue.read(self.found)[0]:
+            for matrix in self._matrices:
+                checked(self._queue, matrix)
+        self._queue.wait()
 
 
 def narrowed(queue: Queue, matrix: Compressed) -> Compressed:
@@ -164,15 +193,20 @@ def is_finite(queue: Queue, matrix: Compressed) -> bool:
     return not queue.read(found)[0]
 
 
+def look_for_disorder(queue: Queue, matrix: Compressed) -> np.ndarray:
+    """Return a flag which, after the next wait, says whether a line's indices fall."""
+    falls = np.zeros(1, np.int32)
+    if not matrix.in_order:
+        kernels = Kernels(queue, "sparse/matrix_check", queue.device.family, index="int")
+        own = {"lines": matrix.lines, "entries": matrix.entries, "found": (found := new_flag(queue))}
+        kernels.run("find_disorder", kernels.groups(matrix.entries), **matrix.arguments(), **own)
+        queue.read_later(found, falls)
+    return falls
+
+
 def is_in_order(queue: Queue, matrix: Compressed) -> bool:
     if matrix.in_order:
         return True
-    kernels, found = (
-        Kernels(queue, "sparse/matrix_check", queue.device.family, index="int"),
-        new_flag(queue),
-    )
-    sizes = {"lines": matrix.lines, "entries": matrix.entries}
-    kernels.run(
-        "find_disorder", kernels.groups(matrix.entries), **matrix.arguments(), **sizes, found=found
-    )
-    return not queue.read(found)[0]
+    falls = look_for_disorder(queue, matrix)
+    queue.wait()
+    return not falls[0]

@@ -5,6 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from clnn.dense.output import Output
+from clnn.runtime.strided import Dense, as_matrix
+from clnn.sparse.arithmetic import scaled
 from clnn.errors import InputError
 from clnn.runtime.device import Device, require_dtype
 from clnn.runtime.queue import Queue
@@ -84,9 +87,7 @@ class OnDevice:
         matrix = self.forms.get((dtype, flip), self.matrix)
         if matrix is self.matrix and (flip or dtype != self.dtype):
             if dtype != self.dtype:
-                matrix = replace(
-                    matrix, values=queue.share(queue.read(matrix.values).astype(dtype))
-                )
+                matrix = scaled(queue, matrix, dtype)
             if flip:
                 matrix = flipped(queue, matrix)
             queue.wait()  # another thread's queue may be the next to use it
@@ -110,20 +111,19 @@ def sparse_product(queue: Queue, left: Operand, right: Operand, variant: str) ->
     dtype = product_dtype(queue.device, left.dtype, right.dtype)
     first = left.on_device(queue, dtype)
     second = first if right is left else right.on_device(queue, dtype)
-    return product.multiply(queue, first, second, variant)
+    is_for_host = isinstance(left, OnHost) and isinstance(right, OnHost)
+    return product.multiply(queue, first, second, variant, fetches=is_for_host)
 
 
 def dense_product(
-    queue: Queue, sparse: Operand, array: np.ndarray, variant: str, sparse_first: bool
+    queue: Queue, sparse: Operand, array: Dense, variant: str, sparse_first: bool, output: Output
 ) -> Any:
     """Multiply by a dense matrix. One on the left goes as the transpose of the transposes."""
     require_variant(variant, times_dense.VARIANTS, "a product with a dense operand")
-    dtype = product_dtype(queue.device, sparse.dtype, array.dtype)
-    columns = array[:, None] if array.ndim == 1 else array if sparse_first else array.T
-    by_rows = sparse.by_rows == sparse_first
+    columns = as_matrix(array, is_column=True) if sparse_first else as_matrix(array).T
+    by_rows, turned = sparse.by_rows == sparse_first, not sparse_first
     reads_rows = times_dense.VARIANTS[variant][queue.device.family](by_rows, columns.shape[1])
-    matrix = sparse.on_device(queue, dtype, flip=by_rows != reads_rows)
-    result = times_dense.multiply(
-        queue, matrix if sparse_first else matrix.T, columns.astype(dtype, copy=False)
-    )
-    return result[:, 0] if array.ndim == 1 else result if sparse_first else result.T
+    room = output.room(queue, sparse.shape[turned], columns.shape[1], array, turned=turned)
+    matrix = sparse.on_device(queue, output.dtype, flip=by_rows != reads_rows)
+    require_sound = times_dense.enqueue(queue, matrix.T if turned else matrix, columns, room)
+    return output.finish(queue, room, turned, require_sound)

@@ -10,11 +10,12 @@ from clnn.runtime.buffer import Buffer
 from clnn.runtime.queue import Queue
 from clnn.runtime.variants import Variants
 from clnn.sparse import product_cpu, product_gpu, product_steps
-from clnn.sparse.matrix import Compressed, allocate, blank, checked
+from clnn.sparse.matrix import Compressed, LateChecks, allocate, blank, checked
 from clnn.sparse.scan import scan
 from clnn.sparse.transposition import stored
 
-# The variant is the kind of accumulator. Each entry makes the product's two passes.
+# The variant is the kind of accumulator. Each entry makes the product's two passes: a CPU's from
+# each line's number of terms, and a GPU's from the flag of its late checks.
 VARIANTS: Variants[Callable[..., product_cpu.Passes | product_gpu.Passes]] = {
     name: {
         "cpu": partial(product_cpu.Passes, variant=name),
@@ -46,22 +47,30 @@ def multiply(
     variant: str = "auto",
     clip: Clip | None = None,
     most: int | None = None,
+    fetches: bool = False,
 ) -> Compressed:
     """Return the product of two matrices of one dtype, stored as `left` is, in order and without
     zeros.
 
-    It is `Overfull` if it touches more than `most` places.
+    It is `Overfull` if it touches more than `most` places. For `fetches`, see `without_zeros`.
     """
     shape, by_rows, dtype = (left.shape[0], right.shape[1]), left.by_rows, left.dtype
-    same, left = right is left, checked(queue, left)
-    right = left if same else checked(queue, stored(queue, right, by_rows))
+    same, checks, is_gpu = right is left, LateChecks(queue), queue.device.family == "gpu"
+    left = checks.add(left) if is_gpu else checked(queue, left)
+    if same:
+        right = left
+    else:
+        right = checked(queue, stored(queue, checks.add(right) if is_gpu else right, by_rows))
     if not (left.entries and right.entries):
+        checks.settle()
         return blank(queue, shape, by_rows, dtype)
     a, b = (left, right) if by_rows else (right, left)
-    work = product_steps.count_terms(queue, a, b)
-    passes = VARIANTS[variant][queue.device.family](queue, a, b, work, clips=bool(clip))
+    known = checks.found if is_gpu else product_steps.count_terms(queue, a, b)
+    passes = VARIANTS[variant][queue.device.family](queue, a, b, known, clips=bool(clip))
     pointers, total = scan(queue, passes.symbolic())
-    entries = int(queue.read(total)[0])
+    counted = queue.take_later(total)
+    checks.settle()
+    entries = int(counted[0])
     if most is not None and entries > most:
         raise Overfull
     product = allocate(queue, shape, by_rows, entries, dtype, pointers)
@@ -73,4 +82,4 @@ def multiply(
         "cap": clip and queue.upload(np.array([clip.cap, clip.reach], dtype)),
     }
     kept = passes.numeric(product.arguments("c_") | finishing)
-    return product_steps.without_zeros(queue, product, kept)
+    return product_steps.without_zeros(queue, product, kept, fetches=fetches and is_gpu)

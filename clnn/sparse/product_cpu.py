@@ -10,7 +10,7 @@ from clnn.runtime.device import SCRATCH_BYTES, Device
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import round_up
 from clnn.sparse import product_steps
-from clnn.sparse.kernels import Kernels, threads
+from clnn.runtime.kernels import Kernels, threads
 from clnn.sparse.matrix import Compressed
 from clnn.sparse.scan import scan
 
@@ -80,7 +80,7 @@ class Passes:
         self._queue, self._a, self._b = queue, a, b
         self._threads = shared = Threads(queue, a, b, work)
         self._budget, self._terms, self._share = shared.budget, shared.terms, shared.count
-        self._counts = queue.empty(a.lines, np.int32, on_host=True)
+        self._counts = queue.scratch(a.lines, np.int32)
         self._arguments = shared.arguments | {"counts": self._counts}
         span = product_steps.mean_span(queue, a, b) if b.length > _SHORT_LINE else b.length
         if variant == "auto":
@@ -112,7 +112,7 @@ class Passes:
         searched = self._a.lines * (span // MARK_SPAN)
         options["sorts"] = span > _SHORT_LINE and 2 * searched >= self._terms
         self._kernels = Kernels(queue, "sparse/product_dense_cpu", "cpu", 1, **options)
-        shifted = self._arguments["shifted"] = queue.empty(b.lines, np.uint8, on_host=True)
+        shifted = self._arguments["shifted"] = queue.scratch(b.lines, np.uint8)
         shifts = b.arguments("b_") | {"b_lines": b.lines, "shifted": shifted}
         self._kernels.run("find_shifts", self._kernels.groups(4 * b.lines), **shifts)
         room, self._items = round_up(b.length, MARK_SPAN), self._share(needed)
@@ -121,10 +121,10 @@ class Passes:
         self._arguments |= {
             "room": room,
             "all_marks": self._queue.zeros(size // 32, np.uint64),
-            "all_lists": queue.empty(size // 32, np.uint32, on_host=True),
-            "all_slots": queue.empty(size // 32, np.int32, on_host=True) if direct else None,
+            "all_lists": queue.scratch(size // 32, np.uint32),
+            "all_slots": queue.scratch(size // 32, np.int32) if direct else None,
             "all_sums": None if direct else self._queue.zeros(size, b.dtype),
-            "all_stamps": None if direct or masks else queue.empty(size, np.uint16, on_host=True),
+            "all_stamps": None if direct or masks else queue.scratch(size, np.uint16),
         }
 
     def symbolic(self) -> Buffer:
@@ -136,14 +136,13 @@ class Passes:
 
     def numeric(self, result: dict[str, Any]) -> Buffer:
         """Fill the result, and give each line's number of entries that are not zero."""
-        dtype, kept = self._a.dtype, self._queue.empty(self._a.lines, np.int32, on_host=True)
+        dtype, kept = self._a.dtype, self._queue.scratch(self._a.lines, np.int32)
         if self._hashes:
             room = self._make_tables(self._most(self._counts), dtype.itemsize + 6)
             self._arguments |= {
                 "all_sums": self._queue.zeros(self._items * room, dtype),
-                "all_lists": self._queue.empty(
-                    self._items * (room // 2 + 1), np.int32, on_host=True
-                ),
+                "all_lists": self._queue.scratch(
+                    self._items * (room // 2 + 1), np.int32),
             }
         self._run("numeric", kept=kept, counted=True, **result)
         return kept

@@ -1,94 +1,114 @@
-"""The sparse product's two passes on a GPU, with lines sorted into classes by their work."""
+"""The sparse product's two passes on a GPU, with lines sorted into lists by their work."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clnn.runtime.buffer import Buffer, Local
-from clnn.runtime.device import Device
+from clnn.runtime.device import Device, multiprocessors
+from clnn.runtime.kernels import Kernels
 from clnn.runtime.queue import Queue
-from clnn.runtime.tiles import ceil_div
-from clnn.sparse.kernels import Kernels
-from clnn.sparse.matrix import Compressed
+from clnn.runtime.tiles import ceil_div, power_above, power_below, rough_seconds
+from clnn.sparse.matrix import Compressed, look_for_disorder
 from clnn.sparse.product_steps import operands
-from clnn.sparse.transposition import in_order
+from clnn.sparse.transpose_gpu import put_in_order
+
+SLOTS = (8, 32, 128, 512)  # the most terms of a line on each of the first lists
+_TERM_FLOPS = 400  # of a tiled product, that take as long as one term, roughly
+_FILLING = 256  # groups for each multiprocessor, which share a list among them
 
 
-@dataclass(frozen=True)
-class GpuClass:
-    """The lines that share an accumulator, of `size` keys or words, and a group's size."""
+class Accumulator(NamedTuple):
+    """How the lines of some `lists` are summed: in `size` terms, keys or words of local memory."""
 
-    accumulator: str
+    name: str
+    lists: range
     size: int
     group_size: int
 
 
-def gpu_classes(device: Device, length: int, itemsize: int) -> tuple[GpuClass, ...]:
-    """List two hash tables, at most half full, then a bitmap; each in half the local memory."""
-    room = min(device.local_memory, 32 * 1024) // 2
-    keys = 1 << ((room // (4 + ceil_div(itemsize, 2))).bit_length() - 1)
-    words = min(ceil_div(length, 32), room // 4)
+def accumulators(device: Device, length: int, itemsize: int) -> tuple[Accumulator, ...]:
+    """List a sort, a hash table that is at most half full, and a bitmap.
+
+    The sort has a size of 0 if it does not fit. The others take half of the local memory.
+    """
+    room, short = min(device.local_memory, 32 * 1024) // 2, len(SLOTS)
+    terms = SLOTS[-1] * (SLOTS[-1] * (13 + itemsize) <= device.local_memory)
+    keys = power_below(room // (4 + ceil_div(itemsize, 2)))
     return (
-        GpuClass("hash", min(256, keys), 32),
-        GpuClass("hash", keys, 128),
-        GpuClass("dense", words, 256),
+        Accumulator("sort", range(short), terms, 256),
+        Accumulator("hash", range(short, short + 1), keys, 128),
+        Accumulator("dense", range(short + 1, short + 2), min(ceil_div(length, 32), room // 4), 256),
     )
 
 
 class Passes:
+    """If `found` is set, an index is out of range, and no line is listed."""
+
     def __init__(
-        self, queue: Queue, a: Compressed, b: Compressed, work: Buffer, variant: str, clips: bool
+        self,
+        queue: Queue,
+        a: Compressed,
+        b: Compressed,
+        found: Buffer | None,
+        variant: str,
+        clips: bool,
     ) -> None:
-        b = in_order(queue, b)
-        self._queue, self._lines, self._operands = queue, a.lines, operands(a, b)
-        self._classes = gpu_classes(queue.device, b.length, a.dtype.itemsize)
-        self._kernels = [
-            Kernels(
-                queue, "sparse/product_gpu", "gpu", own.group_size, dtype=a.dtype.name, clips=clips
-            )
-            for own in self._classes
-        ]
-        self._team = 1 << (ceil_div(b.entries, b.lines) - 1).bit_length()
-        self._lists = queue.empty(3 * a.lines, np.int32)
-        sizes = queue.zeros(3, np.int32)
-        small, medium = (0 if variant == "dense" else own.size // 2 for own in self._classes[:2])
-        self._kernels[0].run(
-            "classify",
-            self._kernels[0].groups(a.lines),
-            **self._operands,
-            work=work,
-            small=small,
-            medium=medium,
-            lists=self._lists,
-            sizes=sizes,
-        )
-        self._sizes = queue.read(sizes).tolist()
+        self._queue, self._a, self._b, self._clips = queue, a, b, clips
+        sort, table, bitmap = accumulators(queue.device, b.length, a.dtype.itemsize)
+        short = sort.size if variant == "auto" else 0
+        medium = 0 if variant == "dense" else table.size // 2
+        self._used = [bitmap] * (max(short, medium) < b.length or variant == "dense")
+        self._used += [table] * bool(medium) + [sort] * bool(short)
+        self._counts, sizes = queue.zeros(a.lines, np.int32), queue.zeros(bitmap.lists.stop, np.int32)
+        self._lists = {
+            "lists": queue.empty(sizes.size * a.lines, np.int32),
+            "sizes": sizes,
+            "work": queue.empty(a.lines, np.int32),
+        }
+        kernels, limits = self._kernels(table), {"short_terms": short, "medium": medium}
+        given = operands(a, b) | self._lists | limits
+        kernels.run("classify", kernels.groups(a.lines), **given, found=found)
+        self._sizes, self._falls = queue.take_later(sizes), look_for_disorder(queue, b)
+
+    def _kernels(self, own: Accumulator) -> Kernels:
+        template = "sparse/product_sort_gpu" if own.name == "sort" else "sparse/product_gpu"
+        parameters: dict[str, Any] = {"dtype": self._a.dtype.name, "clips": self._clips}
+        return Kernels(self._queue, template, "gpu", own.group_size, **parameters, slots=SLOTS)
 
     def symbolic(self) -> Buffer:
-        """Count each line's entries."""
-        counts = self._queue.zeros(self._lines, np.int32)
-        self._run("symbolic", counts=counts)
-        return counts
+        """Count each line's entries. The host does not know yet how long the lists are."""
+        self._run("symbolic", ((own, self._a.lines) for own in self._used), {})
+        return self._counts
 
     def numeric(self, result: dict[str, Any]) -> Buffer:
         """Fill the result, and give each line's number of entries that are not zero."""
-        kept = self._queue.zeros(self._lines, np.int32)
-        self._run("numeric", kept=kept, **result)
-        return kept
+        sizes = {own: int(self._sizes[own.lists].sum()) for own in self._used}
+        if self._falls[0] and any(size for own, size in sizes.items() if own.name != "sort"):
+            self._b = put_in_order(self._queue, self._b)
+        self._run("numeric", iter(sizes.items()), result)
+        return self._counts
 
-    def _run(self, name: str, **arguments: Any) -> None:
-        for own, kernels, first, last in self._launches():
+    def _run(
+        self, name: str, work: Iterator[tuple[Accumulator, int]], arguments: dict[str, Any]
+    ) -> None:
+        a, b, device = self._a, self._b, self._queue.device
+        mean_line = ceil_div(b.entries, b.lines)
+        seconds = rough_seconds(device, _TERM_FLOPS * a.entries * mean_line)
+        for own, lines in work:
+            kernels = self._kernels(own)
+            groups = min(lines, math.ceil(_FILLING * multiprocessors(device)))
             kernels.run(
-                f"{name}_{own.accumulator}",
-                last - first,
-                **self._operands,
-                **arguments,
-                lists=self._lists,
-                first=first,
-                team=min(self._team, kernels.group_size),
-                size=own.size,
+                f"{name}_{own.name}",
+                groups,
+                seconds * lines / a.lines,
+                **operands(a, b) | self._lists | arguments,
+                counts=self._counts,
+                kept=self._counts,
+                groups=groups,
+                team=min(power_above(mean_line), kernels.group_size),
                 most_size=own.size,
                 keys=Local(own.size),
                 sums=Local(own.size // 2),
@@ -96,11 +116,3 @@ class Passes:
                 beyond=Local(1),
                 room=Local(kernels.group_size),
             )
-
-    def _launches(self) -> Iterator[tuple[GpuClass, Kernels, int, int]]:
-        """List launches with the heaviest lines first, and groups within any driver's limit."""
-        for number in (2, 1, 0):
-            start = number * self._lines
-            stop = start + self._sizes[number]
-            for first in range(start, stop, 65535):
-                yield self._classes[number], self._kernels[number], first, min(first + 65535, stop)

@@ -10,7 +10,7 @@ import numpy as np
 
 from clnn.runtime.buffer import Buffer, Local
 from clnn.runtime.queue import Queue
-from clnn.sparse.kernels import Kernels
+from clnn.runtime.kernels import Kernels
 from clnn.sparse.matrix import Compressed, allocate
 from clnn.sparse.scan import scan
 
@@ -28,7 +28,7 @@ def operands(a: Compressed, b: Compressed) -> dict[str, Any]:
 
 def count_terms(queue: Queue, a: Compressed, b: Compressed) -> Buffer:
     """Count each line's multiplications."""
-    kernels, work = _kernels(queue, a.dtype), queue.empty(a.lines, np.int64, on_host=True)
+    kernels, work = _kernels(queue, a.dtype), queue.scratch(a.lines, np.int64)
     kernels.run("count_terms", kernels.groups(max(a.lines, a.entries)), **operands(a, b), work=work)
     return work
 
@@ -42,7 +42,7 @@ def mean_span(queue: Queue, a: Compressed, b: Compressed) -> int:
 
 def masks(queue: Queue, b: Compressed) -> dict[str, Buffer] | None:
     """Return the kernels' arguments for `b`'s indices as words of bits, if those are few enough."""
-    kernels, counts = _kernels(queue, b.dtype), queue.empty(b.lines, np.int32, on_host=True)
+    kernels, counts = _kernels(queue, b.dtype), queue.scratch(b.lines, np.int32)
     shared: dict[str, Any] = b.arguments("b_") | {"b_lines": b.lines, "counts": counts}
     groups, absent = (
         kernels.groups(b.entries),
@@ -55,8 +55,8 @@ def masks(queue: Queue, b: Compressed) -> dict[str, Buffer] | None:
         return None
     buffers = (
         pointers,
-        queue.empty(size, np.int32, on_host=True),
-        queue.empty(size, np.uint64, on_host=True),
+        queue.scratch(size, np.int32),
+        queue.scratch(size, np.uint64),
     )
     made = dict(zip(absent, buffers, strict=True))
     kernels.run("make_masks", groups, **shared, **made)
@@ -64,21 +64,24 @@ def masks(queue: Queue, b: Compressed) -> dict[str, Buffer] | None:
 
 
 def without_zeros(
-    queue: Queue, product: Compressed, kept: Buffer | None = None, copies: bool = False
+    queue: Queue, product: Compressed, kept: Buffer | None = None, copies: bool = False, fetches: bool = False
 ) -> Compressed:
     """Drop the stored zeros. `kept` has each line's number of other entries, if that is known.
 
-    A product that shares an operand's arrays `copies` them even if it has no zeros.
+    A product that shares an operand's arrays `copies` them even if it has no zeros. One that is
+    bound for the host and unlikely to have any `fetches` its arrays while they are being counted.
     """
     kernels = _kernels(queue, product.dtype)
     if kept is None:
-        kept = queue.empty(product.lines, np.int32, on_host=True)
+        kept = queue.scratch(product.lines, np.int32)
         arguments = product.arguments("c_") | {"lines": product.lines, "kept": kept}
         kernels.run("count_kept", kernels.groups(product.entries + product.lines), **arguments)
     pointers, total = scan(queue, kept)
+    wanted = (product.values, product.indices, product.pointers) if fetches else ()
+    fetched = tuple(map(queue.take_later, wanted))
     entries = int(queue.read(total)[0])
     if entries == product.entries and not copies:
-        return product
+        return replace(product, fetched=fetched)
     result = allocate(queue, product.shape, product.by_rows, entries, product.dtype, pointers)
     kernels.run(
         "compact",

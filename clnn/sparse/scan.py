@@ -6,7 +6,7 @@ import numpy as np
 
 from clnn.runtime.buffer import Buffer, Local
 from clnn.runtime.queue import Queue
-from clnn.sparse.kernels import Kernels
+from clnn.runtime.kernels import Kernels
 
 _C_NAMES = {np.dtype(np.int32): "int", np.dtype(np.int64): "long"}
 
@@ -22,7 +22,7 @@ def scan(queue: Queue, counts: Buffer) -> Scan:
     kernels = Kernels(queue, "sparse/scan", queue.device.family, integer=_C_NAMES[counts.dtype])
     groups = kernels.groups(counts.size // 4)
     result = Scan(
-        queue.empty(counts.size + 1, counts.dtype, on_host=True), queue.empty(1, np.int64)
+        queue.scratch(counts.size + 1, counts.dtype), queue.empty(1, np.int64)
     )
     spans, room = queue.empty(groups, np.int64), Local(kernels.group_size)
     for name in ("add_up", "scan"):

@@ -10,7 +10,7 @@ from clnn.runtime.knobs import knob
 from clnn.runtime.phases import Phases
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div
-from clnn.sparse.kernels import Kernels, threads
+from clnn.runtime.kernels import Kernels, threads
 from clnn.sparse.matrix import Compressed, refuse_indices
 
 PHASES, NOTE = 4, 4  # of the kernel `transpose`, and the ints in its ``Note``
@@ -48,7 +48,7 @@ def _find_slots(
     """Count, scan and perhaps place. Return the number of parts, and the kernels' arguments."""
     bins = bin_starts.size - 1
     parts = count_parts(queue.device, matrix.entries, bins)
-    slots, notes = queue.empty(parts * bins, np.int32, on_host=True), queue.zeros(NOTE * parts, "i")
+    slots, notes = queue.scratch(parts * bins, np.int32), queue.zeros(NOTE * parts, "i")
     arguments = _arguments(matrix, result) | {"shift": shift, "bins": bins, "slots": slots}
     arguments |= {"bin_starts": bin_starts, "all_notes": notes}
     seconds = matrix.entries * ENTRY_SECONDS / parts
@@ -66,7 +66,7 @@ def scatter(queue: Queue, matrix: Compressed, result: Compressed) -> None:
 def gather(queue: Queue, matrix: Compressed, result: Compressed) -> None:
     kernels = _cpu_kernels(queue, matrix)
     parts, arguments = _find_slots(queue, kernels, matrix, result, result.pointers)
-    line_of = queue.empty(matrix.entries, np.int32, on_host=True)
+    line_of = queue.scratch(matrix.entries, np.int32)
     for name in ("invert", "gather"):
         kernels.run(name, parts, **arguments, line_of=line_of)
 
@@ -84,9 +84,9 @@ def blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
     bin_starts = queue.empty(ceil_div(matrix.length, 1 << shift) + 1, np.int32)
     parts, arguments = _find_slots(queue, kernels, matrix, result, bin_starts, shift)
     starts = queue.read(bin_starts)
-    arguments["within"] = None if packs else queue.empty(matrix.entries, np.uint16, on_host=True)
+    arguments["within"] = None if packs else queue.scratch(matrix.entries, np.uint16)
     own_bins, batch_bytes = parts * arguments["bins"], _BATCH * (matrix.dtype.itemsize + 6)
-    batches = queue.empty(own_bins * batch_bytes, np.uint8, on_host=True)
+    batches = queue.scratch(own_bins * batch_bytes, np.uint8)
     sent = queue.empty(own_bins, np.int32)
     kernels.run("spread", parts, **arguments, all_batches=batches, all_sent=sent)
 
@@ -100,8 +100,8 @@ def blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
         **arguments,
         first_bins=queue.upload(np.append(first_bins, len(starts) - 1)),
         rooms=queue.upload(rooms),
-        all_keys=queue.empty(int(rooms[-1]), np.uint32, on_host=True),
-        all_values=queue.empty(int(rooms[-1]), matrix.raw, on_host=True),
+        all_keys=queue.scratch(int(rooms[-1]), np.uint32),
+        all_values=queue.scratch(int(rooms[-1]), matrix.raw),
         cursors=queue.empty(len(first_bins) << shift, np.int32),
     )
 

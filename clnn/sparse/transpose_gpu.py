@@ -1,86 +1,91 @@
 """Transposing and sorting by a stable radix sort, whose scratch does not grow with the threads."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from clnn.runtime.buffer import Buffer, Local
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div
-from clnn.sparse.kernels import Kernels
+from clnn.runtime.kernels import Kernels
 from clnn.sparse.matrix import Compressed, checked
-from clnn.sparse.scan import scan
 
 _BITS = 8  # in a digit
+_WIDE_GROUP_BYTES = 24 * 1024  # of local memory, which a group of 256 needs
 
-Pair = tuple[Buffer, Buffer]  # the entries' keys, and their numbers
+
+class _Entries(NamedTuple):
+    """The index to sort by, the other index, and the value. The first pass finds the `others`."""
+
+    keys: Buffer
+    others: Buffer | None
+    values: Buffer
 
 
-def _kernels(queue: Queue, matrix: Compressed) -> Kernels:
-    return Kernels(queue, "sparse/transpose_gpu", "gpu", dtype=matrix.raw.str, bits=_BITS)
+class _Sorter:
+    def __init__(self, queue: Queue, matrix: Compressed) -> None:
+        most = 256 if queue.device.local_memory >= _WIDE_GROUP_BYTES else 64
+        self._queue, self._matrix = queue, matrix
+        self.kernels = Kernels(
+            queue, "sparse/transpose_gpu", "gpu", most, dtype=matrix.raw.str, bits=_BITS
+        )
+        self.given = _Entries(matrix.indices, None, matrix.values.view(matrix.raw))
+
+    def room(self) -> _Entries:
+        dtypes = np.int32, np.int32, self._matrix.raw
+        return _Entries(*(self._queue.empty(self._matrix.entries, dtype) for dtype in dtypes))
+
+    def sort(self, source: _Entries, passes: int, sides: list[_Entries]) -> None:
+        """Sort in passes that write to the two `sides` in turn, and last to the first side."""
+        kernels, matrix, size = self.kernels, self._matrix, self.kernels.group_size
+        groups = kernels.groups(matrix.entries // 8)
+        shared = {
+            "pointers": matrix.pointers,
+            "lines": matrix.lines,
+            "entries": matrix.entries,
+            "groups": groups,
+            "counts": self._queue.empty(groups << _BITS, np.int32),
+            "totals": self._queue.empty(1 << _BITS, np.int32),
+            "voters": Local(ceil_div(size, 32) << _BITS),
+            "room": Local(size),
+        }
+        for done in range(passes):
+            target = sides[(passes - 1 - done) % 2]
+            own = source._asdict() | {f"new_{name}": b for name, b in target._asdict().items()}
+            for name, count in (("count", groups), ("scan_counts", 1 << _BITS), ("place", groups)):
+                kernels.run(name, count, **shared, **own, shift=done * _BITS)
+            source = target
 
 
 def _passes(limit: int) -> int:
     return max(1, ceil_div((limit - 1).bit_length(), _BITS))
 
 
-def _sort(
-    queue: Queue,
-    kernels: Kernels,
-    keys: Buffer,
-    numbers: Buffer | None,
-    passes: int,
-    sides: list[Pair],
-) -> None:
-    """Sort in passes that write to the two `sides` in turn, the last of them to the first side."""
-    groups = kernels.groups(keys.size // 8)
-    counts = queue.empty(groups << _BITS, np.int32)
-    for done in range(passes):
-        new_keys, new_numbers = sides[(passes - 1 - done) % 2]
-        shared = {"keys": keys, "entries": keys.size, "shift": done * _BITS}
-        kernels.run("count", groups, **shared, counts=counts)
-        kernels.run(
-            "place",
-            groups,
-            **shared,
-            numbers=numbers,
-            slots=scan(queue, counts).starts,
-            new_keys=new_keys,
-            new_numbers=new_numbers,
-            voters=Local(ceil_div(kernels.group_size, 32) << _BITS),
-        )
-        keys, numbers = new_keys, new_numbers
-
-
 def transpose(queue: Queue, matrix: Compressed, result: Compressed) -> None:
     matrix, entries, passes = checked(queue, matrix), matrix.entries, _passes(matrix.length)
-    kernels, sides = _kernels(queue, matrix), [(queue.empty(entries, np.int32), result.indices)]
-    if passes > 1:
-        sides.append((queue.empty(entries, np.int32), queue.empty(entries, np.int32)))
-    _sort(queue, kernels, matrix.indices, None, passes, sides)
-    kernels.run(
-        "finish",
-        kernels.groups(max(entries, matrix.length)),
-        **matrix.arguments("", matrix.raw),
-        **result.arguments("t_", matrix.raw),
-        lines=matrix.lines,
-        length=matrix.length,
-        entries=entries,
-        keys=sides[0][0],
-    )
+    sorter, keys = _Sorter(queue, matrix), queue.empty(entries, np.int32)
+    sides = [_Entries(keys, result.indices, result.values.view(matrix.raw))]
+    sorter.sort(sorter.given, passes, sides + [sorter.room() for _ in range(passes > 1)])
+    sizes, kernels = {"length": matrix.length, "entries": entries}, sorter.kernels
+    groups = kernels.groups(matrix.length + 1)
+    kernels.run("find_pointers", groups, keys=keys, **sizes, t_pointers=result.pointers)
 
 
 def put_in_order(queue: Queue, matrix: Compressed) -> Compressed:
-    """Sort each line of a checked matrix. Transposing twice would need a pointer for each index."""
-    kernels, entries, passes = _kernels(queue, matrix), matrix.entries, _passes(matrix.lines)
-    sides = [(queue.empty(entries, np.int32), queue.empty(entries, np.int32)) for _ in range(2)]
-    shared = matrix.arguments("", matrix.raw) | {"lines": matrix.lines, "entries": entries}
-    _sort(queue, kernels, matrix.indices, None, _passes(matrix.length), sides)
-    (keys, numbers), groups = sides[0], kernels.groups(entries)
-    kernels.run("find_lines", groups, **shared, numbers=numbers, keys=keys)
+    """Sort each line of a checked matrix: all entries by index, and then by line.
+
+    Transposing twice would need a pointer for each index.
+    """
+    sorter, passes = _Sorter(queue, matrix), _passes(matrix.lines)
+    sides = [sorter.room(), sorter.room()]
+    sorter.sort(sorter.given, _passes(matrix.length), sides)
+    indices, lines, values = sides[0]
+    assert lines
+    sides[0] = by_line = _Entries(lines, indices, values)
     if passes % 2:  # the first pass must not write where it reads
         sides.reverse()
-    _sort(queue, kernels, keys, numbers, passes, sides)
-    (indices, numbers), values = sides[0], queue.empty(entries, matrix.raw)
-    kernels.run("fetch", groups, **shared, numbers=numbers, t_indices=indices, t_values=values)
-    return replace(matrix, indices=indices, values=values.view(matrix.dtype), in_order=True)
+    sorter.sort(by_line, passes, sides)
+    _, ordered, values = sides[0]
+    assert ordered
+    return replace(matrix, indices=ordered, values=values.view(matrix.dtype), in_order=True)

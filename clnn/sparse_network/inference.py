@@ -6,7 +6,7 @@ are tiles they stay so. Results come in pieces, in the order of their rows.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -24,9 +24,13 @@ from clnn.sparse.transposition import flipped
 from clnn.sparse_network.layers import Block
 from clnn.sparse_network.stack import Stack
 from clnn.sparse_network.tiles import NotFinite, Tiles, Tiling, plan_tiling
+from clnn.sparse_network.tiles_cpu import CpuTiles
+from clnn.sparse_network.tiles_gpu import GpuTiles
 
 # The share of nonzero activations from which they are kept as dense tiles.
 VARIANTS: Variants[float] = {"auto": on_both(0.005), "csc": on_both(np.inf), "tiled": on_both(0)}
+
+T = TypeVar("T", bound=Tiles)
 
 _CPU_BYTES = 2**27  # of tiles
 _MOST_BYTES = 2**29  # of tiles, or of one CSC matrix
@@ -154,9 +158,8 @@ class Inference:
         count = samples.shape[0]
         tiling = plan_tiling(self.device, self.stack.dtype, max(self._widths[layer:]))
         step = even_step(count, self._batch_rows(tiling), tiling.size)
-        tiles = Tiles(self.device, tiling, step)
 
-        def batches() -> Iterator[Tiles]:
+        def batches(tiles: T) -> Iterator[T]:
             for first in range(0, count, step):
                 part = rows_of(samples, first, first + step)
                 with Queue(self.device) as queue, np.errstate(over="ignore"):
@@ -167,7 +170,23 @@ class Inference:
                     tiles.load(queue, part, first_row + first)
                 yield tiles
 
-        return self._stage(batches(), layer, _MOST_POOLS if count > step else 0)
+        if self.device.family == "gpu":
+            return self._straight(batches(GpuTiles(self.device, tiling, step)), layer)
+        pools = _MOST_POOLS if count > step else 0
+        return self._stage(batches(CpuTiles(self.device, tiling, step)), layer, pools)
+
+    def _block(self, layer: int) -> Block:
+        block = self.stack.block(layer) if layer < self.stack.depth else self.head
+        assert block is not None
+        return block
+
+    def _straight(self, batches: Iterator[GpuTiles], layer: int) -> Iterator[Tiles]:
+        """Take each batch to the end. A GPU's are so large that their survivors keep it busy."""
+        route = self._block, range(layer, self._depth), self.cap, self._final_from
+        for batch in batches:
+            batch.advance(*route, self.stack.streams, self.advanced)
+            if len(batch):
+                yield batch
 
     def _batch_rows(self, tiling: Tiling) -> int:
         """Choose enough rows to hide the waking of a CPU's threads. More only costs fresh pages.
@@ -179,7 +198,7 @@ class Inference:
             tiles = min(tiles, max(_CPU_BYTES // tiling.nbytes, 16 * self.device.compute_units))
         return tiles * tiling.size
 
-    def _stage(self, batches: Iterator[Tiles], layer: int, pools: int) -> Iterator[Tiles]:
+    def _stage(self, batches: Iterator[CpuTiles], layer: int, pools: int) -> Iterator[Tiles]:
         """Run every batch as far as the layer where the first has lost most of its rows.
 
         Their survivors are pooled into full batches for a next stage, which keeps the device busy.
@@ -189,7 +208,7 @@ class Inference:
             return
         stop = self._advance(first, layer, self._depth, len(first) // 4 if pools else 0)
 
-        def advanced() -> Iterator[Tiles]:
+        def advanced() -> Iterator[CpuTiles]:
             yield first
             for batch in batches:
                 self._advance(batch, layer, stop, 0)
@@ -198,15 +217,14 @@ class Inference:
         if stop == self._depth:
             yield from filter(len, advanced())
         else:
-            pool = Tiles(self.device, first.tiling, first.capacity)
+            pool = CpuTiles(self.device, first.tiling, first.capacity)
             yield from self._stage(_pooled(advanced(), pool), stop, pools - 1)
 
-    def _advance(self, tiles: Tiles, layer: int, stop: int, few: int) -> int:
+    def _advance(self, tiles: CpuTiles, layer: int, stop: int, few: int) -> int:
         """Take a batch to layer `stop`, or until it is down to `few` rows. Returns its layer."""
         length = 1
         while layer < stop and len(tiles):
-            block = self.stack.block(layer) if layer < self.stack.depth else self.head
-            assert block is not None
+            block = self._block(layer)
             seconds = rough_seconds(self.device, 8 * len(tiles) * block.steps(layer, layer + 1))
             most = max(1, int(SLICE_SECONDS / max(seconds, 1e-6)))
             end = min(max(layer + length, self._final_from), layer + most, block.end, stop)
@@ -220,7 +238,7 @@ class Inference:
         return stop
 
 
-def _pooled(batches: Iterator[Tiles], pool: Tiles) -> Iterator[Tiles]:
+def _pooled(batches: Iterator[CpuTiles], pool: CpuTiles) -> Iterator[CpuTiles]:
     for batch in batches:
         if not pool.has_room_for(batch):
             yield pool

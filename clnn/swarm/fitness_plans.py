@@ -176,19 +176,25 @@ def plan_local(device: Device, job: Job) -> Plan:
     )
 
 
-def _fits_registers(device: Device, job: Job) -> bool:
+def _register_width(device: Device, job: Job) -> int:
+    """Count the units that an item holds of a layer, or return 0 if the network does not fit.
+
+    A wider layer streams through the registers, which needs narrow ones on both sides of it.
+    """
     staged = job.itemsize * sum((a + 1) * round_up(b, 4) for a, b in pairwise(job.sizes))
-    narrow = max(job.sizes) * job.itemsize <= _REGISTER_BYTES
-    return narrow and staged <= _STAGED_BYTES <= device.local_memory // 2
+    held = max(job.sizes[0], job.sizes[-1], *map(min, pairwise(job.sizes)))
+    width = max(16, tiles.power_above(held))
+    fits = width * job.itemsize <= _REGISTER_BYTES
+    return width if fits and staged <= _STAGED_BYTES <= device.local_memory // 2 else 0
 
 
 def plan_vector_gpu(device: Device, job: Job) -> Plan:
-    if not _fits_registers(device, job):
+    if not (width := _register_width(device, job)):
         return plan_gemm_gpu(device, job)
-    width, size = _private_width(job), tiles.group_size(device, 128)
+    size = tiles.group_size(device, 128)
     samples, fours = _REGISTER_BYTES // (width * job.itemsize), _STAGED_BYTES // (4 * job.itemsize)
     parts, span = _by_particle(device, job, size * samples)
-    parameters = _parameters(job, width=width, samples=samples, fours=fours)
+    parameters = _parameters(job, width=width, samples=samples, fours=fours, streams=max(job.sizes) > width)
     return Plan(
         "swarm/fitness_gpu",
         parameters,
@@ -291,10 +297,11 @@ def choose_variant(device: Device, job: Job) -> str:
         many = knob(device, "cpu.wide_layer")
         wide = any(a * b >= many and b >= _WIDE_ROW for a, b in pairwise(job.sizes))
         return "gemm" if wide else "vector"
-    if max(job.sizes) >= knob(device, "gpu.wide_layer"):
-        return "gemm"
-    if _fits_registers(device, job):
+    wide = knob(device, "gpu.wide_layer")
+    if _register_width(device, job) and max(map(min, pairwise(job.sizes))) < wide:
         return "vector"
+    if max(job.sizes) >= wide:
+        return "gemm"
     # From the paper, not yet from a GPU: local memory wins while whole warps fit in it.
     return "local" if _local_group(device, job) >= min(64, device.max_group_size) else "private"
 

@@ -12,7 +12,6 @@ from clnn.network.device_network import DeviceNetwork
 from clnn.network.solver import Problem
 from clnn.parallel.pool import pool_for
 from clnn.runtime import tiles
-from clnn.runtime.buffer import Local
 from clnn.runtime.device import Device, lanes, require_room
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
@@ -103,7 +102,7 @@ class Swarm:
         self._latest = queue.empty(particles, dtype)
         self._loss = queue.empty(1, dtype)
         self._leader = queue.empty(1, np.int32)
-        best_fitness = queue.empty(particles, dtype)
+        self._best_fitness, self._spare_fitness = (queue.empty(particles, dtype) for _ in range(2))
 
         limits = np.zeros((4, stride), dtype)
         with np.errstate(over="ignore"):
@@ -119,24 +118,17 @@ class Swarm:
             "limits": queue.upload(limits),
             "seed": start.progress.seed,
             "fitness": self._latest,
-            "best_fitness": best_fitness,
             "leader": self._leader,
             "loss": self._loss,
             "places": queue.upload(places),
-            "values": Local(plan.group_size),
-            "owners": Local(plan.group_size),
         }
         self._arguments = arguments
         self._calls = {
             name: queue.bind(kernel, plan.group_size, **arguments)
             for name, kernel in program.kernels.items()
         }
-        self._publishers = (
-            1 if device.family == "cpu" else min(tiles.ceil_div(job.weights, plan.group_size), 128)
-        )
         self._bests = self._offset + 2 * particles * stride
-        self._best_fitness = best_fitness
-        queue.launch(self._calls["start"], particles, fresh=earlier is None)
+        queue.launch(self._calls["start"], particles, fresh=earlier is None, best_fitness=None)
 
     def configure(self, motion: Motion) -> None:
         """Move in another way from the next iteration on."""
@@ -146,8 +138,7 @@ class Swarm:
     def enqueue_start(self) -> None:
         """Measure the bests afresh, since the samples may not be those that they were found on."""
         self._measure(self._bests, None)
-        self._queue.copy(self._best_fitness, self._latest)
-        self._lead()
+        self._keep(is_start=True)
 
     def loss(self) -> float:
         """Wait, and give the fitness of the best position so far."""
@@ -156,10 +147,10 @@ class Swarm:
     def enqueue(self, step: int) -> Result:
         """Queue one iteration. Its loss is the fitness of the best position so far."""
         queue = self._queue
-        queue.launch(self._calls["move"], self._particles, step=step % 2**31)
+        own = {"step": step % 2**31, "best_fitness": self._best_fitness}
+        queue.launch(self._calls["move"], self._particles, **own)
         self._measure(self._offset, step)
-        queue.launch(self._calls["keep"], self._particles)
-        self._lead()
+        self._keep(is_start=False)
         loss = np.empty(1, self._loss.dtype)
         queue.read_later(self._loss, loss)
         return Result(loss)
@@ -205,9 +196,11 @@ class Swarm:
 
         return np.concatenate(self._pool.run(self._particles, work))
 
-    def _lead(self) -> None:
-        self._queue.launch(self._calls["lead"], 1)
-        self._queue.launch(self._calls["publish"], self._publishers)
+    def _keep(self, is_start: bool) -> None:
+        old, new = self._best_fitness, self._spare_fitness
+        own = {"best_fitness": old, "new_fitness": new, "is_start": is_start}
+        self._queue.launch(self._calls["keep"], self._particles, **own)
+        self._best_fitness, self._spare_fitness = new, old
 
     def unpack(self, tail: np.ndarray) -> np.ndarray:
         """Return what lies behind the parameters in a snapshot, as (3, particles, weights)."""

@@ -104,5 +104,5 @@ TRIALS: dict[str, tuple[Trial, ...]] = {
     "gpu.network_tile": (_LARGE_NETWORK, partial(_backprop, (784, 256, 128, 10), 128, 512)),
     "gpu.group_size": (_NARROW_SWARM, _SMALL_BATCHES[0], partial(_transpose, 2**16)),
     "gpu.launch_flops": _SMALL_BATCHES,
-    "gpu.wide_layer": tuple(partial(_fitness, (9, n, 1), 4096) for n in (20, 40, 80)),
+    "gpu.wide_layer": tuple(partial(_fitness, (9, n, n, 1), 4096) for n in (20, 40, 80)),
 }

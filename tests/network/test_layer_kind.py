@@ -34,10 +34,8 @@ class Gain(Layer):
     def flops(self):
         return self.fan_out
 
-    def gpu_groups(self, action, tile, samples):
-        return ceil_div(
-            self.fan_out * (1 if action is Action.GRADIENT else samples), tile.group_size
-        )
+    def gpu_groups(self, action, items, samples):
+        return ceil_div(self.fan_out * (1 if action is Action.GRADIENT else samples), items)
 
 
 LAYERS = Gain(3, 3), Dense(3, 19, "tanh"), Gain(19, 19, "silu"), Dense(19, 1)

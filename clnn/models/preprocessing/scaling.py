@@ -9,6 +9,8 @@ import scipy.sparse
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import assert_all_finite, gen_batches
 
+from clnn.runtime.strided import Strided
+
 METHODS = ("standard", "standard_nonbinary", "minmax")
 
 _BLOCK = 2**20  # elements converted at a time, so that no second copy of the data is made
@@ -34,6 +36,7 @@ class Summary(NamedTuple):
 
 
 def summarize(method: str, x: Any) -> Summary:
+    x = x.read() if isinstance(x, Strided) else x
     is_sparse, figures = scipy.sparse.issparse(x), dict[str, np.ndarray]()
     if is_sparse or x.dtype.kind == "f":  # one NaN or infinity would spoil its whole column
         assert_all_finite(x, input_name="X")

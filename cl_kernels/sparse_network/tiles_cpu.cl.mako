@@ -1,13 +1,13 @@
-## Samples into dense tiles (sparse_network/layers.mako), from slot to slot, and out again. A CPU's work-item takes
-## whole tiles; a GPU's neighbouring items take neighbouring slots. Slots past the last row become zero.
+## Samples into dense tiles (sparse_network/layers.mako), from slot to slot, and out again. A
+## work-item is a CPU's thread, and takes whole tiles. Slots past the last row become zero.
 ##
 ## `found` gains 1 for an index out of range, and 2 for a value that is not finite.
-## Parameters: dtype, family, lanes (1 on a GPU), tile.
+## Parameters: dtype, lanes, tile.
 <%namespace name="layers" file="/sparse_network/layers.mako"/>
 <%namespace name="sparse" file="/sparse/matrix.mako"/>
 <%namespace name="types" file="/lib/types.mako"/>
 ${layers.declare(dtype, lanes, tile)}
-${sparse.declare(family, basics=False)}
+${sparse.declare("cpu", basics=False)}
 typedef real element;
 
 // Adds one row of a CSR matrix to its slot.
@@ -27,7 +27,6 @@ __kernel void from_sparse(${sparse.matrix()}, const long rows, const uint width,
                           __global real *restrict tiles, const long stride, __global int *found)
 {
     int flaws = 0;
-% if family == "cpu":
     EACH(tile, CEIL_DIV(rows, TILE)) {
         __global vec *all = (__global vec *)(tiles + tile * stride);
         for (long i = 0; i < (long)width * (TILE / LANES); i++)
@@ -35,10 +34,6 @@ __kernel void from_sparse(${sparse.matrix()}, const long rows, const uint width,
         for (long row = tile * TILE; row < MIN(rows, (tile + 1) * TILE); row++)
             flaws |= spread(pointers, indices, values, row, width, tiles + SLOT(row));
     }
-% else:
-    EACH(row, rows)  // the host has had the tiles cleared
-        flaws |= spread(pointers, indices, values, row, width, tiles + SLOT(row));
-% endif
     if (flaws)
         atomic_or(found, flaws);
 }
@@ -47,7 +42,6 @@ __kernel void from_dense(__global const real *restrict values, const long rows, 
                          __global real *restrict tiles, const long stride, __global int *found)
 {
     int flawed = 0;
-% if family == "cpu":
     EACH(block, CEIL_DIV(rows, TILE) * (TILE / LANES)) {
         const long row = block * LANES, whole = row + LANES <= rows ? width / LANES * LANES : 0;
         __global const real *from = values + row * width;
@@ -72,18 +66,6 @@ ${types.transpose("x", lanes)}
                 flawed |= !IS_FINITE(value);
             }
     }
-% else:
-    // An item moves 32 bytes of a row, which is all that a fetch from memory brings.
-    const long run = 32 / sizeof(real), runs = CEIL_DIV(width, run);
-    EACH(i, CEIL_DIV(rows, TILE) * TILE * runs) {
-        const long row = i / TILE / runs * TILE + i % TILE, first = i / TILE % runs * run;
-        for (long j = first; j < MIN(first + run, width); j++) {
-            const real value = row < rows ? values[row * width + j] : 0;
-            tiles[SLOT(row) + PLACE(j, width) * TILE] = value;
-            flawed |= !IS_FINITE(value);
-        }
-    }
-% endif
     if (flawed)
         atomic_or(found, 2);
 }
@@ -92,14 +74,9 @@ ${types.transpose("x", lanes)}
 __kernel void move(__global const int *restrict from, __global const int *restrict to, const long moves,
                    const long width, __global real *tiles, const long stride)
 {
-% if family == "cpu":
     EACH(j, width)
         for (long i = 0; i < moves; i++)
             tiles[SLOT(to[i]) + j * TILE] = tiles[SLOT(from[i]) + j * TILE];
-% else:
-    EACH(i, moves * width)
-        tiles[SLOT(to[i % moves]) + i / moves * TILE] = tiles[SLOT(from[i % moves]) + i / moves * TILE];
-% endif
 }
 
 // Copies the `count` tiles listed in `used` from `source`, to the places from `first` on.
@@ -107,13 +84,8 @@ __kernel void collect(__global const real *restrict source, __global const int *
                       const long first, const long width, __global real *restrict tiles, const long stride)
 {
     const long size = width * (TILE / LANES);
-% if family == "cpu":
     EACH(tile, count)
         for (long i = 0; i < size; i++) {
-% else:
-    EACH(item, count * size) {
-            const long tile = item / size, i = item % size;
-% endif
             ((__global vec *)(tiles + (first + tile) * stride))[i] = ((__global const vec *)(source + used[tile] * stride))[i];
         }
 }
@@ -128,16 +100,9 @@ __kernel void to_sparse(__global const real *restrict tiles, const long stride, 
         __global const real *from = tiles + SLOT(slots[i]);
         for (long j = 0, p = starts[i], end = p + counts[i]; p < end; j++) {
             const real value = from[PLACE(j, width) * TILE];
-% if family == "cpu":
             indices[p] = j;  // and again if the value is zero, which costs less than a branch
             values[p] = value;
             p += value != 0;
-% else:
-            if (value != 0) {
-                indices[p] = j;
-                values[p++] = value;
-            }
-% endif
         }
     }
 }

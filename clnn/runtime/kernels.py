@@ -1,4 +1,4 @@
-"""Build and launch the sparse kernels, which need little planning beyond a group size."""
+"""Build and launch kernels that need little planning beyond a group size."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass

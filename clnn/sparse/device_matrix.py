@@ -1,0 +1,248 @@
+"""The sparse matrix that stays on a device."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral, Number
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.linalg import LinearOperator
+
+import clnn
+from clnn.dense.elementwise import is_supported
+from clnn.errors import InputError
+from clnn.public import public
+from clnn.runtime.array import DeviceArray, contents, kept_on, wrapped
+from clnn.runtime.device import Device
+from clnn.runtime.direct import NearCpu, near_cpu
+from clnn.runtime.queue import Queue
+from clnn.runtime.strided import Strided
+from clnn.sparse import arithmetic, direct, direct_products, host
+from clnn.sparse.matrix import Compressed
+from clnn.sparse.operand import OnDevice, product_dtype
+
+
+@public
+class DeviceMatrix(LinearOperator):
+    """A sparse matrix in device memory, made by `to_device`. It never changes.
+
+    ``@`` with a sparse matrix gives another of these, and with a dense one an array of that one's
+    kind. So do ``+`` and ``-`` with a sparse matrix, and ``*`` and ``/`` with a number. It is a SciPy
+    LinearOperator, so iterative solvers take it.
+
+    Attributes
+    ----------
+    shape, dtype, nnz, format
+        They mean what they do in SciPy.
+    device : Device
+        Where it is.
+    """
+
+    def __init__(self, operand: OnDevice) -> None:
+        super().__init__(operand.dtype, operand.shape)
+        self._operand = operand
+
+    @cached_property
+    def _operand(self) -> OnDevice:
+        """An unpickled matrix goes to the default device when it is first used."""
+        operand = clnn.sparse.to_device(self._unsent)._operand
+        del self._unsent
+        return operand
+
+    @cached_property
+    def _direct(self) -> tuple[NearCpu, direct.Arrays, dict[Any, Any]] | None:
+        """What direct products need, if the matrix is on a CPU that takes them."""
+        operand, cpu = self._operand, near_cpu(self.device)
+        matrix = operand.matrix.T if operand.turned else operand.matrix
+        arrays = cpu and direct.of_resident(matrix, operand.as_array)
+        return (cpu, arrays, {}) if cpu and arrays else None
+
+    @property
+    def device(self) -> Device:
+        return self._operand.device
+
+    @property
+    def nnz(self) -> int:
+        return self._operand.matrix.entries
+
+    @property
+    def format(self) -> str:
+        return "csr" if self._operand.by_rows else "csc"
+
+    def get(self) -> Any:
+        """Return a copy as a SciPy matrix."""
+        with Queue(self.device) as queue:
+            matrix = self._operand.on_device(queue, self._operand.dtype)
+            return host.fetch(queue, matrix, self._operand.as_array)
+
+    def tocsr(self) -> "DeviceMatrix":
+        """Return the same matrix, stored by rows on the device."""
+        return self if self.format == "csr" else clnn.sparse.transpose(self).T
+
+    def tocsc(self) -> "DeviceMatrix":
+        """Return the same matrix, stored by columns on the device."""
+        return self if self.format == "csc" else clnn.sparse.transpose(self).T
+
+    def astype(self, dtype: Any) -> "DeviceMatrix":
+        """Return the matrix with values of another type."""
+        wanted = np.dtype(dtype).newbyteorder("=")
+        if wanted == np.float16:
+            raise InputError("SciPy's sparse matrices have no float16. Use float32.")
+        return self._derived(lambda queue, matrix: arithmetic.scaled(queue, matrix, wanted))
+
+    def toarray(self) -> DeviceArray:
+        """Return the matrix as a dense array on the device."""
+        return self._dense(arithmetic.to_dense)
+
+    def diagonal(self, k: int = 0) -> DeviceArray:
+        """Return the elements ``[i, i + k]`` as a vector on the device."""
+        if not isinstance(k, Integral):
+            raise InputError(f"k must be a whole number; got {k!r}.")
+        return self._dense(lambda queue, matrix: arithmetic.diagonal(queue, matrix, int(k)))
+
+    def sum(self, axis: int | None = None) -> Any:
+        """Return the sum of all entries, or the sums along an `axis` as a vector on the device."""
+        if axis not in (None, 0, 1, -1, -2):
+            raise InputError(f"axis must be None, 0 or 1; got {axis!r}.")
+        dtype = np.dtype({"b": "i8", "i": "i8", "u": "u8"}.get(self.dtype.kind, self.dtype))
+        if axis is not None:
+            ones = clnn.to_device(np.ones(self.shape[axis], dtype), device=self.device)
+            return (self if axis % 2 else self.T) @ ones
+        with Queue(self.device) as queue:
+            return arithmetic.total(queue, self._operand.on_device(queue, dtype).values)
+
+    def _derived(self, make: Callable[[Queue, Compressed], Compressed]) -> "DeviceMatrix":
+        with Queue(self.device) as queue:
+            matrix = make(queue, self._operand.on_device(queue, self.dtype))
+        return DeviceMatrix(OnDevice(matrix, self.device, self._operand.as_array))
+
+    def _dense(self, make: Callable[[Queue, Compressed], Strided]) -> DeviceArray:
+        with Queue(self.device) as queue:
+            return wrapped(make(queue, self._operand.on_device(queue, self.dtype)))
+
+    def _times(self, factor: Any) -> "DeviceMatrix":
+        is_whole = type(factor) is int and self.dtype.kind in "biu"
+        dtype = np.result_type(_roomy(self.dtype), np.min_scalar_type(factor) if is_whole else factor)
+        return self._derived(lambda queue, matrix: arithmetic.scaled(queue, matrix, dtype, factor))
+
+    def _plus(self, other: Any, sign: int) -> "DeviceMatrix":
+        if other.shape != self.shape:
+            raise InputError(f"Shapes {self.shape} and {other.shape} do not add up.")
+        dtype = _roomy(np.result_type(self.dtype, other.dtype))
+        dtype = np.result_type(dtype, np.int8) if sign < 0 else dtype
+        dtype = product_dtype(self.device, dtype, dtype)
+        second = clnn.sparse.to_device(other, device=self.device)._operand
+
+        def add(queue: Queue, first: Compressed) -> Compressed:
+            terms = (first, second.on_device(queue, second.dtype))
+            a, b = (x if x.dtype == dtype else arithmetic.scaled(queue, x, dtype) for x in terms)
+            return arithmetic.added(queue, a, b, sign)
+
+        return self._derived(add)
+
+    def __add__(self, other: Any) -> Any:
+        return self._plus(other, 1) if is_sparse(other) else super().__add__(other)
+
+    def __sub__(self, other: Any) -> Any:
+        return self._plus(other, -1) if is_sparse(other) else super().__sub__(other)
+
+    def __radd__(self, other: Any) -> Any:
+        return self._plus(other, 1) if is_sparse(other) else NotImplemented
+
+    def __rsub__(self, other: Any) -> Any:
+        return (-self)._plus(other, 1) if is_sparse(other) else NotImplemented
+
+    def __neg__(self) -> "DeviceMatrix":
+        return self._times(-1)
+
+    def __truediv__(self, other: Any) -> Any:
+        return self._times(1 / other) if _is_number(other) else super().__truediv__(other)
+
+    def dot(self, x: Any) -> Any:
+        if is_sparse(x) or isinstance(x, DeviceArray):
+            return clnn.sparse.matmul(self, x)
+        return self._times(x) if _is_number(x) else super().dot(x)
+
+    def __mul__(self, other: Any) -> Any:
+        return super().__mul__(self._unambiguous(other))
+
+    def __rmul__(self, other: Any) -> Any:
+        return self._times(other) if _is_number(other) else super().__rmul__(self._unambiguous(other))
+
+    def _unambiguous(self, other: Any) -> Any:
+        if is_sparse(other) and self._operand.as_array:
+            raise TypeError(
+                "For SciPy's sparse arrays * is element-wise, which a device matrix is not. "
+                "Use @ for the matrix product, or .get() first."
+            )
+        return other
+
+    def _direct_product(self, dense: Any) -> Any:
+        """Multiply by a direct call, or return None if that is for the queued path."""
+        if type(dense) is np.ndarray and (found := self._direct):
+            return direct_products.dense_product(found[0], found[1], dense, found[2])
+        if type(dense) is DeviceArray and dense.device.index == self.device.index:
+            result = self._direct_product(contents(dense).host)
+            return None if result is None else kept_on(self.device, result)
+        return None
+
+    def __matmul__(self, other: Any) -> Any:
+        if (result := self._direct_product(other)) is not None:
+            return result
+        return super().__matmul__(other) if _is_lazy(other) else clnn.sparse.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return super().__rmatmul__(other) if _is_lazy(other) else clnn.sparse.matmul(other, self)
+
+    def _matmat(self, x: Any) -> Any:
+        return clnn.sparse.matmul(self, x)
+
+    def _rmatmat(self, x: Any) -> Any:
+        if self.dtype.kind == "c":
+            return clnn.sparse.matmul(self.T, np.conj(x)).conj()
+        return clnn.sparse.matmul(self.T, x)
+
+    _matvec, _rmatvec = _matmat, _rmatmat
+
+    def _transpose(self) -> "DeviceMatrix":
+        return DeviceMatrix(replace(self._operand, turned=not self._operand.turned))
+
+    def _adjoint(self) -> Any:
+        return super()._adjoint() if self.dtype.kind == "c" else self._transpose()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"matrix": vars(self)["_unsent"] if "_unsent" in vars(self) else self.get()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Keep the matrix on the host.
+
+        An error from a device here would hang a pool of processes.
+        """
+        self._unsent = matrix = state["matrix"]
+        LinearOperator.__init__(self, matrix.dtype, matrix.shape)
+
+    def __repr__(self) -> str:
+        return (
+            f"<{self.shape[0]} × {self.shape[1]} {self.format.upper()} matrix of {self.dtype} "
+            f"with {self.nnz} entries on {self.device.name}>"
+        )
+
+
+def is_sparse(value: Any) -> bool:
+    return isinstance(value, DeviceMatrix) or scipy.sparse.issparse(value)
+
+
+def _is_lazy(value: Any) -> bool:
+    """Tell whether it is an operator that has no entries to multiply."""
+    return isinstance(value, LinearOperator) and not isinstance(value, DeviceMatrix)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Number | np.bool_) and is_supported(np.asarray(value).dtype)
+
+
+def _roomy(dtype: np.dtype) -> np.dtype:
+    """Widen booleans and short integers, whose sums and multiples would soon wrap."""
+    return np.dtype(np.int64) if dtype.kind in "biu" and dtype.itemsize < 4 else dtype
