@@ -37,7 +37,7 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/dev.installed .venv/bench.installed: .venv/%.installed: .venv/clnn.installed
+.venv/dev.installed .venv/bench.installed .venv/compilers.installed: .venv/%.installed: .venv/clnn.installed
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@
 

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,13 @@ settings.load_profile("quick")
 def device(request):
     """The default device, once for each family of kernels."""
     return with_family(clnn.get_device(), request.param)
+
+
+@pytest.fixture(scope="session", params=["cpu", "gpu", "card"])
+def any_memory(request):
+    """The same, and as a card that has memory of its own."""
+    family = with_family(clnn.get_device(), "cpu" if request.param == "cpu" else "gpu")
+    return replace(family, shares_memory=False) if request.param == "card" else family
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 
 import clnn
-from clnn.runtime import program, queue
+from clnn.runtime import program
 from tests.helpers import NO_DRIVER, blobs, python
 
 X, Y = blobs()

@@ -89,8 +89,9 @@ typedef ${"double" if dtype == "float64" else "float"}${tile.run if tile.run > 1
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    // The rows of sums move up one by one. Writing the body out for them all would take many registers.
-    #pragma unroll 1
+    // The rows of sums move up one by one, since a long body that is written out for them all takes many
+    // registers. The largest block has a short body, and there it is the moves that would make Intel's spill.
+    #pragma unroll ${tile.block if tile.block > 4 else 1}
     for (int r = 0; r < BLOCK; r++) {
         const int down = (r / RUN * SIDE + item_row) * RUN + r % RUN;
         const real row_of_sums[BLOCK] = {${", ".join(f"sum0_{s}" for s in rows)}};

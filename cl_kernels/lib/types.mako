@@ -35,7 +35,7 @@
 // The host may launch such a kernel's groups in several slices. It then finds its place by
 // GROUP_NUMBER or get_global_id, and must not ask for the size of the grid.
 #define SLICEABLE
-#define GROUP_NUMBER ((uint)get_group_id(0) + (uint)get_global_offset(0) / (uint)get_local_size(0))
+#define GROUP_NUMBER ((uint)(get_global_id(0) - get_local_id(0)) / (uint)get_local_size(0))
 #define INLINE static inline __attribute__((always_inline)) WIDE
 #define OUTLINE static __attribute__((noinline)) WIDE
 #define MIN(a, b) ((a) < (b) ? (a) : (b))

@@ -80,11 +80,12 @@ ${caller.body()}
         SYNC;
         int found = 0;
 <%self:each_index>\
+                uint place = (uint)index * 2654435761u >> 16;
                 int before;
-                for (uint place = (uint)index * 2654435761u >> 16;
-                     (before = atomic_cmpxchg(keys + (place & (size - 1)), FREE, index)) != FREE && before != index;)
-                    place++;
-                found += before == FREE;
+                do {  // Mesa 22 miscompiles a loop whose condition has the atomic in it
+                    before = atomic_cmpxchg(keys + (place++ & (size - 1)), FREE, index);
+                    found += before == FREE;
+                } while (before != FREE && before != index);
 </%self:each_index>
 </%def>
 

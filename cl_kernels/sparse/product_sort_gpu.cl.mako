@@ -10,7 +10,7 @@
 <%namespace name="group" file="/lib/group.mako"/>
 ${product.declare("gpu", dtype, clips)}
 ${sparse.search("count_below_local", "__local", "int")}
-#define ROOM ${slots[-1]}
+#define ROOM ${4 * slots[-1]}
 #define EACH_ITEM(i, n) for (int i = get_local_id(0); i < (n); i += get_local_size(0))
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE)
 #define INDEX(place) ((int)(keys[place] >> 32))  // -1 where there is no term
@@ -31,6 +31,8 @@ __kernel SLICEABLE void ${name}_sort(${product.operands()},
 {
     __local ulong keys[ROOM];        // a term's index, and then its first place
     __local int ends[ROOM];          // of the terms of each of A's entries, within the slot
+    __local int b_ends[ROOM];        // where each such entry's line of B ends
+    __local int a_firsts[ROOM / ${slots[0]}], a_counts[ROOM / ${slots[0]}];
     __local uint firsts[ROOM / 32];  // a bit for the first term of each index
 % if name == "numeric":
     __local element terms[ROOM];
@@ -50,27 +52,33 @@ __kernel SLICEABLE void ${name}_sort(${product.operands()},
         const int used = own_lines * slot;
         __global const int *own = lists + list * lines + number * (ROOM >> shift);
         SYNC;
-        EACH_ITEM(e, used) {
-            const long line = own[e >> shift], p = (long)a_pointers[line] + (e & (slot - 1));
-            ends[e] = p < a_pointers[line + 1] ? b_pointers[a_indices[p] + 1] - b_pointers[a_indices[p]] : 0;
+        EACH_ITEM(r, own_lines) {
+            a_firsts[r] = a_pointers[own[r]];
+            a_counts[r] = a_pointers[own[r] + 1] - a_firsts[r];
         }
+        SYNC;
+        EACH_ITEM(e, used)
+            if ((e & (slot - 1)) < a_counts[e >> shift]) {
+                const int b_line = a_indices[a_firsts[e >> shift] + (e & (slot - 1))];
+                b_ends[e] = b_pointers[b_line + 1];
+                ends[e] = b_ends[e] - b_pointers[b_line];
+            }
         EACH_ITEM(w, ROOM / 32)
             firsts[w] = 0;
         SYNC;
         EACH_ITEM(r, own_lines)
-            for (int t = 1, entries = a_pointers[own[r] + 1] - a_pointers[own[r]]; t < entries; t++)
+            for (int t = 1; t < a_counts[r]; t++)
                 ends[r * slot + t] += ends[r * slot + t - 1];
         SYNC;
         EACH_ITEM(e, used) {
-            const int line = own[e >> shift], term = e & (slot - 1), entries = a_pointers[line + 1] - a_pointers[line];
+            const int term = e & (slot - 1), entries = a_counts[e >> shift];
             const int entry = count_below_local(ends + e - term, entries, term + 1);
             ulong key = ULONG_MAX;
             if (entry < entries) {
-                const int p = a_pointers[line] + entry;
-                const int q = b_pointers[a_indices[p] + 1] - (ends[e - term + entry] - term);
+                const int q = b_ends[e - term + entry] - (ends[e - term + entry] - term);
                 key = (ulong)b_indices[q] << 32 | e;
 % if name == "numeric":
-                terms[e] = MAD(ZERO, a_values[p], b_values[q]);
+                terms[e] = MAD(ZERO, a_values[a_firsts[e >> shift] + entry], b_values[q]);
 % endif
             }
             keys[e] = key;

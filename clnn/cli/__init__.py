@@ -83,7 +83,7 @@ def _run(parser: argparse.ArgumentParser, arguments: Sequence[str], stack: ExitS
     with ranks.together():
         options = options or parser.parse_args(arguments)
         options.ranks = ranks
-        with _profiled() if options.profile else nullcontext():
+        with _profiled() if vars(options).pop("profile") else nullcontext():
             status: int = options.run(options)
         streams.require_delivered()
     return status

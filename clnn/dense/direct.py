@@ -7,8 +7,8 @@ import numpy as np
 
 from clnn.dense.matmul_plans import MOST_VECTORS, Shape, plan
 from clnn.runtime import forks
-from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, direct_kernel, near_cpu
 from clnn.runtime.buffer import aligned_empty
+from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, direct_kernel, near_cpu
 from clnn.runtime.selection import DeviceSpec
 
 _FLOPS, _BYTES = 6e10, 1.5e10  # that one thread gets through in a second, roughly

@@ -56,7 +56,11 @@ def transform(
         return found
     asked = {"relu": relu, "check": limits, "store": target is not None}
     steps = (*given, *(step for step, is_asked in asked.items() if is_asked))
-    types = {"source": source.dtype.name, "target": stored.dtype.name, "compute": compute.name}
+    types: dict[str, Any] = {
+        "source": source.dtype.name,
+        "target": stored.dtype.name,
+        "compute": compute.name,
+    }
     kernels = Kernels(queue, "dense/elementwise", queue.device.family, **types, steps=steps)
     if limits:
         given["limits"] = queue.upload(np.array(limits, stored.dtype))

@@ -69,8 +69,8 @@ def matmul(
     left, right = _operand(a, "a"), _operand(b, "b")
     if left.shape[-1] != right.shape[0]:
         raise InputError(
-            f"Shapes {left.shape} and {right.shape} do not multiply: a has {left.shape[-1]} columns "
-            f"and b has {right.shape[0]} rows."
+            f"Shapes {left.shape} and {right.shape} do not multiply: a has {left.shape[-1]} "
+            f"columns and b has {right.shape[0]} rows."
         )
     is_usual = variant == "auto" and out is None and bias is None and not relu
     if is_usual and (result := _direct_product(left, right, device)) is not None:
@@ -119,7 +119,10 @@ def _enqueue(queue: Queue, left: Dense, right: Dense, c: Buffer, variant: str) -
     if n < m and n <= MOST_VECTORS:
         a, b = _placed(queue, left, dtype, "a"), _placed(queue, right.T, dtype, "b", True).T
     else:
-        a, b = _placed(queue, left, dtype, "a", m <= MOST_VECTORS), _placed(queue, right, dtype, "b")
+        a, b = (
+            _placed(queue, left, dtype, "a", m <= MOST_VECTORS),
+            _placed(queue, right, dtype, "b"),
+        )
     a_along_k, a_gaps = _orientation(a.strides[1], a.strides[0], m)
     b_along_k, b_gaps = _orientation(b.strides[0], b.strides[1], n)
     thin = min(m, n) <= MOST_VECTORS and not (a_gaps if n < m else b_gaps)
@@ -128,7 +131,14 @@ def _enqueue(queue: Queue, left: Dense, right: Dense, c: Buffer, variant: str) -
     cuts, size = ceil_div(depth, chosen.span), chosen.group_size
     parts = c if cuts == 1 else queue.empty(cuts * m * n, dtype)
     operands = strided_arguments("a", a) | strided_arguments("b", b) | chosen.arguments
-    operands |= {"c": parts, "m": m, "n": n, "depth": depth, "span": chosen.span, "room": Local(size)}
+    operands |= {
+        "c": parts,
+        "m": m,
+        "n": n,
+        "depth": depth,
+        "span": chosen.span,
+        "room": Local(size),
+    }
     if chosen.scratch:
         operands["scratch"] = queue.empty(chosen.scratch, dtype)
     if chosen.template == "dense/matmul_cpu":
@@ -136,13 +146,17 @@ def _enqueue(queue: Queue, left: Dense, right: Dense, c: Buffer, variant: str) -
     flops = 2 * m * n * depth * (_NAIVE_SLOWNESS if variant == "naive" else 1)
     seconds = rough_seconds(queue.device, flops + _LOAD_FLOPS * (m + n) * depth)
     is_cpu = chosen.template.endswith("_cpu")
-    queue.launch(queue.bind(program["matmul"], size, **operands), chosen.groups, seconds * (not is_cpu))
+    queue.launch(
+        queue.bind(program["matmul"], size, **operands), chosen.groups, seconds * (not is_cpu)
+    )
     if cuts > 1:
         adding = queue.bind(program["add_cuts"], size, parts=parts, cuts=cuts, size=m * n, c=c)
         queue.launch(adding, 1 if is_cpu else ceil_div(m * n, size))
 
 
-def _placed(queue: Queue, matrix: Dense, dtype: np.dtype, name: str, by_rows: bool = False) -> Strided:
+def _placed(
+    queue: Queue, matrix: Dense, dtype: np.dtype, name: str, by_rows: bool = False
+) -> Strided:
     """Let kernels read a matrix in this type: as it lies if they can, or else `by_rows`."""
     if isinstance(matrix, Strided):
         is_ready = matrix.dtype == dtype and (matrix.is_by_rows or not by_rows)

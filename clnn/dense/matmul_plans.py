@@ -121,7 +121,7 @@ def _cut_for_gpu(device: Device, shape: Shape, blocks: int, items: int) -> tuple
     """Cut to fill the device, and so that no one group comes near a display's watchdog."""
     # A multiprocessor hides the latency of memory with about a thousand items.
     filling = int(multiprocessors(device) * ceil_div(1024, max(items, 64)))
-    wanted = filling // blocks if blocks < device.compute_units or shape.thin else 1
+    wanted = filling // blocks if 4 * blocks < filling or shape.thin else 1
     return _cut(device, shape, max(wanted, ceil_div(shape.depth, _LONGEST_CUT)))
 
 
@@ -147,7 +147,9 @@ def _plan_thin_gpu(device: Device, shape: Shape) -> Plan:
     blocks = ceil_div(width, size // sharing)
     cuts, span = _cut_for_gpu(device, shape, blocks, size)
     parameters = _common(shape) | {"turned": turned, "along_k": along_k, "count": count}
-    return Plan("dense/matmul_thin_gpu", parameters, cuts * blocks, size, span, {"sharing": sharing})
+    return Plan(
+        "dense/matmul_thin_gpu", parameters, cuts * blocks, size, span, {"sharing": sharing}
+    )
 
 
 VARIANTS: Variants[Callable[[Device, Shape], Plan]] = {

@@ -1,4 +1,4 @@
-"""What becomes of a dense product: its bias and ReLU, and whether it goes to the host or to `out`."""
+"""What becomes of a dense product: its bias and ReLU, and where it goes."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +16,7 @@ from clnn.runtime.strided import Dense, Strided
 
 
 class Output:
-    """A result of this `shape` and `dtype`. Without `out`, it `stays` on the device or goes back."""
+    """A result of this `shape` and `dtype`. Without `out`, it `stays` there or goes back."""
 
     def __init__(
         self, shape: tuple[int, ...], dtype: np.dtype, out: Any, bias: Any, relu: bool, stays: bool
@@ -24,29 +24,40 @@ class Output:
         if relu and dtype.kind == "c":
             raise InputError(f"relu needs real operands, not {dtype}.")
         if out is not None and not isinstance(out, DeviceArray | np.ndarray):
-            raise InputError(f"out must be a DeviceArray or a NumPy array, not {type(out).__name__}.")
+            raise InputError(
+                f"out must be a DeviceArray or a NumPy array, not {type(out).__name__}."
+            )
         if out is not None and (out.shape, out.dtype) != (shape, dtype):
             raise InputError(
                 f"out has shape {out.shape} and {out.dtype}; the product has {shape} and {dtype}."
             )
         if isinstance(out, np.ndarray) and not out.flags.writeable:
             raise InputError("out is read-only.")
-        self._shape, self.dtype, self._out, self._stays = shape, dtype, out, stays
+        self._shape, self.dtype, self._stays = shape, dtype, stays
+        self._out: Any = out
         self._target = contents(out) if isinstance(out, DeviceArray) else None
         self._bias = None if bias is None else _checked_bias(bias, (1, *shape)[-1], dtype)
         self._relu = relu
 
-    def room(self, queue: Queue, rows: int, columns: int, *operands: Dense, turned: bool = False) -> Buffer:
-        """Return memory for the product or, if `turned`, its transpose: `out` itself if it can be."""
-        require_room(queue.device, rows * columns * self.dtype.itemsize, f"The {rows} × {columns} product")
+    def room(
+        self, queue: Queue, rows: int, columns: int, *operands: Dense, turned: bool = False
+    ) -> Buffer:
+        """Return memory for the product or, if `turned`, its transpose: `out` itself if it can."""
+        require_room(
+            queue.device, rows * columns * self.dtype.itemsize, f"The {rows} × {columns} product"
+        )
         if (target := self._target) is not None and (target.T if turned else target).is_whole:
-            read = (x.buffer.handle.int_ptr for x in (*operands, self._bias) if isinstance(x, Strided))
+            read = (
+                x.buffer.handle.int_ptr for x in (*operands, self._bias) if isinstance(x, Strided)
+            )
             if target.buffer.handle.int_ptr not in read:
                 return replace(target.buffer, size=rows * columns)
         return queue.empty(rows * columns, self.dtype, on_host=self._target is None)
 
-    def finish(self, queue: Queue, room: Buffer, turned: bool = False, check: Callable[[], Any] = bool) -> Any:
-        """Wait, let the operation `check` what it has read back, and return what the caller gets."""
+    def finish(
+        self, queue: Queue, room: Buffer, turned: bool = False, check: Callable[[], Any] = bool
+    ) -> Any:
+        """Wait, let the operation `check` what it has read back, and return the result."""
         product = Strided.whole(room, queue.device, self._shape[:: -1 if turned else 1])
         product = product.T if turned else product
         target = product if self._target is None else self._target

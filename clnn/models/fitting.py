@@ -32,9 +32,9 @@ from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import checksum, distribute
 from clnn.runtime.device import Device, capable
 from clnn.runtime.direct import cpu_if_steps_are_small, in_thread_if_small
-from clnn.runtime.strided import Strided
 from clnn.runtime.samples import Samples
 from clnn.runtime.selection import only_device
+from clnn.runtime.strided import Strided
 from clnn.training.learner import Supervision
 from clnn.training.state import Progress, Rules, Stop, TrainingState
 
@@ -137,14 +137,18 @@ class _Fit:
                 model._repeat.note(model)
         return state.stop
 
-    def _used(self, devices: list[Device], network: Network, samples: Samples, epochs: int) -> list[Device]:
+    def _used(
+        self, devices: list[Device], network: Network, samples: Samples, epochs: int
+    ) -> list[Device]:
         """Choose among the devices named, or take the CPU for work that is too small for a GPU."""
         spec, flops = self.model.device, 3 * sum(layer.flops for layer in network.layers)
         is_free = self.solver.variant == "auto" and self.ranks.size == 1
         is_free &= not self.solver.shares_devices and not isinstance(samples.x, Strided)
         if is_free and (small := in_thread_if_small(spec, flops * len(samples) * epochs)):
             return [small]
-        if is_free and (cpu := cpu_if_steps_are_small(spec, flops * self.solver.step_rows(len(samples)))):
+        if is_free and (
+            cpu := cpu_if_steps_are_small(spec, flops * self.solver.step_rows(len(samples)))
+        ):
             return [cpu]
         return devices if self.solver.shares_devices else [only_device(devices, "Backprop")]
 

@@ -112,7 +112,9 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
         numeric = not is_classifier(self)
         # Ranks, checkpoints and RigL read the rows on the host.
         stays = self.comm is self.checkpoint is None and self.rewire != "rigl"
-        X, y = validation.checked(self, X, y, stays, reset=reset, multi_output=True, y_numeric=numeric)
+        X, y = validation.checked(
+            self, X, y, stays, reset=reset, multi_output=True, y_numeric=numeric
+        )
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
         return X, y, validation.sample_weights(weights, X.shape[0])

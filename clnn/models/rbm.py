@@ -19,10 +19,10 @@ from clnn.public import documented_like
 from clnn.rbm import solver, steps
 from clnn.rbm.machine import Machine, Rule, Weights
 from clnn.rbm.solver import RBMTrainingConfig
-from clnn.runtime.direct import cpu_if_steps_are_small
-from clnn.runtime.strided import Strided
 from clnn.runtime.device import Device, require_room
+from clnn.runtime.direct import cpu_if_steps_are_small
 from clnn.runtime.selection import DeviceSpec
+from clnn.runtime.strided import Strided
 from clnn.sklearn_private import StrOptions
 from clnn.training.learner import Supervision
 from clnn.training.state import Progress, Rules, Stop, TrainingState

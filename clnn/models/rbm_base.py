@@ -17,7 +17,6 @@ from clnn.models.estimator import DeviceEstimator
 from clnn.models.parameters import COUNT, FRACTION, FROM_ZERO, POSITIVE
 from clnn.models.pickling import fallback
 from clnn.models.preprocessing import Preprocessing, resident, scaling
-from clnn.runtime.strided import Strided
 from clnn.models.saving import preprocessing as saving
 from clnn.models.validation import input_errors
 from clnn.network.compression import is_mostly_zero
@@ -30,6 +29,7 @@ from clnn.runtime.device import Device
 from clnn.runtime.direct import near_cpu
 from clnn.runtime.keeping import DeviceState
 from clnn.runtime.samples import rows_of
+from clnn.runtime.strided import Strided
 from clnn.sklearn_private import Interval
 
 _ROUNDING = 1e-6  # a scaler's results may be this far outside its range

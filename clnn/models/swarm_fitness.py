@@ -15,7 +15,6 @@ from clnn.errors import InputError
 from clnn.models import validation
 from clnn.models.pickling import Pickled
 from clnn.models.preprocessing import resident
-from clnn.runtime.strided import Dense, Strided, on_host, rows_on
 from clnn.network.activations import ACTIVATIONS
 from clnn.network.description import Network
 from clnn.network.layers.dense import perceptron
@@ -29,6 +28,7 @@ from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
 from clnn.runtime.selection import DeviceSpec, get_devices
+from clnn.runtime.strided import Dense, Strided, on_host, rows_on
 from clnn.swarm.fitness import Fitness, from_position
 from clnn.swarm.fitness_plans import VARIANTS, Job, plan
 

@@ -13,9 +13,9 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from clnn.errors import ClnnError, InputError
-from clnn.runtime.strided import Strided
 from clnn.models.preprocessing import resident
 from clnn.models.preprocessing.scaling import Scaler, prepare
+from clnn.runtime.strided import Strided
 
 PLAIN = np.ndarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix  # as kernels read them
 
@@ -31,7 +31,9 @@ def input_errors(prefix: str = "") -> Iterator[None]:
         raise InputError(f"{prefix}{error}") from error
 
 
-def checked(estimator: Any, x: Any, y: Any = "no_validation", stays: bool = False, **options: Any) -> Any:
+def checked(
+    estimator: Any, x: Any, y: Any = "no_validation", stays: bool = False, **options: Any
+) -> Any:
     """Call `validate_data`, leaving numbers in their type. `finite` converts them in one copy.
 
     An `x` on a card is copied to the host, unless it `stays`.

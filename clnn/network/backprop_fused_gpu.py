@@ -63,7 +63,9 @@ class FusedPlan:
             def first_row(chunk: int) -> int:
                 return min(chunk // each_batch * batch + chunk % each_batch * self.capacity, rows)
 
-            for chunks in queue.slices(call.kernel, ceil_div(rows, batch) * each_batch, each * rows, 1):
+            for chunks in queue.slices(
+                call.kernel, ceil_div(rows, batch) * each_batch, each * rows, 1
+            ):
                 first, last = first_row(chunks.start), first_row(chunks.stop)
                 queue.launch(call, 1, each * (last - first), first=first, last=last, **rest)
 

@@ -96,7 +96,7 @@ class _Launches:
             or (action in (Action.FORWARD, Action.BACKWARD) and number < plan.first_narrow)
         ]
         dense = dense_gpu.Products(queue, work, plan.capacity, arguments)
-        self._products = {
+        self._products: dict[tuple[Action, int], dense_gpu.Product] = {
             (action, number): dense.of_layer(action, layers[number])
             for action, number in self._stages
             if action is not Action.HEAD and is_dense(layers[number])
@@ -151,7 +151,9 @@ class _Launches:
         own = chunk | {"l": number, "span": product.cuts.span, "pieces": self._pieces}
         queue.launch(product.call, product.groups(count), seconds, **own)
         is_back = action is Action.BACKWARD
-        is_left_to_narrow = not is_back and number + 1 == self._plan.first_narrow < len(self._layers)
+        is_left_to_narrow = not is_back and number + 1 == self._plan.first_narrow < len(
+            self._layers
+        )
         if product.cuts.parts > 1 and not is_left_to_narrow:
             groups = self._layers[number].gpu_groups(action, self._plan.items, count)
             own = chunk | {"l": number, "is_back": is_back, "cuts": product.cuts.parts}
@@ -197,4 +199,6 @@ def plan(device: Device, work: Workload) -> GemmPlan:
     first_narrow = dense_gpu.first_narrow(device, work, capacity, size)
     # The built kernel may ask for a smaller tile, which needs more tallies.
     most_tiles = max(tiles, dense_gpu.gradient_tiles(device, work, GpuTile(4, 4, 8)))
-    return GemmPlan(work, size, capacity, 1 if is_whole else max(1, parts), first_narrow, most_tiles)
+    return GemmPlan(
+        work, size, capacity, 1 if is_whole else max(1, parts), first_narrow, most_tiles
+    )

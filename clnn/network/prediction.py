@@ -12,11 +12,11 @@ from clnn.network.optimizers import Settings
 from clnn.network.patterns import Patterns
 from clnn.network.prediction_rows_cpu import SPARE, RowPredictor
 from clnn.network.workload import Workload
+from clnn.runtime.buffer import aligned_zeros
 from clnn.runtime.device import Device
 from clnn.runtime.direct import NearCpu
 from clnn.runtime.feed import Feed
 from clnn.runtime.keeping import DeviceState
-from clnn.runtime.buffer import aligned_zeros
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
 from clnn.training.state import Tensors

@@ -7,10 +7,10 @@ import numpy as np
 
 from clnn.network.description import Network, kernel_spec
 from clnn.network.layout import COMPACT, Layout
+from clnn.runtime.buffer import aligned_empty
 from clnn.runtime.device import Device, lanes
 from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, direct_kernel, is_plain
 from clnn.runtime.phases import new_board
-from clnn.runtime.buffer import aligned_empty
 
 SPARE = 16  # reals that must follow the weights, since whole vecs are read
 _MOST_ROWS = 16  # in one chunk

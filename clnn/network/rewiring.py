@@ -17,7 +17,7 @@ from clnn.parallel.rows import picked
 from clnn.runtime import tiles
 from clnn.runtime.device import Device, lanes
 from clnn.runtime.feed import Feed
-from clnn.runtime.queue import SLICE_SECONDS, Queue
+from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
 
 RULES = ("set", "rigl")
@@ -86,17 +86,13 @@ def rewire(
             arguments |= _scratch(queue, layer, dtype) | {"arrays": network.arrays}
             arguments |= {"weights": layout.offsets[number, "weights"], "fan_in": layer.fan_in}
             arguments |= {"share": round(share * _WHOLE), "rounding": seeds[0] % _WHOLE}
-            call = queue.bind(program["rewire"], plan.group_size, **arguments, key=seeds[1])
+            call = queue.bind(program["rewire"], size := plan.group_size, **arguments, key=seeds[1])
             flops = _WEIGHT_FLOPS * layer.entries / layer.fan_out
             flops += 8 * _RIGL_ROWS * layer.fan_in * bool(probe)
             seconds = tiles.rough_seconds(queue.device, flops)  # for one unit
-            step = tiles.round_up(math.ceil(SLICE_SECONDS / seconds), plan.group_size)
-            for first in range(0, layer.fan_out, step):
-                units = min(step, layer.fan_out - first)
-                groups = tiles.ceil_div(units, plan.group_size)
-                queue.launch(
-                    call, groups, units * seconds, first_unit=first, end_unit=first + units
-                )
+            for units in queue.slices(call.kernel, layer.fan_out, seconds * layer.fan_out, size):
+                own = {"first_unit": units.start, "end_unit": units.stop}
+                queue.launch(call, tiles.ceil_div(len(units), size), len(units) * seconds, **own)
         if ranks.size > 1:  # devices that round differently may have chosen differently
             network.replace_state(ranks.from_first(network.read_state()))
         network.link_inputs(queue)

@@ -7,12 +7,13 @@ from typing import Any, Protocol
 from clnn.network.description import Stage, kernel_spec
 from clnn.network.layers.base import Action
 from clnn.network.layout import Layout
-from clnn.runtime.device import Device, scratch_bytes
+from clnn.runtime.device import Device, budget, scratch_bytes
 from clnn.runtime.program import Program
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import rough_seconds
 
 FEW_ROWS = 8  # in a batch; up to this, the kernels lay units across the lanes instead of samples
+_CARD_SCRATCH = 2**29  # bytes; a large batch should fill a card in one piece
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class Workload:
 
     def scratch_rows(self, device: Device, elements_a_row: int) -> int:
         """Count the rows of this size that the scratch may hold at once."""
-        return max(1, scratch_bytes(device) // (elements_a_row * self.layout.dtype.itemsize))
+        room = scratch_bytes(device) if device.shares_memory else budget(device, 8, _CARD_SCRATCH)
+        return max(1, room // (elements_a_row * self.layout.dtype.itemsize))
 
     def gathers(self, capacity: int) -> bool:
         """Tell whether a batch's gradient is summed in memory, given chunks of this many rows."""

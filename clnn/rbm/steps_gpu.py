@@ -59,7 +59,9 @@ class GpuPlan:
         rooms = [c.parts * width for c, width in zip(cuts, widths, strict=True) if c.parts > 1]
         pieces = queue.empty(2 * self.batch * max(rooms, default=0), job.dtype)
         names = {self.grid(step, 1)[0] for step in job.steps} | {"finish"}
-        calls = {name: queue.bind(program[name], size, **arguments, pieces=pieces) for name in names}
+        calls = {
+            name: queue.bind(program[name], size, **arguments, pieces=pieces) for name in names
+        }
         seconds = tiles.rough_seconds(queue.device, job.flops(self.batch)) / len(job.steps)
 
         def launch(batches: range, **rest: int) -> None:

@@ -10,9 +10,9 @@ from clnn.runtime.device import Device, lanes
 from clnn.runtime.direct import C_TYPES, is_plain
 from clnn.runtime.feed import Feed
 from clnn.runtime.keeping import DeviceState
+from clnn.runtime.kernels import Kernels
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
-from clnn.runtime.kernels import Kernels
 
 _TOGETHER = 8  # vectors of sums in a CPU's registers
 

@@ -12,9 +12,8 @@ from clnn.public import public
 GPU_GROUP_SIZE = 256
 GPU_LOCAL_MEMORY = 32 * 1024
 
-# What one operation may take for its working memory, whatever the size of the data: of the host's
-# memory, and of a card's own.
-SCRATCH_BYTES, CARD_SCRATCH_BYTES = 64 * 2**20, 512 * 2**20
+# What one operation may take for its working memory, whatever the size of the data.
+SCRATCH_BYTES = 64 * 2**20
 
 MULTIPROCESSOR_LANES = 128
 
@@ -136,7 +135,7 @@ def budget(device: Device, parts: int, most: int | None = None) -> int:
 
 
 def scratch_bytes(device: Device) -> int:
-    return budget(device, 8, SCRATCH_BYTES if device.shares_memory else CARD_SCRATCH_BYTES)
+    return budget(device, 8, SCRATCH_BYTES)
 
 
 def require_room(device: Device, nbytes: int, what: str) -> None:

@@ -209,8 +209,8 @@ def hidden_device_advice() -> str:
     with suppress(cl.Error):
         if any(vendor.name == "rusticl" for vendor in cl.get_platforms()):
             return (
-                "Mesa's driver is installed, but lists a GPU only if RUSTICL_ENABLE names its kind: "
-                "radeonsi for AMD, iris for Intel, or asahi for Apple."
+                "Mesa's driver is installed, but lists a GPU only if RUSTICL_ENABLE names its "
+                "kind: radeonsi for AMD, iris for Intel, or asahi for Apple."
             )
     return ""
 

@@ -72,14 +72,14 @@ class Profile:
     def __str__(self) -> str:
         by_name: dict[str, list[Any]] = defaultdict(list)
         for c in self._timed():
-            is_launch = isinstance(c, Launch)
-            by_name[f"{c[1]}: {c[0]}" if is_launch else f"copy: {c[0]}"].append(c)
-        rows = [("Kernel", "Count", "Time, ms", "Each, µs", "Grid", "Group", "Bytes")]
+            name = f"{c.program}: {c.kernel}" if isinstance(c, Launch) else f"copy: {c.direction}"
+            by_name[name].append(c)
+        rows = [["Kernel", "Count", "Time, ms", "Each, µs", "Grid", "Group", "Bytes"]]
         for name, own in sorted(by_name.items(), key=lambda item: -_seconds(item[1])):
             times = f"{_seconds(own) * 1e3:.3f}", f"{_seconds(own) * 1e6 / len(own):.1f}"
             sizes = (_span([getattr(c, field, 0) for c in own]) for field in ("grid", "group"))
             moved = format_bytes(sum(c.bytes for c in own))
-            rows.append((name, str(len(own)), *times, *sizes, moved))
+            rows.append([name, str(len(own)), *times, *sizes, moved])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = ["  ".join([r[0].ljust(first), *map(str.rjust, r[1:], widths)]) for r in rows]
         totals = (
@@ -152,4 +152,5 @@ def note_allocation(array: Any = None) -> None:
 
 def new_queue(context: cl.Context, is_timed: bool) -> cl.CommandQueue:
     """Make a command queue. A timed one is slower on some drivers, so only a profile uses it."""
-    return cl.CommandQueue(context, None, cl.command_queue_properties.PROFILING_ENABLE * is_timed)
+    properties: Any = cl.command_queue_properties.PROFILING_ENABLE if is_timed else 0
+    return cl.CommandQueue(context, None, properties)

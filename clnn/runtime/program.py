@@ -101,7 +101,9 @@ class Kernel:
         )
         return handle
 
-    def start(self, queue: cl.CommandQueue, handle: cl.Kernel, groups: range, size: int) -> cl.Event:
+    def start(
+        self, queue: cl.CommandQueue, handle: cl.Kernel, groups: range, size: int
+    ) -> cl.Event:
         """Queue one of its handles, whose arguments are set. The caller holds the `lock`."""
         if (form := (size, groups.start > 0)) not in self._linked:
             self._linked.add(form)
@@ -227,7 +229,9 @@ class Call:
         kernel, latest = self.kernel, self._latest
         for name, value in rest.items():
             is_integer = type(value) is int
-            if (parameter := kernel.parameters.get(name)) and not (is_integer and value == latest[name]):
+            if (parameter := kernel.parameters.get(name)) and not (
+                is_integer and value == latest[name]
+            ):
                 converted = kernel.convert(name, value)
                 is_value = parameter.space == "value"
                 kernel.handle.set_arg(

@@ -50,7 +50,7 @@ P = TypeVar("P", bound=Plan)
 class Queue:
     """The calling thread's in-order queue on a device. Launches and copies do not wait.
 
-    The GPU family's buffers come from a pool. A CPU driver's come from the C library, which has one.
+    The GPU family's buffers come from a pool. A CPU driver has the C library's.
     """
 
     def __init__(self, device: Device) -> None:
@@ -300,8 +300,8 @@ class Queue:
     def slices(self, kernel: Kernel, total: int, seconds: float, unit: int) -> Iterator[range]:
         """Cut work of roughly `seconds` into whole `unit`s that take a slice, by timing each cut.
 
-        The caller launches a piece before it asks for the next. Its results must not depend on where
-        the cuts fall.
+        The caller launches a piece before it asks for the next. Its results must not depend on
+        where the cuts fall.
         """
         if seconds * kernel.slowness <= SLICE_SECONDS:
             yield range(total)

@@ -14,8 +14,9 @@ class Samples:
     """Inputs, with targets and sample weights if there are any.
 
     `x` is a C-ordered matrix, which may be on a device, or a canonical CSR one. `rows` picks and
-    orders those to use. If the set is spread over ranks, `x` has only this rank's rows, which begin at row `offset`;
-    the other arrays are whole. The caller's sample weights were `weight_unit` times the `weights`.
+    orders those to use. If the set is spread over ranks, `x` has only this rank's rows, which begin
+    at row `offset`; the other arrays are whole. The caller's sample weights were `weight_unit`
+    times the `weights`.
     """
 
     x: Any

@@ -1,8 +1,8 @@
-"""Copy to and from a card through pinned memory, which it can read and write while the host works."""
+"""Copy to and from a card through pinned memory, which it reaches while the host works."""
 
 import threading
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -30,8 +30,11 @@ class Staging:
     def __init__(self, device: Device, queue: cl.CommandQueue) -> None:
         size, flags = budget(device, 16, _RING_BYTES), cl.mem_flags
         pinned = cl.Buffer(queue.context, flags.READ_WRITE | flags.ALLOC_HOST_PTR, size)
-        both_ways = cl.map_flags.READ | cl.map_flags.WRITE
-        self._ring, _ = cl.enqueue_map_buffer(queue, pinned, both_ways, 0, (size,), np.uint8)
+        both_ways: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        mapped: Any = cl.enqueue_map_buffer(
+            queue, pinned, both_ways, 0, (size,), np.dtype(np.uint8)
+        )
+        self._ring: np.ndarray = mapped[0]
         profiling.note_allocation()
         self._pieces: deque[_Piece] = deque()
         self._next, self._lock = 0, threading.Lock()
@@ -47,10 +50,14 @@ class Staging:
                 start = self._claim(len(part))
                 room = self._ring[start : start + len(part)]
                 if is_read:
-                    event = cl.enqueue_copy(queue, room, handle, src_offset=offset, is_blocking=False)
+                    event = cl.enqueue_copy(
+                        queue, room, handle, src_offset=offset, is_blocking=False
+                    )
                 else:
                     room[:] = part
-                    event = cl.enqueue_copy(queue, handle, room, dst_offset=offset, is_blocking=False)
+                    event = cl.enqueue_copy(
+                        queue, handle, room, dst_offset=offset, is_blocking=False
+                    )
                 self._pieces.append(_Piece(event, start, room, part if is_read else None))
                 copies.append((event, len(part)))
                 if len(raw) > step:

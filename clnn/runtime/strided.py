@@ -134,4 +134,6 @@ def rows_on(queue: Queue, array: Dense) -> Buffer:
     if isinstance(array, np.ndarray) or not (is_here and array.is_by_rows):
         return queue.share(on_host(array))
     span = slice(array.offset, array.offset + array.size)
-    return queue.part(array.buffer, span) if array.offset else replace(array.buffer, size=array.size)
+    return (
+        queue.part(array.buffer, span) if array.offset else replace(array.buffer, size=array.size)
+    )

@@ -60,7 +60,9 @@ def total(queue: Queue, values: Buffer) -> Any:
 
 def to_dense(queue: Queue, matrix: Compressed) -> Strided:
     sides, (rows, columns) = (matrix.lines, matrix.length), matrix.shape
-    require_room(queue.device, rows * columns * matrix.dtype.itemsize, f"A {rows} × {columns} array")
+    require_room(
+        queue.device, rows * columns * matrix.dtype.itemsize, f"A {rows} × {columns} array"
+    )
     dense, kernels = Strided.empty(queue, sides, matrix.dtype), _kernels(queue, matrix.dtype)
     queue.clear(dense.buffer)
     own = in_order(queue, matrix).arguments() | {"dense": dense.buffer}

@@ -29,8 +29,8 @@ class DeviceMatrix(LinearOperator):
     """A sparse matrix in device memory, made by `to_device`. It never changes.
 
     ``@`` with a sparse matrix gives another of these, and with a dense one an array of that one's
-    kind. So do ``+`` and ``-`` with a sparse matrix, and ``*`` and ``/`` with a number. It is a SciPy
-    LinearOperator, so iterative solvers take it.
+    kind. So do ``+`` and ``-`` with a sparse matrix, and ``*`` and ``/`` with a number. It is a
+    SciPy LinearOperator, so iterative solvers take it.
 
     Attributes
     ----------
@@ -124,7 +124,9 @@ class DeviceMatrix(LinearOperator):
 
     def _times(self, factor: Any) -> "DeviceMatrix":
         is_whole = type(factor) is int and self.dtype.kind in "biu"
-        dtype = np.result_type(_roomy(self.dtype), np.min_scalar_type(factor) if is_whole else factor)
+        dtype = np.result_type(
+            _roomy(self.dtype), np.min_scalar_type(factor) if is_whole else factor
+        )
         return self._derived(lambda queue, matrix: arithmetic.scaled(queue, matrix, dtype, factor))
 
     def _plus(self, other: Any, sign: int) -> "DeviceMatrix":
@@ -169,7 +171,9 @@ class DeviceMatrix(LinearOperator):
         return super().__mul__(self._unambiguous(other))
 
     def __rmul__(self, other: Any) -> Any:
-        return self._times(other) if _is_number(other) else super().__rmul__(self._unambiguous(other))
+        return (
+            self._times(other) if _is_number(other) else super().__rmul__(self._unambiguous(other))
+        )
 
     def _unambiguous(self, other: Any) -> Any:
         if is_sparse(other) and self._operand.as_array:

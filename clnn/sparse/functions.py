@@ -1,25 +1,22 @@
 """The public functions."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.linalg import LinearOperator
 
+from clnn.dense.output import Output
 from clnn.errors import InputError
 from clnn.public import public
+from clnn.runtime.array import DeviceArray, contents, device_for
 from clnn.runtime.device import Device
-from clnn.runtime.direct import NearCpu, near_cpu
+from clnn.runtime.direct import near_cpu
 from clnn.runtime.queue import Queue
-from clnn.runtime.selection import DeviceSpec, get_devices, only_device
+from clnn.runtime.selection import DeviceSpec, get_devices
+from clnn.runtime.strided import Dense, Strided, on_host
 from clnn.runtime.variants import require_variant
 from clnn.sparse import direct, direct_products, host, product
 from clnn.sparse.device_matrix import DeviceMatrix, is_sparse
-from clnn.dense.output import Output
-from clnn.runtime.array import DeviceArray, contents, device_for
-from clnn.runtime.strided import Dense, Strided, on_host
 from clnn.sparse.matrix import Compressed, checked
 from clnn.sparse.operand import (
     OnDevice,
@@ -144,7 +141,9 @@ def matmul(
         )
     if selects:
         if not is_usual or min(map(len, shapes)) == 1:
-            raise InputError("mask and top_k are for two matrices, without variant, bias, relu or out.")
+            raise InputError(
+                "mask and top_k are for two matrices, without variant, bias, relu or out."
+            )
         places = None if mask is None else _sparse(mask, "mask")
         with Queue(_device_for(device, A, B, mask)) as queue:
             matrix = selective_product(queue, _plain(left), _plain(right), places, top_k)

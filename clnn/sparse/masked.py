@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from clnn.runtime.device import lanes, require_room, scratch_bytes
-from clnn.runtime.queue import SLICE_SECONDS, Queue
+from clnn.runtime.kernels import Kernels
+from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div, rough_seconds, round_up
 from clnn.sparse import product_steps
-from clnn.runtime.kernels import Kernels
 from clnn.sparse.matrix import Compressed, blank, checked
 from clnn.sparse.product_cpu import Threads
 from clnn.sparse.transposition import flipped, in_order, stored
@@ -80,9 +80,9 @@ def _at_each_place(
     arguments = _NO_MATRIX | operands | product.arguments("c_")
     arguments |= {"lines": product.lines, "length": product.length, "depth": depth}
     seconds = rough_seconds(device, _TERM_FLOPS * terms)
-    step = max(1, int(SLICE_SECONDS / seconds))
-    for first in range(0, product.entries, step):
-        count = min(step, product.entries - first)
+    all_seconds, kernel = seconds * product.entries, kernels.program["masked"]
+    for piece in queue.slices(kernel, product.entries, all_seconds, kernels.group_size):
+        first, count = piece.start, len(piece)
         groups = kernels.groups(count * terms if device.family == "cpu" else count)
         kernels.run("masked", groups, count * seconds, **arguments, first=first, count=count)
 

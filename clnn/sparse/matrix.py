@@ -8,8 +8,8 @@ import numpy as np
 from clnn.errors import InputError, format_bytes
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, require_room
-from clnn.runtime.queue import Queue
 from clnn.runtime.kernels import Kernels
+from clnn.runtime.queue import Queue
 
 MOST = 2**31 - 1  # entries, rows or columns: the kernels' indices have 32 bits
 
@@ -198,7 +198,11 @@ def look_for_disorder(queue: Queue, matrix: Compressed) -> np.ndarray:
     falls = np.zeros(1, np.int32)
     if not matrix.in_order:
         kernels = Kernels(queue, "sparse/matrix_check", queue.device.family, index="int")
-        own = {"lines": matrix.lines, "entries": matrix.entries, "found": (found := new_flag(queue))}
+        own = {
+            "lines": matrix.lines,
+            "entries": matrix.entries,
+            "found": (found := new_flag(queue)),
+        }
         kernels.run("find_disorder", kernels.groups(matrix.entries), **matrix.arguments(), **own)
         queue.read_later(found, falls)
     return falls

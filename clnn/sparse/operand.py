@@ -1,18 +1,18 @@
 """A sparse operand, wherever it lives, and the products between operands."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
 from clnn.dense.output import Output
-from clnn.runtime.strided import Dense, as_matrix
-from clnn.sparse.arithmetic import scaled
 from clnn.errors import InputError
 from clnn.runtime.device import Device, require_dtype
 from clnn.runtime.queue import Queue
+from clnn.runtime.strided import Dense, as_matrix
 from clnn.runtime.variants import require_variant
 from clnn.sparse import host, product, times_dense
+from clnn.sparse.arithmetic import scaled
 from clnn.sparse.matrix import Compressed
 from clnn.sparse.transposition import flipped
 

@@ -7,10 +7,10 @@ import numpy as np
 from clnn.errors import InputError, format_bytes
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import SCRATCH_BYTES, Device
+from clnn.runtime.kernels import Kernels, threads
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import round_up
 from clnn.sparse import product_steps
-from clnn.runtime.kernels import Kernels, threads
 from clnn.sparse.matrix import Compressed
 from clnn.sparse.scan import scan
 
@@ -141,8 +141,7 @@ class Passes:
             room = self._make_tables(self._most(self._counts), dtype.itemsize + 6)
             self._arguments |= {
                 "all_sums": self._queue.zeros(self._items * room, dtype),
-                "all_lists": self._queue.scratch(
-                    self._items * (room // 2 + 1), np.int32),
+                "all_lists": self._queue.scratch(self._items * (room // 2 + 1), np.int32),
             }
         self._run("numeric", kept=kept, counted=True, **result)
         return kept

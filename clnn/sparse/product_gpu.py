@@ -15,7 +15,9 @@ from clnn.sparse.matrix import Compressed, look_for_disorder
 from clnn.sparse.product_steps import operands
 from clnn.sparse.transpose_gpu import put_in_order
 
-SLOTS = (8, 32, 128, 512)  # the most terms of a line on each of the first lists
+# The most terms of a line on each of the first lists. A longer one is sooner hashed than sorted.
+SLOTS = (8, 32, 64, 128)
+_SORTED = 4 * SLOTS[-1]  # terms that a group sorts at once: the kernel's ROOM
 _TERM_FLOPS = 400  # of a tiled product, that take as long as one term, roughly
 _FILLING = 256  # groups for each multiprocessor, which share a list among them
 
@@ -35,12 +37,14 @@ def accumulators(device: Device, length: int, itemsize: int) -> tuple[Accumulato
     The sort has a size of 0 if it does not fit. The others take half of the local memory.
     """
     room, short = min(device.local_memory, 32 * 1024) // 2, len(SLOTS)
-    terms = SLOTS[-1] * (SLOTS[-1] * (13 + itemsize) <= device.local_memory)
+    terms = _SORTED * (_SORTED * (18 + itemsize) <= device.local_memory)
     keys = power_below(room // (4 + ceil_div(itemsize, 2)))
     return (
         Accumulator("sort", range(short), terms, 256),
-        Accumulator("hash", range(short, short + 1), keys, 128),
-        Accumulator("dense", range(short + 1, short + 2), min(ceil_div(length, 32), room // 4), 256),
+        Accumulator("hash", range(short, short + 1), keys, 64),
+        Accumulator(
+            "dense", range(short + 1, short + 2), min(ceil_div(length, 32), room // 4), 256
+        ),
     )
 
 
@@ -58,11 +62,14 @@ class Passes:
     ) -> None:
         self._queue, self._a, self._b, self._clips = queue, a, b, clips
         sort, table, bitmap = accumulators(queue.device, b.length, a.dtype.itemsize)
-        short = sort.size if variant == "auto" else 0
+        short = SLOTS[-1] if sort.size and variant == "auto" else 0
         medium = 0 if variant == "dense" else table.size // 2
-        self._used = [bitmap] * (max(short, medium) < b.length or variant == "dense")
+        self._used = [bitmap] * (medium < b.length)
         self._used += [table] * bool(medium) + [sort] * bool(short)
-        self._counts, sizes = queue.zeros(a.lines, np.int32), queue.zeros(bitmap.lists.stop, np.int32)
+        self._counts, sizes = (
+            queue.zeros(a.lines, np.int32),
+            queue.zeros(bitmap.lists.stop, np.int32),
+        )
         self._lists = {
             "lists": queue.empty(sizes.size * a.lines, np.int32),
             "sizes": sizes,
@@ -97,9 +104,13 @@ class Passes:
         a, b, device = self._a, self._b, self._queue.device
         mean_line = ceil_div(b.entries, b.lines)
         seconds = rough_seconds(device, _TERM_FLOPS * a.entries * mean_line)
+        usual_slot = next((s for s in SLOTS if s * a.lines >= a.entries * mean_line), SLOTS[-1])
         for own, lines in work:
             kernels = self._kernels(own)
-            groups = min(lines, math.ceil(_FILLING * multiprocessors(device)))
+            groups = min(
+                ceil_div(lines, own.size // usual_slot if own.name == "sort" else 1),
+                math.ceil(_FILLING * multiprocessors(device)),
+            )
             kernels.run(
                 f"{name}_{own.name}",
                 groups,

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from clnn.runtime.buffer import Buffer, Local
-from clnn.runtime.queue import Queue
 from clnn.runtime.kernels import Kernels
+from clnn.runtime.queue import Queue
 from clnn.sparse.matrix import Compressed, allocate
 from clnn.sparse.scan import scan
 
@@ -64,7 +64,11 @@ def masks(queue: Queue, b: Compressed) -> dict[str, Buffer] | None:
 
 
 def without_zeros(
-    queue: Queue, product: Compressed, kept: Buffer | None = None, copies: bool = False, fetches: bool = False
+    queue: Queue,
+    product: Compressed,
+    kept: Buffer | None = None,
+    copies: bool = False,
+    fetches: bool = False,
 ) -> Compressed:
     """Drop the stored zeros. `kept` has each line's number of other entries, if that is known.
 

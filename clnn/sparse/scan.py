@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from clnn.runtime.buffer import Buffer, Local
-from clnn.runtime.queue import Queue
 from clnn.runtime.kernels import Kernels
+from clnn.runtime.queue import Queue
 
 _C_NAMES = {np.dtype(np.int32): "int", np.dtype(np.int64): "long"}
 
@@ -21,9 +21,7 @@ class Scan(NamedTuple):
 def scan(queue: Queue, counts: Buffer) -> Scan:
     kernels = Kernels(queue, "sparse/scan", queue.device.family, integer=_C_NAMES[counts.dtype])
     groups = kernels.groups(counts.size // 4)
-    result = Scan(
-        queue.scratch(counts.size + 1, counts.dtype), queue.empty(1, np.int64)
-    )
+    result = Scan(queue.scratch(counts.size + 1, counts.dtype), queue.empty(1, np.int64))
     spans, room = queue.empty(groups, np.int64), Local(kernels.group_size)
     for name in ("add_up", "scan"):
         kernels.run(

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from clnn.dense.elementwise import converted
-from clnn.runtime.strided import Dense, rows_on
-from clnn.sparse import times_dense_gpu
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, lanes, require_room
+from clnn.runtime.kernels import Kernels, threads
 from clnn.runtime.queue import Queue
+from clnn.runtime.strided import Dense, rows_on
 from clnn.runtime.tiles import ceil_div, power_above, power_below
 from clnn.runtime.variants import Variants, on_both
-from clnn.runtime.kernels import Kernels, threads
+from clnn.sparse import times_dense_gpu
 from clnn.sparse.matrix import Compressed, checked, narrowed, new_flag, refuse_indices
 
 _NARROW = 8  # columns; with more, storing the matrix by rows first costs less than it saves

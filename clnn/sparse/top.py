@@ -8,10 +8,10 @@ import numpy as np
 
 from clnn.dense.matmul import matmul
 from clnn.runtime.device import scratch_bytes
+from clnn.runtime.kernels import Kernels
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import round_up
 from clnn.sparse import product, product_steps, times_dense
-from clnn.runtime.kernels import Kernels
 from clnn.sparse.masked import Factor
 from clnn.sparse.matrix import Compressed, allocate, blank, checked
 from clnn.sparse.product_cpu import Threads

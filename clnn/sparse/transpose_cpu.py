@@ -6,11 +6,11 @@ import numpy as np
 
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
+from clnn.runtime.kernels import Kernels, threads
 from clnn.runtime.knobs import knob
 from clnn.runtime.phases import Phases
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div
-from clnn.runtime.kernels import Kernels, threads
 from clnn.sparse.matrix import Compressed, refuse_indices
 
 PHASES, NOTE = 4, 4  # of the kernel `transpose`, and the ints in its ``Note``

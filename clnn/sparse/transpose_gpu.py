@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.kernels import Kernels
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div
-from clnn.runtime.kernels import Kernels
 from clnn.sparse.matrix import Compressed, checked
 
 _BITS = 8  # in a digit

@@ -9,11 +9,10 @@ import numpy as np
 from clnn.network.losses import Head
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import GPU_GROUP_SIZE, Device, lanes, require_room
+from clnn.runtime.kernels import Kernels
 from clnn.runtime.knobs import knob
-from clnn.runtime.buffer import HUGE_BYTES
 from clnn.runtime.queue import Queue
-from clnn.runtime.tiles import ceil_div, rough_seconds
-from clnn.runtime.kernels import Kernels, threads
+from clnn.runtime.tiles import ceil_div
 from clnn.sparse.matrix import Compressed, narrowed, new_flag, refuse_indices
 from clnn.sparse_network.layers import AHEAD, Block
 

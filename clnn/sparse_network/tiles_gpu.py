@@ -52,8 +52,8 @@ class GpuTiles(Tiles):
     ) -> None:
         """Take freshly loaded samples through the `layers`, with a wait only at the end.
 
-        From layer `final_from` on, a row that is zero stays so. If the network `streams`, each block
-        has a wait too, so that its memory is free for the next.
+        From layer `final_from` on, a row that is zero stays so. If the network `streams`, each
+        block has a wait too, so that its memory is free for the next.
         """
         with Queue(self.device) as queue:
             state = self._new_state(queue)

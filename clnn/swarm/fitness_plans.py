@@ -23,7 +23,6 @@ _LOCAL_RESERVE = 64  # bytes of local memory that some drivers keep for themselv
 _PAPER_SLOWNESS = 30  # against the tuned kernels, roughly; it only paces the queue
 _GEMM_ROWS = 128  # samples that share one packing of a CPU's weights
 _WIDE_ROW = 32  # packing a layer's weights pays on a CPU only if a row of them spans cache lines
-_REGISTER_BYTES = 128  # of one layer's activations in a GPU's item, which holds two layers
 _STAGED_BYTES = 12 * 1024  # of weights in local memory; several groups then fit on a unit
 _SORTED_CHUNKS = 8  # with fewer, a particle cannot be given up much before its end
 
@@ -176,6 +175,14 @@ def plan_local(device: Device, job: Job) -> Plan:
     )
 
 
+def _register_bytes(device: Device) -> int:
+    """Give the room for one layer's activations in a GPU's item, which holds two layers.
+
+    Intel's narrow units have 128 registers for an item, and spill where the others do not.
+    """
+    return 64 if device.lanes_per_unit < 32 else 128
+
+
 def _register_width(device: Device, job: Job) -> int:
     """Count the units that an item holds of a layer, or return 0 if the network does not fit.
 
@@ -184,7 +191,7 @@ def _register_width(device: Device, job: Job) -> int:
     staged = job.itemsize * sum((a + 1) * round_up(b, 4) for a, b in pairwise(job.sizes))
     held = max(job.sizes[0], job.sizes[-1], *map(min, pairwise(job.sizes)))
     width = max(16, tiles.power_above(held))
-    fits = width * job.itemsize <= _REGISTER_BYTES
+    fits = width * job.itemsize <= _register_bytes(device)
     return width if fits and staged <= _STAGED_BYTES <= device.local_memory // 2 else 0
 
 
@@ -192,9 +199,14 @@ def plan_vector_gpu(device: Device, job: Job) -> Plan:
     if not (width := _register_width(device, job)):
         return plan_gemm_gpu(device, job)
     size = tiles.group_size(device, 128)
-    samples, fours = _REGISTER_BYTES // (width * job.itemsize), _STAGED_BYTES // (4 * job.itemsize)
+    samples, fours = (
+        _register_bytes(device) // (width * job.itemsize),
+        _STAGED_BYTES // (4 * job.itemsize),
+    )
     parts, span = _by_particle(device, job, size * samples)
-    parameters = _parameters(job, width=width, samples=samples, fours=fours, streams=max(job.sizes) > width)
+    parameters = _parameters(
+        job, width=width, samples=samples, fours=fours, streams=max(job.sizes) > width
+    )
     return Plan(
         "swarm/fitness_gpu",
         parameters,

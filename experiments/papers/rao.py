@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 import clnn
-from clnn.dense import matmul, matmul_plans
+from clnn.dense import matmul_plans
+from clnn.dense.elementwise import strided_arguments
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
+from clnn.runtime.strided import Strided
 from experiments.baselines import backprop, products, rbm
 from experiments.harness.agreement import require_same
 from experiments.harness.charts import Chart, Panel
@@ -51,7 +53,8 @@ def _launches(device: Device, a: np.ndarray, b: np.ndarray) -> list[float]:
         plan, program = queue.plan_and_build(
             lambda limits: matmul_plans.plan(limits, shape, "naive")
         )
-        operands = matmul.strided(queue, a, "a") | matmul.strided(queue, b, "b")
+        left, right = (Strided.copy_of(queue, x) for x in (a, b))
+        operands = strided_arguments("a", left) | strided_arguments("b", right)
         c = queue.empty(n * n, a.dtype)
         call = queue.bind(program["matmul"], plan.group_size, **operands, c=c, m=n, n=n, depth=n)
         for _ in range(3 if n > 256 else 15):

@@ -163,15 +163,17 @@ def test_limits_of_the_device_are_named():
 @pytest.mark.parametrize("group", [1, 32, 256, 1024])
 @pytest.mark.parametrize("local", [2048, 32768])
 def test_gpu_plans_keep_to_the_limits(group, local):
-    for size in (1, 100, 4096):
+    for size in (5, 100, 4096):
         card = described(max_group_size=group, local_memory=local)
         chosen = plan(card, Shape(size, size, size, np.dtype("d")))
         tile = chosen.parameters["tile"]
         assert chosen.group_size <= group and tile.local_elements * 8 <= local
         assert chosen.groups * tile.size**2 >= size**2
+        assert plan(card, Shape(1, size, size, np.dtype("d"))).group_size <= min(group, local // 8)
 
 
 @pytest.mark.parametrize("shape", [(1, 4096, 4096), (16, 16, 10**6), (256, 256, 2**16)], ids=str)
 def test_thin_products_fill_a_large_card(shape):
     card = described(compute_units=132)
-    assert plan(card, Shape(*shape, np.dtype("f"))).groups >= 8 * card.compute_units
+    chosen = plan(card, Shape(*shape, np.dtype("f")))
+    assert chosen.groups * chosen.group_size >= 512 * card.compute_units

@@ -6,9 +6,11 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import pyopencl as cl
 
 import clnn
 from clnn.runtime import program
+from clnn.runtime.contexts import ThreadState
 from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
 from tests.gpu.workload import WORK
@@ -51,6 +53,10 @@ if __name__ == "__main__":
         launch(queue, call, groups, *rest, **more)
 
     Queue.program, Queue.launch = noted_build, noted_launch
+    # The pool's buffers are larger than was asked for, which would hide an overrun.
+    ThreadState.pooled = lambda state, nbytes: cl.Buffer(
+        state.queue.context, cl.mem_flags.READ_WRITE, nbytes
+    )
     # Groups of 64 are two warps, and keep the simulation short.
     card = replace(with_family(clnn.get_device("oclgrind"), "gpu"), max_group_size=64)
     results = list(WORK.get(name, check)(replace(card, compute_units=2, shares_memory=False)))

@@ -2,10 +2,13 @@
 
 import json
 import os
+import pickle
 
 import pytest
 
-from tests.helpers import python
+import clnn
+from tests.gpu.workload import WORK
+from tests.helpers import assert_close, python
 
 MESA = {"RUSTICL_ENABLE": "llvmpipe", "CLNN_DEVICE": "", "CLNN_KERNELS": ""}
 UNREFUSED = "from clnn.runtime import discovery; discovery.find_problem = lambda _: None\n"
@@ -30,21 +33,31 @@ def test_the_check_catches_its_short_loops_without_its_name(llvmpipe):
     assert "turns gave a wrong answer" in python("-c", UNREFUSED + code, **MESA).stderr
 
 
-GUARDS = """
-import numpy as np, pytest, scipy.sparse, clnn
+RUN = """
+import dataclasses, pickle, sys, warnings, clnn
+from tests.gpu.workload import WORK
 
-weights, flawed = [np.eye(3) * 1e30] * 2, np.array([[1, np.nan, 0], [np.inf, 0, 0]], "f")
-for variant in ("tiled", "csc"):
-    network = clnn.SparseNetwork(weights, 0, device="llvmpipe", variant=variant)
-    assert network.categories(np.array([[0, 0, 0], [1e-30, 0, 0]])).tolist() == [1]
-    with pytest.raises(ValueError, match="overflow"):
-        network.forward(np.ones((1, 3)))
-    for samples in (flawed[:1], flawed[1:], scipy.sparse.csr_array(flawed)):
-        with pytest.raises(ValueError, match="NaN"):
-            network.forward(samples)
+warnings.simplefilter("ignore")
+card = dataclasses.replace(clnn.get_device("llvmpipe"), shares_memory=False)
+with open(sys.argv[2], "wb") as file:
+    pickle.dump(list(WORK[sys.argv[1]](card)), file)
 """
 
 
-def test_the_guards_against_nan_survive_its_optimiser(llvmpipe):
-    child = python("-c", UNREFUSED + GUARDS, **MESA | {"CLNN_KERNELS": "gpu"})
+@pytest.mark.parametrize("name", WORK)
+def test_the_workload_survives_its_optimiser(llvmpipe, name, tmp_path):
+    path = tmp_path / "results"
+    child = python("-c", UNREFUSED + RUN, name, path, **MESA | {"CLNN_KERNELS": "gpu"})
     assert child.returncode == 0, child.stderr
+    results = pickle.loads(path.read_bytes())
+    for result, expected in zip(results, WORK[name](clnn.get_device()), strict=True):
+        assert_close(result, expected, "float32", 200)
+
+
+def test_a_gpu_that_it_would_hide_is_explained(llvmpipe, monkeypatch):
+    monkeypatch.delenv("RUSTICL_ENABLE", raising=False)
+    if any(device.kind == "gpu" for device in clnn.devices()):
+        pytest.skip("a GPU is listed")
+    assert "RUSTICL_ENABLE names its kind" in python("-m", "clnn", "devices").stdout
+    assert "RUSTICL_ENABLE" in python("-c", "import clnn; clnn.get_device('gpu')").stderr
+    assert "RUSTICL_ENABLE" not in python("-m", "clnn", "devices", **MESA).stdout

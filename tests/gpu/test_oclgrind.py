@@ -6,13 +6,13 @@ import pickle
 import pytest
 
 import clnn
-from experiments.loads import find_oclgrind
+from experiments.gpu.loads import find_oclgrind
 from tests.gpu.simulated import check
-from tests.gpu.workload import WORK
-from tests.helpers import ROOT, assert_close, python
+from tests.gpu.workload import TEMPLATES, WORK
+from tests.helpers import assert_close, python
 
 # These are for CPUs, in templates that both families share.
-CPU_ONLY = {"sparse/product_steps.make_masks", "sparse/product_steps.sample_spans"}
+CPU_ONLY = {f"sparse/product_steps.{name}" for name in ("make_masks", "sample_spans")}
 
 
 @pytest.fixture(scope="module")
@@ -58,9 +58,5 @@ def test_every_kernel_runs_without_a_report_and_gives_the_right_answer(simulate)
         for result, expected in zip(results, work(clnn.get_device()), strict=True):
             assert_close(result, expected, "float32", 200)
         built, launched = built | own_built, launched | own_launched
-    paths = (path.relative_to(ROOT / "cl_kernels") for path in ROOT.glob("cl_kernels/**/*.cl.mako"))
-    templates = {path.as_posix().partition(".")[0] for path in paths}
-    assert {kernel.partition(".")[0] for kernel in built} == {
-        t for t in templates if "cpu" not in t
-    }
+    assert {kernel.partition(".")[0] for kernel in built} == TEMPLATES
     assert built - launched == CPU_ONLY

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import scipy.sparse
 
 import clnn
@@ -13,7 +14,7 @@ from clnn.network.optimizers import Settings
 from clnn.parallel.ranks import RankGroup
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
-from tests.helpers import blobs, flat
+from tests.helpers import ROOT, blobs, flat
 from tests.network.cases import described_by, parameters_of
 from tests.reference.mlp import Case
 
@@ -32,6 +33,9 @@ def products(device):
     yield clnn.matmul(b.T, a.T, device=device)
     yield clnn.matmul(a, b, device=device, variant="naive")
     yield clnn.matmul(matrix(3, 530, 1).toarray(), matrix(530, 5, 1).toarray(), device=device)
+    yield clnn.matmul(matrix(6, 530, 1).toarray(), matrix(530, 5, 1).toarray(), device=device)
+    yield clnn.matmul(a, b[:, 0], device=device)
+    yield clnn.matmul(clnn.to_device(a > 0.5, device=device), b, bias=b[0], relu=True).get()
 
 
 def backprop(device):
@@ -45,6 +49,11 @@ def backprop(device):
         yield flat(model.fit(X[:20], Y[:20]))
     wide = small | {"hidden_layer_sizes": (35, 3), "device": replace(device, local_memory=2048)}
     yield flat(clnn.MLPClassifier(batch_size=3, **wide).fit(X[:5], Y[:5]))  # too large to be fused
+    # Products that are cut, both ways, and a layer too wide for the narrow ones' kernel.
+    cut = small | {"variant": "gemm", "batch_size": 5, "device": replace(device, compute_units=3)}
+    long = matrix(5, 260, 1).toarray()
+    yield flat(clnn.MLPClassifier(**cut | {"hidden_layer_sizes": (3, 513)}).fit(long, Y[:5]))
+    yield flat(clnn.MLPClassifier(**cut).fit(np.hstack([long, long]), Y[:5]))
     many, labels = blobs(270, 2)  # enough for a gradient in parts, and for a batch in chunks
     for variant in ("gemm", "fused"):
         yield flat(clnn.MLPRegressor(solver="rprop", variant=variant, **small).fit(many, labels))
@@ -77,6 +86,8 @@ def swarms(device):
     for variant in ("vector", "private", "local", "gemm"):
         options = {"device": device, "variant": variant}
         yield clnn.SwarmFitness((5, 4, 3), SPARSE, np.eye(3)[Y], **options)(positions)
+    wide = clnn.SwarmFitness((5, 18, 3), X, np.eye(3)[Y], device=device)
+    yield wide(np.random.default_rng(0).normal(size=(2, wide.n_weights)))
     options = {"swarm_size": 3, "max_iter": 2, "random_state": 0, "neighborhood": "ring"}
     yield flat(clnn.MLPClassifier(2, solver="pso", device=device, **options).fit(X, Y))
 
@@ -87,6 +98,12 @@ def boltzmann(device):
     yield from (machine.components_, machine.reconstruct(bits), machine.score_samples(bits))
     machine = clnn.GaussianRBM(3, persistent=False, **options).fit(X)
     yield from (machine.components_, machine.score_samples(X))
+    options |= {
+        "batch_size": 3,
+        "device": replace(device, compute_units=3),
+    }  # products that are cut
+    for units, inputs in ((2, 260), (260, 2)):
+        yield clnn.BernoulliRBM(units, **options).fit(matrix(3, inputs, 1).toarray()).components_
 
 
 def sparse(device):
@@ -99,8 +116,9 @@ def sparse(device):
     backwards = np.concatenate([row[::-1] for row in rows])
     unsorted = scipy.sparse.csr_array((b.data[backwards], b.indices[backwards], b.indptr), b.shape)
     unsorted.indices, unsorted.indptr = unsorted.indices.astype("i8"), unsorted.indptr.astype("i8")
-    for variant in ("hash", "dense"):
+    for variant in ("auto", "hash", "dense"):
         yield clnn.sparse.matmul(a, unsorted, device=device, variant=variant).toarray()
+    yield clnn.sparse.matmul(matrix(70, 40, 0.05), b, device=device).toarray()  # short rows
     yield clnn.sparse.matmul(a, b, device=device, bias=-0.3, relu=True).toarray()
     yield clnn.sparse.matmul(a, b, device=device, bias=0.3, relu=True).toarray()
     for pair in ((a, b), (a, b.toarray()), (a.toarray(), b.toarray())):
@@ -108,6 +126,9 @@ def sparse(device):
     yield clnn.sparse.matmul(a, b, device=device, top_k=5).toarray()
     for dense in (b[:, :35].toarray(), np.asfortranarray(b[:, :3].toarray()), np.ones(40, "f")):
         yield clnn.sparse.matmul(a, dense, device=device)
+    yield clnn.sparse.matmul(b, np.ones(300, "f"), device=device)  # several parts, with carries
+    there = clnn.to_device(a, device=device)
+    yield from ((2 * there + there).toarray().get(), there.diagonal(1).get())
 
 
 def networks(device):
@@ -116,7 +137,7 @@ def networks(device):
     for variant, given in (("tiled", inputs), ("tiled", inputs.toarray()), ("csc", inputs[:20])):
         network = clnn.SparseNetwork(layers, -0.3, cap=2, device=device, variant=variant)
         yield network.forward(given).toarray()
-    # Several batches, whose few survivors are pooled.
+    # Several batches, in which most rows die.
     network = clnn.SparseNetwork(
         [np.eye(12)] * 3, -0.3, device=replace(device, global_memory=16 * 6144)
     )
@@ -125,7 +146,64 @@ def networks(device):
     yield clnn.SparseNetwork.from_mlp(model, 0.5).predict_proba(X)
 
 
+def kinds(values):
+    """Number each value as finite, NaN, or infinite of either sign."""
+    values = values.toarray() if hasattr(values, "nnz") else np.asarray(values)
+    return 1.0 * np.isnan(values) + 2 * np.isposinf(values) + 3 * np.isneginf(values)
+
+
+def non_finite(device):
+    """NaN and infinity pass through products, and every guard against them holds."""
+    a = matrix(6, 7, 1).toarray()
+    a[1, 2], a[2, 3], a[3, 0], a[4, 0] = np.nan, np.inf, -np.inf, 0
+    with np.errstate(invalid="ignore"):
+        square, vector = a @ a.T, a @ a[0]
+    stored = scipy.sparse.csr_array(a)
+    for result, wanted in (
+        (clnn.matmul(a, a.T, device=device), square),
+        (clnn.matmul(a, a.T, device=device, relu=True), np.maximum(square, 0)),
+        (clnn.matmul(a, a[0], device=device), vector),
+        (clnn.sparse.matmul(stored, a[0], device=device), vector),
+        (clnn.sparse.matmul(stored, stored.T, device=device), stored @ stored.T),
+    ):
+        assert np.array_equal(kinds(result), kinds(wanted))
+        yield kinds(result)
+    for variant in ("vector", "gemm"):
+        fitness = clnn.SwarmFitness((5, 4, 3), SPARSE, np.eye(3)[Y], device=device, variant=variant)
+        losses = fitness(np.ones((3, 39)) * [[1], [np.nan], [np.inf]])
+        assert kinds(losses).tolist() == [0, 2, 2]
+    small = {"hidden_layer_sizes": (6, 3), "max_iter": 2, "random_state": 0, "device": device}
+    for variant in ("fused", "gemm"):
+        with pytest.raises(ValueError, match="diverged"):
+            clnn.MLPRegressor(solver="rprop", variant=variant, **small).fit(X * 1e30, Y)
+    with pytest.raises(ValueError, match="NaN"):
+        clnn.MLPRegressor(**small).fit(clnn.to_device(a, device=device), Y[:6])
+    weights, flawed = [np.eye(3) * 1e30] * 2, np.array([[1, np.nan, 0], [np.inf, 0, 0]], "f")
+    for variant in ("tiled", "csc"):
+        network = clnn.SparseNetwork(weights, 0, device=device, variant=variant)
+        assert network.categories(np.array([[0, 0, 0], [1e-30, 0, 0]])).tolist() == [1]
+        with pytest.raises(ValueError, match="overflow"):
+            network.forward(np.ones((1, 3)))
+        for samples in (flawed[:1], flawed[1:], scipy.sparse.csr_array(flawed)):
+            with pytest.raises(ValueError, match="NaN"):
+                network.forward(samples)
+
+
 WORK = {
     f.__name__: f
-    for f in (products, backprop, sparse_layers, ranks, swarms, boltzmann, sparse, networks)
+    for f in (
+        products,
+        backprop,
+        sparse_layers,
+        ranks,
+        swarms,
+        boltzmann,
+        sparse,
+        networks,
+        non_finite,
+    )
 }
+
+_KERNELS = ROOT / "cl_kernels"
+_NAMES = (path.relative_to(_KERNELS).as_posix() for path in _KERNELS.rglob("*.cl.mako"))
+TEMPLATES = {name.partition(".")[0] for name in _NAMES if "cpu" not in name}

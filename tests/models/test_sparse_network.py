@@ -13,8 +13,10 @@ import clnn
 from clnn import SparseNetwork
 from clnn.formats import challenge
 from clnn.formats.matrices import write_matrix
+from clnn.runtime.device import with_family
 from clnn.sparse_network import inference
-from clnn.sparse_network.tiles import Tiles
+from clnn.sparse_network.tiles_cpu import CpuTiles
+from clnn.sparse_network.tiles_gpu import GpuTiles
 from tests.helpers import assert_close, needs
 from tests.reference import sparse_network as reference
 from tests.sparse.cases import messy
@@ -109,16 +111,33 @@ def test_dying_rows_in_many_batches(device, variant, small_batches):
     assert shares == sorted(shares) and shares[-1] == 1
 
 
-def test_dead_rows_are_not_computed(device, monkeypatch):
+def test_a_gpu_drops_dead_rows_itself(monkeypatch):
+    weights, samples = fading(2000)
+    living, sift = [], GpuTiles._sift
+
+    def counted(tiles, queue, state):
+        sift(tiles, queue, state)
+        living.append(queue.read(state["status"])[0])
+
+    monkeypatch.setattr(GpuTiles, "_sift", counted)
+    device = with_family(clnn.get_device(), "gpu")
+    SparseNetwork(weights, -1, device=device, variant="tiled").categories(samples)
+    networks = (SparseNetwork(weights[:n], -1, variant="csc") for n in (1, 2, 3, 4, 6, 9))
+    assert living == [len(network.categories(samples)) for network in networks]
+    assert living[-1] < 2000 / 4
+
+
+def test_dead_rows_are_not_computed(monkeypatch):
+    device = with_family(clnn.get_device(), "cpu")
     monkeypatch.setattr(inference, "_MOST_BYTES", 20 * 4 * 1024)
     weights, samples = fading(20_000)
-    work, advance = [], Tiles.advance
+    work, advance = [], CpuTiles.advance
 
     def counted(tiles, block, first, end, *rest):
         work.append((len(tiles) * (end - first), len(tiles), end))
         advance(tiles, block, first, end, *rest)
 
-    monkeypatch.setattr(Tiles, "advance", counted)
+    monkeypatch.setattr(CpuTiles, "advance", counted)
     SparseNetwork(weights, -1, device=device, variant="tiled").categories(samples)
     assert sum(steps for steps, _, _ in work) < 20_000 * 12 / 2
     assert sum(end == 12 for _, _, end in work) < 10  # the 20 batches' survivors were pooled
@@ -133,12 +152,15 @@ def test_a_later_bias_revives_dead_rows(device, variant, small_batches):
     assert len(network.categories(samples)) == 500
 
 
+FIRST_STEP = {"cpu": "count_terms", "gpu": "classify"}  # of a sparse product
+
+
 def test_csc_halves_a_batch_that_grows_too_large(device, monkeypatch, launches):
     monkeypatch.setattr(inference, "_MOST_BYTES", 2**20)
     weights, samples = [np.ones((2, 30_000)), messy(30_000, 3, 50)], messy(13, 2, 40)
     network = SparseNetwork(weights, [0, 0], device=device, variant="csc")
     network.forward(samples)
-    assert launches.count("count_terms") > 2
+    assert launches.count(FIRST_STEP[device.family]) > 2
     assert_forward(network, weights, [0, 0], samples)
 
 
@@ -147,7 +169,7 @@ def test_auto_goes_over_to_tiles_as_the_activations_fill(device, launches):
     samples = sp.eye(70, 2000, format="csr")
     network = SparseNetwork(weights, 0, device=device)
     network.forward(samples)
-    assert 0 < launches.index("count_terms") < launches.index("advance")
+    assert 0 < launches.index(FIRST_STEP[device.family]) < launches.index("advance")
     assert_forward(network, weights, [0] * 5, samples)
     launches.clear()
     network.forward(np.ones((3, 2000)))

@@ -2,6 +2,7 @@ import pytest
 
 import clnn
 from clnn.runtime import discovery
+from clnn.runtime.tiles import rough_seconds
 from tests.helpers import described
 
 MACHINE = [
@@ -95,3 +96,28 @@ def test_threads_and_kernels(monkeypatch):
     cpu = clnn.get_device(0)
     assert (cpu.kind, cpu.family, cpu.compute_units, cpu.max_group_size) == ("cpu", "gpu", 3, 256)
     assert clnn.get_device("gpu").compute_units == 60
+
+
+@pytest.mark.parametrize(
+    ("name", "lanes"),
+    [
+        ("Intel(R) Corporation Intel(R) Arc(TM) A310 Graphics", 8),
+        ("NVIDIA Corporation NVIDIA GeForce RTX 3090", 128),
+        ("Advanced Micro Devices, Inc. gfx1100", 128),
+        ("Advanced Micro Devices, Inc. gfx1010:xnack-", 128),
+        ("Advanced Micro Devices, Inc. gfx906", 64),
+        ("AMD AMD Radeon RX 7900 XTX (radeonsi, navi31, LLVM 19, gfx1100)", 64),
+        ("Apple Apple M1", 128),
+    ],
+)
+def test_what_a_driver_counts_as_a_unit(name, lanes):
+    assert discovery.lanes_per_unit("gpu", name) == lanes
+    assert discovery.lanes_per_unit("cpu", name) == 128
+
+
+def test_many_narrow_units_do_not_outrank_fewer_wide_ones(machine):
+    arc = described("Arc A310", index=5, compute_units=96, lanes_per_unit=8)
+    machine.append(discovery.Found(arc, None, 4, "Intel Graphics"))
+    assert clnn.get_device().index == 3
+    small = described("UHD 620", compute_units=24, lanes_per_unit=8)
+    assert 2 < rough_seconds(small, 400e9) < 10  # its peak is 400 GFLOP/s

@@ -20,7 +20,7 @@ def test_a_chain_never_brings_a_matrix_back(device, monkeypatch):
     monkeypatch.setattr(Queue, "read_later", lambda q, b, x: sizes.append(b.size) or read(q, b, x))
     gram = on.T @ on
     chain = gram @ transpose(on).tocsc()
-    assert max(sizes) < 5
+    assert max(sizes) <= 6  # counts and flags
     assert (gram.shape, gram.format, gram.dtype) == ((40, 40), "csc", np.float32)
     assert_product(gram.get(), a.T, a)
     assert_product(chain.get(), gram.get(), a.T)

@@ -166,12 +166,12 @@ __kernel SLICEABLE void sparse_backward(${chunk}, const int l)
 }
 
 // Every sparse layer's gradient in one launch, with the samples cut into `parts` as for dense_gradient.
-__kernel void sparse_gradient(${chunk}, __global real *gradients, const int parts, const long step)
+__kernel SLICEABLE void sparse_gradient(${chunk}, __global real *gradients, const int parts, const long step)
 {
     const Net net = NET;
     const Step now = net.steps[step];
-    const int part = get_group_id(0) % parts;
-    long group = get_group_id(0) / parts, entries;
+    const int part = GROUP_NUMBER % parts;
+    long group = GROUP_NUMBER / parts, entries;
     int l = 0;
     for (;; l++) {
         if (net.layers[l].kind != SPARSE)

@@ -263,7 +263,7 @@ __kernel void sparse_input_gather(${chunk}, __global real *gradients, const long
 ${scalar.tally_group("loss")}
 }
 
-__kernel void sparse_input_forward(${chunk})
+__kernel SLICEABLE void sparse_input_forward(${chunk})
 {
     const Net net = NET;
     const Layer layer = net.layers[0];

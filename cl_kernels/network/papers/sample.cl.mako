@@ -9,7 +9,7 @@ ${network.declare(spec)}
 ${units.declare(spec, "__global")}
 #define GROUP ${group}
 
-__kernel void propagate(${network.arguments()}, __global real *acts, __global real *deltas,
+__kernel SLICEABLE void propagate(${network.arguments()}, __global real *acts, __global real *deltas,
                         __global real *each, const long capacity,
                         const long first, const long count, const long step)
 {

@@ -85,4 +85,6 @@ class Layer(ABC):
 
         Unless a kind says otherwise, an item takes one unit of one sample.
         """
-        return ceil_div((self.fan_out if action is Action.FORWARD else self.fan_in) * samples, items)
+        return ceil_div(
+            (self.fan_out if action is Action.FORWARD else self.fan_in) * samples, items
+        )

@@ -80,10 +80,13 @@ def _times_dense(width: int) -> Callable[[Device], int]:
     return work
 
 
-def _times_sparse(device: Device) -> int:
-    matrix = _sparse(64, 64, 16)
-    clnn.sparse.matmul(matrix, matrix, device=device)
-    return int(np.diff(matrix.indptr)[matrix.indices].sum())
+def _times_sparse(each: int) -> Callable[[Device], int]:
+    def work(device: Device) -> int:
+        matrix = _sparse(64, 64, each)
+        clnn.sparse.matmul(matrix, matrix, device=device)
+        return int(np.diff(matrix.indptr)[matrix.indices].sum())
+
+    return work
 
 
 def _layers(device: Device) -> int:
@@ -104,7 +107,8 @@ WORK: dict[str, Callable[[Device], int]] = {
     "Sparse layers": _layers,
     "Sparse × dense, 64 columns": _times_dense(64),
     "Sparse × vector": _times_dense(1),
-    "Sparse × sparse": _times_sparse,
+    "Sparse × sparse, 5 entries a row": _times_sparse(5),
+    "Sparse × sparse, 16 entries a row": _times_sparse(16),
 }
 
 
@@ -119,7 +123,11 @@ def main() -> None:
     }
     print("| Work | Global loads | Their words | Local loads |\n|---|---|---|---|")
     for name in sys.argv[1:] or WORK:
-        command = [sys.executable, "-c", f"from experiments import loads; loads.simulate({name!r})"]
+        command = [
+            sys.executable,
+            "-c",
+            f"from experiments.gpu import loads; loads.simulate({name!r})",
+        ]
         text = subprocess.check_output(command, env=environment, text=True).replace(",", "")
         (needed,) = map(int, re.findall(r"needed (\d+)", text))
         outer, inner = (
@@ -127,7 +135,7 @@ def main() -> None:
             for space in ("global", "local")
         )
         shares = np.array([outer[:, 0].sum(), outer[:, 1].sum() / 4, inner[:, 0].sum()]) / needed
-        print(f"| {name} | {' | '.join(f'{share:.2g}' for share in shares)} |", flush=True)
+        print(f"| {name} | {' | '.join(f'{share:.2f}' for share in shares)} |", flush=True)
 
 
 def simulate(name: str) -> None:

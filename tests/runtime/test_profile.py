@@ -1,0 +1,100 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+import clnn
+from clnn.cli import main
+from clnn.runtime.device import with_family
+from clnn.runtime.queue import Queue
+from tests.helpers import blobs, flat, python
+
+A, B = np.ones((70, 40), np.float32), np.ones((40, 33), np.float32)
+
+
+def test_a_product_on_a_card():
+    card = replace(with_family(clnn.get_device(), "gpu"), shares_memory=False, compute_units=9)
+    with clnn.profile() as recorded:
+        assert (clnn.matmul(A, B, device=card) == 40).all()
+    (launch,) = recorded.launches
+    assert launch[:2] == ("matmul", "dense/matmul_gpu") and launch.device == card
+    assert (launch.grid, launch.group) == (6 * 64, 64)
+    assert launch.bytes == A.nbytes + B.nbytes + 70 * 33 * 4 and 0 < launch.seconds < 60
+    moved = [(copy.direction, copy.bytes) for copy in recorded.copies]
+    assert moved == [("to device", A.nbytes), ("to device", B.nbytes), ("to host", 70 * 33 * 4)]
+    assert all(copy.seconds >= 0 for copy in recorded.copies)
+    assert re.search(r"dense/matmul_gpu: matmul +1 +[\d.]+ +[\d.]+ +384 +64 ", str(recorded))
+    assert "Launches: 1. Copies: 3. Waits: 1." in str(recorded)
+
+
+def test_it_sees_small_calls_and_other_threads_and_only_while_it_is_on():
+    X, y = blobs()
+    model = clnn.MLPClassifier(5, max_iter=2, random_state=0).fit(X, y)
+    with clnn.profile() as outer:
+        model.predict(X[:1])
+        first = len(outer.launches)
+        with clnn.profile() as inner, ThreadPoolExecutor(1) as pool:
+            pool.submit(clnn.matmul, A, B).result()
+    clnn.matmul(A, B)
+    assert first and [launch.kernel for launch in inner.launches] == ["matmul"]
+    assert outer.launches[first:] == inner.launches
+    assert all(launch.seconds >= 0 for launch in outer.launches)
+
+
+def test_it_changes_no_result_and_leaves_the_queue_untimed(any_memory):
+    def trained():
+        model = clnn.MLPClassifier(5, max_iter=3, random_state=0, device=any_memory)
+        return flat(model.fit(*blobs()))
+
+    with clnn.profile() as recorded:
+        seen = trained()
+    assert recorded.launches and np.array_equal(seen, trained())
+    assert not Queue(any_memory).handle.properties & cl.command_queue_properties.PROFILING_ENABLE
+
+
+def test_an_error_ends_it():
+    with pytest.raises(ValueError, match="do not multiply"), clnn.profile() as recorded:
+        clnn.matmul(A, A)
+    clnn.matmul(A, B)
+    assert not recorded.launches and "Launches: 0." in str(recorded)
+
+
+def test_a_long_profile_keeps_every_launch(monkeypatch):
+    monkeypatch.setattr("clnn.runtime.profiling._MOST_PENDING", 2)
+    with clnn.profile() as recorded:
+        for _ in range(11):
+            clnn.matmul(A, B)
+    assert len(recorded.launches) == 11
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_the_option_prints_it_on_standard_error(tmp_path, capsys, is_first):
+    (tmp_path / "a.mtx").write_text("%%MatrixMarket matrix coordinate real general\n2 3 1\n1 3 5\n")
+    words = ["transpose", str(tmp_path / "a.mtx"), "-o", str(tmp_path / "b.mtx")]
+    assert main(["--profile", *words] if is_first else [*words, "--profile"]) == 0
+    printed = capsys.readouterr()
+    assert "sparse/transpose" in printed.err and "Launches" not in printed.out
+    assert main(words) == 0 and "Launches" not in capsys.readouterr().err
+
+
+def test_an_abbreviation_keeps_its_meaning(capsys):
+    assert main(["predict", "no-such.clnn", "no-such.csv", "--pro"]) == 1
+    assert "ambiguous" not in capsys.readouterr().err
+
+
+PRODUCTS = "import clnn, numpy; [clnn.matmul(*numpy.ones((2, 9, 9), t)) for t in 'fdf']"
+
+
+def test_the_rendered_source_is_dumped(tmp_path):
+    assert python("-c", PRODUCTS, CLNN_DUMP=str(tmp_path / "new")).returncode == 0
+    sources = [path.read_text() for path in (tmp_path / "new").glob("dense-matmul_*.cl")]
+    assert sorted("typedef double real" in source for source in sources) == [False, True]
+    assert all("void matmul(" in source and "${" not in source for source in sources)
+
+
+def test_a_dump_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    assert "CLNN_DUMP is" in python("-c", PRODUCTS, CLNN_DUMP=str(tmp_path / "file")).stderr
