@@ -84,7 +84,7 @@ class BaseRBM(BaseBoltzmann):
             batch, row_flops = int(self.batch_size), 2 * (3 + 2 * int(self.gibbs_steps)) * weights
             flops = int(epochs) * max(X.shape[0], batch) * row_flops
             device = self._device("Training a Boltzmann machine", flops)
-            if device.kind != "cpu" and not isinstance(X, Strided):
+            if device.family == "gpu" and not isinstance(X, Strided):
                 device = cpu_if_steps_are_small(self.device, batch * row_flops) or device
             start = (self._fresh if is_fresh else self._resumed)(device, X.shape[1])
             (state,) = solver.train(device, X, [self._config(start, epochs)])

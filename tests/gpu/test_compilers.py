@@ -14,7 +14,7 @@ from experiments.gpu import counts
 from experiments.gpu.cards import CARDS
 from experiments.gpu.compilers import COMPILERS, Missing
 from tests.gpu.simulated import check
-from tests.gpu.workload import TEMPLATES, WORK, X, Y
+from tests.gpu.workload import SPARSE, TEMPLATES, WORK, X, Y
 
 SPILLING = """
 #define EACH _Pragma("unroll") for (int i = 0; i < 400; i++)
@@ -44,6 +44,18 @@ def card(request):
     return card
 
 
+def in_float64(device):
+    options = {"dtype": "float64", "device": device}
+    wide = np.tile(X, 110)
+    clnn.matmul(wide, wide.T.astype(float), device=device)
+    clnn.MLPClassifier((513, 3), max_iter=1, **options).fit(wide, Y)
+    clnn.BernoulliRBM(3, n_iter=1, **options).fit(X > 0)
+    clnn.SwarmFitness((5, 18, 3), X, np.eye(3)[Y], **options)(np.zeros(165))
+    clnn.SparseNetwork([np.eye(5)], 0, **options).forward(X)
+    for other in (SPARSE.T, wide.T[:5]):
+        clnn.sparse.matmul(SPARSE.astype(complex), other, device=device)
+
+
 @pytest.fixture(scope="module")
 def programs(card):
     """The workload's templates and parameters, and those of the larger tiles and networks."""
@@ -62,11 +74,14 @@ def programs(card):
         for sizes in ((5, 30, 20, 3), (5, 40, 20, 20, 3)):
             fitness = clnn.SwarmFitness(sizes, X, np.eye(3)[Y], device=device)
             fitness(np.zeros(fitness.n_weights))
+        if card.fp64:
+            in_float64(device)
     larger = [
         (template, parameters | {"tile": tile})
         for template, parameters in asked.values()
         for tile in (GpuTile(16, 4, 16), GpuTile(16, 8, 8))
-        if "slab" in repr(parameters.get("tile")) and (tile.block == 4 or "matmul" in template)
+        if "slab" in repr(parameters.get("tile"))
+        and (tile.block == 4 or (template, parameters["dtype"]) == ("dense/matmul_gpu", "float32"))
     ]
     return [*asked.values(), *larger]
 
