@@ -12,7 +12,7 @@ from clnn.dense.matmul_plans import MOST_VECTORS, VARIANTS, Shape, plan
 from clnn.dense.output import Output
 from clnn.errors import InputError
 from clnn.public import public
-from clnn.runtime.array import DeviceArray, contents, device_for, kept_on
+from clnn.runtime.array import DeviceArray, contents, device_for, is_pyopencl, kept_on
 from clnn.runtime.buffer import Buffer, Local
 from clnn.runtime.device import require_dtype, require_room
 from clnn.runtime.queue import Queue
@@ -104,7 +104,8 @@ def _operand(value: npt.ArrayLike, name: str) -> Dense:
         raise InputError(f"{name} is not an array: {error}") from error
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         found = type(value).__name__ if array.dtype == object else array.dtype
-        raise InputError(f"{name} must be a dense array of float32 or float64, not {found}.")
+        hint = " Pass it through clnn.to_device." * is_pyopencl(value)
+        raise InputError(f"{name} must be a dense array of float32 or float64, not {found}.{hint}")
     if array.ndim not in (1, 2):
         raise InputError(f"{name} must be a matrix or a vector; its shape is {array.shape}.")
     return array

@@ -194,7 +194,7 @@ def device_for(spec: DeviceSpec, homes: list[Device], work: str) -> Device:
     for home in homes:
         if home.index != device.index:
             raise InputError(
-                f"An operand is on {home}, and the work on {device}. "
+                f"An operand is on {home.index}: {home}, and the work on {device.index}: {device}. "
                 "Move it with to_device(matrix, device=...)."
             )
     return device

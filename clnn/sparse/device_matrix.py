@@ -23,6 +23,8 @@ from clnn.sparse import arithmetic, direct, direct_products, host
 from clnn.sparse.matrix import Compressed
 from clnn.sparse.operand import OnDevice, product_dtype
 
+_SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+
 
 @public
 class DeviceMatrix(LinearOperator):
@@ -123,17 +125,22 @@ class DeviceMatrix(LinearOperator):
             return wrapped(make(queue, self._operand.on_device(queue, self.dtype)))
 
     def _times(self, factor: Any) -> "DeviceMatrix":
-        is_whole = type(factor) is int and self.dtype.kind in "biu"
-        dtype = np.result_type(
-            _roomy(self.dtype), np.min_scalar_type(factor) if is_whole else factor
-        )
+        if isinstance(factor, Integral) and not -(2**63) <= int(factor) < 2**63:
+            factor = float(factor)
+        if isinstance(factor, Integral | np.bool_) and self.dtype.kind in "biu":
+            dtype = _widest_integer(self.dtype, may_be_negative=int(factor) < 0)
+        else:
+            dtype = np.result_type(self.dtype, factor, np.float32)
+            if factor and not _SMALLEST <= abs(factor) <= _LARGEST:
+                dtype = np.result_type(dtype, np.float64)
         return self._derived(lambda queue, matrix: arithmetic.scaled(queue, matrix, dtype, factor))
 
     def _plus(self, other: Any, sign: int) -> "DeviceMatrix":
         if other.shape != self.shape:
             raise InputError(f"Shapes {self.shape} and {other.shape} do not add up.")
-        dtype = _roomy(np.result_type(self.dtype, other.dtype))
-        dtype = np.result_type(dtype, np.int8) if sign < 0 else dtype
+        dtype = np.result_type(self.dtype, other.dtype)
+        if self.dtype.kind in "biu" and other.dtype.kind in "biu":
+            dtype = _widest_integer(dtype, may_be_negative=sign < 0)
         dtype = product_dtype(self.device, dtype, dtype)
         second = clnn.sparse.to_device(other, device=self.device)._operand
 
@@ -151,6 +158,8 @@ class DeviceMatrix(LinearOperator):
         return self._plus(other, -1) if is_sparse(other) else super().__sub__(other)
 
     def __radd__(self, other: Any) -> Any:
+        if type(other) is int and not other:  # as sum() begins
+            return self
         return self._plus(other, 1) if is_sparse(other) else NotImplemented
 
     def __rsub__(self, other: Any) -> Any:
@@ -171,6 +180,8 @@ class DeviceMatrix(LinearOperator):
         return super().__mul__(self._unambiguous(other))
 
     def __rmul__(self, other: Any) -> Any:
+        if isinstance(other, DeviceArray):
+            return clnn.sparse.matmul(other, self)
         return (
             self._times(other) if _is_number(other) else super().__rmul__(self._unambiguous(other))
         )
@@ -244,9 +255,10 @@ def _is_lazy(value: Any) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Number | np.bool_) and is_supported(np.asarray(value).dtype)
+    is_scalar = isinstance(value, Number | np.bool_)
+    return isinstance(value, int) or (is_scalar and is_supported(np.asarray(value).dtype))
 
 
-def _roomy(dtype: np.dtype) -> np.dtype:
-    """Widen booleans and short integers, whose sums and multiples would soon wrap."""
-    return np.dtype(np.int64) if dtype.kind in "biu" and dtype.itemsize < 4 else dtype
+def _widest_integer(dtype: np.dtype, may_be_negative: bool) -> np.dtype:
+    """Choose the type of integers' sums and multiples, which would wrap in a narrower one."""
+    return np.dtype(np.uint64 if dtype == np.uint64 and not may_be_negative else np.int64)

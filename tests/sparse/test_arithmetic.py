@@ -67,6 +67,27 @@ def test_types(any_memory, old, new):
     assert D.sum() == wide.sum() and np.array_equal(D.sum(axis=1), wide.sum(axis=1))
 
 
+def test_sums_and_multiples_do_not_wrap_or_overflow_early(any_memory):
+    needs("float64")
+
+    def one(value, dtype):
+        return clnn.to_device(sp.csr_array(np.array([[value]], dtype)), device=any_memory)
+
+    D, small = one(2 * 10**9, "i4"), one(2.0**-100, "f")
+    for result, wanted in (
+        (2 * D, 4 * 10**9),
+        (sum([D, D]), 4 * 10**9),
+        (D * 2**70, 2e9 * 2**70),
+        (one(3, "i1") * 2**60, 3 * 2**60),
+        (one(2**60, "u8") - one(2**60 + 1, "u8"), -1),
+        (one(2**63, "u8") + one(1, "u8"), 2**63 + 1),
+        (small * 2.0**130, 2**30),
+        (small / 2.0**200, 2.0**-300),
+    ):
+        assert result.get().data.tolist() == [wanted]
+    assert type(clnn.to_device(np.ones(1), device=any_memory) * D) is clnn.DeviceArray
+
+
 def test_a_long_sum_keeps_its_digits(any_memory):
     D = clnn.to_device(sp.csr_array(np.full((1, 10**6), 0.1, "f")), device=any_memory)
     assert D.sum() == pytest.approx(1e5, rel=2e-5)
