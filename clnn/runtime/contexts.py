@@ -42,22 +42,25 @@ class ThreadState:
 
     def __init__(self, context: cl.Context) -> None:
         self.queue, self.thread = profiling.new_queue(context, False), threading.get_ident()
-        self.is_timed = self.is_busy = False
+        self._plain_queue, self.is_timed, self.is_busy = self.queue, False, False
         self.staging: Staging | None = None
-        self._other_queue: cl.CommandQueue | None = None
         shutdown.workers.add(self)
 
     def switch_timing(self) -> None:
         """Go over to the queue that times its commands, or back."""
         self.queue.finish()
-        other = self._other_queue or profiling.new_queue(self.queue.context, True)
-        self.queue, self._other_queue, self.is_timed = other, self.queue, not self.is_timed
+        self.is_timed = not self.is_timed
+        self.queue = self._timed_queue if self.is_timed else self._plain_queue
+
+    @cached_property
+    def _timed_queue(self) -> cl.CommandQueue:
+        return profiling.new_queue(self.queue.context, True)
 
     @cached_property
     def _pool(self) -> Any:
         from pyopencl import tools
 
-        return tools.MemoryPool(tools.ImmediateAllocator(self.queue))
+        return tools.MemoryPool(tools.ImmediateAllocator(self._plain_queue))
 
     def pooled(self, nbytes: int) -> cl.Buffer:
         """Take a buffer from the pool. It may be a sixteenth larger."""
@@ -65,6 +68,8 @@ class ThreadState:
         handle: cl.Buffer = self._pool.allocate(nbytes)
         if profiling.active and self._pool.held_blocks != held - 1:
             profiling.note_allocation()
+        if self.is_timed:  # the pool moves a new buffer to the device on the other queue
+            self._plain_queue.finish()
         return handle
 
     def trim_pool(self, device: Device) -> None:
