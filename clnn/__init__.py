@@ -26,6 +26,7 @@ __all__ = [
     "SparseNetwork",
     "SwarmFitness",
     "devices",
+    "fit_many",
     "get_device",
     "load",
     "matmul",
@@ -50,6 +51,7 @@ _HOMES = {
     "SparseNetwork": "clnn.models.sparse_network",
     "SwarmFitness": "clnn.models.swarm_fitness",
     "devices": "clnn.runtime.selection",
+    "fit_many": "clnn.models.many",
     "get_device": "clnn.runtime.selection",
     "load": "clnn.models.saving",
     "matmul": "clnn.dense.matmul",
@@ -67,6 +69,7 @@ if TYPE_CHECKING:
     from clnn.errors import ClnnError
     from clnn.formats.matrices import read_matrix
     from clnn.formats.reading import read_dataset
+    from clnn.models.many import fit_many
     from clnn.models.mlp_classifier import MLPClassifier
     from clnn.models.mlp_regressor import MLPRegressor
     from clnn.models.rbm import BernoulliRBM, GaussianRBM

@@ -227,14 +227,33 @@ OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __
 // A batch is taken `span` samples at a time through the first `repeated` of the `schedule`'s phases. If
 // that leaves one of its `batch_phases`, the schedule's last ends it. Item i is member
 // i % (sample_parts · unit_parts) of its team. `spares` has each item's own working memory.
+//
+// In a stack, a thread is a team by itself. It takes one of the `models` after the other.
 __kernel void run(${network.arguments()},
     __global real *scratch, const long area, const long capacity,
     __global real *spares, const long spare_size,
     __global real *gradients, __global real *outputs, const int teams, __global const int *stages,
     __global const int *schedule, const int repeated, const int has_ending, const long batch_phases,
+% if spec.stacked:
+    __global uint *tickets, const uint first_ticket, const uint model_count,
+% endif
     ${phases.arguments()}, const long span, const long batch, const long total, const long rows)
 {
-    const Net net = NET;
+% if spec.stacked:
+    scratch += get_group_id(0) * 3 * area;
+    spares += get_group_id(0) * spare_size;
+    for (uint ticket; (ticket = atomic_inc(tickets) - first_ticket) < model_count;) {
+${network.take_model("gradients", "outputs", number="ticket")}
+${run_phases()}
+${network.leave_model("gradients", "outputs")}
+    }
+% else:
+${network.take_model()}
+${run_phases()}
+% endif
+}
+
+<%def name="run_phases()">\
     __global const Stage *list = (__global const Stage *)stages;
 <%phases:each>
         const long number = (first_phase + phase) / batch_phases, turn = (first_phase + phase) % batch_phases;
@@ -272,5 +291,5 @@ __kernel void run(${network.arguments()},
                 tally(tallies, part, sparse_input_update(&net, &sink, batch_end == total, part, items));
 % endif
         }
-</%phases:each>
-}
+</%phases:each>\
+</%def>

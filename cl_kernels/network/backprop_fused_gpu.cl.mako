@@ -16,7 +16,7 @@ __kernel void epoch(${network.arguments()}, __global real *gradients,
                     const int capacity, const long first, const long last,
                     const long batch, const long total)
 {
-    const Net net = NET;
+${network.take_model("gradients")}
     const int item = get_local_id(0), stride = capacity + 1, features = net.layers[0].fan_in;
     const int outputs = net.layers[depth - 1].outputs * stride;
     for (int place = item; place < size; place += GROUP)

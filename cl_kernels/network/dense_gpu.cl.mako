@@ -3,6 +3,7 @@
 ##
 ## A work-group owns a tile. Forwards and backwards it has one `span` of the inner dimension; if that is not
 ## the whole, the sums go to `pieces`. See stages_gpu.mako and layers/dense.mako. Parameters: spec, tile.
+<%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="stages" file="/network/stages_gpu.mako"/>
 <%namespace name="units" file="/network/units.mako"/>
 <%namespace name="dense" file="/network/layers/dense.mako"/>
@@ -14,7 +15,7 @@ ${dense.results()}
 #define GROUP TILE_GROUP
 
 <%def name="begin(rows, inner, a_along_k, b_along_k)">\
-    const Net net = NET;
+${network.take_model("acts", "deltas", "pieces")}
     const Layer layer = net.layers[l];
     const uint across = CEIL_DIV(count, TILE), blocks = across * CEIL_DIV(${rows}, TILE);
     const uint block = GROUP_NUMBER % blocks, cut = GROUP_NUMBER / blocks;
@@ -56,7 +57,7 @@ ${begin("layer.fan_in", "layer.fan_out", "0", "0")}
 // samples are cut into `parts`, so that a small network still fills the device.
 __kernel SLICEABLE TILED void dense_gradient(${stages.chunk()}, __global real *gradients, const int parts, const long step)
 {
-    const Net net = NET;
+${network.take_model("acts", "deltas", "gradients")}
     const int part = GROUP_NUMBER % parts;
     uint block = GROUP_NUMBER / parts;
     int l = 0;

@@ -3,7 +3,9 @@
 ##
 ## `state` holds up to three arrays of `size` reals: the parameters, and the optimiser's state. In each,
 ## the tensors that the L2 penalty applies to come first, up to `penalised`. Padding is zero.
-## `Net` is all that belongs to one model, so an axis of models needs only an offset in NET.
+##
+## A `stacked` program trains many models of one shape. Each buffer then has their parts one after the
+## other, and a row of `models` says where one model's parts begin.
 ##
 ## `spec` is a `KernelSpec`; `space` is the address space of the activations and deltas. A vec holds
 ## one unit of several samples, or with `units_across`, several units of one sample.
@@ -16,10 +18,28 @@
 
 <%def name="arguments()">\
 __global const long *table, const int depth, __global real *state, const long size, const long penalised,
-    __global const real *settings, __global const real *steps, const int learning, const uint key,
-    __global const uint *places,
+    __global const real *settings, __global const real *steps, const int learning, uint key,
+    __global const uint *places,${" __global const long *models," if spec.stacked else ""}
     ${samples.arguments()},
     __global const int *links, __global uint *stamps, __global real *tallies\
+</%def>
+
+## Declares `net`. In a stack, it first moves the arguments and the kernel's `own` buffers to one model.
+<%def name="take_model(*own, number='get_global_id(1)')">\
+% if spec.stacked:
+    const Model model = ((__global const Model *)models)[${number}];
+    key = model.key;
+${move_arguments("+=", own)}\
+% endif
+    const Net net = NET;\
+</%def>
+
+<%def name="leave_model(*own)">${move_arguments("-=", own)}</%def>
+
+<%def name="move_arguments(sign, own)">\
+% for name in ("state", "settings", "steps", "order", "x", "y", "sample_weights", "tallies", *own):
+    ${name} ${sign} model.${name};
+% endfor
 </%def>
 
 ## Writes out one group of pieces for each kind of layer in the network, from layers/KIND.mako.
@@ -50,6 +70,10 @@ typedef struct { real alpha, dropout, momentum, nesterov, decay_1, decay_2, epsi
 // One batch: its learning rate, 1 / its total weight, what its losses count in the epoch's, and the
 // rate without Adam's bias correction.
 typedef struct { real rate, scale, share, scheduled_rate; } Step;
+% if spec.stacked:
+// A model's key for dropout, and its offset in each buffer. That is 0 in a null one.
+typedef struct { long ${", ".join(spec.model_fields)}; } Model;
+% endif
 
 typedef struct {
     __global const Layer *layers;

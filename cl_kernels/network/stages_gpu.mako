@@ -37,7 +37,7 @@ ${units.declare_loss("__global")}
 // A work-item for each sample.
 __kernel void head(${chunk()}, __global real *outputs, const long step)
 {
-    const Net net = NET;
+${network.take_model("acts", "deltas", "outputs")}
     const long s = get_global_id(0);
     real loss = 0;
     if (s < count) {

@@ -77,7 +77,7 @@ ${group.sum("partial", value)}
 <%def name="update_kernel()">
 __kernel void update_all(${network.arguments()}, __global real *gradients, const int parts, const long step)
 {
-    const Net net = NET;
+${network.take_model("gradients")}
     const Step now = net.steps[step];
     const long place = DEFERRED + get_global_id(0);
     const real penalty = place < size ? update_by_parts(&net, now, gradients, parts, place) : 0;

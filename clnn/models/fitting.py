@@ -27,9 +27,10 @@ from clnn.models.validation import input_errors
 from clnn.network.description import Network
 from clnn.network.layers.sparse import Sparse
 from clnn.network.layout import COMPACT, layout_for
-from clnn.network.solver import Problem
+from clnn.network.solver import Problem, Solver
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import checksum, distribute
+from clnn.runtime import forks
 from clnn.runtime.device import Device, capable
 from clnn.runtime.direct import cpu_if_steps_are_small, in_thread_if_small
 from clnn.runtime.samples import Samples
@@ -44,14 +45,14 @@ _OF_ONE_RANK |= {"random_state", "initial_weights"}
 
 
 def fit(model: Any, data: tuple[Any, Any, Any], incremental: bool = False, **more: Any) -> None:
-    """Train on `data`, which is X, y and the sample weights. `more` goes to `_Fit.run`."""
+    """Train on `data`, which is X, y and the sample weights. `more` goes to `Fit.run`."""
     (X, y, weights), stop, repeat = data, None, vars(model).get("_repeat")
     if repeat and incremental and weights is more["X_val"] is more["y_val"] is None:
         stop = repeat(model, X, y, more.get("classes"))
     if stop is None:
         ranks = RankGroup.of(model.comm)
         with ranks.together(), model._fitting():
-            stop = _Fit(model, ranks, incremental).run(data, **more)
+            stop = Fit(model, ranks, incremental).run(data, **more)
         if ranks.rank:
             return
     if model.verbose and stop:
@@ -67,11 +68,16 @@ def fit(model: Any, data: tuple[Any, Any, Any], incremental: bool = False, **mor
         )
 
 
-class _Fit:
-    """A fit `is_fresh` unless it goes on from the model's present weights."""
+class Fit:
+    """A fit `is_fresh` unless it goes on from the model's present weights.
 
-    def __init__(self, model: Any, ranks: RankGroup, incremental: bool) -> None:
-        self.model, self.ranks, self.incremental = model, ranks, incremental
+    One that is `among` others keeps all the devices named, since they share the models out.
+    """
+
+    def __init__(
+        self, model: Any, ranks: RankGroup, incremental: bool = False, among: bool = False
+    ) -> None:
+        self.model, self.ranks, self.incremental, self._among = model, ranks, incremental, among
         if model.early_stopping and incremental:
             raise InputError("partial_fit does not support early_stopping=True")
         sparsity.require_compatible(model, ranks)
@@ -84,14 +90,31 @@ class _Fit:
             common = {n: repr(v) for n, v in parameters.items() if n not in _OF_ONE_RANK}
             ranks.require_same(common | {"fresh start": self.is_fresh})
 
-    def run(
+    def run(self, data: tuple[Any, Any, Any], **more: Any) -> Stop | None:
+        """Train. `more` goes to `prepare`."""
+        model, ranks = self.model, self.ranks
+        solver, problem, supervision = self.prepare(data, **more)
+        with ranks.uninterrupted():
+            self.finish(state := ranks.from_first(solver.train(problem, supervision)))
+            if self.incremental and can_repeat(solver, problem, supervision):
+                model._repeat = RepeatedStep(solver, problem, supervision)
+                model._repeat.note(model)
+        return state.stop
+
+    def finish(self, state: TrainingState) -> None:
+        self.model._adopt(state)
+        self.model._pack_weights()
+        self.model.checkpoint_error_, self.model._repeat = self._file and self._file.failure, None
+
+    def prepare(
         self,
         data: tuple[Any, Any, Any],
-        X_val: Any,
-        y_val: Any,
+        X_val: Any = None,
+        y_val: Any = None,
         classes: Any = None,
         like: Any = None,
-    ) -> Stop | None:
+    ) -> tuple[Solver, Problem, Supervision]:
+        """Check the data, learn how to code it, and draw the first weights."""
         model, ranks, fitted_with = self.model, self.ranks, vars(self.model).get("_fitted_with")
         with input_errors():
             devices = capable(ranks.devices(model.device), model._dtype)
@@ -103,7 +126,8 @@ class _Fit:
             samples, network = model._encoded(given), model._network_to_train(given.x.shape[1])
             each = connections.for_layers(model.connections, network)
             network = connections.connected(network, each)
-            devices = self._used(devices, network, samples, rules.epochs)
+            if not self._among or forks.is_forked:
+                devices = self._used(devices, network, samples, rules.epochs)
             layout_for(devices[0], network, COMPACT)  # which refuses one that is too large
             start = self._start(network, each, random, rules, fitted_with == model._fitted_with)
             own_set = self._own_set(X_val, y_val) if has_own_set or y_val is not None else None
@@ -128,14 +152,8 @@ class _Fit:
         callback = steering(model, self.solver.adjustable, ranks)
         supervision = Supervision(rules, bool(model.verbose) and not ranks.rank, callback, file)
         solver = self.solver.of(model._own_params()) if file else self.solver  # see `begin`
-        with ranks.uninterrupted():
-            model._adopt(state := ranks.from_first(solver.train(problem, supervision)))
-            model._pack_weights()
-            model.checkpoint_error_, model._repeat = file and file.failure, None
-            if self.incremental and can_repeat(solver, problem, supervision):
-                model._repeat = RepeatedStep(solver, problem, supervision)
-                model._repeat.note(model)
-        return state.stop
+        self._file = file
+        return solver, problem, supervision
 
     def _used(
         self, devices: list[Device], network: Network, samples: Samples, epochs: int

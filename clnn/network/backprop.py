@@ -84,18 +84,18 @@ class Pass:
         queue: Queue,
         work: Workload,
         variant: str,
-        settings: Settings,
+        settings: Settings | list[Settings],
         arguments: dict[str, Any],
     ) -> None:
         self.seconds = work.seconds(queue.device, work.total)
         self._dtype = dtype = work.layout.dtype
         chosen, program = queue.plan_and_build(lambda limits: plan(limits, work, variant))
-        self._tallies, self._parts = queue.empty(2 * chosen.tallies, dtype), chosen.parts
+        self._tallies, self._parts = queue.empty(2 * chosen.tallies * work.models, dtype), chosen.parts
         self._arguments: dict[str, Any] = arguments | {
             "learning": work.learning,
             "settings": queue.upload(np.array(settings, dtype)),
             "tallies": self._tallies,
-            "gradients": queue.zeros(chosen.parts * work.layout.size, dtype)
+            "gradients": queue.zeros(chosen.parts * work.layout.size * work.models, dtype)
             if chosen.parts
             else None,
         }

@@ -11,7 +11,7 @@ from clnn.network.workload import Launcher, Workload
 from clnn.runtime.device import Device, scratch_bytes
 from clnn.runtime.knobs import knob
 from clnn.runtime.phases import Phases, phase_flops
-from clnn.runtime.program import Program
+from clnn.runtime.program import Kernel, Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import CpuTile, ceil_div, cpu_tile, round_up
 
@@ -75,9 +75,10 @@ class CpuPlan:
         area = layout.units * (self.capacity + 1)
         # A tile of sums, then a block's list of (delta, offset).
         spare_size = 8 * self.tile.panel + 2 * _BLOCK_OUTPUTS * self.capacity * work.learning
+        copies = queue.device.compute_units if work.stack else 1
         arguments |= {
-            "scratch": queue.zeros(3 * area * self.teams, layout.dtype),
-            "spares": queue.empty(self.tallies * spare_size, layout.dtype),
+            "scratch": queue.zeros(3 * area * self.teams * copies, layout.dtype),
+            "spares": queue.empty(self.tallies * spare_size * copies, layout.dtype),
             "spare_size": spare_size,
             "area": area,
             "capacity": self.capacity,
@@ -91,7 +92,12 @@ class CpuPlan:
         seconds = work.seconds(queue.device, min(self.span, work.batch)) / len(self.phases)
         seconds *= queue.device.compute_units / self.tallies
         apart = not work.learning and len(self.phases) == 1 and self.teams == self.tallies
-        phases = Phases(queue, program["run"], arguments, self.tallies, seconds, apart)
+        given = queue, program["run"], arguments
+        phases = (
+            _StackPhases(*given, seconds)
+            if work.stack
+            else Phases(*given, self.tallies, seconds, apart)
+        )
 
         def run(queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
             extent = work.extent(rows, ends)
@@ -118,6 +124,27 @@ class CpuPlan:
             "runs": ceil_div(self.work.total, panel),
             "run": panel,
         }
+
+
+class _StackPhases:
+    """Does as `Phases` does for a stack, whose models the threads take by tickets."""
+
+    def __init__(
+        self, queue: Queue, kernel: Kernel, arguments: dict[str, Any], seconds: float
+    ) -> None:
+        tickets = queue.zeros(1, np.uint32)
+        self._call = queue.bind(kernel, 1, **arguments, tickets=tickets, board=None, parts=1)
+        self._seconds, self._drawn = seconds, 0
+
+    def launch(self, queue: Queue, phases: range, /, planes: int, **rest: Any) -> None:
+        threads = queue.device.compute_units
+        seconds = self._seconds * ceil_div(planes, threads)
+        together = max(1, int(SLICE_SECONDS / seconds))
+        for first in phases[::together]:
+            count = min(together, phases.stop - first)
+            own = {"first_phase": first, "phases": count, "first_ticket": self._drawn}
+            queue.launch(self._call, threads, count * seconds, model_count=planes, **own, **rest)
+            self._drawn = (self._drawn + planes + threads) % 2**32  # each thread draws a blank
 
 
 def is_small(device: Device, work: Workload) -> bool:

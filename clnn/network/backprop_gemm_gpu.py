@@ -62,7 +62,7 @@ class GemmPlan:
 
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
         layout = self.work.layout
-        area = (layout.units - _left_out(layout)) * self.capacity
+        area = (layout.units - _left_out(layout)) * self.capacity * self.work.models
         arguments |= {
             "acts": queue.empty(area, layout.dtype),
             "deltas": queue.empty(area, layout.dtype),
@@ -102,12 +102,13 @@ class _Launches:
             if action is not Action.HEAD and is_dense(layers[number])
         }
         cut = [p.cuts.parts * p.units for p in self._products.values() if p.cuts.parts > 1]
-        self._pieces = queue.empty(max(cut, default=0) * plan.capacity, work.layout.dtype)
+        pieces = max(cut, default=0) * plan.capacity * work.models
+        self._pieces = arguments["pieces"] = queue.empty(pieces, work.layout.dtype)
         sizes = dict.fromkeys(program.kernels, plan.items) | {"dense_narrow": plan.group_size}
         if plan.first_narrow == len(layers):
             del sizes["dense_narrow"]
         self._calls = {
-            name: queue.bind(program[name], size, **arguments, pieces=self._pieces)
+            name: queue.bind(program[name], size, **arguments)
             for name, size in sizes.items()
         }
         self._gradients = []

@@ -13,6 +13,10 @@ from clnn.network.losses import Head, known_name
 from clnn.network.optimizers import OPTIMIZERS
 
 _FIELDS = ("kind", "number", "activation", "dropout", "fan_in", "fan_out", "inputs", "outputs")
+MODEL_FIELDS = (
+    *("key", "x", "y", "sample_weights", "order", "state", "settings", "steps"),
+    *("tallies", "gradients", "outputs", "acts", "deltas", "pieces"),
+)
 
 
 class Stage(NamedTuple):
@@ -27,7 +31,8 @@ class KernelSpec:
     """All that is compiled in. Depth, sizes, row counts and rates are not.
 
     `kinds` and `activations` are those that occur, apart from the identity. `layer_fields` are the
-    columns of the table of layers. With `sparse`, the inputs are a CSR matrix.
+    columns of the table of layers. With `sparse`, the inputs are a CSR matrix. A `stacked`
+    program has an axis of models, and `model_fields` are the columns of its table of them.
     """
 
     dtype: str
@@ -40,6 +45,9 @@ class KernelSpec:
     keeps_zeros: bool
     sparse: bool
     is_lazy: bool
+    stacked: bool = False
+
+    model_fields = MODEL_FIELDS
 
     @property
     def reads_entries(self) -> bool:
@@ -86,7 +94,7 @@ class Network:
 
 
 @lru_cache(maxsize=256)
-def kernel_spec(network: Network, sparse: bool = False) -> KernelSpec:
+def kernel_spec(network: Network, sparse: bool = False, stacked: bool = False) -> KernelSpec:
     fields = list(_FIELDS)
     for layer in network.layers:
         for name, tensor in layer.tensors(Padding(1, 1), 1).items():
@@ -104,4 +112,5 @@ def kernel_spec(network: Network, sparse: bool = False) -> KernelSpec:
         network.keeps_zeros,
         sparse,
         getattr(network.layers[0], "is_lazy", False),
+        stacked,
     )

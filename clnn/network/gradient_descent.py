@@ -14,6 +14,7 @@ from clnn.network.optimizers import OPTIMIZERS, Optimizer, Settings
 from clnn.network.rewiring import Schedule, rewire
 from clnn.network.solver import STOPPING, NetworkLearner, Problem, Solver
 from clnn.runtime.queue import Queue
+from clnn.runtime.tiles import ceil_div
 from clnn.training.epochs import run_epochs
 from clnn.training.learner import Measures, Supervision
 from clnn.training.recorder import Recorder, StepRecorder
@@ -132,25 +133,68 @@ def learning_for(
     return given[0], Learning(*given, has_breaks)
 
 
+class Course:
+    """The host's side of one model's epochs: the order of its rows, its rates and its dropout."""
+
+    def __init__(self, solver: GradientDescent, problem: Problem) -> None:
+        self.solver, self._random, samples = solver, problem.random, problem.samples
+        self.batch = solver.batch(len(samples))
+        self.batches = ceil_div(len(samples), self.batch)
+        self._dropout_seed = int(self._random.randint(2**31)) if solver.dropout else 0
+        self.rewiring_seed = int(self._random.randint(2**31)) if solver.rewire else 0
+        self.order = np.arange(len(samples), dtype="i4") if samples.rows is None else samples.rows
+        for _ in range(problem.start.progress.epochs):  # a resumed fit shuffles its way there
+            self._shuffle()
+        self._is_prepared = False
+
+    def epoch(self, progress: Progress) -> tuple[np.ndarray, Rates, int]:
+        """Return the order, the rates and the dropout's key for the epoch after `progress`."""
+        if not self._is_prepared:
+            self._shuffle()
+        self._is_prepared, key = False, 0
+        if self.solver.dropout:  # new for every epoch, also over calls of partial_fit
+            seeds = np.random.SeedSequence([self._dropout_seed, progress.samples_seen])
+            key = int(seeds.generate_state(1)[0])
+        return self.order, self.solver.rates(progress, self.batches), key
+
+    def prepare_next(self) -> None:
+        self._shuffle()
+        self._is_prepared = True
+
+    def _shuffle(self) -> None:
+        """Shuffle in scikit-learn's own sequence."""
+        if self.solver.shuffle and self.batches > 1:
+            self.order = self.order[self._random.permutation(len(self.order))]
+
+    def advanced(self, progress: Progress) -> Progress:
+        solver, progress = self.solver, progress.advanced(len(self.order), self.batches)
+        if solver.schedule != "invscaling":
+            return progress
+        rate = solver.learning_rate_init / (progress.samples_seen + 1) ** solver.power_t
+        return replace(progress, rate=rate)
+
+    def is_warming_up(self, progress: Progress) -> bool:
+        warmup = self.solver.warmup_fraction * self.solver.max_iter
+        return self.solver.schedule == "cosine" and progress.passes <= warmup
+
+    def slowed(self, progress: Progress) -> Progress | None:
+        if self.solver.schedule != "adaptive" or progress.rate <= _SMALLEST_RATE:
+            return None
+        return replace(progress, rate=progress.rate / 5, stale=0)
+
+
 class Epochs(NetworkLearner):
     """Gradient descent at work on one set of samples."""
 
     starts_from_host = True
 
     def __init__(self, queue: Queue, solver: GradientDescent, problem: Problem) -> None:
-        self._solver, samples = solver, problem.samples
-        batch, settings = solver.batch(len(samples)), solver.settings(problem)
-        rewires, self._batch = solver.rewire is not None, batch
+        self._course, rewires = Course(solver, problem), solver.rewire is not None
         network, self._learning = learning_for(
-            queue, problem, batch, settings, solver.variant, rewires
+            queue, problem, self._course.batch, solver.settings(problem), solver.variant, rewires
         )
         super().__init__(network, problem, self._learning.feed.data, rewires)
-        self.seconds, self._is_prepared = self._learning.seconds, False
-        self._dropout_seed = int(problem.random.randint(2**31)) if solver.dropout else 0
-        self._rewiring_seed = int(problem.random.randint(2**31)) if rewires else 0
-        self._order = np.arange(len(samples), dtype="i4") if samples.rows is None else samples.rows
-        for _ in range(problem.start.progress.epochs):  # a resumed fit shuffles its way there
-            self._shuffle()
+        self.seconds = self._learning.seconds
 
     def again(self, start: TrainingState, supervision: Supervision) -> Recorder:
         """Begin a single step where the last has ended, but from these weights."""
@@ -163,64 +207,43 @@ class Epochs(NetworkLearner):
     @property
     def runs_ahead(self) -> bool:
         # An adaptive rate depends on how the epoch before has ended.
-        return super().runs_ahead and self._solver.schedule != "adaptive"
+        return super().runs_ahead and self._course.solver.schedule != "adaptive"
 
     def enqueue(self, progress: Progress) -> Measures:
-        if not self._is_prepared:
-            self._shuffle()
-        self._is_prepared, key = False, 0
-        if self._solver.dropout:  # new for every epoch, also over calls of partial_fit
-            seeds = np.random.SeedSequence([self._dropout_seed, progress.samples_seen])
-            key = int(seeds.generate_state(1)[0])
-        rates = self._solver.rates(progress, self._learning.batches)
-        breaks = self._rewirings(progress)
-        return self.validated(self._learning.enqueue(self._order, rates, key, breaks))
+        epoch = self._course.epoch(progress)
+        return self.validated(self._learning.enqueue(*epoch, self._rewirings(progress)))
 
     def _rewirings(self, progress: Progress) -> Breaks:
-        solver, problem, batches = self._solver, self.problem, self._learning.batches
+        course, problem = self._course, self.problem
+        solver, order, batches = course.solver, course.order, course.batches
         if not (rule := solver.rewire):
             return {}
         is_fit = progress.passes == progress.epochs  # partial_fit goes on counting its steps
-        earlier = (progress.samples_seen // len(self._order) - progress.passes) * batches * is_fit
+        earlier = (progress.samples_seen // len(order) - progress.passes) * batches * is_fit
         given = solver.rewire_fraction, solver.rewire_every, solver.max_iter, earlier
         breaks = {}
         for number, share in Schedule(rule, *given).shares(progress.steps, batches).items():
-            batch = replace(
-                problem.samples, rows=self._order[number * self._batch :][: self._batch]
-            )
-            key = self._rewiring_seed << 64 | earlier + progress.steps + number
+            batch = replace(problem.samples, rows=order[number * course.batch :][: course.batch])
+            key = course.rewiring_seed << 64 | earlier + progress.steps + number
             breaks[number] = partial(rewire, self.network, rule, share, key, batch, problem.ranks)
         return breaks
 
     def prepare_next(self) -> None:
-        self._shuffle()
-        self._is_prepared = True
-
-    def _shuffle(self) -> None:
-        """Shuffle in scikit-learn's own sequence."""
-        if self._solver.shuffle and self._learning.batches > 1:
-            self._order = self._order[self.problem.random.permutation(len(self._order))]
+        self._course.prepare_next()
 
     def advanced(self, progress: Progress) -> Progress:
-        solver, progress = self._solver, progress.advanced(len(self._order), self._learning.batches)
-        if solver.schedule != "invscaling":
-            return progress
-        rate = solver.learning_rate_init / (progress.samples_seen + 1) ** solver.power_t
-        return replace(progress, rate=rate)
+        return self._course.advanced(progress)
 
     def adjust(self, changes: dict[str, Any], progress: Progress) -> Progress:
         """A schedule goes on from where it is, in proportion to a new initial rate."""
-        before, self._solver = self._solver, updated(self._solver, changes)
-        self._learning.configure(self.queue, self._solver.settings(self.problem))
-        ratio = self._solver.learning_rate_init / before.learning_rate_init
+        before = self._course.solver
+        self._course.solver = solver = updated(before, changes)
+        self._learning.configure(self.queue, solver.settings(self.problem))
+        ratio = solver.learning_rate_init / before.learning_rate_init
         return replace(progress, rate=progress.rate * ratio)
 
     def is_warming_up(self, progress: Progress) -> bool:
-        solver = self._solver
-        warmup = solver.warmup_fraction * solver.max_iter
-        return solver.schedule == "cosine" and progress.passes <= warmup
+        return self._course.is_warming_up(progress)
 
     def slowed(self, progress: Progress) -> Progress | None:
-        if self._solver.schedule != "adaptive" or progress.rate <= _SMALLEST_RATE:
-            return None
-        return replace(progress, rate=progress.rate / 5, stale=0)
+        return self._course.slowed(progress)

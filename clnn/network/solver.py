@@ -172,19 +172,23 @@ class NetworkLearner(Learner):
         return replace(state, tensors=tensors, slots=slots)
 
     def diverged(self, epoch: int, curve: str = "loss") -> DivergenceError:
-        if curve == "validation_loss":
-            return DivergenceError(
-                f"The validation loss is not finite in epoch {epoch}: training diverged, or the "
-                "validation data is far larger than the training data. Scale the inputs and "
-                "targets, or lower learning_rate_init."
-            )
-        return DivergenceError(
-            f"Training diverged in epoch {epoch}: the {self.network.dtype} loss or weights became "
-            'non-finite. Scale the inputs and targets (scaling="standard" does), or lower '
-            "learning_rate_init."
-        )
+        return divergence(self.network.dtype, epoch, curve)
 
     def report(self, epoch: int, values: dict[str, float]) -> None:
         print(f"Iteration {epoch}, loss = {values['loss']:.8f}")
         for name in list(values)[1:]:
             print(f"{name.replace('_', ' ').capitalize()}: {values[name]:f}")
+
+
+def divergence(dtype: np.dtype, epoch: int, curve: str = "loss") -> DivergenceError:
+    if curve == "validation_loss":
+        return DivergenceError(
+            f"The validation loss is not finite in epoch {epoch}: training diverged, or the "
+            "validation data is far larger than the training data. Scale the inputs and "
+            "targets, or lower learning_rate_init."
+        )
+    return DivergenceError(
+        f"Training diverged in epoch {epoch}: the {dtype} loss or weights became "
+        'non-finite. Scale the inputs and targets (scaling="standard" does), or lower '
+        "learning_rate_init."
+    )

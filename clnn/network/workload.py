@@ -21,7 +21,8 @@ class Workload:
     """A pass over `total` rows in batches. Unless it is `learning`, it ends at the outputs.
 
     With `sparse`, the rows are a CSR matrix. With `in_pieces`, a batch may take several calls of
-    the launcher. One that `ends_at_deltas` is a single chunk, and takes no gradient.
+    the launcher. One that `ends_at_deltas` is a single chunk, and takes no gradient. With a
+    `stack`, so many models each make such a pass.
     """
 
     layout: Layout
@@ -31,6 +32,11 @@ class Workload:
     learning: bool
     in_pieces: bool = False
     ends_at_deltas: bool = False
+    stack: int = 0
+
+    @property
+    def models(self) -> int:
+        return max(1, self.stack)
 
     @property
     def stages(self) -> list[Stage]:
@@ -61,6 +67,7 @@ class Workload:
     def scratch_rows(self, device: Device, elements_a_row: int) -> int:
         """Count the rows of this size that the scratch may hold at once."""
         room = scratch_bytes(device) if device.shares_memory else budget(device, 8, _CARD_SCRATCH)
+        room //= self.models if device.family == "gpu" else 1  # a CPU's threads have the scratch
         return max(1, room // (elements_a_row * self.layout.dtype.itemsize))
 
     def gathers(self, capacity: int) -> bool:
@@ -81,7 +88,7 @@ class Workload:
         return {"batch": self.batch if ends else rows + 1, "total": rows + (not ends)}
 
     def parameters(self, **more: Hashable) -> dict[str, Hashable]:
-        spec = kernel_spec(self.layout.network, self.sparse)
+        spec = kernel_spec(self.layout.network, self.sparse, self.stack > 0)
         return {"dtype": spec.dtype, "spec": spec, **more}
 
 

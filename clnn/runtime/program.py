@@ -102,17 +102,17 @@ class Kernel:
         return handle
 
     def start(
-        self, queue: cl.CommandQueue, handle: cl.Kernel, groups: range, size: int
+        self, queue: cl.CommandQueue, handle: cl.Kernel, groups: range, size: int, planes: int = 1
     ) -> cl.Event:
         """Queue one of its handles, whose arguments are set. The caller holds the `lock`."""
         if (form := (size, groups.start > 0)) not in self._linked:
             self._linked.add(form)
             with signals.blocked():  # an in-thread device runs its linker now
-                return self.start(queue, handle, groups, size)
+                return self.start(queue, handle, groups, size, planes)
         if self.guard:
-            self.guard.wait(queue.int_ptr, (len(groups), *form))
-        offset = (groups.start * size,) if groups.start else None
-        event = cl.enqueue_nd_range_kernel(queue, handle, (len(groups) * size,), (size,), offset)
+            self.guard.wait(queue.int_ptr, (len(groups), planes, *form))
+        grid: Any = (len(groups) * size, planes), (size, 1), (groups.start * size, 0)
+        event = cl.enqueue_nd_range_kernel(queue, handle, *grid[: 3 if groups.start else 2])
         return self.guard.noted(queue.int_ptr, event) if self.guard else event
 
     def note(self, device: Device, groups: int, size: int, nbytes: int, event: cl.Event) -> None:
@@ -166,8 +166,9 @@ class Program:
 class Call:
     """A kernel with its arguments, checked once and launched any number of times.
 
-    Grids have one dimension. Arguments that the kernel does not declare are ignored, so that the
-    kernels of one program can share a table of them; a missing one is an error at the launch.
+    Arguments that the kernel does not declare are ignored, so that the kernels of one program can
+    share a table of them; a missing one is an error at the launch. A launch that is given `planes`
+    repeats its groups so many times along a second dimension.
     """
 
     def __init__(
@@ -200,17 +201,17 @@ class Call:
         self._latest: dict[str, Any] = {}
 
     def enqueue(self, queue: cl.CommandQueue, groups: range, rest: Mapping[str, Any]) -> cl.Event:
-        kernel = self.kernel
+        kernel, planes = self.kernel, rest.get("planes", 1)
         with kernel.lock:
             is_set = kernel.holder is self._token and rest.keys() == self._latest.keys()
             kernel.holder = None
             (self._set_changed if is_set else self._set_all)(rest)
             kernel.holder = self._token
-            event = kernel.start(queue, kernel.handle, groups, self.group_size)
+            event = kernel.start(queue, kernel.handle, groups, self.group_size, planes)
         if profiling.active:
             given = (v for n, v in (self._given | dict(rest)).items() if n in kernel.parameters)
             nbytes = sum({id(v.handle): v.nbytes for v in given if isinstance(v, Buffer)}.values())
-            kernel.note(self._device, len(groups), self.group_size, nbytes, event)
+            kernel.note(self._device, len(groups) * planes, self.group_size, nbytes, event)
         return event
 
     def _set_all(self, rest: Mapping[str, Any]) -> None:

@@ -231,6 +231,10 @@ class Queue:
         """Fill `target` from the start of `source`."""
         self._copy(target, 0, source, 0, target.size)
 
+    def copy_span(self, target: Buffer, source: Buffer, span: slice) -> None:
+        """Copy a span of `source` to the same place in `target`."""
+        self._copy(target, span.start, source, span.start, span.stop - span.start)
+
     def part(self, source: Buffer, span: slice) -> Buffer:
         """Copy a span of a buffer into a new one."""
         target = self.empty(span.stop - span.start, source.dtype)
@@ -291,6 +295,7 @@ class Queue:
 
         A long launch of a kernel that is marked ``SLICEABLE`` is cut between its groups.
         """
+        seconds *= rest.get("planes", 1)
         if call.kernel.is_sliceable and seconds * call.kernel.slowness > SLICE_SECONDS:
             for piece in self.slices(call.kernel, groups, seconds, self.device.compute_units):
                 self._enqueue(call, piece, 0, rest)

@@ -107,9 +107,7 @@ class Recorder:
                 if name.endswith("loss") and not math.isfinite(value):
                     raise learner.diverged(progress.epochs, name)
                 self._curves.setdefault(name, []).append(value)
-            watched = values[rules.watch] * (-1 if rules.watch == "validation_score" else 1)
-            is_best = watched < progress.best or not rules.restores_best
-            progress = progress.watched(watched, rules.tol)
+            progress, is_best = rules.judged(progress, values)
             if learner.is_warming_up(progress):
                 progress = replace(progress, stale=0)
             if self.supervision.verbose:
@@ -130,13 +128,7 @@ class Recorder:
 
     def verdict(self) -> Stop | None:
         """Say whether the rules end the fit after its last finished epoch."""
-        rules, progress = self.rules, self.progress
-        if progress.epochs:
-            if rules.target_loss is not None and self._curves["loss"][-1] <= rules.target_loss:
-                return Stop.TARGET
-            if progress.stale >= rules.patience:
-                return Stop.NO_CHANGE
-        return Stop.MAX_ITER if progress.epochs >= rules.epochs else None
+        return self.rules.verdict(self.progress, self._curves.get("loss", ()))
 
     def store_if_due(self) -> None:
         checkpoints = self.supervision.checkpoints

@@ -1,7 +1,7 @@
 """How far training has come, and the rules that end it. Nothing here touches a device."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from typing import Any, NamedTuple, TypeVar
@@ -51,6 +51,21 @@ class Rules:
     @property
     def restores_best(self) -> bool:
         return self.watch != "loss" and not self.incremental
+
+    def judged(self, progress: "Progress", values: Mapping[str, float]) -> tuple["Progress", bool]:
+        """Take in an epoch's values, and tell whether its weights are now the ones to keep."""
+        watched = values[self.watch] * (-1 if self.watch == "validation_score" else 1)
+        is_best = watched < progress.best or not self.restores_best
+        return progress.watched(watched, self.tol), is_best
+
+    def verdict(self, progress: "Progress", losses: Sequence[float]) -> Stop | None:
+        """Say whether the fit ends after its last finished epoch."""
+        if progress.epochs:
+            if self.target_loss is not None and losses[-1] <= self.target_loss:
+                return Stop.TARGET
+            if progress.stale >= self.patience:
+                return Stop.NO_CHANGE
+        return Stop.MAX_ITER if progress.epochs >= self.epochs else None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 ## A dense layer: z = inputs · weights + biases. layers/dense.py is the host's side of it.
 ## Its weights lie as [fan_out][weights_stride]. Every layer kind has the first three groups of pieces.
+<%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="registers" file="/lib/tile_cpu.mako"/>
 <%namespace name="narrow" file="/network/layers/dense_narrow_gpu.mako"/>
 <%namespace name="few" file="/network/layers/dense_rows_cpu.mako"/>
@@ -123,7 +124,7 @@ ${results()}
 // Adds up a product that was cut along its inner dimension, an element to a work-item.
 __kernel void dense_finish(${chunk}, const int l, const int is_back, __global const real *pieces, const int cuts)
 {
-    const Net net = NET;
+${network.take_model("acts", "deltas", "pieces")}
     const Layer layer = net.layers[l];
     const long units = is_back ? layer.fan_in : layer.fan_out, i = get_global_id(0) / count, s = get_global_id(0) % count;
     if (i >= units)

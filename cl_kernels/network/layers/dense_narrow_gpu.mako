@@ -4,6 +4,7 @@
 ## A work-group of NARROW_GROUP items owns four samples, and reads every weight once each way. A layer's
 ## inputs or deltas lie in `values`, the four samples side by side. If the layer before them was cut, the kernel
 ## first adds up its `pieces`. No layer is wider than WIDEST.
+<%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="stages" file="/network/stages_gpu.mako"/>
 <%namespace name="group" file="/lib/group.mako"/>
 
@@ -48,7 +49,7 @@ ${caller.body()}
 __kernel void dense_narrow(${chunk}, __global real *outputs, const long step,
                            const int first_narrow, __global const real *pieces, const int cuts)
 {
-    const Net net = NET;
+${network.take_model("acts", "deltas", "outputs", "pieces")}
     const int item = get_local_id(0);
     const long left = 4 * get_group_id(0);
     __local Four values[WIDEST], room[NARROW_GROUP];

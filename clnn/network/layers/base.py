@@ -44,7 +44,8 @@ class Layer(ABC):
 
     That template has pieces for one unit of one sample if it `has_unit_kernels`. It has pieces for
     a few samples at a time if it `predicts_by_rows` or `learns_by_rows`. A first layer that
-    `reads_entries` takes a sparse matrix's entries where they lie.
+    `reads_entries` takes a sparse matrix's entries where they lie. One that `stacks` has kernels
+    that take a model from a stack.
     """
 
     fan_in: int
@@ -57,6 +58,7 @@ class Layer(ABC):
     predicts_by_rows: ClassVar[bool] = False
     learns_by_rows: ClassVar[bool] = False
     reads_entries: ClassVar[bool] = False
+    stacks: ClassVar[bool] = False
 
     @abstractmethod
     def tensors(self, padding: Padding, itemsize: int) -> dict[str, Tensor]:

@@ -13,7 +13,7 @@ class Dense(Layer):
     """Every output is a weighted sum of every input, plus a bias."""
 
     kind = "dense"
-    predicts_by_rows = learns_by_rows = True
+    predicts_by_rows = learns_by_rows = stacks = True
 
     def tensors(self, padding: Padding, itemsize: int) -> dict[str, Tensor]:
         stride = round_up(self.fan_in, padding.columns)
