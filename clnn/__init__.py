@@ -25,6 +25,8 @@ __all__ = [
     "RBMStack",
     "SparseNetwork",
     "SwarmFitness",
+    "TabularClassifier",
+    "TabularRegressor",
     "devices",
     "fit_many",
     "get_device",
@@ -50,6 +52,8 @@ _HOMES = {
     "RBMStack": "clnn.models.rbm_stack",
     "SparseNetwork": "clnn.models.sparse_network",
     "SwarmFitness": "clnn.models.swarm_fitness",
+    "TabularClassifier": "clnn.models.tabular.classifier",
+    "TabularRegressor": "clnn.models.tabular.regressor",
     "devices": "clnn.runtime.selection",
     "fit_many": "clnn.models.many",
     "get_device": "clnn.runtime.selection",
@@ -77,6 +81,8 @@ if TYPE_CHECKING:
     from clnn.models.saving import load, save
     from clnn.models.sparse_network import SparseNetwork
     from clnn.models.swarm_fitness import SwarmFitness
+    from clnn.models.tabular.classifier import TabularClassifier
+    from clnn.models.tabular.regressor import TabularRegressor
     from clnn.placement import to_device
     from clnn.runtime.array import DeviceArray
     from clnn.runtime.device import Device

@@ -17,6 +17,7 @@
 <%namespace name="types" file="/lib/types.mako"/>
 <%namespace name="tile" file="/lib/tile_cpu.mako"/>
 <%namespace name="phases" file="/lib/phases.mako"/>
+<% embeds = "embedding" in spec.kinds %>
 ${network.declare(spec, lanes)}
 ${phases.declare()}
 #define VECTORS ${vectors}
@@ -209,7 +210,7 @@ OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __
     for (; stage < end; stage++) {
         const int action = stage->action, l = stage->layer;
         if (action == GATHER)
-            ${"replayed += sparse_input_gather(net, chunk, sink, member, members)" if spec.reads_entries else "gather(net, chunk)"};
+            ${"replayed += sparse_input_gather(net, chunk, sink, member, members)" if spec.reads_entries else "(void)0" if embeds else "gather(net, chunk)"};
         else if (action == FORWARD)
             ${network.by_kind(spec, "forward", "net->layers[l]", "net, chunk, l")};
         else if (action == HEAD)
@@ -218,7 +219,7 @@ OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __
             ${network.by_kind(spec, "backward", "net->layers[l]", "net, chunk, l")};
         else
             loss += ${network.by_kind(spec, "gradient", "net->layers[l]", "net, chunk, l, sink, member, members")};
-        if (action == FORWARD && net->learning && l + 1 < net->depth${" && net->layers[l + 1].kind != SPARSE" * ("sparse" in spec.kinds)})
+        if (action == FORWARD && net->learning && l + 1 < net->depth${" && l" * embeds}${" && net->layers[l + 1].kind != SPARSE" * ("sparse" in spec.kinds)})
             keep_by_unit(chunk, net->layers[l]);
     }
     return sink->step.share * loss${" + replayed" * spec.reads_entries};
@@ -242,7 +243,10 @@ __kernel void run(${network.arguments()},
 % if spec.stacked:
     scratch += get_group_id(0) * 3 * area;
     spares += get_group_id(0) * spare_size;
-    for (uint ticket; (ticket = atomic_inc(tickets) - first_ticket) < model_count;) {
+    for (;;) {
+        const uint ticket = atomic_inc(tickets) - first_ticket;
+        if (ticket >= model_count)
+            return;
 ${network.take_model("gradients", "outputs", number="ticket")}
 ${run_phases()}
 ${network.leave_model("gradients", "outputs")}

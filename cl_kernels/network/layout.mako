@@ -117,27 +117,31 @@ INLINE vec dropout_factor(const Net *net, const Layer layer, const ${unit} unit,
 INLINE vec activate(const Net *net, const Layer layer, const ${unit} unit, const uvec position,
                     const vec z, ${space} vec *delta)
 {
-    vec a = z;
+    vec a = z, factor = (vec)(1);
+% if spec.dropout:
+    if (layer.dropout && net->settings.dropout != 0)
+        factor = dropout_factor(net, layer, unit, position);
+% endif
 % for number, name in enumerate(spec.activations):
     if (layer.activation == ${number}) {
         a = ${name}_of(z);
 % if name in spec.stored_slopes:
         if (net->learning)
-            *delta = ${name}_slope(z);
+            *delta = factor * ${name}_slope(z);
 % endif
     }
 % endfor
-% if spec.dropout:
-    if (layer.dropout)
-        a *= dropout_factor(net, layer, unit, position);
-% endif
-    return a;
+    return a * factor;
 }
 
 // The slope of `activate`, given what it returned and left.
 INLINE vec slope(const Net *net, const Layer layer, const ${unit} unit, const uvec position,
                  vec a, ${space} const vec *delta)
 {
+% for name in spec.stored_slopes:
+    if (layer.activation == ${spec.activations.index(name)})
+        return *delta;
+% endfor
     vec factor = (vec)(1);
 % if spec.dropout:
     if (layer.dropout) {
@@ -146,8 +150,10 @@ INLINE vec slope(const Net *net, const Layer layer, const ${unit} unit, const uv
     }
 % endif
 % for number, name in enumerate(spec.activations):
+% if name not in spec.stored_slopes:
     if (layer.activation == ${number})
-        return factor * ${"*delta" if name in spec.stored_slopes else f"{name}_slope(a)"};
+        return factor * ${name}_slope(a);
+% endif
 % endfor
     return factor;
 }

@@ -15,12 +15,14 @@ class Column:
     """A column of a training file, as a later file must be read to match it.
 
     `usual` is its mean or its commonest category. `fill` stands in for a missing value, if any may.
+    In a raw table, one that `is_text` keeps its cells as they are written.
     """
 
     name: str
     categories: tuple[str, ...] = ()
     usual: float | str | None = None
     fill: float | str | None = None
+    is_text: bool = False
 
     @property
     def features(self) -> list[str]:
@@ -34,6 +36,7 @@ class Schema:
     A sparse file has no `columns`; its indices count from `first_index`. `layout` names all of a
     table's columns in their order, and `named` says whether those names were the file's own.
     `marks` is its separator and decimal mark, for a later file whose numbers leave that open.
+    If it `is_raw`, each column stays one column of a DataFrame, with its text and its gaps.
     """
 
     width: int
@@ -45,6 +48,7 @@ class Schema:
     missing: tuple[str, ...] = ()
     marks: str = ""
     first_index: int | None = None
+    is_raw: bool = False
 
     @classmethod
     def of(cls, like: Any) -> "Schema":

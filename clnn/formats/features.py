@@ -15,8 +15,8 @@ from clnn.formats.limits import require_memory
 from clnn.formats.numerals import EXACT_INTEGERS, whole_if_exact
 from clnn.formats.table import Table, Words
 
-_TELLING_ROWS = 20  # fewer whole numbers may all differ by chance
-_ID = re.compile(r"(?i:(\b|_)(id|no|nr|number|index|row|unnamed))\b|I[Dd]$")
+TELLING_ROWS = 20  # fewer whole numbers may all differ by chance
+IDENTIFIER = re.compile(r"(?i:(\b|_)(id|no|nr|number|index|row|unnamed))\b|I[Dd]$")
 
 
 def to_dataset(table: Table, request: Request, format: str) -> Dataset:
@@ -142,15 +142,15 @@ def _matrix(table: Table, read: list[tuple[Column, np.ndarray]], dtype: np.dtype
 
 def _warn_of_row_numbers(table: Table, data: np.ndarray, columns: Sequence[Column]) -> None:
     """Whole numbers that all differ and leave few gaps. In a sorted file they tell the target."""
-    if len(data) < _TELLING_ROWS:
+    if len(data) < TELLING_ROWS:
         return
-    start = np.sort(data[:_TELLING_ROWS], axis=0)
+    start = np.sort(data[:TELLING_ROWS], axis=0)
     possible = (start % 1 == 0).all(axis=0) & (start[1:] > start[:-1]).all(axis=0)
     names = [name for column in columns for name in column.features]
     for at in np.flatnonzero(possible):
         values, name = data[:, at], names[at]
         low, high = float(values.min()), float(values.max())
-        is_suspect = low in (0, 1) or not table.named or _ID.search(name)
+        is_suspect = low in (0, 1) or not table.named or IDENTIFIER.search(name)
         if is_suspect and high - low < 2 * len(data) == 2 * len(np.unique(values.round())):
             warn(
                 f"{table.path}, column {name!r} numbers the rows, which gives the target away if "

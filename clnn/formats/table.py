@@ -25,8 +25,8 @@ class Words(NamedTuple):
     @classmethod
     def of(cls, cells: np.ndarray) -> "Words":
         codes, raw = pd.factorize(cells.astype(object), use_na_sentinel=False)
-        cleaned = [_clean(word) for word in raw]
-        again, distinct = pd.factorize(np.array(cleaned, object))
+        words = [cleaned(word) for word in raw]
+        again, distinct = pd.factorize(np.array(words, object))
         return cls(again[codes], list(distinct))
 
     def take(self, rows: np.ndarray) -> "Words":
@@ -52,7 +52,7 @@ class Place(NamedTuple):
         return f"{self.row}, column {self.column!r}"
 
 
-def _clean(word: Any) -> str:
+def cleaned(word: Any) -> str:
     if isinstance(word, str):
         return unicodedata.normalize("NFC", word.strip())
     return "" if word != word else str(word).removesuffix(".0")
@@ -75,7 +75,7 @@ class Table(ABC):
         self, path: FilePath, width: int, header: Sequence[str] | None, has_index: bool = False
     ) -> None:
         self.path, self.named = path, header is not None
-        given = [_clean(name) for name in header or [""] * width]
+        given = [cleaned(name) for name in header or [""] * width]
         self.names = [name or n for name, n in zip(given, numbered(width), strict=True)]
         self.nameless = {column for column in range(width) if self.named and not given[column]}
         self._kept: np.ndarray | None = None
@@ -130,7 +130,7 @@ class Table(ABC):
         return Doubt(f"{first.row} {reason}.{advice}", skip_lines=lines)
 
     def _named(self, name: str) -> list[int]:
-        alike = self._by_name.get(_folded(_clean(name)), [])
+        alike = self._by_name.get(_folded(cleaned(name)), [])
         return [column for column in alike if self.names[column] == name] or alike
 
     def find(self, name: Any) -> int:

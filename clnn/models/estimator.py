@@ -4,8 +4,9 @@ import inspect
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -63,6 +64,14 @@ class DeviceEstimator(Pickled, BaseEstimator):
 
     def _device(self, work: str, flops: float = math.inf) -> Device:
         return only_device(self._devices(flops), work)
+
+    def __sklearn_clone__(self) -> Self:
+        without_comm = copy(self)
+        own = {"comm": vars(self)["comm"]} if "comm" in vars(self) else {}
+        without_comm.__dict__.update(dict.fromkeys(own))  # which cannot be copied
+        twin: Self = BaseEstimator.__sklearn_clone__(without_comm)
+        twin.__dict__.update(own)
+        return twin
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

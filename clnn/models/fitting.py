@@ -19,7 +19,7 @@ from clnn.errors import InputError
 from clnn.formats.dataset import Schema
 from clnn.models import connections, initial, pruning, sparsity
 from clnn.models.checkpoints import CheckpointFile, checkpoint_file
-from clnn.models.parameters import SOLVERS
+from clnn.models.parameters import OF_ONE_RANK, SOLVERS
 from clnn.models.preprocessing import Preprocessing, scaling
 from clnn.models.repeating import RepeatedStep, can_repeat
 from clnn.models.steering import steering
@@ -38,10 +38,6 @@ from clnn.runtime.selection import only_device
 from clnn.runtime.strided import Strided
 from clnn.training.learner import Supervision
 from clnn.training.state import Progress, Rules, Stop, TrainingState
-
-# The parameters that may differ between ranks. The seed and the first weights are rank 0's.
-_OF_ONE_RANK = {"device", "comm", "variant", "callback", "verbose", "checkpoint_notes"}
-_OF_ONE_RANK |= {"random_state", "initial_weights"}
 
 
 def fit(model: Any, data: tuple[Any, Any, Any], incremental: bool = False, **more: Any) -> None:
@@ -87,7 +83,7 @@ class Fit:
         if not self.is_fresh:
             model._require_fitted()
         if ranks.size > 1:
-            common = {n: repr(v) for n, v in parameters.items() if n not in _OF_ONE_RANK}
+            common = {n: repr(v) for n, v in parameters.items() if n not in OF_ONE_RANK}
             ranks.require_same(common | {"fresh start": self.is_fresh})
 
     def run(self, data: tuple[Any, Any, Any], **more: Any) -> Stop | None:

@@ -130,7 +130,9 @@ class _Data:
 
     def _numbers(self, rows: Any, model: int) -> np.ndarray:
         try:
-            numbers = np.arange(self.count, dtype=np.int32)[rows if type(rows) is slice else np.asarray(rows)]
+            numbers = np.arange(self.count, dtype=np.int32)[
+                rows if type(rows) is slice else np.asarray(rows)
+            ]
         except (IndexError, ValueError) as error:
             problem = str(error)
         else:
@@ -166,7 +168,13 @@ class _Data:
             changes |= {name: self._spread(getattr(own, name), rows) for name in ("y", "weights")}
 
         def moved(samples: Samples) -> Samples:
-            picked = rows if samples.rows is None else samples.rows if rows is None else rows[samples.rows]
+            picked = (
+                rows
+                if samples.rows is None
+                else samples.rows
+                if rows is None
+                else rows[samples.rows]
+            )
             return replace(samples, rows=picked, **changes)
 
         held_out = None if problem.validation is None else moved(problem.validation)

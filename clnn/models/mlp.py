@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -328,13 +328,6 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
             self.__dict__.setdefault("stop_reason_", None)
             with suppress(AttributeError, ValueError):  # faulty edits are reported on use
                 self._pack_weights()
-
-    def __sklearn_clone__(self) -> Self:
-        without_comm = copy(self)
-        without_comm.comm = None  # which cannot be copied
-        twin: Self = DeviceEstimator.__sklearn_clone__(without_comm)
-        twin.comm = self.comm
-        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")

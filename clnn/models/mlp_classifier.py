@@ -4,9 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import ClassifierMixin
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
@@ -350,23 +348,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def _encode(self, y: Any, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
         targets = self._labels.encode(y)
-        if self.class_weight is None:
-            return targets, weights
-        if isinstance(self.class_weight, dict) and not self._labels.multilabel:
-            classes = self._labels.classes.tolist()
-            unknown = self.class_weight.keys() - set(classes)
-            # A fold of cross-validation may lack a class; a mistyped one leaves another unweighted.
-            if unknown and not self.class_weight.keys() >= set(classes):
-                raise InputError(
-                    f"class_weight names {sorted(unknown, key=str)}; the classes are {classes}."
-                )
-            each = np.array([self.class_weight.get(c, 1) for c in classes], float)[targets.ravel()]
-        else:
-            labels = y.toarray() if scipy.sparse.issparse(y) else y
-            each = compute_sample_weight(self.class_weight, labels)
-        if not (each >= 0).all():
-            raise InputError(f"class_weight must not be negative; got {self.class_weight}.")
-        return targets, each if weights is None else each * weights
+        return targets, self._labels.weighted(self.class_weight, y, targets, weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -26,6 +26,9 @@ SOLVERS: dict[str, type[Solver]] = {
     "lbfgs": Lbfgs,
     "pso": ParticleSwarm,
 }
+# The parameters that may differ between ranks. The seed and the first weights are rank 0's.
+OF_ONE_RANK = {"device", "comm", "variant", "callback", "verbose", "checkpoint_notes"}
+OF_ONE_RANK |= {"random_state", "initial_weights"}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -90,7 +90,10 @@ class Pass:
         self.seconds = work.seconds(queue.device, work.total)
         self._dtype = dtype = work.layout.dtype
         chosen, program = queue.plan_and_build(lambda limits: plan(limits, work, variant))
-        self._tallies, self._parts = queue.empty(2 * chosen.tallies * work.models, dtype), chosen.parts
+        self._tallies, self._parts = (
+            queue.empty(2 * chosen.tallies * work.models, dtype),
+            chosen.parts,
+        )
         self._arguments: dict[str, Any] = arguments | {
             "learning": work.learning,
             "settings": queue.upload(np.array(settings, dtype)),

@@ -75,6 +75,7 @@ class CpuPlan:
         area = layout.units * (self.capacity + 1)
         # A tile of sums, then a block's list of (delta, offset).
         spare_size = 8 * self.tile.panel + 2 * _BLOCK_OUTPUTS * self.capacity * work.learning
+        spare_size = max(spare_size, *(layer.spare for layer in layout.network.layers))
         copies = queue.device.compute_units if work.stack else 1
         arguments |= {
             "scratch": queue.zeros(3 * area * self.teams * copies, layout.dtype),

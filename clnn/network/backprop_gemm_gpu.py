@@ -108,8 +108,7 @@ class _Launches:
         if plan.first_narrow == len(layers):
             del sizes["dense_narrow"]
         self._calls = {
-            name: queue.bind(program[name], size, **arguments)
-            for name, size in sizes.items()
+            name: queue.bind(program[name], size, **arguments) for name, size in sizes.items()
         }
         self._gradients = []
         if work.stages[-1].action is Action.UPDATE:

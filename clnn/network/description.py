@@ -99,7 +99,7 @@ def kernel_spec(network: Network, sparse: bool = False, stacked: bool = False) -
     for layer in network.layers:
         for name, tensor in layer.tensors(Padding(1, 1), 1).items():
             fields += [name, *[f"{name}_stride"] * (len(tensor.room) > 1)]
-        fields += layer.links()
+        fields += [*layer.links(), *layer.fields]
     used = {known_name("activation", layer.activation, ACTIVATIONS) for layer in network.layers}
     return KernelSpec(
         network.dtype.name,

@@ -23,6 +23,8 @@ from clnn.runtime.tiles import ceil_div, even_step
 from clnn.training.learner import Supervision
 from clnn.training.state import Rules, Stop, Tensors, TrainingState
 
+Hook = Callable[[], object] | None
+
 _STACK_BYTES = 2**30
 _STACKS_A_DEVICE = 4  # where there are several devices, so that a fast one can take more
 
@@ -75,7 +77,7 @@ class Member:
             raise KeyboardInterrupt
 
 
-def train(members: Sequence[Member], after_epoch: Callable[[], object] = int) -> None:
+def train(members: Sequence[Member], after_epoch: Hook = None) -> None:
     """Train them all. After Ctrl-C, those that have finished an epoch have their `result`."""
     alike: dict[Hashable, list[Member]] = {}
     for member in members:
@@ -127,10 +129,9 @@ def _most_models(members: list[Member], device: Device) -> int:
     return max(1, budget(device, 4, _STACK_BYTES) // each)
 
 
-def _train_stack(members: list[Member], device: Device, after_epoch: Callable[[], object]) -> None:
-    if len(members) == 1 and (after_epoch is int or not _can_stack(members[0].problem)):
+def _train_stack(members: list[Member], device: Device, after_epoch: Hook) -> None:
+    if len(members) == 1 and not (after_epoch and _can_stack(members[0].problem)):
         members[0].train_alone(device)  # where all threads can share its batches
-        after_epoch()
         return
     courses = [Course(member.solver, member.problem) for member in members]
     problems, batch = [member.problem for member in members], courses[0].batch
@@ -155,7 +156,8 @@ def _train_stack(members: list[Member], device: Device, after_epoch: Callable[[]
                     if members[number].record(courses[number], values):
                         stack.keep(number)
                 live = [n for n in live if members[n].stop is members[n].result is None]
-                after_epoch()
+                if after_epoch:
+                    after_epoch()
         finally:
             for member, arrays in zip(members, stack.read(), strict=True):
                 member.end(arrays)
@@ -175,9 +177,7 @@ def _values(
         yield number, values
 
 
-def _share_out(
-    stacks: list[list[Member]], devices: Sequence[Device], after_epoch: Callable[[], object]
-) -> None:
+def _share_out(stacks: list[list[Member]], devices: Sequence[Device], after_epoch: Hook) -> None:
     """Let each device take the next stack when it is free. An error or Ctrl-C stops them all."""
     forks.require_usable(in_thread=False)
     waiting, stopped = SimpleQueue[list[Member]](), threading.Event()
@@ -185,7 +185,8 @@ def _share_out(
         waiting.put(stack)
 
     def go_on() -> None:
-        after_epoch()
+        if after_epoch:
+            after_epoch()
         if stopped.is_set():
             raise KeyboardInterrupt
 

@@ -20,7 +20,11 @@ from clnn.runtime.samples import Samples
 from clnn.runtime.tiles import ceil_div
 from clnn.training.state import Tensors
 
-_DATA = {"x": "x", "y": "y", "sample_weights": "weights"}  # the kernels' names, and those of Samples
+_DATA = {
+    "x": "x",
+    "y": "y",
+    "sample_weights": "weights",
+}  # the kernels' names, and those of Samples
 
 
 class _StackedPass(Pass):
@@ -82,10 +86,12 @@ class Stack:
         shared |= dict.fromkeys(("links", "places", "columns", "row_starts", "outputs"))
         starts = {}
         for name, field in _DATA.items():
-            shared[name], starts[name] = _joined(queue, [getattr(p.samples, field) for p in problems])
+            shared[name], starts[name] = _joined(
+                queue, [getattr(p.samples, field) for p in problems]
+            )
         work = Workload(self._layout, False, rows, batch, True, stack=count)
-        own = {"order": self._orders, "steps": self._steps}
-        self._learning = _StackedPass(queue, work, settings, shared | own, starts)
+        of_epoch = {"order": self._orders, "steps": self._steps}
+        self._learning = _StackedPass(queue, work, settings, shared | of_epoch, starts)
         self._validation: _StackedPass | None = None
         self._outputs: Buffer | None = None
         if held_out := [p.validation for p in problems if p.validation is not None]:
@@ -141,6 +147,8 @@ def _joined(queue: Queue, arrays: list[Any]) -> tuple[Buffer | None, list[int]]:
     if arrays[0] is None:
         return None, []
     distinct = {id(array): array.ravel() for array in arrays}
-    starts = dict(zip(distinct, np.cumsum([0, *map(len, distinct.values())]).tolist(), strict=False))
+    starts = dict(
+        zip(distinct, np.cumsum([0, *map(len, distinct.values())]).tolist(), strict=False)
+    )
     whole = np.concatenate([*distinct.values()]) if len(distinct) > 1 else arrays[0]
     return queue.share(whole), [starts[id(array)] for array in arrays]

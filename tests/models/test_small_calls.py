@@ -147,8 +147,8 @@ def meddle(model, step):
     ],
 )
 def test_repeated_steps_are_the_ordinary_ones(kind, parameters, monkeypatch):
-    full, run = [], fitting._Fit.run
-    monkeypatch.setattr(fitting._Fit, "run", lambda *a, **k: full.append(1) or run(*a, **k))
+    full, run = [], fitting.Fit.run
+    monkeypatch.setattr(fitting.Fit, "run", lambda *a, **k: full.append(1) or run(*a, **k))
     short = stream(kind(random_state=0, **parameters), Y, meddle)
     assert len(full) < 7 or "class_weight" in parameters
     monkeypatch.setattr(fitting, "can_repeat", lambda *_: False)

@@ -116,7 +116,7 @@ OUTLINE real dense_gradient(const Net *net, const Chunk *chunk, const int l, con
         block.bottom = MIN(block.top + BLOCK_OUTPUTS, bottom);
 % if skips_zeros:
         // The list pays for itself over a wide layer, and then only if enough deltas are zero.
-        if (l + 1 < net->depth && block.right - block.left >= 128) {
+        if (l + 1 < net->depth && block.right - block.left >= 128${"" if "relu" in spec.activations else " && net->settings.dropout > R(0.3)"}) {
             __global Entry *entries = (__global Entry *)(chunk->spare + 8 * PANEL);
             int ends[BLOCK_OUTPUTS];
             const long listed = list_deltas(chunk, &layer, block, entries, ends);

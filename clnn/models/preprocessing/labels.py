@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from scipy.special import expit, log_expit, log_softmax
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
 from clnn.errors import InputError
@@ -68,6 +69,27 @@ class Labels:
                 f"`self.classes_` has {self.classes}. 'y' has {found.classes}."
             )
         return np.searchsorted(self.classes, y).reshape(-1, 1)
+
+    def weighted(self, class_weight: Any, y: Any, targets: np.ndarray, weights: Any) -> Any:
+        """Multiply the samples' `weights`, if any, by their classes'. `targets` is `y` encoded."""
+        if class_weight is None:
+            return weights
+        if isinstance(class_weight, dict) and not self.multilabel:
+            classes = self.classes.tolist()
+            unknown = class_weight.keys() - set(classes)
+            # A fold of cross-validation may lack a class; a mistyped one leaves another unweighted.
+            if unknown and not class_weight.keys() >= set(classes):
+                raise InputError(
+                    f"class_weight names {sorted(unknown, key=str)}; the classes are {classes}."
+                )
+            each = np.array([class_weight.get(c, 1) for c in classes], float)[targets.ravel()]
+        else:
+            each = compute_sample_weight(
+                class_weight, y.toarray() if scipy.sparse.issparse(y) else y
+            )
+        if not (each >= 0).all():
+            raise InputError(f"class_weight must not be negative; got {class_weight}.")
+        return each if weights is None else each * weights
 
     def choose(self, logits: np.ndarray) -> np.ndarray:
         """Return the likeliest answer, in the form that `encode` gives."""

@@ -11,12 +11,12 @@ import clnn
 from clnn.errors import InputError
 from clnn.formats.files import File, FilePath, name_of
 from clnn.formats.model_file import read_model, write_model
-from clnn.models.saving import mlp, rbm, sparse_network
+from clnn.models.saving import mlp, rbm, sparse_network, tabular
 from clnn.models.saving.values import Arrays, Description
 from clnn.public import public
 
 _FAMILIES: dict[str, Any] = {
-    kind: family for family in (mlp, rbm, sparse_network) for kind in family.KINDS
+    kind: family for family in (mlp, tabular, rbm, sparse_network) for kind in family.KINDS
 }
 
 
@@ -26,7 +26,7 @@ def save(model: Any, path: File) -> None:
 
     Parameters
     ----------
-    model : MLPClassifier, MLPRegressor, BernoulliRBM, GaussianRBM, RBMStack or SparseNetwork
+    model : an MLP, a tabular model, an RBM, an RBMStack or a SparseNetwork
         A subclass is saved as the class of clnn's that it derives from.
     path : str, path or open binary file
         An earlier file of this name stays whole if writing fails.
@@ -62,7 +62,7 @@ def load(path: File) -> Any:
     Returns
     -------
     model
-        It is fitted, and can go on training.
+        It is fitted. A perceptron or an RBM can go on training.
 
     Examples
     --------

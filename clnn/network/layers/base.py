@@ -45,7 +45,7 @@ class Layer(ABC):
     That template has pieces for one unit of one sample if it `has_unit_kernels`. It has pieces for
     a few samples at a time if it `predicts_by_rows` or `learns_by_rows`. A first layer that
     `reads_entries` takes a sparse matrix's entries where they lie. One that `stacks` has kernels
-    that take a model from a stack.
+    that take a model from a stack. Its `fields` are attributes that the kernels' ``Layer`` has too.
     """
 
     fan_in: int
@@ -54,6 +54,7 @@ class Layer(ABC):
     dropout: bool = False
 
     kind: ClassVar[str]
+    fields: ClassVar[tuple[str, ...]] = ()
     has_unit_kernels: ClassVar[bool] = True
     predicts_by_rows: ClassVar[bool] = False
     learns_by_rows: ClassVar[bool] = False
@@ -80,6 +81,11 @@ class Layer(ABC):
     @property
     def step_flops(self) -> int:
         """The operations in a step of training that do not depend on the batch."""
+        return 0
+
+    @property
+    def spare(self) -> int:
+        """The reals of working memory that a CPU's thread needs for its gradient."""
         return 0
 
     def gpu_groups(self, action: Action, items: int, samples: int) -> int:

@@ -1,0 +1,1 @@
+"""Ensembles of small networks that take a table as it is."""

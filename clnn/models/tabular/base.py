@@ -1,0 +1,247 @@
+"""What TabularClassifier and TabularRegressor share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.utils import _safe_indexing, check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from clnn.errors import InputError, warn
+from clnn.formats.dataset import Column, Schema, numbered
+from clnn.models import parameters, validation
+from clnn.models.estimator import DeviceEstimator
+from clnn.models.preprocessing import Preprocessing, resident
+from clnn.models.saving import tabular as saving
+from clnn.models.tabular import folds, training
+from clnn.models.tabular.encoding import Encoding
+from clnn.models.tabular.ensemble import Ensemble
+from clnn.models.tabular.table import RawTable
+from clnn.network.description import Network
+from clnn.network.layers.dense import perceptron
+from clnn.network.losses import Head
+from clnn.parallel.ranks import RankGroup
+from clnn.parallel.rows import checksum
+from clnn.runtime.device import capable
+from clnn.runtime.samples import Samples
+from clnn.runtime.selection import DeviceSpec
+from clnn.sklearn_private import Interval, StrOptions
+from clnn.training.state import Stop, TrainingState
+
+_AS_FOR_AN_MLP = "hidden_layer_sizes alpha dropout early_stopping random_state verbose"
+_AUTO = StrOptions({"auto"})
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TabularParameters:
+    """TabularClassifier's docstring describes them."""
+
+    n_estimators: int = 8
+    hidden_layer_sizes: Any = (128, 128, 128)
+    max_iter: int | str = "auto"
+    batch_size: int | str = "auto"
+    learning_rate_init: float | str = "auto"
+    alpha: float = 0.1
+    dropout: float = 0.1
+    early_stopping: bool = True
+    validation_fraction: float = 0.125
+    categorical_features: Any = None
+    verbose: bool = False
+    device: DeviceSpec = None
+    comm: Any = None
+    dtype: Any = "float32"
+
+
+class BaseTabular(TabularParameters, DeviceEstimator, ABC):
+    """A subclass says how its targets are coded."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **{
+            n: parameters.CONSTRAINTS[n]
+            for n in [*_AS_FOR_AN_MLP.split(), "device", "comm", "dtype"]
+        },
+        "n_estimators": [parameters.COUNT],
+        "max_iter": [_AUTO, parameters.COUNT],
+        "batch_size": [_AUTO, parameters.COUNT],
+        "learning_rate_init": [_AUTO, parameters.POSITIVE],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "categorical_features": ["array-like", None],
+    }
+    _private = ("_preprocessing", "_encoding", "_ensemble")
+
+    random_state: Any
+    _preprocessing: Preprocessing
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, like: Any = None) -> Self:
+        """Learn what each column holds, and train the networks.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or list of dicts, of shape (n_samples, n_features)
+            Numbers, text, categories, truth values and dates, with any gaps.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The labels or values to learn.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each sample's weight in the loss.
+        like : result of `clnn.read_dataset`, default=None
+            The dataset that X is taken from. The model remembers how its file was written.
+
+        Returns
+        -------
+        self
+        """
+        ranks = RankGroup.of(self.comm)
+        with ranks.together(), self._fitting(), validation.input_errors():
+            devices = self._devices() if ranks.size == 1 else ranks.devices(self.device)
+            samples = self._learn_coding(RawTable.of(X), y, sample_weight, like)
+            hidden = validation.hidden_sizes(self.hidden_layer_sizes)
+            network = self._network(hidden, self._dtype)
+            if ranks.size > 1:
+                own = {
+                    n: v for n, v in self._own_params().items() if n not in parameters.OF_ONE_RANK
+                }
+                ranks.require_same({name: repr(value) for name, value in own.items()})
+                ranks.require_same(
+                    {"table, by its checksum": (checksum(samples.x), checksum(samples.y))}
+                )
+            trained = replace(network, optimizer="adamw", layers=self._with_dropout(network))
+            states = training.train(self, trained, samples, capable(devices, self._dtype), ranks)
+            self._ensemble = Ensemble(network, [state.tensors for state in states])
+            self._note_curves(states)
+        return self
+
+    @abstractmethod
+    def _learn_targets(self, y: np.ndarray, weights: Any) -> tuple[Any, np.ndarray, Any]:
+        """Return how the targets are coded, the network's targets, and each sample's weight."""
+
+    @property
+    @abstractmethod
+    def _head(self) -> Head: ...
+
+    def _learn_coding(self, table: RawTable, y: Any, weights: Any, like: Any) -> Samples:
+        target_names = getattr(y, "columns", [getattr(y, "name", None)])
+        y = self._checked_targets(y, len(table))
+        if (weights := validation.sample_weights(weights, len(table))) is not None:
+            validation.relative_weights(weights, self._dtype)  # which refuses all zeros
+            rows, weights = folds.weighted_rows(weights)
+            table, y = table.taken(rows), _safe_indexing(y, rows)
+        self.n_features_in_ = table.width
+        if table.names:
+            table.places(table.names)  # which refuses twins
+            self.feature_names_in_ = np.array(table.names, object)
+        self._encoding = encoding = Encoding.of(table, self._declared(table))
+        self.column_kinds_ = {column.name: column.kind for column in encoding.columns}
+        coding, targets, weights = self._learn_targets(y, weights)
+        names = tuple(name for name in target_names if isinstance(name, str))
+        self._preprocessing = Preprocessing(None, coding, self._schema(table, names, like))
+        self.n_outputs_ = getattr(coding, "outputs", targets.shape[1])
+        x = encoding(table, range(table.width), self._dtype)
+        targets = validation.finite(targets, None, self._dtype, "y")
+        return Samples(x, targets, validation.relative_weights(weights, self._dtype)[0])
+
+    def _checked_targets(self, y: Any, rows: int) -> np.ndarray:
+        y = resident.unwrapped(y, False)
+        if y is not None and np.ndim(gaps := np.asarray(pd.isna(y))) and gaps.any():
+            raise InputError(
+                f"Input y contains NaN: row {np.argwhere(gaps)[0, 0]} has no target. Leave out "
+                "such rows."
+            )
+        y = validate_data(self, y=y, multi_output=True, y_numeric=not is_classifier(self))
+        y = y.toarray() if hasattr(y, "toarray") else y
+        check_consistent_length(range(rows), y)
+        return column_or_1d(y, warn=is_classifier(self)) if y.shape[1:] == (1,) else y
+
+    def _declared(self, table: RawTable) -> set[int]:
+        """Find the columns of `categorical_features`."""
+        given = [] if self.categorical_features is None else list(self.categorical_features)
+        if given and all(isinstance(item, bool | np.bool_) for item in given):
+            if len(given) == table.width:
+                return set(np.flatnonzero(given).tolist())
+        elif all(isinstance(item, Integral) and 0 <= int(item) < table.width for item in given):
+            return set(given)
+        elif set(given) <= set(table.names or ()):
+            return set(table.places(given))
+        raise InputError(
+            f"categorical_features must be names, places from 0 or a mask of the {table.width} "
+            f"columns of X; got {self.categorical_features!r}."
+        )
+
+    def _schema(self, table: RawTable, targets: tuple[str, ...], like: Any) -> Schema:
+        """Say how a file is to be read for this model."""
+        known = Schema(table.width, targets=targets, named=bool(table.names))
+        if like is not None and len((known := Schema.of(like)).columns) != table.width:
+            raise InputError(
+                f"X has {table.width} columns, and like has {len(known.columns)}. Read it with "
+                "as_frame=True."
+            )
+        names = table.names or [column.name for column in known.columns] or numbered(table.width)
+        kinds = zip(names, self.column_kinds_.values(), strict=True)
+        columns = tuple(Column(name, is_text=kind != "number") for name, kind in kinds)
+        return replace(known, width=table.width, columns=columns, is_raw=True)
+
+    def _network(self, hidden: list[int], dtype: np.dtype) -> Network:
+        first = self._encoding.layer
+        others = perceptron([first.fan_out, *hidden, self.n_outputs_], "silu")
+        return Network((first, *others), self._head, dtype)
+
+    def _with_dropout(self, network: Network) -> Any:
+        first, *hidden, last = network.layers
+        return first, *(replace(layer, dropout=self.dropout > 0) for layer in hidden), last
+
+    def _note_curves(self, states: list[TrainingState]) -> None:
+        self.n_iter_ = epochs = min(state.progress.epochs for state in states)
+        means = {
+            name: np.mean([state.curves[name][:epochs] for state in states], axis=0).tolist()
+            for name in states[0].curves
+        }
+        self.loss_curve_, self.loss_ = means["loss"], means["loss"][-1]
+        self.validation_loss_curve_ = means.get("validation_loss")
+        curves = [state.curves.get("validation_loss") for state in states]
+        self.best_epochs_ = np.array([1 + np.argmin(c) if c else epochs for c in curves])
+        is_whole = len(states) == self.n_estimators and all(s.stop is Stop.MAX_ITER for s in states)
+        self.stop_reason_ = "max_iter" if is_whole else "interrupt"
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        """Return an array of shape (members, rows, outputs), in float64."""
+        if "_ensemble" not in self.__dict__ and not self._restore():
+            check_is_fitted(self)
+        try:
+            table = RawTable.of(X)
+            x = self._encoding(table, self._places(table), self._ensemble.network.dtype)
+        except ValueError:
+            with validation.input_errors():
+                raise
+        return self._ensemble.outputs(x, self.device, self._devices).astype(np.float64)
+
+    def _places(self, table: RawTable) -> Any:
+        """Find the training table's columns: by name if both have names, else by their order."""
+        is_named = "feature_names_in_" in self.__dict__
+        if is_named and table.names:
+            return table.places(list(self.column_kinds_))
+        if table.width != self.n_features_in_:
+            raise InputError(
+                f"X has {table.width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        if is_named:
+            warn("X does not have valid feature names, so its columns are taken in their order.")
+        return range(table.width)
+
+    def _pack(self) -> dict[str, Any]:
+        description, arrays = saving.describe_private(self)
+        return {"description": description, "arrays": arrays}
+
+    def _unpack(self, form: dict[str, Any]) -> None:
+        saving.build_private(self, form["description"], form["arrays"])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_iter_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

@@ -1,0 +1,176 @@
+"""The tabular model for classes."""
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, cast
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from clnn.models.estimator import estimator
+from clnn.models.preprocessing.labels import Labels
+from clnn.models.tabular.base import BaseTabular
+from clnn.network.losses import Head
+from clnn.sklearn_private import StrOptions
+
+
+@estimator
+class TabularClassifier(ClassifierMixin, BaseTabular):
+    """An ensemble of small networks that classifies the rows of a table, taken as it is.
+
+    The columns may hold numbers, text, categories, truth values and dates, with gaps. They are
+    found by name, and an unseen category works. The defaults need no tuning.
+
+    Parameters
+    ----------
+    random_state : int, RandomState or None, default=None
+        The seed of the first weights, the order of samples, dropout and the validation splits.
+    n_estimators : int, default=8
+        The number of networks, whose answers are averaged.
+    hidden_layer_sizes : int or sequence of int, default=(128, 128, 128)
+        The number of units in each hidden layer.
+    max_iter : int or "auto", default="auto"
+        The epochs. "auto" is 32, with more for small tables and fewer for very large ones.
+    batch_size : int or "auto", default="auto"
+        The most samples in one step. "auto" is 256, or fewer for small tables.
+    learning_rate_init : float or "auto", default="auto"
+        The highest learning rate. The rate warms up, and then falls along half a cosine.
+    alpha : float, default=0.1
+        The weight decay: each step takes `alpha` times the learning rate off a weight.
+    dropout : float, default=0.1
+        The share of hidden units left out for each sample in training.
+    early_stopping : bool, default=True
+        Whether each network holds out rows of its own, and keeps the epoch that was best on them.
+    validation_fraction : float, default=0.125
+        The share of the rows that each holds out.
+    categorical_features : list, default=None
+        Columns to take as categories whatever they hold: their names, places or a mask.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    device : str, int, Device or list, default=None
+        Where to compute. Several devices share the networks out. See `clnn.get_device`.
+    comm : mpi4py communicator, default=None
+        Its ranks share the networks out. Each passes the whole table, and gets the whole model.
+    dtype : {"float32", "float64"}, default="float32"
+        The type of the weights and of the networks' arithmetic.
+    class_weight : dict, list of dict or "balanced", default=None
+        Each class's weight, which multiplies `sample_weight`. Multilabel data takes a list.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, in the order of the columns of `predict_proba`.
+    column_kinds_ : dict
+        How each column is taken: "number", "category", "date", or "ignored" if it is constant or
+        names the rows.
+    n_iter_ : int
+        The epochs that were run.
+    best_epochs_ : ndarray
+        The epoch, from 1, that each network has kept.
+    loss_ : float
+        The last epoch's training loss.
+    loss_curve_ : list of float
+        The training loss of each epoch, as a mean over the networks.
+    validation_loss_curve_ : list of float or None
+        The validation loss after each epoch, likewise.
+    stop_reason_ : str
+        "max_iter", or "interrupt" after Ctrl-C.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, if X had any.
+    n_outputs_ : int
+        The number of output units.
+
+    Examples
+    --------
+    >>> import clnn, pandas as pd
+    >>> X = pd.DataFrame({"plan": ["free", "pro", "pro", None] * 9, "age": [23, 41, None, 35] * 9})
+    >>> y = ["left", "stayed", "stayed", "left"] * 9
+    >>> model = clnn.TabularClassifier(random_state=0).fit(X, y)
+    >>> model.predict(pd.DataFrame({"age": [40], "plan": ["pro"]})).tolist()
+    ['stayed']
+    >>> model.column_kinds_
+    {'plan': 'category', 'age': 'number'}
+    """
+
+    random_state: int | np.random.RandomState | None = None
+    _: KW_ONLY
+    class_weight: Any = None
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseTabular._parameter_constraints,
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
+    }
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the likeliest class of each row.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like, dict or list of dicts
+            The rows. Columns that training did not have are passed over.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels. For multilabel data, there is a column of 0 or 1 for each label.
+        """
+        chances = self.predict_proba(X)
+        if self._labels.multilabel:
+            return np.asarray(chances > 0.5, int)
+        return self._labels.named(chances.argmax(axis=1))
+
+    def predict_proba(self, X: Any, return_std: bool = False) -> Any:
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like, dict or list of dicts
+            As for `predict`.
+        return_std : bool, default=False
+            Whether to return the standard deviation among the networks too.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or two of them
+            The columns are in the order of `classes_`.
+        """
+        members, rows, width = (logits := self._outputs(X)).shape
+        each = self._labels.probabilities(logits.reshape(-1, width)).reshape(members, rows, -1)
+        if len(self.classes_) == 1:
+            each = np.ones((members, rows, 1))
+        mean = each.sum(axis=0) / members
+        return (mean, each.std(axis=0)) if return_std else mean
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Give the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like, dict or list of dicts
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return np.log(np.maximum(self.predict_proba(X), np.finfo(np.float64).tiny))
+
+    @property
+    def _labels(self) -> Labels:
+        return cast(Labels, self._preprocessing.targets)
+
+    @property
+    def _head(self) -> Head:
+        is_exclusive = self._labels.exclusive
+        return Head("softmax" if is_exclusive else "logistic", "log_loss", is_exclusive, True)
+
+    def _learn_targets(self, y: np.ndarray, weights: Any) -> tuple[Labels, np.ndarray, Any]:
+        labels = Labels.of(y)
+        self.classes_, targets = labels.classes, labels.encode(y)
+        return labels, targets, labels.weighted(self.class_weight, y, targets, weights)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

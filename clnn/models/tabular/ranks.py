@@ -1,0 +1,77 @@
+"""Bring columns of numbers to the two inputs that the embedding takes: a value and a rank."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clnn.network.layers.embedding import NO_RANK
+
+_KNOTS = 257  # of a column's map from values to ranks
+_LARGEST = 1e150  # whose square is finite
+_SPACING = 1024  # between the columns on their common axis; asinh(_LARGEST) is 346
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """What training has shown of each column.
+
+    A value is first measured from the `median` in units of `scale`. All columns' `knots` lie on one
+    axis, at the asinh of that, so that one interpolation gives all `ranks`. `ends` has each
+    column's first knots and then its last. `gap_ranks` are the ranks of missing values.
+    """
+
+    median: np.ndarray
+    scale: np.ndarray
+    knots: np.ndarray
+    ranks: np.ndarray
+    ends: np.ndarray
+    gap_ranks: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Ranking":
+        each = [_learned(column, _SPACING * at) for at, column in enumerate(values.T)]
+        median, scale, knots, ranks, gap_ranks = zip(*each, strict=True)
+        ends = np.array([(own[0], own[-1]) for own in knots]).T
+        joined = np.concatenate(knots), np.concatenate(ranks)
+        return cls(np.array(median), np.array(scale), *joined, ends, np.array(gap_ranks))
+
+    def write(self, values: np.ndarray, inputs: np.ndarray) -> None:
+        """Fill the first columns of `inputs` with the values, squeezed into ±3, and their ranks."""
+        count, gaps = len(self.median), np.isnan(values)
+        scaled = _scaled(values, self.median, self.scale)
+        scaled[gaps] = 0
+        inputs[:, :count] = scaled / np.sqrt(1 + scaled * scaled / 9)
+        places = np.arcsinh(scaled) + np.arange(0, count * _SPACING, _SPACING)
+        places = np.minimum(np.maximum(places, self.ends[0]), self.ends[1])
+        ranks = np.interp(places.T, self.knots, self.ranks).T
+        inputs[:, count : 2 * count] = np.where(gaps, self.gap_ranks, ranks)
+
+
+def _bounded(values: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum(values, -_LARGEST), _LARGEST)
+
+
+def _scaled(
+    values: np.ndarray, median: np.ndarray | float, scale: np.ndarray | float
+) -> np.ndarray:
+    return _bounded((_bounded(values) - median) / scale)
+
+
+def _learned(column: np.ndarray, offset: int) -> tuple[float, float, np.ndarray, np.ndarray, float]:
+    """Return one column's part of a `Ranking`.
+
+    A rank is half by rows and half by different values, so that a value which most rows have does
+    not take most bins. If training had no gaps, a gap counts as the median.
+    """
+    present = column[~np.isnan(column)]
+    finite = _bounded(present[np.isfinite(present)])
+    least, low, median, high, most = np.quantile(finite if len(finite) else 0, np.arange(5) / 4)
+    scale = max(high - low or (most - least) / 2 or np.inf, 1 / _LARGEST)
+    places = np.arcsinh(_scaled(present if len(present) else np.zeros(1), median, scale)) + offset
+    knots, counts = np.unique(places, return_counts=True)
+    ranks = (counts.cumsum() - counts / 2) / counts.sum() + np.arange(len(knots)) / len(knots)
+    ranks = (ranks - ranks[0]) / (ranks[-1] - ranks[0] or 1)
+    kept = np.unique(ranks.searchsorted(np.linspace(0, 1, _KNOTS)).clip(max=len(knots) - 1))
+    kept = np.union1d(kept, np.maximum(kept - 1, 0))  # both sides of a jump
+    gap = NO_RANK if len(present) < len(column) else np.interp(offset, knots, ranks)
+    return median, scale, knots[kept], ranks[kept], float(gap)

@@ -1,0 +1,108 @@
+"""The recipe for an ensemble: its networks, their first weights, rates and epochs."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import check_random_state
+from tqdm.auto import tqdm
+
+from clnn.errors import DivergenceError
+from clnn.models.parameters import MLPParameters
+from clnn.models.tabular import folds
+from clnn.network import many
+from clnn.network.description import Network
+from clnn.network.gradient_descent import GradientDescent
+from clnn.network.solver import Problem
+from clnn.parallel.ranks import RankGroup
+from clnn.runtime.device import Device
+from clnn.runtime.samples import Samples
+from clnn.runtime.tiles import ceil_div
+from clnn.training.state import Rules, Tensors, TrainingState
+
+_BATCHES = 32, 256  # the least and the most rows in a batch; between them an epoch has 16 steps
+_USUAL_EPOCHS = 32
+_STEPS = 1280, 40_000  # the fewest and the most, as far as _EPOCHS allows
+_EPOCHS = 4, 200
+_RATES = {True: 0.0035, False: 0.012}  # for classes, and for quantities
+_SLOPE = 0.25  # the spread of the embedding's first slopes
+_FEWEST_VALIDATED = 2
+
+
+def train(
+    model: Any, network: Network, samples: Samples, devices: list[Device], ranks: RankGroup
+) -> list[TrainingState]:
+    """Train the model's members, and return each at its best epoch. Ranks share them out."""
+    members = list(_members(model, network, samples, devices, ranks))[ranks.rank :: ranks.size]
+    total = max((member.rules.epochs for member in members), default=0)
+    with tqdm(total=total, unit="epoch", disable=not model.verbose or ranks.rank > 0) as bar:
+
+        def show() -> None:
+            bar.update(sum(member.progress.epochs for member in members) // len(members) - bar.n)
+
+        try:
+            many.train(members, show if model.verbose else None)
+        except KeyboardInterrupt:
+            members = [member for member in members if member.result]
+            if ranks.size > 1 or not members:
+                raise
+            warnings.warn("Training interrupted by user.", stacklevel=4)
+    states = [m.result for m in members if isinstance(m.result, TrainingState)]
+    if len(states) < len(members):
+        raise DivergenceError(
+            "Training diverged: the loss is not finite. Lower learning_rate_init."
+        )
+    of_ranks = ranks.gather([replace(state, slots=[]) for state in states])
+    return [of_ranks[n % ranks.size][n // ranks.size] for n in range(sum(map(len, of_ranks)))]
+
+
+def _members(
+    model: Any, network: Network, samples: Samples, devices: list[Device], ranks: RankGroup
+) -> Iterator[many.Member]:
+    random = ranks.from_first(check_random_state(model.random_state))
+    targets, weights = np.asarray(samples.y), samples.weights
+    is_one_label = is_classifier(model) and targets.shape[1] == 1
+    classes = targets[:, 0].astype(int) if is_one_label else np.zeros(len(targets), int)
+    order = folds.dealt(
+        [a for a in (samples.x, targets, weights) if a is not None], classes, random
+    )
+    order = order if weights is None else order[weights[order] > 0]
+    stops = model.early_stopping and model.validation_fraction * len(order) >= _FEWEST_VALIDATED
+    for kept, held in folds.splits(order, model.validation_fraction * stops, model.n_estimators):
+        own, solver = np.random.RandomState(random.randint(2**31)), _solver(model, len(kept))
+        start = TrainingState(_first_weights(network, own))
+        validation = replace(samples, rows=held) if stops else None
+        problem = Problem(network, start, replace(samples, rows=kept), devices, own, validation)
+        rules = Rules(solver.max_iter, watch="validation_loss" if stops else "loss")
+        yield many.Member(solver, problem, rules)
+
+
+def _solver(model: Any, rows: int) -> GradientDescent:
+    def chosen(name: str, usual: Any) -> Any:
+        return usual if (given := getattr(model, name)) == "auto" else given
+
+    batch = min(rows, chosen("batch_size", int(np.clip(rows // 16, *_BATCHES))))
+    batches = ceil_div(rows, batch)
+    epochs = ceil_div(np.clip(_USUAL_EPOCHS * batches, *_STEPS), batches)
+    own = {
+        "solver": "adamw",
+        "beta_2": 0.95,
+        "learning_rate": "cosine",
+        "learning_rate_init": chosen("learning_rate_init", _RATES[is_classifier(model)]),
+        "batch_size": ceil_div(rows, batches),  # so that the last batch is no small one
+        "max_iter": chosen("max_iter", int(np.clip(epochs, *_EPOCHS))),
+        "alpha": model.alpha,
+        "dropout": model.dropout,
+    }
+    return GradientDescent.of(vars(MLPParameters()) | own)
+
+
+def _first_weights(network: Network, random: np.random.RandomState) -> Tensors:
+    """The last layer starts at zero, so that every member starts from the same answer."""
+    first, *hidden, last = network.layers
+    tensors = [first.draw(random, _SLOPE), *(layer.draw(random, 6) for layer in hidden)]
+    zeros = {"weights": np.zeros((last.fan_in, last.fan_out)), "biases": np.zeros(last.fan_out)}
+    return [*tensors, zeros]
