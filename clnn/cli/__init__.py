@@ -15,6 +15,7 @@ from clnn.cli import (
     challenge,
     demo,
     devices,
+    evaluate,
     generate,
     multiply,
     predict,
@@ -28,6 +29,7 @@ from clnn.formats.doubts import Doubt, flags
 from clnn.runtime import signals
 
 INTERRUPTED = 130
+_COMMANDS = devices, tune, demo, train, predict, evaluate, transpose, multiply, generate, challenge
 _PROFILE_HELP = "print the kernels and copies that ran, with their times, on standard error"
 
 
@@ -43,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"clnn {clnn.__version__}")
     parser.add_argument("--profile", action="store_true", help=_PROFILE_HELP)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (devices, tune, demo, train, predict, transpose, multiply, generate, challenge):
+    for module in _COMMANDS:
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)

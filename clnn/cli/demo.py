@@ -31,7 +31,8 @@ def run(options: argparse.Namespace) -> int:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.model_selection import train_test_split
 
-    from clnn.cli.display import plot_losses, progress_bar
+    from clnn.cli.display import progress_bar
+    from clnn.cli.plots import plot_losses
 
     images, digits = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(

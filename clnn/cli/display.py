@@ -1,60 +1,62 @@
-"""The progress bar and the loss plot."""
+"""Show how far a fit has come."""
 
 import sys
+import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tqdm import tqdm
 
-from clnn.formats.files import replacing
+_LINE_SECONDS = 10
 
 
 @contextmanager
 def progress_bar(model: Any, hidden: bool = False) -> Iterator[None]:
-    """Show the model's epochs on standard error. The caller reports how the fit ends."""
+    """Show the model's epochs on standard error. The caller reports how the fit ends.
+
+    Only a terminal gets a bar. A pipe or a file gets a perceptron's loss in a line now and then.
+    """
+    is_terminal = sys.stderr.isatty()
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "Maximum iterations|Training interrupted")
+        if "callback" not in model.get_params():
+            stack.callback(model.set_params, verbose=False)
+            model.set_params(verbose=is_terminal and not hidden)
+        elif not hidden:
+            stack.callback(model.set_params, callback=None)
+            model.set_params(callback=_bar(stack) if is_terminal else _lines())
+        yield
+
+
+def _bar(stack: ExitStack) -> Callable[[Any], None]:
     bars: list[tqdm] = []  # it opens with the first epoch, so an earlier error stands alone
+
+    def close() -> None:
+        bars[0].total = bars[0].n  # it may have converged early
+        bars[0].close()
 
     def advance(fitted: Any) -> None:
         if not bars:
             done = fitted.n_iter_ - 1
-            bars.append(tqdm(total=model.max_iter, initial=done, unit="epoch", file=sys.stderr))
+            bars.append(tqdm(total=fitted.max_iter, initial=done, unit="epoch", file=sys.stderr))
+            stack.callback(close)
         bars[0].set_postfix_str(f"loss {fitted.loss_:.4g}", refresh=False)
         bars[0].update()
 
-    model.set_params(callback=None if hidden else advance)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Maximum iterations|Training interrupted")
-            yield
-        for bar in bars:
-            bar.total = bar.n  # it may have converged early
-    finally:
-        model.set_params(callback=None)
-        for bar in bars:
-            bar.close()
+    return advance
 
 
-def plot_losses(path: str, title: str, curves: Mapping[str, Sequence[float] | None]) -> None:
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator
+def _lines() -> Callable[[Any], None]:
+    due = 0.0
 
-    figure = Figure(figsize=(7, 4.2), dpi=120, layout="constrained")
-    axes = figure.subplots()
-    drawn = {label: curve for label, curve in curves.items() if curve}
-    for (label, curve), style in zip(drawn.items(), ("-", "--", ":"), strict=False):
-        axes.plot(
-            range(1, len(curve) + 1), curve, style, label=label, marker="." * (len(curve) < 20)
-        )
-    axes.set(xlabel="Epoch", ylabel="Loss")
-    axes.set_title(title, parse_math=False)
-    if all(min(curve) > 0 for curve in drawn.values()):
-        axes.set_yscale("log")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.grid(alpha=0.3, which="both")
-    if drawn:
-        axes.legend()
-    with replacing(path) as stream:
-        figure.savefig(stream, format=Path(path).suffix[1:].lower())
+    def advance(fitted: Any) -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            line = f"After epoch {fitted.n_iter_} of {fitted.max_iter}: loss {fitted.loss_:.4g}"
+            print(line, file=sys.stderr, flush=True)
+            due = now + _LINE_SECONDS
+
+    return advance

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,11 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 def add_mpi(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mpi", action="store_true", help="share the work among mpiexec's ranks")
+
+
+def say(options: argparse.Namespace, line: str) -> None:
+    """Print a line for people. With --json, standard output is kept for the result."""
+    print(line, file=sys.stderr if options.json else sys.stdout, flush=True)
 
 
 def describe_devices(ranks: Any, devices: list[Any]) -> str:

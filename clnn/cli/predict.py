@@ -3,6 +3,8 @@
 import argparse
 import sys
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import clnn
 from clnn.cli import options as shared
@@ -16,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", metavar="DATA", help="the samples; a target column is ignored")
     add("-o", "--output", type=shared.output_file, metavar="CSV", help="default: standard output")
     add("--proba", action="store_true", help="add a column with each class's probability")
+    add("--keep", action="append", metavar="COLUMN", help="copy it to the output; may repeat")
     shared.add_device(parser)
     reading.add_arguments(parser)
 
@@ -28,25 +31,18 @@ def run(options: argparse.Namespace) -> int:
     from clnn.formats.files import replacing
     from clnn.formats.spreadsheet import as_csv
 
-    if any(shared.is_same_file(options.output, source) for source in (options.data, options.model)):
-        raise InputError(f"-o {options.output} would overwrite an input.")
-    model = clnn.load(options.model)
-    if not hasattr(model, "predict"):
-        raise InputError(f"{options.model} is a {type(model).__name__}, which does not predict.")
-    model.device = options.device
+    model = load_predictor(options, "-o", options.output)
     if options.proba and not hasattr(model, "predict_proba"):
         raise InputError(f"--proba needs a classifier, and {options.model} is a regressor.")
     dataset = clnn.read_dataset(options.data, False, like=model, **reading.arguments(options))
     for line in reading.repairs(dataset, options.data):
         print(line, file=sys.stderr)
-    data = dataset.data
-    named = list(getattr(model, "feature_names_in_", []))
-    X = data.toarray() if named and scipy.sparse.issparse(data) else data
-    X = pd.DataFrame(X, columns=named, copy=False) if named else X
+    X = inputs_for(model, dataset)
 
     predicted = model.predict(X)
     table = pd.DataFrame(predicted.toarray() if scipy.sparse.issparse(predicted) else predicted)
-    targets = list(Schema.of(model).targets)
+    schema = Schema.of(model)
+    targets = [] if schema.is_inferred else list(schema.targets)  # its y may have been another
     if len(targets) != table.shape[1] or all(name.isdecimal() for name in targets):
         suffixes = numbered(table.shape[1]) if table.shape[1] > 1 else [""]
         targets = [f"prediction{suffix}" for suffix in suffixes]
@@ -55,6 +51,10 @@ def run(options: argparse.Namespace) -> int:
         labels = targets if len(targets) > 1 else model.classes_
         for label, column in zip(labels, model.predict_proba(X).T, strict=False):
             table[f"p({label})"] = column
+    if options.keep:
+        kept = _kept(options, dataset)
+        table.columns = [f"predicted {name}" if name in kept else name for name in table]
+        table = pd.concat([kept, table], axis=1)
 
     if options.output:
         with replacing(options.output) as stream:
@@ -63,3 +63,47 @@ def run(options: argparse.Namespace) -> int:
         with suppress(BrokenPipeError):  # the reader has all it wants, as with `| head`
             sys.stdout.buffer.write(as_csv(table))
     return 0
+
+
+def load_predictor(options: argparse.Namespace, flag: str, output: str | None) -> Any:
+    """Open the model, unless the `output` that `flag` names is one of the command's inputs."""
+    if any(shared.is_same_file(output, source) for source in (options.data, options.model)):
+        raise InputError(f"{flag} {output} would overwrite an input.")
+    model = clnn.load(options.model)
+    if not hasattr(model, "predict"):
+        raise InputError(f"{options.model} is a {type(model).__name__}, which does not predict.")
+    model.device = options.device
+    return model
+
+
+def inputs_for(model: Any, dataset: Any) -> Any:
+    """Give the features the names that the model knows them by."""
+    import pandas as pd
+    import scipy.sparse
+
+    data, names = dataset.data, list(getattr(model, "feature_names_in_", []))
+    if not names:
+        return data
+    if dataset.schema.is_raw:
+        return data.set_axis(names, axis=1)
+    dense = data.toarray() if scipy.sparse.issparse(data) else data
+    return pd.DataFrame(dense, columns=names, copy=False)
+
+
+def _kept(options: argparse.Namespace, dataset: Any) -> Any:
+    """Read the columns of --keep once more, as they are written."""
+    from dataclasses import replace
+
+    from clnn.formats.dataset import Column, Schema, numbered
+
+    if not (layout := dataset.schema.layout) or not Path(options.data).is_file():
+        raise InputError(f"--keep needs a table in a file that can be read twice: {options.data}.")
+    by_number = dict(zip(numbers := numbered(len(layout)), layout, strict=True))
+    names = list(dict.fromkeys(n if n in layout else by_number.get(n, n) for n in options.keep))
+    columns = tuple(Column(name, is_text=True) for name in names)
+    own = {"layout": layout, "marks": dataset.schema.marks, "named": True, "is_raw": True}
+    like = replace(dataset, target=None, schema=Schema(len(names), columns, **own))
+    plain: dict[str, Any] = {"header": list(layout) != numbers, "fill": None, "missing": ()}
+    return clnn.read_dataset(
+        options.data, False, like=like, **reading.arguments(options) | plain
+    ).data

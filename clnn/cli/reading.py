@@ -46,6 +46,11 @@ def arguments(options: argparse.Namespace) -> dict[str, Any]:
     return form(options) | {"skip_lines": options.skip_lines, "format": options.format}
 
 
+def target(options: argparse.Namespace) -> Any:
+    """Return what --target names: nothing, a column or file, or several columns."""
+    return options.target[0] if options.target and len(options.target) == 1 else options.target
+
+
 def repairs(dataset: Any, path: str) -> list[str]:
     """Return a line that says how many cells were filled and rows left out, if any were."""
     filled, dropped = dataset.filled_cells, dataset.dropped_rows

@@ -14,7 +14,7 @@ _FREE = {
     *("test", "test_target", "test_skip_lines"),
 }
 _OF_THIS_RUN = {
-    *("run", "data", "output", "plot", "json", "quiet"),
+    *("run", "data", "output", "plot", "json", "quiet", "model", "members"),
     *("device", "mpi", "ranks", "checkpoint", "resume"),
 }
 

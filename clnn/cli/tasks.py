@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from sklearn.metrics import r2_score
 
 import clnn
 from clnn.cli import reading
+from clnn.cli.scores import Answers
 from clnn.errors import InputError
 from clnn.formats.dataset import Dataset
 from clnn.formats.doubts import Doubt
@@ -52,6 +52,10 @@ class Task:
             lines.append(f"Categorical: {', '.join(counted)}")
         return lines + self.repairs
 
+    @property
+    def is_tabular(self) -> bool:
+        return self.like.schema.is_raw
+
     def fingerprint(self) -> str:
         """Return a digest of the features' names and of all rows that training sees."""
         names = [name for column in self.like.schema.columns for name in column.features]
@@ -63,9 +67,9 @@ class Task:
         return digest.hexdigest()
 
     def shares(self, ranks: RankGroup) -> list["Task"]:
-        """Return the task with only each rank's rows."""
-        if ranks.size == 1:
-            return [self]
+        """Return the task with only each rank's rows. For a tabular model, each has all."""
+        if ranks.size == 1 or self.is_tabular:
+            return [self] * ranks.size
         tasks = [replace(self, parts={}) for _ in range(ranks.size)]
         for name, (X, y) in self.parts.items():
             for task, rows in zip(tasks, even_shares(ranks, X), strict=True):
@@ -73,50 +77,46 @@ class Task:
         return tasks
 
     def model(self, balanced: bool, **parameters: Any) -> Any:
-        parameters.setdefault("scaling", self.scaling)
+        if not self.is_tabular:
+            parameters.setdefault("scaling", self.scaling)
+        family = "Tabular" if self.is_tabular else "MLP"
         if self.kind == "classification":
-            return clnn.MLPClassifier(class_weight="balanced" if balanced else None, **parameters)
+            weights = "balanced" if balanced else None
+            return getattr(clnn, f"{family}Classifier")(class_weight=weights, **parameters)
         if balanced:
             raise InputError("--balanced weights classes, and this is regression. See --task.")
-        return clnn.MLPRegressor(**parameters)
+        return getattr(clnn, f"{family}Regressor")(**parameters)
 
     def fit(self, model: Any) -> None:
-        X_val, y_val = self.parts.get("validation", (None, None))
-        model.fit(*self.parts["train"], X_val=X_val, y_val=y_val, like=self.like)
+        held_out = dict(zip(("X_val", "y_val"), self.parts.get("validation", ()), strict=False))
+        model.fit(*self.parts["train"], **held_out, like=self.like)
 
-    def scores(self, model: Any, ranks: RankGroup) -> dict[str, float]:
-        """Score the model on the test part, or on the training part if there is none."""
+    def scores(self, model: Any, ranks: RankGroup) -> tuple[str, dict[str, Any]]:
+        """Score the model on the test part, or else on the training part, and say which."""
         part = "test" if "test" in self.parts else "train"
         X, y = self.parts[part]
-        pairs = ranks.gather((y, model.predict(X).reshape(y.shape)) if len(y) else None)
-        y, predicted = map(np.concatenate, zip(*filter(None, pairs), strict=True))
-        if self.kind == "classification":
-            right = (predicted == y).reshape(len(y), -1).all(axis=1)
-            return {f"{part}_accuracy": float(right.mean())}
-        scores = {f"{part}_r2": float(r2_score(y, predicted))} if len(y) > 1 else {}
-        return scores | {f"{part}_rmse": float(np.sqrt(np.mean((predicted - y) ** 2)))}
+        has_rows = len(y) and not (self.is_tabular and ranks.rank)
+        answers = ranks.gather(Answers.of(model, X, y) if has_rows else None)
+        return part, Answers.joined(list(filter(None, answers))).scores()
 
 
 def read_task(options: argparse.Namespace) -> Task:
-    target = options.target[0] if options.target and len(options.target) == 1 else options.target
-    classes = options.task == "classification"
-    columns = {name: getattr(options, name) for name in ("categorical", "ignore")}
-    drop = bool(options.drop_unlabelled)
-    arguments = reading.arguments(options) | columns
-    dataset = clnn.read_dataset(
-        options.data, target, labels=classes, drop_unlabelled=drop, **arguments
-    )
+    dataset, is_tabular = _read(options), options.model == "tabular"
     files = [(dataset, options.data)]
     y = _target_of(dataset, options.data)
     kind = options.task or _infer_kind(y)
-    y = _as_numbers(y) if kind == "regression" else y
+    y = as_numbers(y) if kind == "regression" else y
     _require_learnable(y, kind, dataset, options.data)
     if kind == "classification" and y.dtype.kind == "f" and y.ndim == 1:
         y = as_labels(y)
     rows = {name: part for name, part in (dataset.split or {}).items() if len(part)}
     rows.setdefault("train", np.arange(0 if dataset.split else len(y)))
     shares = {"test": 0 if options.test else options.test_fraction}
-    for name, share in (shares | {"validation": options.validation_fraction}).items():
+    if not is_tabular:
+        shares["validation"] = options.validation_fraction
+    elif "validation" in rows:  # each of its networks holds out rows of its own
+        rows["train"] = np.union1d(rows["train"], rows.pop("validation"))
+    for name, share in shares.items():
         if share and name not in rows:
             rows["train"], rows[name] = _hold_out(rows["train"], y, kind, share, options.seed)
     parts = {name: (as_input(dataset, part), y[part]) for name, part in rows.items()}
@@ -125,13 +125,26 @@ def read_task(options: argparse.Namespace) -> Task:
         files.append((test, options.test))
         parts["test"] = as_input(test), _comparable(test, y, kind, options.test)
     sizes = {name: len(targets) for name, (_, targets) in parts.items()}
-    scale = options.scale or _usual_scale(dataset)
+    scale = "none" if is_tabular else options.scale or _usual_scale(dataset)
     scaling = {"none": None, "standard": "standard_nonbinary"}.get(scale, scale)
     counts = ("filled_cells", "dropped_rows")
     repaired = {count: sum(getattr(read, count) for read, _ in files) for count in counts}
     repairs = [line for file in files for line in reading.repairs(*file)]
     like = replace(dataset, data=None, target=None, split=None)
     return Task(kind, like, scaling, parts, sizes, repaired, repairs)
+
+
+def _read(options: argparse.Namespace) -> Dataset:
+    own = {name: getattr(options, name) for name in ("categorical", "ignore")}
+    own |= {"labels": options.task == "classification", "as_frame": options.model == "tabular"}
+    own |= {"drop_unlabelled": bool(options.drop_unlabelled), **reading.arguments(options)}
+    try:
+        return clnn.read_dataset(options.data, reading.target(options), **own)
+    except Doubt as doubt:
+        if options.model or not doubt.answer.keys() & {"fill", "ignore"}:
+            raise
+        hint = "Or give --model tabular, which takes gaps, dates and identifiers as they are."
+        raise Doubt("\n".join(doubt.lines) + f" {hint}", **doubt.answer) from None
 
 
 def _read_test(options: argparse.Namespace, like: Dataset) -> Dataset:
@@ -156,6 +169,8 @@ def _usual_scale(dataset: Dataset) -> str:
 
 def as_input(dataset: Dataset, rows: Any = slice(None)) -> Any:
     """Take some rows, with the column names if they are the file's own and not just numbers."""
+    if dataset.schema.is_raw:
+        return dataset.data.iloc[rows]
     if not dataset.schema.named:
         return dataset.data[rows]
     return pd.DataFrame(dataset.data[rows], columns=dataset.feature_names, copy=False)
@@ -187,7 +202,7 @@ def _target_of(dataset: Dataset, path: str, flag: str = "--target") -> np.ndarra
 def _comparable(test: Dataset, y: np.ndarray, kind: str, path: str) -> np.ndarray:
     """Return the test file's target, if it is of the same sort as the training file's."""
     found = _target_of(test, path, "--test-target")
-    found = _as_numbers(found) if kind == "regression" else found
+    found = as_numbers(found) if kind == "regression" else found
     alike = found.shape[1:] == y.shape[1:] and (found.dtype.kind == "U") == (y.dtype.kind == "U")
     if not alike or (kind == "classification" and not np.isin(found, y).any()):
         raise InputError(
@@ -197,7 +212,7 @@ def _comparable(test: Dataset, y: np.ndarray, kind: str, path: str) -> np.ndarra
     return found
 
 
-def _as_numbers(y: np.ndarray) -> np.ndarray:
+def as_numbers(y: np.ndarray) -> np.ndarray:
     """Convert whole numbers that were kept as text because of their length."""
     is_whole = y.dtype.kind == "U" and all(map(WHOLE_NUMBER.fullmatch, np.unique(y)))
     return y.astype(float) if is_whole else y

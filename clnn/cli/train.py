@@ -1,9 +1,8 @@
 """Train a network on a CSV, ARFF, Proben1, FANN, idx, svmlight, .npy or .npz file."""
 
 import argparse
-import json
-import sys
 import time
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,6 +44,8 @@ _PARAMETERS = {
     "dtype": "dtype",
     "variant": "variant",
 }
+# Those of them that the tabular model has.
+_TABULAR = ("hidden", "epochs", "batch_size", "learning_rate", "alpha", "dropout", "seed", "dtype")
 # Set once a checkpoint has had its say.
 _DEFAULTS = {"test_fraction": 0.2, "validation_fraction": 0.0, "seed": 0, "balanced": False}
 _STOPS = {
@@ -60,6 +61,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="the samples; may be compressed")
     add("-o", "--output", type=shared.output_file, metavar="MODEL", help="save the model here")
+    add(
+        "--model",
+        choices=["mlp", "tabular"],
+        help="mlp (default), or tabular: an ensemble that takes gaps, text and dates as they are",
+    )
     add("--plot", type=shared.picture_file, metavar="PNG", help="draw the loss curves here")
     add("--json", action="store_true", help="print the result as JSON")
     add("--quiet", action="store_true", help="show no progress")
@@ -140,6 +146,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="auto (default), gemm, fused, sample, neuron; for pso, gemm, vector, private, local",
     )
 
+    about = f"It sets its own defaults, and of the training options takes {_flags(_TABULAR)}."
+    add = parser.add_argument_group("tabular model (--model tabular)", about).add_argument
+    add("--members", type=shared.count, metavar="N", help="networks in the ensemble (default: 8)")
+
     add = parser.add_argument_group("sparse training").add_argument
     add(
         "--connections",
@@ -172,6 +182,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--neighborhood", choices=["global", "ring"], help="default: global")
 
 
+def _flags(names: Iterable[str]) -> str:
+    return ", ".join(f"--{name.replace('_', '-')}" for name in names)
+
+
 def _connections(text: str) -> int | list[int | None]:
     if "," not in text:
         return shared.count(text)
@@ -179,13 +193,16 @@ def _connections(text: str) -> int | list[int | None]:
 
 
 def run(options: argparse.Namespace) -> int:
-    from clnn.cli import INTERRUPTED
+    from clnn.cli import INTERRUPTED, summary
     from clnn.cli.display import progress_bar
 
-    ranks, say = options.ranks, partial(_say, options)
+    ranks, say = options.ranks, partial(shared.say, options)
     devices = ranks.devices(options.device)
     task, parameters = _dealt(options, shared.describe_devices(ranks, devices))
     parameters |= {p: v for o, p in _PARAMETERS.items() if (v := getattr(options, o)) is not None}
+    if task.is_tabular:
+        own = {"n_estimators": options.members, "validation_fraction": options.validation_fraction}
+        parameters |= {name: value for name, value in own.items() if value}
     model = task.model(options.balanced, device=devices, comm=ranks.comm, **parameters)
 
     start = time.perf_counter()
@@ -197,20 +214,18 @@ def run(options: argparse.Namespace) -> int:
                 raise KeyboardInterrupt
             if options.output and not ranks.rank:
                 clnn.save(model, options.output)
-    stop, unwritten = _STOPS[model.stop_reason_], model.checkpoint_error_
+    stop, unwritten = _STOPS[model.stop_reason_], getattr(model, "checkpoint_error_", None)
     say(f"Trained {model.n_iter_} epochs in {seconds:.2f} s ({stop}); loss {model.loss_:.4g}")
+    for line in summary.of_fit(model):
+        say(line)
     for saved in filter(None, (not unwritten and options.checkpoint, options.output)):
         say(f"Saved {saved}")
-    scores = task.scores(model, ranks)
+    scored = task.scores(model, ranks)
     if not ranks.rank:
-        _report(options, task, model, seconds, scores)
+        summary.report(options, task, model, seconds, *scored)
     if unwritten:
         raise unwritten
     return INTERRUPTED if heard or model.stop_reason_ == "interrupt" else 0
-
-
-def _say(options: argparse.Namespace, line: str) -> None:
-    print(line, file=sys.stderr if options.json else sys.stdout, flush=True)
 
 
 def _dealt(options: argparse.Namespace, devices: str) -> tuple[Any, dict[str, Any]]:
@@ -233,10 +248,10 @@ def _dealt(options: argparse.Namespace, devices: str) -> tuple[Any, dict[str, An
         if earlier and notes["data"] != earlier.checkpoint_notes["data"]:
             raise InputError(f"{options.resume} was made on other data than {options.data} has.")
         for line in (f"Device: {devices}", *task.summary()):
-            _say(options, line)
+            shared.say(options, line)
         if earlier:
             parameters["scaling"] = earlier.scaling  # release 1 standardised every column
-            _say(options, f"Resuming {options.resume} after epoch {earlier.n_iter_}")
+            shared.say(options, f"Resuming {options.resume} after epoch {earlier.n_iter_}")
         shares = task.shares(ranks)
     settled = {name: value for name, value in vars(options).items() if name != "ranks"}
     settled, parameters = ranks.from_first((settled, parameters))
@@ -246,6 +261,13 @@ def _dealt(options: argparse.Namespace, devices: str) -> tuple[Any, dict[str, An
 
 def _settle(options: argparse.Namespace) -> Any:
     """Complete and check the options. Return the model in a checkpoint to resume, if any."""
+    if options.model == "tabular":
+        others = [*(name for name in _PARAMETERS if name not in _TABULAR), "scale"]
+        others += ["checkpoint", "checkpoint_every", "resume"]
+        if given := [name for name in others if getattr(options, name) is not None]:
+            raise InputError(f"--model tabular has no {_flags(given)}.")
+    elif options.members:
+        raise InputError("--members needs --model tabular.")
     resuming.settle_files(options)
     earlier = options.resume and resuming.load_checkpoint(options.resume)
     if earlier:
@@ -272,33 +294,3 @@ def _settle(options: argparse.Namespace) -> Any:
                 raise InputError(f"{flag} {path} would overwrite {what}.")
         taken[path] = f"the file of {flag}"
     return earlier
-
-
-def _report(
-    options: argparse.Namespace, task: Any, model: Any, seconds: float, scores: dict[str, float]
-) -> None:
-    from clnn.cli.display import plot_losses
-
-    say = partial(_say, options)
-    for name, value in scores.items():
-        shown = f"{value:.2%}" if name.endswith("accuracy") else f"{value:.4g}"
-        part, _, score = name.partition("_")
-        say(f"{part.capitalize()} {score if score == 'accuracy' else score.upper()}: {shown}")
-    if options.plot:
-        curves = {"training": model.loss_curve_, "validation": model.validation_loss_curve_}
-        plot_losses(options.plot, Path(options.data).name, curves)
-        say(f"Wrote {options.plot}")
-    if options.json:
-        result: dict[str, Any] = {
-            "task": task.kind,
-            "device": model.device[0].name,
-            "ranks": options.ranks.size,
-            "samples": task.sizes,
-            **task.repaired,
-            "epochs": model.n_iter_,
-            "stopped": model.stop_reason_,
-            "seconds": seconds,
-            "loss": model.loss_,
-            "model": options.output,
-        }
-        print(json.dumps(result | scores, indent=2))

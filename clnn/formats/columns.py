@@ -10,7 +10,7 @@ import numpy as np
 from clnn.errors import warn
 from clnn.formats import column_doubts, numerals
 from clnn.formats.dataset import Column, Request
-from clnn.formats.doubts import option
+from clnn.formats.doubts import Doubt, option
 from clnn.formats.table import Cells, Table, Words
 from clnn.formats.words import find_words, loosely
 
@@ -52,6 +52,34 @@ class ColumnReader:
         values = self._numbers(at, cells, "categorical" if self._learning else None)
         return self._filled(at, values, known or Column(self._table.names[at]))
 
+    def raw(self, at: int, known: Column | None, declared: bool) -> tuple[Column, np.ndarray]:
+        """Numbers with NaN for no value, or else words and floats with None for it."""
+        cells, column = self._table.cells(at), known or Column(self._table.names[at])
+        if not isinstance(cells, Words):
+            return self._gaps_filled(at, self._without_sentinels(cells), column)
+        words = np.array(cells.distinct, object)
+        if not declared and self._is_numeric(cells, truth=True):
+            try:
+                return self._gaps_filled(at, self._numbers(at, cells, "categorical"), column)
+            except Doubt as doubt:  # the model decides whether stray words are gaps or categories
+                if not doubt.answer.keys() & {"missing", "categorical", "ignore"}:
+                    raise
+            values = numerals.to_numbers(cells.distinct, self._table.decimal)
+            words = np.where(np.isnan(values), words, self._without_sentinels(values))
+        words[self._among(cells.distinct, numerals.NO_VALUE)] = None
+        return known or replace(column, is_text=True), words[cells.codes]
+
+    def _gaps_filled(
+        self, at: int, values: np.ndarray, column: Column
+    ) -> tuple[Column, np.ndarray]:
+        is_asked = self._fill is not None or column.fill is not None
+        return self._filled(at, values, column) if is_asked else (column, values)
+
+    def _without_sentinels(self, values: np.ndarray) -> np.ndarray:
+        if not self._sentinels.size:
+            return values
+        return np.where(np.isin(values, self._sentinels), math.nan, values)
+
     def target(self, at: int, as_labels: bool, alone: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return the values and where they are missing.
 
@@ -75,10 +103,9 @@ class ColumnReader:
         if as_labels:
             is_integer = re.compile(r"0|-?[1-9]\d{0,14}").fullmatch
             return at in self._table.nominal or not all(map(is_integer, words))
-        codes = all(map(str.isdecimal, words)) and any(re.match(r"0\d", w) for w in words)
         present = np.array(words, object)[~self._among(words, numerals.NO_NUMBER)].tolist()
         too_long = numerals.are_long_labels(present, self._table.rows)
-        return codes or too_long or not self._is_numeric(cells, truth=False)
+        return numerals.are_codes(words) or too_long or not self._is_numeric(cells, truth=False)
 
     def _among(self, words: Iterable[str], blanks: frozenset[str]) -> np.ndarray:
         listed = blanks | self._extra
@@ -134,8 +161,7 @@ class ColumnReader:
                     self._table, at, cells, stray, as_words, self._labels
                 )
             cells = np.where(absent, math.nan, values)[cells.codes]
-        if self._sentinels.size:
-            cells = np.where(np.isin(cells, self._sentinels), math.nan, cells)
+        cells = self._without_sentinels(cells)
         if np.isinf(cells).any():
             raise column_doubts.infinite(self._table, at, cells)
         return cells

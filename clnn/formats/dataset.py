@@ -37,6 +37,7 @@ class Schema:
     table's columns in their order, and `named` says whether those names were the file's own.
     `marks` is its separator and decimal mark, for a later file whose numbers leave that open.
     If it `is_raw`, each column stays one column of a DataFrame, with its text and its gaps.
+    It `is_inferred` if a fit was not told of it, but found its rows in the dataset.
     """
 
     width: int
@@ -49,6 +50,7 @@ class Schema:
     marks: str = ""
     first_index: int | None = None
     is_raw: bool = False
+    is_inferred: bool = False
 
     @classmethod
     def of(cls, like: Any) -> "Schema":
@@ -85,8 +87,8 @@ class Dataset:
 
     Attributes
     ----------
-    data : ndarray or csr_array of shape (n_samples, n_features)
-        The features. They are sparse if the file is svmlight.
+    data : ndarray, csr_array or DataFrame of shape (n_samples, n_features)
+        The features. They are sparse if the file is svmlight, and a DataFrame with `as_frame`.
     target : ndarray or None
         A label or value for each sample, or a row of them.
     feature_names, target_names : list of str
@@ -154,6 +156,7 @@ class Request:
     skip_lines: Sequence[int] = ()
     drop_unlabelled: bool = False
     format: str | None = None
+    as_frame: bool = False
 
     @property
     def names_target(self) -> bool:

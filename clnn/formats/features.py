@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from clnn.errors import InputError, warn
-from clnn.formats import column_doubts
+from clnn.formats import column_doubts, frames
 from clnn.formats.columns import ColumnReader
 from clnn.formats.dataset import Column, Dataset, Request, Schema
 from clnn.formats.doubts import Doubt, option, together
@@ -21,10 +22,17 @@ IDENTIFIER = re.compile(r"(?i:(\b|_)(id|no|nr|number|index|row|unnamed))\b|I[Dd]
 
 def to_dataset(table: Table, request: Request, format: str) -> Dataset:
     like = request.like
-    inputs, outputs = table.choose(request)
+    try:
+        inputs, outputs = table.choose(request)
+    except InputError:
+        if not (like and like.is_inferred and len(table.columns) == like.width):
+            raise
+        return to_dataset(table, replace(request, like=Schema(like.width)), format)
     known = dict(zip(inputs, like.columns if like else (), strict=False))
     declared = {*map(table.find, request.categorical), *table.nominal}.difference(outputs)
-    declared |= {column for column, earlier in known.items() if earlier.categories}
+    declared |= {
+        column for column, earlier in known.items() if earlier.categories or earlier.is_text
+    }
     wants_labels = request.labels or bool(like and like.text_target)
     as_labels = len(outputs) == 1 and (wants_labels or outputs[0] in table.nominal)
     as_text = declared | {*map(table.find, request.categorical), *outputs[:as_labels]}
@@ -42,7 +50,8 @@ def to_dataset(table: Table, request: Request, format: str) -> Dataset:
     except Doubt as doubt:
         doubts.append(doubt)
     try:
-        data, columns = _features(table, reader, inputs, known, declared)
+        read = frames.raw_columns if request.as_frame else _features
+        data, columns = read(table, reader, inputs, known, declared)
     except Doubt as doubt:
         doubts.insert(0, doubt)
     _raise_any(doubts)
@@ -55,8 +64,12 @@ def to_dataset(table: Table, request: Request, format: str) -> Dataset:
         like.named if like else table.named,
         reader.missing,
         table.marks,
+        is_raw=request.as_frame,
     )
-    if like is None and outputs and len(columns) > 1:
+    if request.as_frame:
+        names = [column.name for column in columns] if schema.named else range(len(columns))
+        data = pd.DataFrame(data).set_axis(names, axis=1)
+    elif like is None and outputs and len(columns) > 1:
         _warn_of_row_numbers(table, data, columns)
     return Dataset(data, target, schema, format, None, reader.filled, table.dropped)
 

@@ -64,6 +64,11 @@ def are_numbers(words: list[str]) -> bool:
     return 2 * sum(map(is_number, values)) >= len(values)
 
 
+def are_codes(words: list[str]) -> bool:
+    """Tell whether these are digits, and some have a zero in front, as postal codes do."""
+    return all(map(str.isdecimal, words)) and any(re.match(r"0\d", word) for word in words)
+
+
 def are_long_labels(distinct: list[str], rows: int) -> bool:
     """Tell whether these are whole numbers too long for a float, which recur or would merge."""
     if not all(map(WHOLE_NUMBER.fullmatch, distinct)):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from clnn.errors import InputError
-from clnn.formats import binary, examples, idx, npy, svmlight, weka
+from clnn.formats import binary, examples, idx, npy, origins, svmlight, weka
 from clnn.formats.dataset import Dataset, Request, Schema
 from clnn.formats.delimited import TextTable
 from clnn.formats.doubts import Doubt, together
@@ -57,6 +57,7 @@ def read_dataset(
     escape: str | None = None,
     encoding: str | None = None,
     format: str | None = None,
+    as_frame: bool = False,
 ) -> Dataset:
     """Read a CSV or TSV, ARFF, Proben1, FANN, idx, svmlight, .npy or .npz file, packed or not.
 
@@ -102,6 +103,9 @@ def read_dataset(
         The encoding of the text. It is guessed, with a warning unless it is Unicode.
     format : {"csv", "arff", "proben1", "fann", "idx", "svmlight", "npy", "npz"}, default=None
         The format of the file.
+    as_frame : bool, default=False
+        Whether `data` is a DataFrame that keeps its text, dates and gaps, as
+        `clnn.TabularClassifier` takes them. With `like`, that decides.
 
     Returns
     -------
@@ -129,9 +133,10 @@ def read_dataset(
     _require("fill", fill, is_amount or fill in ("mean", "median"), "mean, median or a number")
     are_lines = all(isinstance(line, Integral) and int(line) > 0 for line in skipped)
     _require("skip_lines", skip_lines, are_lines, "line numbers from 1")
+    schema = None if like is None else Schema.of(like)
     request = Request(
         target,
-        None if like is None else Schema.of(like),
+        schema,
         labels,
         _listed(categorical),
         _listed(ignore),
@@ -145,6 +150,7 @@ def read_dataset(
         list(skipped),
         drop_unlabelled,
         format,
+        schema.is_raw if schema else as_frame,
     )
     source = Source.of(path, encoding, request.like.words if request.like else ())
     try:
@@ -154,6 +160,7 @@ def read_dataset(
     if dataset.target is not None and dataset.target.ndim == 1 and (classes := _classes(like)):
         labels_as_known = matched_labels(dataset.target, classes, source.path)
         dataset = replace(dataset, target=labels_as_known)
+    origins.note(dataset)
     return dataset
 
 
@@ -161,6 +168,8 @@ def _read(source: Source, request: Request) -> Dataset:
     source = replace(source, skipped=request.skip_lines)
     format = request.format or next(name for name, (fits, _) in FORMATS.items() if fits(source))
     dataset = FORMATS[format][1](source, request)
+    if request.as_frame and not dataset.schema.is_raw:
+        raise InputError(f"{source.path} is sparse, and so is no table for a tabular model.")
     if request.like and (width := dataset.data.shape[1]) != request.like.width:
         raise InputError(
             f"{source.path} has {width} features; the model takes {request.like.width}."

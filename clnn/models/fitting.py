@@ -16,11 +16,13 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
 from clnn.errors import InputError
+from clnn.formats import origins
 from clnn.formats.dataset import Schema
 from clnn.models import connections, initial, pruning, sparsity
 from clnn.models.checkpoints import CheckpointFile, checkpoint_file
 from clnn.models.parameters import OF_ONE_RANK, SOLVERS
 from clnn.models.preprocessing import Preprocessing, scaling
+from clnn.models.raw_rows import naming_the_column
 from clnn.models.repeating import RepeatedStep, can_repeat
 from clnn.models.steering import steering
 from clnn.models.validation import input_errors
@@ -112,7 +114,7 @@ class Fit:
     ) -> tuple[Solver, Problem, Supervision]:
         """Check the data, learn how to code it, and draw the first weights."""
         model, ranks, fitted_with = self.model, self.ranks, vars(self.model).get("_fitted_with")
-        with input_errors():
+        with naming_the_column(data[0], model), input_errors():
             devices = capable(ranks.devices(model.device), model._dtype)
             has_own_set = any(ranks.gather(X_val is not None))
             rules, file = self._rules(has_own_set), checkpoint_file(model, ranks, self.incremental)
@@ -199,6 +201,12 @@ class Fit:
         else:
             known = model._preprocessing
         schema = known.schema if like is None else Schema.of(like)
+        if like is None and self.is_fresh and not given.is_spread:
+            schema = origins.schema_of(given.x)
+        if schema and schema.is_raw:
+            raise InputError(
+                "like is a raw table, which is for a tabular model. Leave out as_frame."
+            )
         if schema and schema.width != given.x.shape[1]:
             raise InputError(f"X has {given.x.shape[1]} features, and like has {schema.width}.")
         earlier = None if self.is_fresh else known.targets

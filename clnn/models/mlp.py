@@ -25,6 +25,7 @@ from clnn.models.parameters import CONSTRAINTS, SOLVERS, MLPParameters
 from clnn.models.pickling import fallback
 from clnn.models.preprocessing import Preprocessing
 from clnn.models.preprocessing.labels import choose
+from clnn.models.raw_rows import as_features, naming_the_column
 from clnn.models.saving import mlp as saving
 from clnn.network import compression
 from clnn.network.description import Network
@@ -88,7 +89,9 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
             `n_iter_no_change` epochs, and the weights of the best epoch are restored.
         like : result of `clnn.read_dataset`, default=None
             The dataset that X is taken from. The model remembers how its file was read, so that
-            ``clnn predict`` and ``read_dataset(like=model)`` read other files in the same way.
+            ``clnn predict`` and ``read_dataset(like=model)`` read other files in the same way, and
+            `predict` takes raw rows in a DataFrame. It is not needed while X has the very rows of
+            a CSV or ARFF dataset that is still in memory.
 
         Returns
         -------
@@ -219,8 +222,11 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
 
     def _inputs(self, X: Any) -> tuple[Any, type]:
         """Return `X` as the network takes it, and the float type that scikit-learn answers in."""
-        with validation.input_errors():
+        with naming_the_column(X := self._features(X), self), validation.input_errors():
             return self._scaled(validation.checked(self, X, reset=False))
+
+    def _features(self, X: Any) -> Any:
+        return as_features(X, self._preprocessing.schema, vars(self).get("feature_names_in_"))
 
     def _scaled(self, X: Any) -> tuple[Any, type]:
         with validation.input_errors():
@@ -232,12 +238,12 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
         is_plain = type(X) in validation.PLAIN and "feature_names_in_" not in self.__dict__
         if not is_plain or (outputs := self._few_outputs(X, choices)) is None:
             self._require_fitted()
-            with validation.input_errors():
+            with naming_the_column(X := self._features(X), self), validation.input_errors():
                 X = validation.checked(self, X, stays=True, reset=False)
-            is_dense = isinstance(X, np.ndarray) and X.size < 2**20
-            floats = X.astype(np.float64) if is_dense and X.dtype.kind in "biu" else X
-            if not is_dense or (outputs := self._few_outputs(floats, choices)) is None:
-                outputs = self._many_outputs(self._scaled(X)[0], choices)
+                is_dense = isinstance(X, np.ndarray) and X.size < 2**20
+                floats = X.astype(np.float64) if is_dense and X.dtype.kind in "biu" else X
+                if not is_dense or (outputs := self._few_outputs(floats, choices)) is None:
+                    outputs = self._many_outputs(self._scaled(X)[0], choices)
         return outputs, np.float32 if X.dtype == np.float32 else np.float64
 
     def _few_outputs(self, X: Any, choices: bool) -> np.ndarray | None:

@@ -14,10 +14,10 @@
 <%namespace name="units" file="/network/units.mako"/>
 
 <%def name="declare()">
-#define SLOPE_GAIN R(4.0)
-#define COARSE_GAIN R(4.0)
-#define FINE_GAIN R(2.0)
-#define CATEGORY_GAIN R(4.0)
+#define SLOPE_GAIN R(16.0)
+#define COARSE_GAIN R(2.0)
+#define FINE_GAIN R(0.25)
+#define CATEGORY_GAIN R(2.0)
 #define SLOTS (layer.fan_out / 4)
 #define NUMBER_ROWS (layer.coarse + layer.fine + 4)
 #define FIRST_CATEGORY (layer.numbers * NUMBER_ROWS)
@@ -76,6 +76,11 @@ OUTLINE void embedding_forward(const Net *net, const Chunk *chunk, const int l)
             for (long s = 0; s < PANEL; s++) {  // lanes past the last sample repeat it
                 const long row = row_at(net, chunk->first + MIN(p * PANEL + s, chunk->count - 1));
                 __global const real *inputs = net->x + row * layer.fan_in;
+                __global const real *coming = net->x + layer.fan_in
+                    * row_at(net, chunk->first + MIN(p * PANEL + s + 8, chunk->count - 1));
+                PREFETCH(coming + j / 4);
+                PREFETCH(coming + j / 4 + layer.numbers);
+                PREFETCH(coming + (j + width) / 4 + layer.numbers);
                 #pragma unroll 1
                 for (long k = 0; k < width; k += 4)
                     set_quad(tile + s * PANEL + k, 1, embedded(table, layer, inputs, (j + k) / 4));

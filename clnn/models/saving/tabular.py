@@ -27,6 +27,7 @@ KINDS = ("TabularClassifier", "TabularRegressor")
 _ATTRIBUTES = (
     *("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "column_kinds_"),
     *("n_iter_", "best_epochs_", "loss_", "loss_curve_", "validation_loss_curve_", "stop_reason_"),
+    "best_validation_loss_",
 )
 
 

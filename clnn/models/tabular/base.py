@@ -32,7 +32,10 @@ from clnn.runtime.selection import DeviceSpec
 from clnn.sklearn_private import Interval, StrOptions
 from clnn.training.state import Stop, TrainingState
 
-_AS_FOR_AN_MLP = "hidden_layer_sizes alpha dropout early_stopping random_state verbose"
+_AS_FOR_AN_MLP = (
+    *("hidden_layer_sizes", "learning_rate_init", "alpha", "dropout", "early_stopping"),
+    *("random_state", "verbose", "device", "comm", "dtype"),
+)
 _AUTO = StrOptions({"auto"})
 
 
@@ -44,9 +47,9 @@ class TabularParameters:
     hidden_layer_sizes: Any = (128, 128, 128)
     max_iter: int | str = "auto"
     batch_size: int | str = "auto"
-    learning_rate_init: float | str = "auto"
-    alpha: float = 0.1
-    dropout: float = 0.1
+    learning_rate_init: float = 0.01
+    alpha: float = 0.03
+    dropout: float = 0.08
     early_stopping: bool = True
     validation_fraction: float = 0.125
     categorical_features: Any = None
@@ -60,20 +63,17 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
     """A subclass says how its targets are coded."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **{
-            n: parameters.CONSTRAINTS[n]
-            for n in [*_AS_FOR_AN_MLP.split(), "device", "comm", "dtype"]
-        },
+        **{name: parameters.CONSTRAINTS[name] for name in _AS_FOR_AN_MLP},
         "n_estimators": [parameters.COUNT],
         "max_iter": [_AUTO, parameters.COUNT],
         "batch_size": [_AUTO, parameters.COUNT],
-        "learning_rate_init": [_AUTO, parameters.POSITIVE],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
         "categorical_features": ["array-like", None],
     }
     _private = ("_preprocessing", "_encoding", "_ensemble")
 
     random_state: Any
+    n_outputs_: int
     _preprocessing: Preprocessing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, like: Any = None) -> Self:
@@ -138,7 +138,7 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
         coding, targets, weights = self._learn_targets(y, weights)
         names = tuple(name for name in target_names if isinstance(name, str))
         self._preprocessing = Preprocessing(None, coding, self._schema(table, names, like))
-        self.n_outputs_ = getattr(coding, "outputs", targets.shape[1])
+        self.n_outputs_ = coding.outputs if is_classifier(self) else targets.shape[1]
         x = encoding(table, range(table.width), self._dtype)
         targets = validation.finite(targets, None, self._dtype, "y")
         return Samples(x, targets, validation.relative_weights(weights, self._dtype)[0])
@@ -179,8 +179,9 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
                 "as_frame=True."
             )
         names = table.names or [column.name for column in known.columns] or numbered(table.width)
-        kinds = zip(names, self.column_kinds_.values(), strict=True)
-        columns = tuple(Column(name, is_text=kind != "number") for name, kind in kinds)
+        read = known.columns or tuple(map(Column, names))
+        each = zip(read, names, self.column_kinds_.values(), strict=True)
+        columns = tuple(Column(n, (), c.usual, c.fill, kind != "number") for c, n, kind in each)
         return replace(known, width=table.width, columns=columns, is_raw=True)
 
     def _network(self, hidden: list[int], dtype: np.dtype) -> Network:
@@ -200,8 +201,11 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
         }
         self.loss_curve_, self.loss_ = means["loss"], means["loss"][-1]
         self.validation_loss_curve_ = means.get("validation_loss")
-        curves = [state.curves.get("validation_loss") for state in states]
-        self.best_epochs_ = np.array([1 + np.argmin(c) if c else epochs for c in curves])
+        best = list(map(_best_epoch, states))
+        self.best_epochs_, self.best_validation_loss_ = np.array(best), None
+        if self.validation_loss_curve_:
+            losses = [s.curves["validation_loss"][n - 1] for s, n in zip(states, best, strict=True)]
+            self.best_validation_loss_ = float(np.mean(losses))
         is_whole = len(states) == self.n_estimators and all(s.stop is Stop.MAX_ITER for s in states)
         self.stop_reason_ = "max_iter" if is_whole else "interrupt"
 
@@ -245,3 +249,10 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _best_epoch(state: TrainingState) -> int:
+    if "validation_score" in state.curves:
+        return 1 + int(np.argmax(state.curves["validation_score"]))
+    losses = state.curves.get("validation_loss")
+    return 1 + int(np.argmin(losses)) if losses else state.progress.epochs

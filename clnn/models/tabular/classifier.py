@@ -32,11 +32,11 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         The epochs. "auto" is 32, with more for small tables and fewer for very large ones.
     batch_size : int or "auto", default="auto"
         The most samples in one step. "auto" is 256, or fewer for small tables.
-    learning_rate_init : float or "auto", default="auto"
+    learning_rate_init : float, default=0.01
         The highest learning rate. The rate warms up, and then falls along half a cosine.
-    alpha : float, default=0.1
+    alpha : float, default=0.03
         The weight decay: each step takes `alpha` times the learning rate off a weight.
-    dropout : float, default=0.1
+    dropout : float, default=0.08
         The share of hidden units left out for each sample in training.
     early_stopping : bool, default=True
         Whether each network holds out rows of its own, and keeps the epoch that was best on them.
@@ -66,6 +66,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         The epochs that were run.
     best_epochs_ : ndarray
         The epoch, from 1, that each network has kept.
+    best_validation_loss_ : float or None
+        Their mean validation loss at those epochs.
     loss_ : float
         The last epoch's training loss.
     loss_curve_ : list of float

@@ -1,6 +1,5 @@
 """Decide from a column's training cells which kind it is."""
 
-import re
 from collections import Counter
 from itertools import compress
 from typing import Any
@@ -82,8 +81,8 @@ def _strays(values: np.ndarray, words: list[str]) -> tuple[str, ...] | None:
 def _numbers(name: str, kinds: list[Any]) -> Numbers | None:
     cells, words = _present(kinds)
     texts = [cell.strip() for cell in cells[:_SAMPLE] if isinstance(cell, str)]
-    if all(map(str.isdecimal, texts)) and any(re.match(r"0\d", text) for text in texts):
-        return None  # codes, such as postal ones
+    if numerals.are_codes(texts):
+        return None
     decimal = numerals.decimal_of([texts]) or "."
     if np.isnan(as_numbers(cells[:_SAMPLE], decimal)).sum() > _SAMPLE / 2:
         return None

@@ -14,7 +14,8 @@ from clnn.models.tabular.ranks import Ranking
 from clnn.models.tabular.table import RawTable
 from clnn.network.layers.embedding import Embedding
 
-BINS = 8, 64  # coarse and fine
+_COARSE, _FINEST = 16, 128  # bins
+_ROWS_A_BIN = 100  # narrower bins would let a network learn its rows by heart
 _WIDER_FROM = 8, 64  # categories; a column has one more lookup from each of these on
 _BLOCK = 2**16  # numbers that are ranked at a time, within the cache
 
@@ -54,7 +55,8 @@ class Encoding:
         numbers = [c.values(table.column(at)) for at, c in _of_kind(columns, Numbers).items()]
         counts = [len(column.words) for column in _of_kind(columns, Categories).values()]
         lookups = [1 + sum(count >= many for many in _WIDER_FROM) for count in counts]
-        return cls(columns, Ranking.of(_joined(numbers, len(table))), lookups, BINS)
+        bins = _COARSE, min(max(len(table) // _ROWS_A_BIN, _COARSE), _FINEST)
+        return cls(columns, Ranking.of(_joined(numbers, len(table))), lookups, bins)
 
     def __call__(self, table: RawTable, places: Sequence[int], dtype: np.dtype) -> np.ndarray:
         """Encode a table that has the training table's columns at these `places`."""

@@ -1,7 +1,7 @@
 """The recipe for an ensemble: its networks, their first weights, rates and epochs."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -27,8 +27,7 @@ _BATCHES = 32, 256  # the least and the most rows in a batch; between them an ep
 _USUAL_EPOCHS = 32
 _STEPS = 1280, 40_000  # the fewest and the most, as far as _EPOCHS allows
 _EPOCHS = 4, 200
-_RATES = {True: 0.0035, False: 0.012}  # for classes, and for quantities
-_SLOPE = 0.25  # the spread of the embedding's first slopes
+_GLOROT = 6
 _FEWEST_VALIDATED = 2
 
 
@@ -74,10 +73,29 @@ def _members(
     for kept, held in folds.splits(order, model.validation_fraction * stops, model.n_estimators):
         own, solver = np.random.RandomState(random.randint(2**31)), _solver(model, len(kept))
         start = TrainingState(_first_weights(network, own))
-        validation = replace(samples, rows=held) if stops else None
-        problem = Problem(network, start, replace(samples, rows=kept), devices, own, validation)
-        rules = Rules(solver.max_iter, watch="validation_loss" if stops else "loss")
-        yield many.Member(solver, problem, rules)
+        problem, watch = Problem(network, start, replace(samples, rows=kept), devices, own), "loss"
+        if stops:
+            score = _scorer(model, samples.taken(held)) if is_classifier(model) else None
+            problem = replace(problem, validation=replace(samples, rows=held), score=score)
+            watch = "validation_score" if score else "validation_loss"
+        yield many.Member(solver, problem, Rules(solver.max_iter, watch=watch))
+
+
+def _scorer(model: Any, held_out: Samples) -> Callable[[np.ndarray], float]:
+    """Score a classifier by its error rate plus half its Brier score, negated.
+
+    Its log loss rises while its answers still improve, so that would stop it too soon. The error
+    rate alone is noisy, and blind to a rare class.
+    """
+    labels, targets, weights = model._preprocessing.targets, held_out.y, held_out.weights
+    truth = targets if labels.multilabel else targets == np.arange(max(labels.outputs, 2))
+
+    def score(logits: np.ndarray) -> float:
+        squares = np.square(labels.probabilities(logits) - truth).sum(axis=1)
+        wrong = (labels.choose(logits) != targets).sum(axis=1)
+        return -float(np.average(wrong + squares / 2, weights=weights))
+
+    return score
 
 
 def _solver(model: Any, rows: int) -> GradientDescent:
@@ -91,7 +109,7 @@ def _solver(model: Any, rows: int) -> GradientDescent:
         "solver": "adamw",
         "beta_2": 0.95,
         "learning_rate": "cosine",
-        "learning_rate_init": chosen("learning_rate_init", _RATES[is_classifier(model)]),
+        "learning_rate_init": model.learning_rate_init,
         "batch_size": ceil_div(rows, batches),  # so that the last batch is no small one
         "max_iter": chosen("max_iter", int(np.clip(epochs, *_EPOCHS))),
         "alpha": model.alpha,
@@ -102,7 +120,7 @@ def _solver(model: Any, rows: int) -> GradientDescent:
 
 def _first_weights(network: Network, random: np.random.RandomState) -> Tensors:
     """The last layer starts at zero, so that every member starts from the same answer."""
-    first, *hidden, last = network.layers
-    tensors = [first.draw(random, _SLOPE), *(layer.draw(random, 6) for layer in hidden)]
+    *others, last = network.layers
+    tensors = [layer.draw(random, _GLOROT) for layer in others]
     zeros = {"weights": np.zeros((last.fan_in, last.fan_out)), "biases": np.zeros(last.fan_out)}
     return [*tensors, zeros]

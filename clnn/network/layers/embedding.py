@@ -10,6 +10,7 @@ from clnn.runtime.tiles import ceil_div, round_up
 WIDTH = 4  # outputs for each number or lookup
 NO_RANK = -1  # the rank of a number that is missing
 _PADDED_ROWS = 16
+_SPREAD = 0.125  # of the first weights, before the template's gains
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,11 @@ class Embedding(Layer):
         return {"weights": Tensor((self.rows, WIDTH), room, True, is_transposed=False)}
 
     def draw(self, random: np.random.RandomState, glorot: float) -> dict[str, np.ndarray]:
-        """Start each number as a straight line, and each category at zero."""
-        table = np.zeros((self.rows, WIDTH))
-        slopes = table[: self.numbers * self.number_rows : self.number_rows]
-        slopes[:] = random.normal(0, glorot, slopes.shape)
+        """Start each number as a straight line, and each category near zero."""
+        table, first_category = np.zeros((self.rows, WIDTH)), self.numbers * self.number_rows
+        slopes, categories = table[: first_category : self.number_rows], table[first_category:]
+        for rows in (slopes, categories):
+            rows[:] = random.normal(0, _SPREAD, rows.shape)
         return {"weights": table}
 
     @property
