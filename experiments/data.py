@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
@@ -22,6 +23,12 @@ class Unavailable(Exception):
 def folder(name: str) -> Path | None:
     root = os.environ.get("CLNN_DATA")
     return Path(root, name) if root and Path(root, name).is_dir() else None
+
+
+def table(name: str) -> Any:
+    if (home := folder("tables")) is None:
+        raise Unavailable("set CLNN_DATA to a folder with tables/*.csv.gz")
+    return pd.read_csv(home / f"{name}.csv.gz")
 
 
 def proben1(problem: str) -> Dataset:

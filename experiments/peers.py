@@ -67,6 +67,14 @@ def import_topn() -> Any:
     return sp_matmul_topn
 
 
+def import_catboost() -> Any:
+    try:
+        import catboost
+    except ImportError as error:
+        raise Unavailable("install the `bench` extra, for CatBoost") from error
+    return catboost
+
+
 def import_graphblas() -> Any:
     try:
         import graphblas

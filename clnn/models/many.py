@@ -193,7 +193,9 @@ def _needs_own_fit(model: Any) -> bool:
     is_followed = model.verbose or any(
         getattr(model, name) is not None for name in ("callback", "checkpoint", "comm")
     )
-    is_plain = type(model).fit is BaseMLP.fit and model.variant == "auto" and not model.resume
+    is_plain = (
+        type(model).fit is BaseMLP.fit and model.variant == "auto" and model.resume in (True, False)
+    )
     return is_followed or not is_plain or model.solver in ("lbfgs", "pso")
 
 

@@ -26,6 +26,7 @@ from experiments.bench import (
     sparse,
     sparse_training,
     swarm,
+    tables,
     training,
     weak,
 )
@@ -41,6 +42,10 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "thyroid": training.thyroid,
     "proben1": training.proben1,
     "variants": training.variants,
+    "tables": tables.accuracy,
+    "table-fit": tables.fit_time,
+    "table-rows": tables.prediction,
+    "many": tables.many,
     "fitness": swarm.fitness,
     "shapes": swarm.shapes,
     "pyswarms": swarm.whole_fit,

@@ -69,6 +69,18 @@ def sparse_layers(device):
     yield clnn.BernoulliRBM(3, n_iter=0, random_state=0, device=device).fit(wide).transform(wide)
 
 
+def stacks(device):
+    small = {"max_iter": 1, "batch_size": 9, "dropout": 0.2, "device": device}
+    for hidden, limits in ((4, device), ((3, 513), replace(device, compute_units=3))):
+        models = [
+            clnn.MLPClassifier(hidden, random_state=n, **small | {"device": limits}) for n in (0, 1)
+        ]
+        yield from map(flat, clnn.fit_many(models, X[:9], Y[:9]))
+    table = np.column_stack([np.where(X[:, 0], X[:, 0], np.nan), Y, X[:, 1] > 0])[:16]
+    options = {"n_estimators": 2, "hidden_layer_sizes": 3, "categorical_features": [1, 2]}
+    yield clnn.TabularClassifier(0, **options, **small).fit(table, Y[:16]).predict_proba(table)
+
+
 def ranks(device):
     many, labels = (array.astype(np.float32) for array in blobs(270, 2))
     case = Case("float32", "tanh", "identity", "squared_error", solver="sgd")
@@ -195,6 +207,7 @@ WORK = {
         products,
         backprop,
         sparse_layers,
+        stacks,
         ranks,
         swarms,
         boltzmann,

@@ -221,7 +221,23 @@ def the_cores_are_shared():
     assert sum(COMM.allgather(threads)) <= max(cores, SIZE)
 
 
+def ranks_share_models_out():
+    def three():
+        return [small(random_state=0), small(random_state=1), small(solver="lbfgs", max_iter=2)]
+
+    for model, alone in zip(clnn.fit_many(three(), X, Y, comm=COMM), three(), strict=True):
+        assert_close(flat(model), flat(alone.fit(X, Y)), "float32", 200)
+    for members in (1, 5):
+        alone = clnn.TabularClassifier(0, n_estimators=members, hidden_layer_sizes=5, max_iter=1)
+        model = clone(alone.set_params(comm=COMM)).fit(X, Y)
+        wanted = alone.set_params(comm=None).fit(X, Y).predict_proba(X)
+        np.testing.assert_allclose(model.predict_proba(X), wanted, atol=1e-3)
+    with pytest.raises(clnn.ClnnError, match="the same table"):
+        model.fit(mine(X), mine(Y))
+
+
 CASES = [
+    ranks_share_models_out,
     a_rank_keeps_only_its_share,
     frames_on_one_rank_and_a_validation_set,
     sparse_regression_in_steps,

@@ -90,3 +90,10 @@ def test_challenge(run, mpiexec):
     command = [*mpiexec(1)[:3], *arguments, "net", ":", "-n", "1", *arguments, "absent"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 1 and "On rank 1: Layer 1 of 3 is missing" in done.stderr
+
+
+def test_ranks_share_a_tabular_model_out(run, capsys):
+    line = "train table.csv --target kind --model tabular --members 3 --hidden 6 --epochs 2 --json"
+    main(line.split())
+    alone, shared = json.loads(capsys.readouterr().out), json.loads(run(2, line).stdout)
+    assert shared["ranks"] == 2 and shared["test_confusion"] == alone["test_confusion"]

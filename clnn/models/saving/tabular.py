@@ -78,7 +78,10 @@ def build_private(model: Any, description: Description, arrays: Arrays) -> None:
     are_sound &= bool((ranking.scale > 0).all() and (np.diff(ranking.knots) > 0).all())
     if not are_sound or max(*ranking.ranks, *ranking.gap_ranks) > 1 or min(coarse, fine) < 1:
         raise ValueError("its ranks or bins are out of range")
-    model._encoding = Encoding(columns, ranking, description["lookups"], (coarse, fine))
+    numbers, lookups = sum(getattr(c, "width", 0) for c in columns), description["lookups"]
+    if len(columns) != model.n_features_in_ or len(ranking.median) != max(numbers, 1):
+        raise ValueError("its columns are not those that it has ranks for")
+    model._encoding = Encoding(columns, ranking, lookups, (coarse, fine))
     network = model._network(description["hidden"], arrays["weights.0"].dtype)
     count, layers = len(arrays["weights.0"]), []
     for number, layer in enumerate(network.layers):
