@@ -45,12 +45,15 @@ typedef struct {
 #define LAST_UNIT(width) MIN(width, CEIL_DIV(width, PANEL) * (chunk->part + 1) / chunk->parts * PANEL)
 #define POSITIONS(p, v) ((uint)(chunk->first + (p) * PANEL + (v) * LANES) + LANE_NUMBERS)
 
-// Transposes PANEL × PANEL reals.
-OUTLINE void transpose_tile(__global real *restrict to, __global const real *restrict from)
+// Transposes PANEL × PANEL reals. What lies past so many `rows` or `columns` is zero on both sides.
+OUTLINE void transpose_tile(__global real *restrict to, __global const real *restrict from,
+                            const long rows, const long columns)
 {
     #pragma unroll 1
     for (int block = 0; block < VECTORS * VECTORS; block++) {
         const int row = block / VECTORS * LANES, column = block % VECTORS * LANES;
+        if (row >= rows || column >= columns)
+            continue;
 % for i in range(lanes):
         vec t${i} = LOAD(from + (row + ${i}) * PANEL + column);
 % endfor
@@ -93,7 +96,7 @@ OUTLINE void gather(const Net *net, const Chunk *chunk)
 % endif
         }
         for (long k = from; k < to; k += PANEL)
-            transpose_tile(PANEL_OF(acts, 0, width, p) + k * PANEL, BY_UNIT(k) + p * PANEL * PANEL);
+            transpose_tile(PANEL_OF(acts, 0, width, p) + k * PANEL, BY_UNIT(k) + p * PANEL * PANEL, PANEL, to - k);
     }
 }
 
@@ -164,7 +167,7 @@ OUTLINE void keep_by_unit(const Chunk *chunk, const Layer layer)
     for (long p = chunk->first_panel; p < chunk->last_panel; p++)
         for (long j = FIRST_UNIT(layer.fan_out); j < LAST_UNIT(layer.fan_out); j += PANEL)
             transpose_tile(BY_UNIT(layer.outputs + j) + p * PANEL * PANEL,
-                           PANEL_OF(acts, layer.outputs, layer.fan_out, p) + j * PANEL);
+                           PANEL_OF(acts, layer.outputs, layer.fan_out, p) + j * PANEL, layer.fan_out - j, PANEL);
 }
 
 // The loss and the last deltas if there are targets, and the outputs if they are wanted.
@@ -183,10 +186,17 @@ OUTLINE real head(const Net *net, const Chunk *chunk, __global real *outputs)
             for (long i = 0; i < LANES; i++) {
                 const long row = row_at(net, chunk->first + MIN(s + i, chunk->count - 1));
                 spare[i] = i < present ? sample_weight(net, row) : 0;
+% if spec.head.labels:
+                spare[LANES + i] = net->y[row];
+            }
+            for (long j = 0; j < width; j++)
+                STORE(LOAD(spare + LANES) == (real)j ? (vec)(1) : (vec)(0), delta + j * PANEL);
+% else:
                 #pragma unroll 1
                 for (long j = 0; j < width; j++)
                     delta[j * PANEL + i] = target(net, row, j, width);
             }
+% endif
             loss += loss_gradients(z, (__global vec *)delta, VECTORS, width, LOAD(spare));
         }
         if (outputs) {

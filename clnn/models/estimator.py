@@ -48,9 +48,14 @@ class DeviceEstimator(Pickled, BaseEstimator):
         return {name: getattr(self, name) for name in self._own_names}
 
     def _check_params(self) -> None:
+        """Check those that are not at their defaults. All would take as long as a small epoch."""
+        given = self._own_params().items()
+        changed = {
+            n: value for n, value in given if value is not getattr(self._own_class, n, given)
+        }
         with validation.input_errors():
             validate_parameter_constraints(
-                self._parameter_constraints, self._own_params(), type(self).__name__
+                self._parameter_constraints, changed, type(self).__name__
             )
 
     @property

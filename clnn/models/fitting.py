@@ -5,6 +5,7 @@ This is the only part of an MLP that knows of ranks.
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -111,15 +112,19 @@ class Fit:
         y_val: Any = None,
         classes: Any = None,
         like: Any = None,
+        check: Callable[..., Any] | None = None,
     ) -> tuple[Solver, Problem, Supervision]:
-        """Check the data, learn how to code it, and draw the first weights."""
+        """Check the data, learn how to code it, and draw the first weights.
+
+        A `check` stands in for the model's own `_checked`.
+        """
         model, ranks, fitted_with = self.model, self.ranks, vars(self.model).get("_fitted_with")
         with naming_the_column(data[0], model), input_errors():
             devices = capable(ranks.devices(model.device), model._dtype)
             has_own_set = any(ranks.gather(X_val is not None))
             rules, file = self._rules(has_own_set), checkpoint_file(model, ranks, self.incremental)
             random = self._random(file)
-            given = distribute(ranks, data, partial(model._checked, reset=self.is_fresh))
+            given = distribute(ranks, data, partial(check or model._checked, reset=self.is_fresh))
             self._learn_preprocessing(given, classes, like)
             samples, network = model._encoded(given), model._network_to_train(given.x.shape[1])
             each = connections.for_layers(model.connections, network)

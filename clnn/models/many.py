@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from clnn.public import public
 from clnn.runtime.samples import Samples
 from clnn.training.state import Stop, TrainingState
 
+_OF_X = ("n_features_in_", "feature_names_in_")
 _OWN = ("device", "comm", "callback")  # the parameters that each rank keeps
 
 
@@ -119,6 +121,7 @@ class _Data:
             weights = np.full(len(y), weights)
         self._arrays = indexable(X, y, weights)
         self.count = X.shape[0] if hasattr(X, "shape") else len(X)
+        self._checked: dict[type, tuple[Any, dict[str, Any]]] = {}
         self._encoded: dict[Hashable, np.ndarray] = {}
 
     def subsets(self, rows: Any, models: int) -> list[np.ndarray | None]:
@@ -149,6 +152,18 @@ class _Data:
             for array in self._arrays
         )
         return X, y, weights
+
+    def check(self, model: Any, X: Any, y: Any, weights: Any, reset: bool) -> Any:
+        """Do as the model's `_checked` does, but once for all that start on the whole set."""
+        if X is not self._arrays[0] or not reset:
+            return model._checked(X, y, weights, reset)
+        if (kind := type(model)) not in self._checked:
+            arrays = model._checked(X, y, weights, reset)
+            self._checked[kind] = arrays, {n: v for n, v in vars(model).items() if n in _OF_X}
+        arrays, attributes = self._checked[kind]
+        vars(model).pop("feature_names_in_", None)
+        vars(model).update(attributes)
+        return arrays
 
     def shared(self, problem: Problem, model: Any, rows: np.ndarray | None) -> Problem:
         """Make a model's problem read the same inputs as all others that code them alike."""
@@ -218,7 +233,8 @@ def _fit_all(
         with _about(number), twin._fitting():
             if not _needs_own_fit(model):
                 fit = fits[number] = Fit(twin, RankGroup(), among=len(models) > 1)
-                solver, problem, supervision = fit.prepare(data.taken(subsets[number]), like=like)
+                given, check = data.taken(subsets[number]), partial(data.check, twin)
+                solver, problem, supervision = fit.prepare(given, like=like, check=check)
                 assert isinstance(solver, GradientDescent)
                 problem = data.shared(problem, twin, subsets[number])
                 members[number] = many.Member(solver, problem, supervision.rules)
@@ -240,9 +256,9 @@ def _fit_all(
         )
     for number in sorted(models.keys() - members.keys()):
         X, y, weights = data.taken(subsets[number])
-        given = {"sample_weight": weights, "like": like}
+        more = {"sample_weight": weights, "like": like}
         try:
-            models[number].fit(X, y, **{name: v for name, v in given.items() if v is not None})
+            models[number].fit(X, y, **{name: v for name, v in more.items() if v is not None})
         except DivergenceError as error:
             failures[number] = str(error)
         except InputError as error:

@@ -13,6 +13,7 @@ from clnn.errors import DivergenceError
 from clnn.network.backprop import Batches
 from clnn.network.gradient_descent import Course, GradientDescent
 from clnn.network.layout import layout_for
+from clnn.network.shuffle_cpu import can_shuffle
 from clnn.network.solver import Problem, divergence
 from clnn.network.stack import Stack
 from clnn.runtime import forks
@@ -133,11 +134,16 @@ def _train_stack(members: list[Member], device: Device, after_epoch: Hook) -> No
     if len(members) == 1 and not (after_epoch and _can_stack(members[0].problem)):
         members[0].train_alone(device)  # where all threads can share its batches
         return
-    courses = [Course(member.solver, member.problem) for member in members]
-    problems, batch = [member.problem for member in members], courses[0].batch
+    problems, solvers = [m.problem for m in members], [m.solver for m in members]
+    rows = len(problems[0].samples)
+    shuffles = all(solver.shuffle and solver.step_rows(rows) < rows for solver in solvers)
+    if shuffles := shuffles and can_shuffle(device, problems):
+        solvers = [replace(solver, shuffle=False) for solver in solvers]  # the stack does it
+    courses = list(map(Course, solvers, problems))
+    batch, settings = courses[0].batch, [m.solver.settings(m.problem) for m in members]
     tables = [Batches(problem.samples, batch, problem.network.dtype) for problem in problems]
     with Queue(device) as queue:
-        stack = Stack(queue, problems, batch, [m.solver.settings(m.problem) for m in members])
+        stack = Stack(queue, problems, batch, settings, shuffles)
         live = list(range(len(members)))
         try:
             while live:

@@ -12,6 +12,7 @@ from clnn.network.backprop import STEP_SIZE, Pass, choose_variant
 from clnn.network.description import MODEL_FIELDS
 from clnn.network.layout import layout_for
 from clnn.network.optimizers import OPTIMIZERS, Settings
+from clnn.network.shuffle_cpu import Shuffler
 from clnn.network.solver import Problem
 from clnn.network.workload import Workload
 from clnn.runtime.buffer import Buffer, aligned_zeros
@@ -61,11 +62,17 @@ class Stack:
     """The `problems` have one network, and as many rows as each other to learn and validate on.
 
     A model validates on rows of the arrays that it learns from. The host fills `orders` and `steps`
-    for each epoch, and may change them after the next wait.
+    for each epoch, and may change them after the next wait. If the stack `shuffles` the rows
+    itself, it reads `orders` only for the first epoch.
     """
 
     def __init__(
-        self, queue: Queue, problems: Sequence[Problem], batch: int, settings: list[Settings]
+        self,
+        queue: Queue,
+        problems: Sequence[Problem],
+        batch: int,
+        settings: list[Settings],
+        shuffles: bool,
     ) -> None:
         first, count = problems[0], len(problems)
         self._queue, self._layout = queue, layout_for(queue.device, first.network)
@@ -81,6 +88,8 @@ class Stack:
         self.steps = np.zeros((count, ceil_div(rows, batch), STEP_SIZE), dtype)
         self._orders = queue.empty(self.orders.size, np.int32)
         self._steps = queue.empty(self.steps.size, dtype)
+        self._shuffler = Shuffler(queue, problems, self._orders) if shuffles else None
+        self._needs_orders = True
 
         shared = self._layout.arguments(queue) | {"state": self._state, "key": 0}
         shared |= dict.fromkeys(("links", "places", "columns", "row_starts", "outputs"))
@@ -117,7 +126,11 @@ class Stack:
         After the next wait, the arrays have a row for every model: the terms of its ``"loss"`` and
         ``"validation_loss"``, and its ``"outputs"`` for the validation rows.
         """
-        self._queue.write(self._orders, self.orders)
+        if self._needs_orders:
+            self._queue.write(self._orders, self.orders)
+        if self._shuffler:
+            self._shuffler.enqueue(live)
+            self._needs_orders = False
         self._queue.write(self._steps, self.steps)
         results = {"loss": self._learning.enqueue(live, keys)}
         if self._validation:

@@ -70,7 +70,7 @@ def accuracy() -> Iterator[Row]:
 
 
 def fit_time() -> Iterator[Row]:
-    for name in ("adult", "phoneme", "spambase", "california_housing"):
+    for name in ("adult", "phoneme", "abalone"):
         X, y, train, test = _split(name, 0)
         model, given = _ours(name, 0), (X.iloc[train], y[train])
         theirs = partial(peers.batched_ensemble, *given, model.fit(*given))
@@ -115,8 +115,10 @@ def many() -> Iterator[Row]:
         ("digits, 64-256-256-10", (digits[0] / 16, digits[1]), (256, 256), (None, None)),
     ):
         models = [clnn.MLPClassifier(hidden, max_iter=30, random_state=n) for n in range(32)]
-        fits = {
+        fits: dict[str, Any] = {
             "clnn": partial(clnn.fit_many, models, *given),
             "in turn": partial(_in_turn, models, *given),
         }
-        yield speed_ratio(f"fit_many of 32 networks: {name}, 30 epochs", in_turn(fits, 3), *bars)
+        yield speed_ratio(
+            f"fit_many of 32 networks: {name}, 30 epochs", in_turn(fits, 5 if bars[0] else 3), *bars
+        )

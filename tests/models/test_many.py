@@ -170,3 +170,10 @@ def test_bad_input(given, more, message):
     with pytest.raises(clnn.ClnnError, match=message):
         clnn.fit_many(given, X, Y, **more)
     assert not any(hasattr(model, "coefs_") for model in (given if type(given) is list else []))
+
+
+def test_models_without_a_seed_take_the_rows_in_orders_of_their_own(device):
+    start = [(np.ones((7, 1)), np.zeros(1))]
+    twin = clnn.MLPRegressor(hidden_layer_sizes=(), initial_weights=start, batch_size=9, max_iter=1)
+    first, second = clnn.fit_many([clone(twin).set_params(device=device) for _ in "ab"], X, Y)
+    assert first.loss_ != second.loss_

@@ -85,7 +85,7 @@ OUTLINE void embedding_forward(const Net *net, const Chunk *chunk, const int l)
                 for (long k = 0; k < width; k += 4)
                     set_quad(tile + s * PANEL + k, 1, embedded(table, layer, inputs, (j + k) / 4));
             }
-            transpose_tile(PANEL_OF(acts, layer.outputs, layer.fan_out, p) + j * PANEL, tile);
+            transpose_tile(PANEL_OF(acts, layer.outputs, layer.fan_out, p) + j * PANEL, tile, PANEL, width);
         }
 }
 

@@ -153,7 +153,7 @@ OUTLINE void sparse_input_forward(const Net *net, const Chunk *chunk, const int 
                           BY_UNIT(j) + s * PANEL + v * LANES);
         }
         for (long j = from; j < to; j += PANEL)
-            transpose_tile(PANEL_OF(acts, layer.outputs, layer.fan_out, p) + j * PANEL, BY_UNIT(j) + p * PANEL * PANEL);
+            transpose_tile(PANEL_OF(acts, layer.outputs, layer.fan_out, p) + j * PANEL, BY_UNIT(j) + p * PANEL * PANEL, PANEL, PANEL);
         #pragma unroll 1
         for (long j = from; j < to; j++) {
             __global vec *out = ROW_OF(acts, layer.outputs, layer.fan_out, p, j);
@@ -170,7 +170,7 @@ OUTLINE void sparse_input_backward(const Net *net, const Chunk *chunk, const int
     const Layer layer = net->layers[0];
     for (long p = chunk->first_panel; p < chunk->last_panel; p++)
         for (long j = FIRST_UNIT(layer.fan_out); j < LAST_UNIT(layer.fan_out); j += PANEL) {
-            transpose_tile(BY_UNIT(j) + p * PANEL * PANEL, PANEL_OF(deltas, layer.outputs, layer.fan_out, p) + j * PANEL);
+            transpose_tile(BY_UNIT(j) + p * PANEL * PANEL, PANEL_OF(deltas, layer.outputs, layer.fan_out, p) + j * PANEL, PANEL, PANEL);
             for (long s = p * PANEL; s < (p + 1) * PANEL; s++)
                 for (int v = 0; v < VECTORS; v++)
                     STORE(LOAD(BY_UNIT(j) + s * PANEL + v * LANES), SAMPLE_OF(deltas, s) + j + v * LANES);

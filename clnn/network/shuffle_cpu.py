@@ -1,0 +1,42 @@
+"""Shuffle a stack's rows on a CPU's threads. NumPy would take as long as small networks' epochs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from clnn.network.solver import Problem
+from clnn.runtime.buffer import Buffer
+from clnn.runtime.device import Device
+from clnn.runtime.queue import Queue
+
+
+def can_shuffle(device: Device, problems: Sequence[Problem]) -> bool:
+    """The host needs the order of rows that have weights, to weigh each batch."""
+    return device.family == "cpu" and all(
+        p.samples.weights is None and p.random.get_state(legacy=False)["bit_generator"] == "MT19937"
+        for p in problems
+    )
+
+
+class Shuffler:
+    """Goes on from the state of each problem's generator. `orders` has a row for each."""
+
+    def __init__(self, queue: Queue, problems: Sequence[Problem], orders: Buffer) -> None:
+        randoms = [problem.random for problem in problems]
+        if len(set(map(id, randoms))) < len(randoms):  # copies of one would all shuffle alike
+            randoms = [np.random.RandomState(random.randint(2**31)) for random in randoms]
+        states = [random.get_state(legacy=False)["state"] for random in randoms]
+        generators = np.array([np.append(own["key"], own["pos"]) for own in states], np.uint32)
+        self._queue, self._live = queue, queue.empty(len(problems), np.int32)
+        self._call = queue.bind(
+            queue.program("network/shuffle_cpu")["shuffle_rows"],
+            1,
+            orders=orders,
+            rows=len(problems[0].samples),
+            generators=queue.upload(generators),
+            live=self._live,
+        )
+
+    def enqueue(self, live: list[int]) -> None:
+        self._queue.write(self._live, np.array(live, np.int32))
+        self._queue.launch(self._call, len(live))
