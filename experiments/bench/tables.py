@@ -111,6 +111,7 @@ def many() -> Iterator[Row]:
     for name, given, hidden, bars in (
         ("digits, 64-32-10", (digits[0] / 16, digits[1]), (32,), (1.8, 3)),
         ("phoneme, 5-16-16-1", (X.to_numpy(), y), (16, 16), (1.8, 3)),
+        ("300 digits, 64-16-10", (digits[0][:300] / 16, digits[1][:300]), (16,), (1.8, 3)),
         ("digits, 64-100-10", (digits[0] / 16, digits[1]), (100,), (None, None)),
         ("digits, 64-256-256-10", (digits[0] / 16, digits[1]), (256, 256), (None, None)),
     ):
