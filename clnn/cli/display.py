@@ -27,7 +27,7 @@ def progress_bar(model: Any, hidden: bool = False) -> Iterator[None]:
             model.set_params(verbose=is_terminal and not hidden)
         elif not hidden:
             stack.callback(model.set_params, callback=None)
-            model.set_params(callback=_bar(stack) if is_terminal else _lines())
+            model.set_params(callback=_bar(stack) if is_terminal else _lines(stack))
         yield
 
 
@@ -49,14 +49,20 @@ def _bar(stack: ExitStack) -> Callable[[Any], None]:
     return advance
 
 
-def _lines() -> Callable[[Any], None]:
-    due = 0.0
+def _lines(stack: ExitStack) -> Callable[[Any], None]:
+    """Print after the first second, then now and then, and at the end."""
+    due, unprinted = None, ""
+
+    def flush() -> None:
+        print(unprinted, end="", file=sys.stderr, flush=True)
 
     def advance(fitted: Any) -> None:
-        nonlocal due
-        if (now := time.monotonic()) >= due:
-            line = f"After epoch {fitted.n_iter_} of {fitted.max_iter}: loss {fitted.loss_:.4g}"
-            print(line, file=sys.stderr, flush=True)
-            due = now + _LINE_SECONDS
+        nonlocal due, unprinted
+        unprinted = f"After epoch {fitted.n_iter_} of {fitted.max_iter}: loss {fitted.loss_:.4g}\n"
+        due = due or time.monotonic() + 1
+        if time.monotonic() >= due:
+            flush()
+            due, unprinted = time.monotonic() + _LINE_SECONDS, ""
 
+    stack.callback(flush)
     return advance

@@ -32,7 +32,8 @@ def plot_losses(
             range(1, len(curve) + 1), curve, style, label=label, marker="." * (len(curve) < 20)
         )
     if best:
-        axes.plot(*best, "ko", label=f"best: epoch {best[0]}, validation loss {best[1]:.4g}")
+        label = f"kept: epoch {best[0]}, validation loss {best[1]:.4g}"
+        axes.axvline(best[0], color="grey", linestyle=":", label=label)
     axes.set(xlabel="Epoch", ylabel="Loss")
     if all(min(curve) > 0 for curve in drawn.values()):
         axes.set_yscale("log")

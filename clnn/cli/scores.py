@@ -78,9 +78,10 @@ class Answers:
             places = np.searchsorted(names, y) * len(names) + np.searchsorted(names, predicted)
             table = np.bincount(places, minlength=len(names) ** 2).reshape(len(names), -1)
             scores["confusion"] = {"classes": names, "counts": table.tolist()}
-            if len(names) == 2 == len(kinds):
-                rarer = int(counts[1] <= counts[0])
-                scores |= {"f1": float(each[rarer]), "f1_class": names[rarer]}
+            rivals = {name: has.sum() for name, has, _ in self.rivals()}
+            if len(rivals) == 2 == len(np.asarray(self.classes)):
+                rarer = min(reversed(rivals), key=rivals.__getitem__)
+                scores |= {"f1": float(each[names.index(rarer)]), "f1_class": rarer}
         return scores
 
 

@@ -203,6 +203,7 @@ def run(options: argparse.Namespace) -> int:
     if task.is_tabular:
         own = {"n_estimators": options.members, "validation_fraction": options.validation_fraction}
         parameters |= {name: value for name, value in own.items() if value}
+        parameters["early_stopping"] = options.validation_fraction != 0
     model = task.model(options.balanced, device=devices, comm=ranks.comm, **parameters)
 
     start = time.perf_counter()
@@ -273,7 +274,8 @@ def _settle(options: argparse.Namespace) -> Any:
     if earlier:
         in_effect = {option: getattr(earlier, name) for option, name in _PARAMETERS.items()}
         resuming.take_over(options, earlier.checkpoint_notes["options"], in_effect)
-    vars(options).update({n: v for n, v in _DEFAULTS.items() if getattr(options, n) is None})
+    defaults = _DEFAULTS | ({"validation_fraction": None} if options.model == "tabular" else {})
+    vars(options).update({n: v for n, v in defaults.items() if getattr(options, n) is None})
     if options.checkpoint and options.solver == "lbfgs":
         raise InputError("lbfgs keeps its state inside SciPy, so it has no --checkpoint.")
     if options.rewire and not options.connections:

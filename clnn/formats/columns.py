@@ -66,7 +66,7 @@ class ColumnReader:
                     raise
             values = numerals.to_numbers(cells.distinct, self._table.decimal)
             words = np.where(np.isnan(values), words, self._without_sentinels(values))
-        words[self._among(cells.distinct, numerals.NO_VALUE)] = None
+        words[self._among(cells.distinct, frozenset({""}))] = None
         return known or replace(column, is_text=True), words[cells.codes]
 
     def _gaps_filled(

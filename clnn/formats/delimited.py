@@ -71,6 +71,11 @@ class TextTable(Table):
                 self._refuse_ambiguous(words, doubted)
         self.marks = self._separator + shown if shown else ""
 
+    def holds_codes(self, column: int) -> bool:
+        return numerals.are_codes(
+            [word for word in self._sample(column) if word.lower() not in numerals.NO_NUMBER]
+        )
+
     def _all_cells(self, column: int) -> Cells:
         return self._cells[column]
 

@@ -17,7 +17,7 @@ from clnn.formats.numerals import EXACT_INTEGERS, whole_if_exact
 from clnn.formats.table import Table, Words
 
 TELLING_ROWS = 20  # fewer whole numbers may all differ by chance
-IDENTIFIER = re.compile(r"(?i:(\b|_)(id|no|nr|number|index|row|unnamed))\b|I[Dd]$")
+_ID = re.compile(r"(?i:(\b|_)(id|no|nr|number|index|row|unnamed))\b|I[Dd]$")
 
 
 def to_dataset(table: Table, request: Request, format: str) -> Dataset:
@@ -36,6 +36,9 @@ def to_dataset(table: Table, request: Request, format: str) -> Dataset:
     wants_labels = request.labels or bool(like and like.text_target)
     as_labels = len(outputs) == 1 and (wants_labels or outputs[0] in table.nominal)
     as_text = declared | {*map(table.find, request.categorical), *outputs[:as_labels]}
+    if request.as_frame and not like:
+        declared |= set(filter(table.holds_codes, inputs))
+        as_text |= declared
     table.load([*inputs, *outputs], as_text)
     if len(outputs) == 1 and _has_lost_digits(table, outputs[0]):
         table.load([*inputs, *outputs], as_text | {*outputs})
@@ -163,7 +166,7 @@ def _warn_of_row_numbers(table: Table, data: np.ndarray, columns: Sequence[Colum
     for at in np.flatnonzero(possible):
         values, name = data[:, at], names[at]
         low, high = float(values.min()), float(values.max())
-        is_suspect = low in (0, 1) or not table.named or IDENTIFIER.search(name)
+        is_suspect = low in (0, 1) or not table.named or _ID.search(name)
         if is_suspect and high - low < 2 * len(data) == 2 * len(np.unique(values.round())):
             warn(
                 f"{table.path}, column {name!r} numbers the rows, which gives the target away if "

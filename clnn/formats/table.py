@@ -112,6 +112,10 @@ class Table(ABC):
     def place(self, row: int, column: int) -> Place:
         return self._place(row if self._kept is None else int(self._kept[row]), column)
 
+    def holds_codes(self, column: int) -> bool:
+        """Tell, before `load`, whether its digits are written with zeros in front."""
+        return False
+
     def is_empty(self, column: int) -> bool:
         cells = self.cells(column)
         return cells.distinct == [""] if isinstance(cells, Words) else bool(np.isnan(cells).all())

@@ -1,6 +1,6 @@
 """A raw DataFrame for a perceptron: read it as its file was read, or say what is amiss."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,8 +10,10 @@ import pandas as pd
 from clnn.errors import InputError
 from clnn.formats.arrays import ArrayTable
 from clnn.formats.dataset import Request, Schema
+from clnn.formats.doubts import Doubt
 from clnn.formats.features import to_dataset
 from clnn.models.tabular.columns import as_word
+from clnn.models.tabular.table import RawTable
 
 _TELLING = "NaN", "could not convert", "strings", "must hold numbers", "DType", "float()"
 
@@ -21,6 +23,7 @@ def as_features(X: Any, schema: Schema | None, names: Any) -> Any:
 
     `names` are those that the model knows its features by, if it does.
     """
+    X = RawTable.of(X).cells if isinstance(X, Mapping) else X
     if not (isinstance(X, pd.DataFrame) and schema and schema.columns and len(X)):
         return X
     labels, wanted = list(map(str, X.columns)), [column.name for column in schema.columns]
@@ -34,7 +37,12 @@ def as_features(X: Any, schema: Schema | None, names: Any) -> Any:
     vectors = [_vector(X.iloc[:, at]) for at in range(X.shape[1])]
     table = ArrayTable("X", vectors, labels)
     table.named = any(isinstance(label, str) for label in X.columns)
-    data = to_dataset(table, Request(False, schema), "frame").data
+    try:
+        data = to_dataset(table, Request(False, schema), "frame").data
+    except Doubt as doubt:
+        raise InputError(
+            f"{doubt.lines[0]} Such options are for reading the training file."
+        ) from None
     return data if names is None else pd.DataFrame(data, columns=names, copy=False)
 
 

@@ -28,6 +28,7 @@ def printed(result):
 def test_tabular_models_go_both_ways(run, form):
     X.assign(spend=Y + 0.5).to_csv("shop.csv", index=False, **form)
     out = run(f"train shop.csv {TABULAR} -o trained --plot loss.png").out
+    assert "Categorical: town, zip" in out
     assert "Dates: day" in out and "left out: order_id, note, shop" in out and "Best epoch" in out
     clnn.save(clnn.TabularRegressor(**QUICK).fit(X, Y), "fitted")
     X[X.columns[::-1]].to_csv("new.csv", index=False, **form)
@@ -48,7 +49,7 @@ def test_a_file_without_a_header(run):
     assert table["2"].fillna("").tolist() == X["town"].fillna("").tolist()
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error:.*feature names")
 def test_perceptrons_go_both_ways(run):
     PLAIN.assign(spend=Y + 0.5).to_csv("shop.csv", index=False)
     run("train shop.csv --fill mean --epochs 2 -o trained")
@@ -60,7 +61,7 @@ def test_perceptrons_go_both_ways(run):
         model, found = clnn.load(name), printed(run(f"predict {name} shop.csv")).iloc[:, 0]
         for rows in (X, PLAIN, pd.read_csv("shop.csv")):
             np.testing.assert_allclose(model.predict(rows), found, rtol=1e-5)
-        np.testing.assert_allclose(model.predict(X[:1]), found[:1], rtol=1e-4)
+        np.testing.assert_allclose(model.predict(X.iloc[0].to_dict()), found[:1], rtol=1e-4)
     np.testing.assert_allclose(model.predict(dataset.data), found, rtol=1e-5)
     pd.DataFrame(dataset.data, columns=dataset.feature_names).to_csv("coded.csv", index=False)
     np.testing.assert_allclose(
@@ -73,6 +74,9 @@ def test_perceptrons_go_both_ways(run):
 def test_other_rows_are_not_taken_for_a_files(run):
     dataset = clnn.read_dataset("table.csv", "kind")
     clnn.save(clnn.MLPClassifier(max_iter=1).fit(dataset.data / 1000, dataset.target), "m")
+    assert "no names to match" in run("predict m table.csv", 1).err
+    dataset.data[:, 0] /= 1000
+    clnn.save(clnn.MLPClassifier(max_iter=1).fit(dataset.data, dataset.target), "m")
     assert "no names to match" in run("predict m table.csv", 1).err
 
 
@@ -172,3 +176,19 @@ def test_only_a_terminal_gets_a_bar(run, monkeypatch, model):
     assert "\r" not in run(line := f"train table.csv --target kind {model}").err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert "\r100%" in run(line).err
+
+
+def test_words_for_no_value_stay_apart_and_validation_can_be_turned_off(run):
+    table = pd.DataFrame({"q": ["?", "-", None, "x"] * 50, "y": [0.5, 1, 2, 3] * 50})
+    table.to_csv("a.csv", index=False)
+    assert "Best epoch" not in run(f"train a.csv {TABULAR} --validation-fraction 0 -o m").out
+    found = printed(run("predict m a.csv"))["y"]
+    assert found.nunique() == 4 and np.allclose(found, clnn.load("m").predict(table))
+
+
+def test_an_unknown_label_leaves_f1_that_of_the_rarer_class(run):
+    table = TABLE.assign(kind=np.where(TABLE["kind"] == "cat", "cat", "other"))
+    table.to_csv("a.csv", index=False)
+    table.assign(kind=["fox", *table["kind"][1:]]).to_csv("b.csv", index=False)
+    run("train a.csv --target kind --epochs 2 -o m")
+    assert json.loads(run("evaluate m b.csv --json").out)["f1_class"] == "cat"

@@ -33,6 +33,6 @@ def shop(rows=600, seed=0):
         X["size"] == 2,
         X["zip"] == "00501",
         X["member"].fillna(False),
-        X["day"].dt.weekday == 2,
+        X["day"].dt.day_of_week == 2,
     ]
     return X, pd.Series(sum(part.to_numpy(float) for part in parts), name="spend")

@@ -54,6 +54,7 @@ def through_csv(table, **options):
         lambda t: t.assign(day=t["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
         lambda t: t.assign(day=t["day"].dt.to_period("D"), price=t["price"].map(Decimal)),
         through_csv,
+        lambda t: t.assign(day=t["day"].dt.strftime("%d.%m.%Y")),
         lambda t: through_csv(t, dtype=str, keep_default_na=False),
     ],
 )
@@ -94,7 +95,7 @@ def test_numbers_as_people_write_them(cells, values):
 def test_dates_as_people_write_them(form):
     cells = pd.Series(DAYS.strftime(form))
     since = (DAYS - pd.Timestamp(0)).total_seconds()
-    wanted = np.array([since, DAYS.dayofyear - 1, DAYS.day - 1, DAYS.weekday, DAYS.hour]).T
+    wanted = np.array([since, DAYS.day_of_year - 1, DAYS.day - 1, DAYS.day_of_week, DAYS.hour]).T
     column = detected("a", cells, False)
     np.testing.assert_array_equal(column.values(cells), wanted)
     np.testing.assert_array_equal(column.values(cells[8:9]), wanted[8:9])  # 2 January
@@ -106,6 +107,13 @@ def test_dates_as_people_write_them(form):
 )
 def test_words_that_only_look_like_numbers_or_dates(cells):
     assert detected("a", pd.Series(cells * 9), False).kind == "category"
+
+
+def test_later_dates_may_be_written_another_way():
+    column, written = detected("a", pd.Series(DAYS), False), pd.Series(DAYS.strftime("%d/%m/%Y"))
+    np.testing.assert_array_equal(column.values(written), column.values(pd.Series(DAYS)))
+    with pytest.warns(UserWarning, match="the day or the month"):
+        column.values(written[8:9])
 
 
 def test_doubtful_cells_are_warned_of():
@@ -148,6 +156,8 @@ def test_bad_rows(model, change, message, rows):
 def test_bad_fits():
     for options, x, y, message in (
         ({}, X, Y.where(Y.index != 7), "row 7 has no target"),
+        ({}, X, Y * 1e200, "overflows"),
+        ({}, X, pd.Series([1, "a"] * 300), "mixes types"),
         ({}, X, Y[1:], "inconsistent"),
         ({}, X.assign(z=1j), Y, "'z'"),
         ({}, X, X["town"].fillna("x"), "numbers|convert"),
@@ -158,3 +168,48 @@ def test_bad_fits():
             clnn.TabularRegressor(**options).fit(x, y)
     with pytest.raises(TypeError, match="Sparse"):
         clnn.TabularRegressor().fit(scipy.sparse.eye(3), [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "labels", [[0, 1], [10, 20], pd.MultiIndex.from_product([["a"], ["x", "y"]])]
+)
+def test_labels_that_are_not_text_go_by_name_too(labels):
+    table = X[["price", "age"]].set_axis(labels, axis=1)
+    model = clnn.TabularRegressor(**QUICK).fit(table, Y)
+    assert (model.predict(table.iloc[:, ::-1]) == model.predict(table)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("at", [datetime.time(n // 2, n) for n in range(40)], "number"),
+        ("quarter", [f"20{n // 4 + 10}Q{n % 4 + 1}" for n in range(40)], "date"),
+        ("price_index", range(40), "number"),
+        ("paid", range(40), "number"),
+        ("PassengerId", range(40), "ignored"),
+        ("Unnamed: 0", range(40), "ignored"),
+        ("account", [f"1234567890123456789{n % 3}" for n in range(40)], "category"),
+    ],
+)
+def test_columns_that_are_easily_mistaken(name, cells, kind):
+    assert detected(name, pd.Series(cells), False).kind == kind
+
+
+def test_columns_that_teach_nothing_are_warned_of():
+    with pytest.warns(UserWarning, match="amounts in 'kg'|Every column") as heard:
+        clnn.TabularRegressor(**QUICK).fit({"weight": [f"{n}.5 kg" for n in range(600)]}, Y)
+    assert len(heard) == 2
+
+
+@pytest.mark.parametrize(
+    ("labels", "dtype"),
+    [
+        ([False, True], "boolean"),
+        ([2**60, 2**60 + 1], "Int64"),
+        ([3, 4], object),
+        ([3, 4], "category"),
+    ],
+)
+def test_labels_keep_their_type(labels, dtype):
+    found = clnn.TabularClassifier(**QUICK).fit(X, pd.Series(labels * 300, dtype=dtype)).classes_
+    assert repr(found.tolist()) == repr(labels)

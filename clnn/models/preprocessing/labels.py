@@ -33,7 +33,7 @@ class Labels:
         if kind.startswith("continuous"):
             raise InputError(
                 f"Unknown label type: {kind}. A classifier needs discrete classes; "
-                "use MLPRegressor for real values."
+                "use MLPRegressor or TabularRegressor for real values."
             )
         return cls(unique_labels(y), kind == "multilabel-indicator", scipy.sparse.issparse(y))
 

@@ -30,5 +30,5 @@ class Quantities:
 def as_matrix(y: Any) -> np.ndarray:
     y = y.toarray() if scipy.sparse.issparse(y) else y
     if y.dtype.kind not in "biuf":
-        raise InputError(f"y must hold numbers, not {y.dtype}. Use MLPClassifier for labels.")
+        raise InputError(f"y must hold numbers, not {y.dtype}. Labels need a classifier.")
     return y.reshape(len(y), -1)

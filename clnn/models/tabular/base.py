@@ -135,6 +135,8 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
             self.feature_names_in_ = np.array(table.names, object)
         self._encoding = encoding = Encoding.of(table, self._declared(table))
         self.column_kinds_ = {column.name: column.kind for column in encoding.columns}
+        if set(self.column_kinds_.values()) == {"ignored"}:
+            warn("Every column of X is constant or names the rows, so all rows get one answer.")
         coding, targets, weights = self._learn_targets(y, weights)
         names = tuple(name for name in target_names if isinstance(name, str))
         self._preprocessing = Preprocessing(None, coding, self._schema(table, names, like))
@@ -150,6 +152,12 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
                 f"Input y contains NaN: row {np.argwhere(gaps)[0, 0]} has no target. Leave out "
                 "such rows."
             )
+        if (
+            isinstance(y, pd.Series) and y.dtype.kind in "biuO"
+        ):  # scikit-learn would make floats of nullable labels
+            y = y.astype(object).infer_objects().to_numpy()
+        if isinstance(y, np.ndarray) and pd.api.types.infer_dtype(y) in ("mixed", "mixed-integer"):
+            raise InputError(f"Unknown label type: y mixes types, as in {y[:5].tolist()}.")
         y = validate_data(self, y=y, multi_output=True, y_numeric=not is_classifier(self))
         y = y.toarray() if hasattr(y, "toarray") else y
         check_consistent_length(range(rows), y)
@@ -224,7 +232,7 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
     def _places(self, table: RawTable) -> Any:
         """Find the training table's columns: by name if both have names, else by their order."""
         is_named = "feature_names_in_" in self.__dict__
-        if is_named and table.names:
+        if table.names and (is_named or self.column_kinds_.keys() == set(table.names)):
             return table.places(list(self.column_kinds_))
         if table.width != self.n_features_in_:
             raise InputError(

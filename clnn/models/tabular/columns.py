@@ -19,6 +19,7 @@ from clnn.models.tabular import dates
 
 FEW_ROWS = 16  # that are quicker to take one by one than to factorize
 _TRUTHS = {"false": 0.0, "true": 1.0}
+_TIME_OF_DAY = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _DURATION = re.compile(r"-?\d{1,5} days( \+?\d\d:\d\d:[\d.]+)?")  # as pandas writes one
 
 
@@ -63,7 +64,7 @@ class Numbers(Ignored):
 
 @dataclass(frozen=True)
 class Dates(Numbers):
-    day_first: bool = False
+    day_first: bool | None = None
 
     kind = "date"
     width = dates.FEATURES
@@ -72,7 +73,8 @@ class Dates(Numbers):
         if holds_times(cells):
             return dates.features(dates.seconds(cells))
         codes, kinds = distinct(cells)
-        times = dates.parsed(list(map(as_word, kinds)), self.day_first)
+        words = list(map(as_word, kinds))
+        times = dates.parsed(words, bool(dates.is_day_first(words, self.day_first, self.name)))
         return dates.features(self._checked(times, kinds))[codes]
 
 
@@ -141,13 +143,15 @@ def as_word(cell: Any) -> str:
 
 
 def as_numbers(cells: list[Any], decimal: str) -> np.ndarray:
-    """Convert numbers, truth values and durations, as such or as text. The rest become NaN."""
+    """Convert numbers, truths, durations and times of day, also from text. The rest are NaN."""
     words = ["" if isinstance(cell, Real | Decimal) else as_word(cell) for cell in cells]
     values = numerals.to_numbers(words, decimal)
     for at in np.flatnonzero(np.isnan(values)):
         cell, word = cells[at], words[at]
         if isinstance(cell, datetime.timedelta | np.timedelta64) or _DURATION.fullmatch(word):
             values[at] = pd.Timedelta(cell).total_seconds()
+        elif time := _TIME_OF_DAY.fullmatch(word):
+            values[at] = 3600 * int(time[1]) + 60 * int(time[2]) + float(time[3] or 0)
         elif isinstance(cell, Real | Decimal) or word.lower().lstrip("+-") in ("inf", "infinity"):
             values[at] = float(cell)
         else:

@@ -1,5 +1,6 @@
 """Decide from a column's training cells which kind it is."""
 
+import re
 from collections import Counter
 from itertools import compress
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 
 from clnn.errors import InputError, warn
 from clnn.formats import numerals
-from clnn.formats.features import IDENTIFIER, TELLING_ROWS
+from clnn.formats.features import TELLING_ROWS
 from clnn.models.tabular import dates
 from clnn.models.tabular.columns import (
     Categories,
@@ -26,6 +27,8 @@ from clnn.models.tabular.columns import (
 _MOST_CATEGORIES = 50_000  # of one column; rarer ones share a code
 _FEW_KINDS = 20  # so few values with a word among them are categories, as 0, 1, 2 and 3+ are
 _STRAY_SHARE = 0.1  # of the different values, that may be words in a column of numbers or dates
+_IDENTIFIER = re.compile(r"(?i:(\b|_)id$|^(index$|row ?_?(n(o|r|umber))?$|unnamed\b))|[a-z]I[Dd]$")
+_WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?([^\d.,]{1,12})")
 _SAMPLE = 2000  # different values that show what a column holds
 
 
@@ -39,6 +42,7 @@ def detected(name: str, cells: Any, is_categorical: bool) -> Ignored:
     else:
         codes, kinds = distinct(cells)
         if not (found := _dates(name, kinds) or _numbers(name, kinds)):
+            _warn_of_units(name, kinds)
             return _categories(name, codes, kinds)
         column = found
         if found.blanks:
@@ -49,7 +53,7 @@ def detected(name: str, cells: Any, is_categorical: bool) -> Ignored:
     values = column.values(cells).reshape(len(cells), -1)[:, 0].astype(np.float64)
     count = len(pd.unique(values))
     is_serial = count == len(values) >= TELLING_ROWS and (values == values.round()).all()
-    is_identifier = is_serial and column.kind == "number" and IDENTIFIER.search(name)
+    is_identifier = is_serial and column.kind == "number" and _IDENTIFIER.search(name)
     return Ignored(name) if count == 1 or is_identifier else column
 
 
@@ -62,6 +66,16 @@ def _categories(name: str, codes: np.ndarray, kinds: list[Any]) -> Ignored:
     words = sorted((w for w in counts if counts[w] >= fewest), key=lambda w: (-counts[w], w))
     is_telling = len(counts) > 1 and 50 * sum(counts[word] for word in words) >= len(codes)
     return Categories(name, tuple(words[:_MOST_CATEGORIES])) if is_telling else Ignored(name)
+
+
+def _warn_of_units(name: str, kinds: list[Any]) -> None:
+    words = _present(kinds[:_SAMPLE])[1]
+    units = Counter(match[1] for word in words if (match := _WITH_UNIT.fullmatch(word)))
+    if len(words) > _FEW_KINDS and 2 * max(units.values(), default=0) > len(words):
+        warn(
+            f"Column {name!r} is taken as categories, though it looks like amounts in "
+            f"{units.most_common(1)[0][0]!r}. Strip the unit to have it taken as numbers."
+        )
 
 
 def _present(kinds: list[Any]) -> tuple[list[Any], list[str]]:
@@ -81,7 +95,7 @@ def _strays(values: np.ndarray, words: list[str]) -> tuple[str, ...] | None:
 def _numbers(name: str, kinds: list[Any]) -> Numbers | None:
     cells, words = _present(kinds)
     texts = [cell.strip() for cell in cells[:_SAMPLE] if isinstance(cell, str)]
-    if numerals.are_codes(texts):
+    if texts and (numerals.are_codes(texts) or numerals.are_long_labels(texts, 2 * len(texts))):
         return None
     decimal = numerals.decimal_of([texts]) or "."
     if np.isnan(as_numbers(cells[:_SAMPLE], decimal)).sum() > _SAMPLE / 2:
@@ -96,12 +110,6 @@ def _dates(name: str, kinds: list[Any]) -> Dates | None:
         sample
     ):
         return None
-    day_first = dates.is_day_first(words := _present(kinds)[1])
-    if (blanks := _strays(dates.parsed(words, bool(day_first)), words)) is None:
-        return None
-    if day_first is None:
-        warn(
-            f"Column {name!r} does not show whether its dates, such as {words[0]!r}, begin with "
-            "the day or the month. The month is assumed. Write them as year-month-day to be sure."
-        )
-    return Dates(name, blanks, ".", bool(day_first))
+    day_first = dates.is_day_first(words := _present(kinds)[1], None, name)
+    blanks = _strays(dates.parsed(words, bool(day_first)), words)
+    return None if blanks is None else Dates(name, blanks, ".", day_first)

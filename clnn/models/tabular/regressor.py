@@ -5,6 +5,7 @@ from typing import Any, cast
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from clnn.errors import InputError
 from clnn.models.estimator import estimator
 from clnn.models.preprocessing.quantities import Quantities, as_matrix
 from clnn.models.preprocessing.scaling import Scaler, fit_scaler, prepare
@@ -12,6 +13,8 @@ from clnn.models.tabular.base import BaseTabular
 from clnn.models.tabular.classifier import TabularClassifier
 from clnn.network.losses import Head
 from clnn.public import documented_like
+
+_LARGEST = 1e150
 
 
 @documented_like(TabularClassifier, without=("classes_",))
@@ -31,7 +34,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):
     --------
     >>> import clnn, numpy as np, pandas as pd
     >>> X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=400)})
-    >>> sales = np.where(X["day"].dt.weekday < 5, 100, 300)
+    >>> sales = np.where(X["day"].dt.day_of_week < 5, 100, 300)
     >>> model = clnn.TabularRegressor(random_state=0).fit(X, sales)
     >>> values, spread = model.predict({"day": ["2025-03-07", "2025-03-08"]}, return_std=True)
     >>> values.round(-2)
@@ -66,9 +69,9 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         return Head("identity", "squared_error")
 
     def _learn_targets(self, y: np.ndarray, weights: Any) -> tuple[Quantities, np.ndarray, Any]:
-        scaler = fit_scaler(
-            "standard", np.sort(values := as_matrix(y), axis=0)
-        )  # in any order alike
+        if (largest := np.abs(values := as_matrix(y)).max()) > _LARGEST:
+            raise InputError(f"y holds {largest:.3g}, whose square overflows. Scale it down.")
+        scaler = fit_scaler("standard", np.sort(values, axis=0))  # so that their order has no say
         return Quantities(scaler), prepare(values, scaler, self._dtype), weights
 
     def __sklearn_tags__(self) -> Any:

@@ -16,7 +16,7 @@ from clnn.models.preprocessing import resident
 
 @dataclass(frozen=True)
 class RawTable:
-    """`cells` is a DataFrame or a matrix. It has `names` if any of its labels is text."""
+    """`cells` is a DataFrame or a matrix. It has `names` unless its labels just count from 0."""
 
     cells: Any
     names: list[str] | None
@@ -27,7 +27,7 @@ class RawTable:
         if 0 in cells.shape:
             check_array(np.empty(cells.shape))  # for scikit-learn's words
         labels = cells.columns.tolist() if isinstance(cells, pd.DataFrame) else []
-        is_named = any(isinstance(label, str) for label in labels)
+        is_named = labels != list(range(len(labels)))
         return cls(cells, list(map(str, labels)) if is_named else None)
 
     def __len__(self) -> int:
