@@ -223,19 +223,20 @@ class Call:
             if name in kernel.parameters:
                 values[kernel.parameters[name].place] = kernel.convert(name, value)
         kernel.handle.set_args(*values)
-        self._latest = {n: v if type(v) is int else None for n, v in rest.items()}
+        self._latest = {n: v if v is None or type(v) is int else ... for n, v in rest.items()}
 
     def _set_changed(self, rest: Mapping[str, Any]) -> None:
-        """Set only what may differ from this call's last launch. Only integers are remembered."""
+        """Set only what may differ from this call's last launch, which keeps no buffer alive."""
         kernel, latest = self.kernel, self._latest
         for name, value in rest.items():
-            is_integer = type(value) is int
+            is_remembered = value is None or type(value) is int
             if (parameter := kernel.parameters.get(name)) and not (
-                is_integer and value == latest[name]
+                is_remembered and value == latest[name]
             ):
-                converted = kernel.convert(name, value)
+                if (converted := kernel.convert(name, value)) is None:
+                    return self._set_all(rest)  # older pyopencl's set_arg takes no null pointer
                 is_value = parameter.space == "value"
                 kernel.handle.set_arg(
                     parameter.place, parameter.dtype.type(converted) if is_value else converted
                 )
-                latest[name] = value if is_integer else None
+                latest[name] = value if is_remembered else ...
