@@ -29,7 +29,10 @@ def as_features(X: Any, schema: Schema | None, names: Any) -> Any:
     labels, wanted = list(map(str, X.columns)), [column.name for column in schema.columns]
     features = [name for column in schema.columns for name in column.features]
     is_by_name = schema.named and set(wanted) <= set(labels)
-    if labels in (features, [] if names is None else list(names)) or not is_by_name:
+    has_features = labels in (features, [] if names is None else list(names))
+    if has_features and not is_by_name:  # encoded already, whatever the types of its cells
+        return X
+    if has_features or not is_by_name:
         is_encoded = X.shape[1] == schema.width and all(d.kind in "biuf" for d in X.dtypes)
         may_fill = any(column.fill is not None for column in schema.columns)
         if is_encoded and not (may_fill and X.isna().any(axis=None)):

@@ -63,7 +63,9 @@ def test_perceptrons_go_both_ways(run):
             np.testing.assert_allclose(model.predict(rows), found, rtol=1e-5)
         np.testing.assert_allclose(model.predict(X.iloc[0].to_dict()), found[:1], rtol=1e-4)
     np.testing.assert_allclose(model.predict(dataset.data), found, rtol=1e-5)
-    pd.DataFrame(dataset.data, columns=dataset.feature_names).to_csv("coded.csv", index=False)
+    coded, trained = pd.DataFrame(dataset.data, columns=dataset.feature_names), clnn.load("trained")
+    assert (trained.predict(coded.astype(object)) == trained.predict(coded)).all()
+    coded.to_csv("coded.csv", index=False)
     np.testing.assert_allclose(
         printed(run("predict part coded.csv"))["prediction"], found, rtol=1e-5
     )
