@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 import clnn
+from clnn.network.gradient_descent import Course
 from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
 
@@ -80,3 +81,15 @@ def same_rounding(monkeypatch):
     """Send a few rows through the kernels for many, which add in another order."""
     monkeypatch.setattr("clnn.models.mlp.BaseMLP._few_outputs", lambda *_: None)
     monkeypatch.setattr("clnn.models.rbm_base.BaseBoltzmann._few_hidden", lambda *_: None)
+
+
+@pytest.fixture
+def ctrl_c_after_two_epochs(monkeypatch):
+    epoch = Course.epoch
+
+    def interrupted(course, progress):
+        if progress.epochs == 2:
+            raise KeyboardInterrupt
+        return epoch(course, progress)
+
+    monkeypatch.setattr(Course, "epoch", interrupted)

@@ -35,7 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from clnn.cli.plots import plot_answers
     from clnn.cli.scores import Answers, report
 
     model = predict.load_predictor(options, "--plot", options.plot)
@@ -52,8 +51,10 @@ def run(options: argparse.Namespace) -> int:
         targets = ", ".join(map(repr, dataset.target_names[:10]))
         print(f"Data: {task} of {targets}; rows: {len(y)}", *report(scores), sep="\n")
     if options.plot:
-        plot_answers(options.plot, Path(options.data).name, answers)
-        print(f"Wrote {options.plot}", file=sys.stderr if options.json else sys.stdout)
+        from clnn.cli.plots import plot_answers
+
+        plot_answers(options.plot, Path(options.data).name, answers, scores.get("confusion"))
+        shared.say(options, f"Wrote {options.plot}")
     return 0
 
 

@@ -45,8 +45,7 @@ def plot_losses(
 
 
 @rc_context({"text.parse_math": False})  # labels come from the user's file
-def plot_answers(path: str, title: str, answers: Answers) -> None:
-    confusion = answers.scores().get("confusion")
+def plot_answers(path: str, title: str, answers: Answers, confusion: dict[str, Any] | None) -> None:
     figure = Figure(figsize=(11 if confusion else 6, 5), dpi=120, layout="constrained")
     *left, axes = figure.subplots(1, 2 if confusion else 1, squeeze=False)[0]
     if confusion:
@@ -72,12 +71,12 @@ def _draw_confusion(axes: Any, classes: list[str], counts: list[list[int]]) -> N
 
 
 def _draw_curves(axes: Any, answers: Answers) -> None:
-    rivals = list(answers.rivals())
-    if len(rivals) == 2 and answers.truth.ndim == 1:  # the one's curve mirrors the other's
-        rivals = [min(rivals, key=lambda rival: rival[1].sum())]
-    for name, has, chances in rivals:
+    curves = list(answers.one_vs_rest())
+    if len(curves) == 2 and answers.truth.ndim == 1:  # the one's curve mirrors the other's
+        curves = [min(curves, key=lambda curve: curve[1].sum())]
+    for name, has, chances in curves:
         label = f"{name[:20]}: AUC {metrics.roc_auc_score(has, chances):.3f}"
-        axes.plot(*metrics.roc_curve(has, chances)[:2], label=label * (len(rivals) <= _MOST_NAMED))
+        axes.plot(*metrics.roc_curve(has, chances)[:2], label=label * (len(curves) <= _MOST_NAMED))
     axes.plot([0, 1], [0, 1], "k:", label="guessing")
     axes.set(xlabel="False positive rate", ylabel="True positive rate", title="ROC")
     axes.legend(loc="lower right")

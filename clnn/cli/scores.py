@@ -16,7 +16,7 @@ _WIDEST_LABEL = 16
 
 @dataclass(frozen=True)
 class Answers:
-    """A classifier's have the `chances` of each of its `classes`. One column of labels is text."""
+    """A classifier also gives the `chances` of its `classes`. Its labels are held as text."""
 
     truth: np.ndarray
     predicted: np.ndarray
@@ -39,7 +39,7 @@ class Answers:
         truth, predicted, chances = (None if a[0] is None else np.concatenate(a) for a in arrays)
         return cls(np.asarray(truth), np.asarray(predicted), chances, parts[0].classes)
 
-    def rivals(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    def one_vs_rest(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Give each class that some rows have and some lack: its name, rows and chances."""
         assert self.classes is not None and self.chances is not None
         for at, name in enumerate(self.classes.tolist()):
@@ -69,7 +69,7 @@ class Answers:
             "baseline_accuracy": float(counts.max() / len(y)),
             "baseline_class": kinds[counts.argmax()].tolist(),
         }
-        if areas := [metrics.roc_auc_score(has, chances) for _, has, chances in self.rivals()]:
+        if areas := [metrics.roc_auc_score(has, chances) for _, has, chances in self.one_vs_rest()]:
             scores["auc"] = float(np.mean(areas))
         names = np.union1d(y, predicted).tolist() if y.ndim == 1 else None
         each = metrics.f1_score(y, predicted, labels=names, average=None, zero_division=0)
@@ -78,9 +78,9 @@ class Answers:
             places = np.searchsorted(names, y) * len(names) + np.searchsorted(names, predicted)
             table = np.bincount(places, minlength=len(names) ** 2).reshape(len(names), -1)
             scores["confusion"] = {"classes": names, "counts": table.tolist()}
-            rivals = {name: has.sum() for name, has, _ in self.rivals()}
-            if len(rivals) == 2 == len(np.asarray(self.classes)):
-                rarer = min(reversed(rivals), key=rivals.__getitem__)
+            sizes = {name: has.sum() for name, has, _ in self.one_vs_rest()}
+            if len(sizes) == 2 == len(np.asarray(self.classes)):
+                rarer = min(reversed(sizes), key=sizes.__getitem__)
                 scores |= {"f1": float(each[names.index(rarer)]), "f1_class": rarer}
         return scores
 

@@ -17,7 +17,6 @@ from clnn.formats.words import find_words, loosely
 _MOST_CATEGORIES = 1000  # unless the column is declared categorical
 _CODE = re.compile(r"(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}")
 _INFINITY = re.compile(r"^([-+]?)inf(inity)?$", re.IGNORECASE)
-_TRUTH = {"false": 0.0, "true": 1.0}
 
 
 class ColumnReader:
@@ -153,7 +152,7 @@ class ColumnReader:
             words = np.array(cells.distinct, object)
             absent = self._among(words, numerals.NO_NUMBER)
             if _are_truths(words[~absent]):
-                values = np.array([_TRUTH.get(word.lower(), math.nan) for word in words])
+                values = np.array([numerals.TRUTHS.get(word.lower(), math.nan) for word in words])
             else:
                 values = numerals.to_numbers(cells.distinct, self._table.decimal)
             if (stray := np.isnan(values) & ~absent).any():
@@ -235,4 +234,4 @@ class ColumnReader:
 
 
 def _are_truths(words: np.ndarray) -> bool:
-    return 0 < len(words) <= 6 and all(word.lower() in _TRUTH for word in words)
+    return 0 < len(words) <= 6 and all(word.lower() in numerals.TRUTHS for word in words)

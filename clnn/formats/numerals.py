@@ -12,6 +12,7 @@ import numpy as np
 NO_VALUE = frozenset({"", "?"})
 NO_WORD = NO_VALUE | {"na", "n/a", "#n/a", "<na>", "nan", "null"}
 NO_NUMBER = NO_WORD | {"-", ".", "none"}
+TRUTHS = {"false": 0.0, "true": 1.0}
 
 EXACT_INTEGERS = 2**53  # a float holds every whole number below this
 WHOLE_NUMBER = re.compile(r"[-+]?\d+(\.0*)?")

@@ -105,7 +105,8 @@ def read_dataset(
         The format of the file.
     as_frame : bool, default=False
         Whether `data` is a DataFrame that keeps its text, dates and gaps, as
-        `clnn.TabularClassifier` takes them. With `like`, that decides.
+        `clnn.TabularClassifier` takes them. With `like`, the data is a DataFrame
+        exactly if that of `like` was.
 
     Returns
     -------

@@ -49,9 +49,11 @@ class DeviceEstimator(Pickled, BaseEstimator):
 
     def _check_params(self) -> None:
         """Check those that are not at their defaults. All would take as long as a small epoch."""
-        given = self._own_params().items()
+        own = self._own_class
         changed = {
-            n: value for n, value in given if value is not getattr(self._own_class, n, given)
+            name: value
+            for name, value in self._own_params().items()
+            if not (hasattr(own, name) and value is getattr(own, name))
         }
         with validation.input_errors():
             validate_parameter_constraints(

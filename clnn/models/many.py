@@ -1,8 +1,7 @@
 """`fit_many`: fit a list of perceptrons at once."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -183,13 +182,9 @@ class _Data:
             changes |= {name: self._spread(getattr(own, name), rows) for name in ("y", "weights")}
 
         def moved(samples: Samples) -> Samples:
-            picked = (
-                rows
-                if samples.rows is None
-                else samples.rows
-                if rows is None
-                else rows[samples.rows]
-            )
+            picked = samples.rows
+            if rows is not None:  # from places among the model's rows to places in the whole
+                picked = rows if picked is None else rows[picked]
             return replace(samples, rows=picked, **changes)
 
         held_out = None if problem.validation is None else moved(problem.validation)
@@ -214,14 +209,6 @@ def _needs_own_fit(model: Any) -> bool:
     return is_followed or not is_plain or model.solver in ("lbfgs", "pso")
 
 
-@contextmanager
-def _about(number: int) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"Model {number}: {error}") from error
-
-
 def _fit_all(
     models: dict[int, Any], data: _Data, subsets: list[Any], like: Any, devices: list[Any]
 ) -> dict[int, str]:
@@ -230,7 +217,7 @@ def _fit_all(
     for number, model in models.items():
         twin = copy(model)  # so that a model changes only when its fit has ended well
         twin.device = devices[number]
-        with _about(number), twin._fitting():
+        with input_errors(f"Model {number}: "), twin._fitting():
             if not _needs_own_fit(model):
                 fit = fits[number] = Fit(twin, RankGroup(), among=len(models) > 1)
                 given, check = data.taken(subsets[number]), partial(data.check, twin)

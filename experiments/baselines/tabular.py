@@ -42,8 +42,8 @@ def batched_ensemble(
 ) -> Any:
     """Train networks as the fitted model `like` did, with an axis of members in every tensor.
 
-    It has the same encoding, layers, batches, optimiser and validation. It returns what predicts a
-    table's mean outputs.
+    It has the same encoding, layers, batches and optimiser, and keeps each member's epoch of least
+    validation loss. It returns what predicts a table's mean outputs.
     """
     torch, device = import_torch(), torch_device()
     torch.manual_seed(0)
@@ -66,7 +66,6 @@ def batched_ensemble(
 
     def forward(bags: tuple[Any, Any], rows: Any, is_training: bool) -> Any:
         places = bags[0][rows] + starts.view(-1, 1, 1, 1)
-        # Faster than embedding_bag, whose gradient sorts the places.
         picked = table.view(-1, 4).index_select(0, places.view(-1)).view(*places.shape, 4)
         a = (picked * bags[1][rows].unsqueeze(-1)).sum(3).flatten(2)
         for w, b in zip(weights[:-1], biases, strict=False):

@@ -132,15 +132,7 @@ def test_one_that_diverges_spoils_no_other(device):
     assert_as_alone(given, X, Y)
 
 
-def test_ctrl_c_keeps_the_finished_epochs(monkeypatch):
-    epoch = many.Course.epoch
-
-    def interrupted(course, progress):
-        if progress.epochs == 2:
-            raise KeyboardInterrupt
-        return epoch(course, progress)
-
-    monkeypatch.setattr(many.Course, "epoch", interrupted)
+def test_ctrl_c_keeps_the_finished_epochs(ctrl_c_after_two_epochs):
     with pytest.raises(KeyboardInterrupt):
         clnn.fit_many(given := models(), X, Y)
     assert [(model.n_iter_, model.stop_reason_) for model in given] == [(2, "interrupt")] * 3

@@ -17,7 +17,6 @@ import clnn
 from clnn.formats.model_file import read_model, write_model
 from clnn.models.tabular import folds
 from clnn.models.tabular.table import RawTable
-from clnn.network import many
 from clnn.runtime.device import with_family
 from tests.helpers import assert_close, blobs, needs
 from tests.reference import embedding
@@ -189,15 +188,7 @@ def test_a_file_that_would_lead_a_kernel_astray_is_refused(tmp_path, damage):
         clnn.load(path)
 
 
-def test_ctrl_c_keeps_the_model_and_a_failed_fit_the_earlier_one(monkeypatch):
-    epoch = many.Course.epoch
-
-    def interrupted(course, progress):
-        if progress.epochs == 2:
-            raise KeyboardInterrupt
-        return epoch(course, progress)
-
-    monkeypatch.setattr(many.Course, "epoch", interrupted)
+def test_ctrl_c_keeps_the_model_and_a_failed_fit_the_earlier_one(ctrl_c_after_two_epochs):
     with pytest.warns(UserWarning, match="interrupted"):
         model = clnn.TabularRegressor(**QUICK).fit(X, Y)
     assert (model.n_iter_, model.stop_reason_) == (2, "interrupt")

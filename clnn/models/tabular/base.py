@@ -108,7 +108,9 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
                 ranks.require_same(
                     {"table, by its checksum": (checksum(samples.x), checksum(samples.y))}
                 )
-            trained = replace(network, optimizer="adamw", layers=self._with_dropout(network))
+            trained = replace(
+                self._network(hidden, self._dtype, self.dropout > 0), optimizer="adamw"
+            )
             states = training.train(self, trained, samples, capable(devices, self._dtype), ranks)
             self._ensemble = Ensemble(network, [state.tensors for state in states])
             self._note_curves(states)
@@ -152,9 +154,8 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
                 f"Input y contains NaN: row {np.argwhere(gaps)[0, 0]} has no target. Leave out "
                 "such rows."
             )
-        if (
-            isinstance(y, pd.Series) and y.dtype.kind in "biuO"
-        ):  # scikit-learn would make floats of nullable labels
+        # scikit-learn would make floats of nullable labels.
+        if isinstance(y, pd.Series) and y.dtype.kind in "biuO":
             y = y.astype(object).infer_objects().to_numpy()
         if isinstance(y, np.ndarray) and pd.api.types.infer_dtype(y) in ("mixed", "mixed-integer"):
             raise InputError(f"Unknown label type: y mixes types, as in {y[:5].tolist()}.")
@@ -192,14 +193,10 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
         columns = tuple(Column(n, (), c.usual, c.fill, kind != "number") for c, n, kind in each)
         return replace(known, width=table.width, columns=columns, is_raw=True)
 
-    def _network(self, hidden: list[int], dtype: np.dtype) -> Network:
+    def _network(self, hidden: list[int], dtype: np.dtype, dropout: bool = False) -> Network:
         first = self._encoding.layer
-        others = perceptron([first.fan_out, *hidden, self.n_outputs_], "silu")
+        others = perceptron([first.fan_out, *hidden, self.n_outputs_], "silu", dropout)
         return Network((first, *others), self._head, dtype)
-
-    def _with_dropout(self, network: Network) -> Any:
-        first, *hidden, last = network.layers
-        return first, *(replace(layer, dropout=self.dropout > 0) for layer in hidden), last
 
     def _note_curves(self, states: list[TrainingState]) -> None:
         self.n_iter_ = epochs = min(state.progress.epochs for state in states)

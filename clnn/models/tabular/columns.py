@@ -18,22 +18,28 @@ from clnn.formats.words import loosely
 from clnn.models.tabular import dates
 
 FEW_ROWS = 16  # that are quicker to take one by one than to factorize
-_TRUTHS = {"false": 0.0, "true": 1.0}
 _TIME_OF_DAY = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _DURATION = re.compile(r"-?\d{1,5} days( \+?\d\d:\d\d:[\d.]+)?")  # as pandas writes one
 
 
 @dataclass(frozen=True)
-class Ignored:
-    """A column that gives the network no input. The other kinds derive from it."""
+class TableColumn:
+    """A column of the training table. Its `kind` is what `column_kinds_` calls it."""
 
     name: str
 
-    kind: ClassVar[str] = "ignored"
+    kind: ClassVar[str]
 
 
 @dataclass(frozen=True)
-class Numbers(Ignored):
+class Ignored(TableColumn):
+    """A column that gives the network no input."""
+
+    kind = "ignored"
+
+
+@dataclass(frozen=True)
+class Numbers(TableColumn):
     """`blanks` are further words that stand for no value, and `decimal` is the mark in text."""
 
     blanks: tuple[str, ...] = ()
@@ -79,7 +85,7 @@ class Dates(Numbers):
 
 
 @dataclass(frozen=True)
-class Categories(Ignored):
+class Categories(TableColumn):
     """The `words` come commonest first, and have the codes from 1. Any other word has 0."""
 
     words: tuple[str, ...] = ()
@@ -105,7 +111,9 @@ class Categories(Ignored):
         return {_loose_form(word): code for word, code in reversed(self._exact.items())}
 
 
-KINDS: dict[str, type[Ignored]] = {own.kind: own for own in (Ignored, Numbers, Dates, Categories)}
+KINDS: dict[str, type[TableColumn]] = {
+    own.kind: own for own in (Ignored, Numbers, Dates, Categories)
+}
 
 
 def _loose_form(word: str) -> str:
@@ -155,5 +163,5 @@ def as_numbers(cells: list[Any], decimal: str) -> np.ndarray:
         elif isinstance(cell, Real | Decimal) or word.lower().lstrip("+-") in ("inf", "infinity"):
             values[at] = float(cell)
         else:
-            values[at] = _TRUTHS.get(word.lower(), np.nan)
+            values[at] = numerals.TRUTHS.get(word.lower(), np.nan)
     return values

@@ -10,6 +10,7 @@ import pandas as pd
 
 from clnn.errors import InputError, warn
 from clnn.formats import numerals
+from clnn.formats.column_doubts import FEW_CATEGORIES
 from clnn.formats.features import TELLING_ROWS
 from clnn.models.tabular import dates
 from clnn.models.tabular.columns import (
@@ -17,6 +18,7 @@ from clnn.models.tabular.columns import (
     Dates,
     Ignored,
     Numbers,
+    TableColumn,
     as_numbers,
     as_word,
     distinct,
@@ -25,14 +27,13 @@ from clnn.models.tabular.columns import (
 )
 
 _MOST_CATEGORIES = 50_000  # of one column; rarer ones share a code
-_FEW_KINDS = 20  # so few values with a word among them are categories, as 0, 1, 2 and 3+ are
 _STRAY_SHARE = 0.1  # of the different values, that may be words in a column of numbers or dates
 _IDENTIFIER = re.compile(r"(?i:(\b|_)id$|^(index$|row ?_?(n(o|r|umber))?$|unnamed\b))|[a-z]I[Dd]$")
 _WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?([^\d.,]{1,12})")
 _SAMPLE = 2000  # different values that show what a column holds
 
 
-def detected(name: str, cells: Any, is_categorical: bool) -> Ignored:
+def detected(name: str, cells: Any, is_categorical: bool) -> TableColumn:
     if cells.dtype.kind == "c":
         raise InputError(f"Complex data not supported: column {name!r} is {cells.dtype}.")
     if is_categorical or isinstance(cells.dtype, pd.CategoricalDtype):
@@ -57,7 +58,7 @@ def detected(name: str, cells: Any, is_categorical: bool) -> Ignored:
     return Ignored(name) if count == 1 or is_identifier else column
 
 
-def _categories(name: str, codes: np.ndarray, kinds: list[Any]) -> Ignored:
+def _categories(name: str, codes: np.ndarray, kinds: list[Any]) -> TableColumn:
     """A word that only one row has teaches nothing about any other row, unless rows are few."""
     counts: Counter[str] = Counter()
     for cell, count in zip(kinds, np.bincount(codes).tolist(), strict=True):
@@ -71,7 +72,7 @@ def _categories(name: str, codes: np.ndarray, kinds: list[Any]) -> Ignored:
 def _warn_of_units(name: str, kinds: list[Any]) -> None:
     words = _present(kinds[:_SAMPLE])[1]
     units = Counter(match[1] for word in words if (match := _WITH_UNIT.fullmatch(word)))
-    if len(words) > _FEW_KINDS and 2 * max(units.values(), default=0) > len(words):
+    if len(words) > FEW_CATEGORIES and 2 * max(units.values(), default=0) > len(words):
         warn(
             f"Column {name!r} is taken as categories, though it looks like amounts in "
             f"{units.most_common(1)[0][0]!r}. Strip the unit to have it taken as numbers."
@@ -86,9 +87,12 @@ def _present(kinds: list[Any]) -> tuple[list[Any], list[str]]:
 
 
 def _strays(values: np.ndarray, words: list[str]) -> tuple[str, ...] | None:
-    """Return the words that gave no value, or None if they are too many to stand for gaps."""
+    """Return the words that gave no value, or None if they are too many to stand for gaps.
+
+    A few values with a word among them are categories, as 0, 1, 2 and 3+ are.
+    """
     strays = tuple(sorted(compress(words, np.isnan(values))))
-    are_few = len(words) > _FEW_KINDS and len(strays) <= _STRAY_SHARE * len(words)
+    are_few = len(words) > FEW_CATEGORIES and len(strays) <= _STRAY_SHARE * len(words)
     return strays if words and (are_few or not strays) else None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from clnn.formats.dataset import numbered
-from clnn.models.tabular.columns import FEW_ROWS, Categories, Ignored, Numbers
+from clnn.models.tabular.columns import FEW_ROWS, Categories, Numbers, TableColumn
 from clnn.models.tabular.detection import detected
 from clnn.models.tabular.ranks import Ranking
 from clnn.models.tabular.table import RawTable
@@ -29,7 +29,7 @@ class Encoding:
 
     def __init__(
         self,
-        columns: Sequence[Ignored],
+        columns: Sequence[TableColumn],
         ranking: Ranking,
         lookups: list[int],
         bins: tuple[int, int],
@@ -82,7 +82,7 @@ class Encoding:
         return inputs
 
 
-def _of_kind(columns: Sequence[Ignored], kind: type[Ignored]) -> dict[int, Any]:
+def _of_kind(columns: Sequence[TableColumn], kind: type[TableColumn]) -> dict[int, Any]:
     return {at: column for at, column in enumerate(columns) if isinstance(column, kind)}
 
 
