@@ -29,6 +29,7 @@ __all__ = [
     "TabularRegressor",
     "devices",
     "fit_many",
+    "from_sklearn",
     "get_device",
     "load",
     "matmul",
@@ -38,6 +39,8 @@ __all__ = [
     "save",
     "sparse",
     "to_device",
+    "to_onnx",
+    "to_sklearn",
 ]
 
 _HOMES = {
@@ -56,6 +59,7 @@ _HOMES = {
     "TabularRegressor": "clnn.models.tabular.regressor",
     "devices": "clnn.runtime.selection",
     "fit_many": "clnn.models.many",
+    "from_sklearn": "clnn.models.export.from_sklearn",
     "get_device": "clnn.runtime.selection",
     "load": "clnn.models.saving",
     "matmul": "clnn.dense.matmul",
@@ -65,6 +69,8 @@ _HOMES = {
     "save": "clnn.models.saving",
     "sparse": "clnn.sparse",
     "to_device": "clnn.placement",
+    "to_onnx": "clnn.models.export.onnx_model",
+    "to_sklearn": "clnn.models.export.to_sklearn",
 }
 
 if TYPE_CHECKING:
@@ -73,6 +79,9 @@ if TYPE_CHECKING:
     from clnn.errors import ClnnError
     from clnn.formats.matrices import read_matrix
     from clnn.formats.reading import read_dataset
+    from clnn.models.export.from_sklearn import from_sklearn
+    from clnn.models.export.onnx_model import to_onnx
+    from clnn.models.export.to_sklearn import to_sklearn
     from clnn.models.many import fit_many
     from clnn.models.mlp_classifier import MLPClassifier
     from clnn.models.mlp_regressor import MLPRegressor

@@ -35,6 +35,10 @@ class DeviceError(ClnnError, RuntimeError):
     """No device can do the work, or its driver failed."""
 
 
+class MissingExtraError(ClnnError, ImportError):
+    """An optional package is not installed."""
+
+
 def warn(message: str) -> None:
     """Warn at the line that called into clnn, or into scikit-learn's wrappers around it."""
     frame, level = inspect.currentframe(), 1

@@ -197,7 +197,7 @@ OUTLINE real head(const Net *net, const Chunk *chunk, __global real *outputs)
                     delta[j * PANEL + i] = target(net, row, j, width);
             }
 % endif
-            loss += loss_gradients(z, (__global vec *)delta, VECTORS, width, LOAD(spare));
+            loss += loss_gradients(z, (__global vec *)delta, VECTORS, width, LOAD(spare), net->settings.loss_parameter);
         }
         if (outputs) {
             const Softmax softmax = softmax_of(z, VECTORS, width);

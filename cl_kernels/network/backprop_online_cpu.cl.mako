@@ -50,7 +50,7 @@ OUTLINE real head(const Net *net, const Rows *rows, __global vec *spare)
             for (long j = 0; j < width; j++)
                 delta[j] = TO_VEC(LANE_NUMBERS) >= (real)s ? (vec)(target(net, row, j, width)) : delta[j];
         }
-        loss += loss_gradients(z, delta, 1, width, weight);
+        loss += loss_gradients(z, delta, 1, width, weight, net->settings.loss_parameter);
         #pragma unroll 1
         for (int s = 0; s < count; s++)
             #pragma unroll 1

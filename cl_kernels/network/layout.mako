@@ -66,7 +66,7 @@ enum { ${", ".join(kind.upper() for kind in spec.kinds)} };
 // `inputs` and `outputs` number the layer's first input and output among all the network's units.
 // A tensor's field is its offset in the state.
 typedef struct { long ${", ".join(spec.layer_fields)}; } Layer;
-typedef struct { real alpha, dropout, momentum, nesterov, decay_1, decay_2, epsilon, weight_decay; } Settings;
+typedef struct { real alpha, dropout, momentum, nesterov, decay_1, decay_2, epsilon, weight_decay, loss_parameter; } Settings;
 // One batch: its learning rate, 1 / its total weight, what its losses count in the epoch's, and the
 // rate without Adam's bias correction.
 typedef struct { real rate, scale, share, scheduled_rate; } Step;

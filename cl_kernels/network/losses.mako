@@ -2,7 +2,8 @@
 ##
 ## Losses are taken from z rather than from the outputs, so saturated units stay finite. They are
 ## scikit-learn's: squared error is halved and averaged over the outputs although its gradient is
-## summed, and a log loss stops at -log(2^-52).
+## summed, and a log loss stops at -log(2^-52). The robust losses are means over the outputs, and
+## their `parameter` is the quantile or Huber's delta.
 ##
 ## Each row of network/losses.py has two defs here. NAME is the body of `loss_of`, and NAME_slope is
 ## the slope against z, given the output `out`. `head` is a `Head`, and z lies in address space `space`.
@@ -12,6 +13,25 @@
     return error * error * (R(0.5) / (real)count);
 </%def>
 <%def name="squared_error_slope(head)">(out - target) * ${head.output}_slope(out)</%def>
+
+<%def name="absolute_error(head)">\
+    return magnitude(output(z, softmax) - target) / (real)count;
+</%def>
+<%def name="absolute_error_slope(head)">${robust_slope(head, "by_side(out - target, R(-1.0), R(1.0))")}</%def>
+
+<%def name="huber(head)">\
+    const vec error = output(z, softmax) - target, near = limited(error, parameter);
+    return near * (error - R(0.5) * near) / (real)count;
+</%def>
+<%def name="huber_slope(head)">${robust_slope(head, "limited(out - target, parameter)")}</%def>
+
+<%def name="quantile(head)">\
+    const vec error = output(z, softmax) - target;
+    return error * by_side(error, -parameter, R(1.0) - parameter) / (real)count;
+</%def>
+<%def name="quantile_slope(head)">${robust_slope(head, "by_side(out - target, -parameter, R(1.0) - parameter)")}</%def>
+
+<%def name="robust_slope(head, against_output)">${against_output} * ${head.output}_slope(out) / (real)count</%def>
 
 <%def name="poisson(head)">\
     return output(z, softmax) - target + target * (log(target > R(0.0) ? target : (vec)(1)) - z);
@@ -44,6 +64,16 @@ INLINE vec capped(const vec loss)
 {
     const real cap = R(36.04365338911715);
     return loss > cap ? (vec)(cap) : loss;
+}
+
+INLINE vec by_side(const vec error, const real below, const real above)
+{
+    return error < R(0.0) ? (vec)(below) : error > R(0.0) ? (vec)(above) : (vec)(0);
+}
+
+INLINE vec limited(const vec error, const real reach)
+{
+    return error < -reach ? (vec)(-reach) : error > reach ? (vec)(reach) : error;
 }
 
 // The largest z of one sample, and the sum of its exponentials. Other heads leave it unused.
@@ -90,7 +120,7 @@ INLINE vec prediction(const vec z, const Softmax softmax)
 }
 
 // One output's part of a sample's loss. `count` is the number of outputs.
-INLINE vec loss_of(const vec z, const Softmax softmax, const vec target, const long count)
+INLINE vec loss_of(const vec z, const Softmax softmax, const vec target, const long count, const real parameter)
 {
 ${getattr(local, head.loss)(head)}\
 }
@@ -106,21 +136,22 @@ INLINE void tally(__global real *tallies, const long slot, const real value)
 
 <%def name="declare_gradient(head, space)">
 // Adds one output's part to `loss`, and returns the loss's slope against z.
-INLINE vec loss_gradient(const vec z, const Softmax softmax, const vec target, const long count, vec *loss)
+INLINE vec loss_gradient(const vec z, const Softmax softmax, const vec target, const long count,
+                         const real parameter, vec *loss)
 {
     const vec out = output(z, softmax);
-    *loss += loss_of(z, softmax, target, count);
+    *loss += loss_of(z, softmax, target, count, parameter);
     return ${getattr(local, head.loss + "_slope")(head)};
 }
 
 // Replaces the targets in `delta` by the weighted slopes, and returns the weighted loss.
 INLINE vec loss_gradients(${space} const vec *z, ${space} vec *delta, const long stride,
-                          const long count, const vec weight)
+                          const long count, const vec weight, const real parameter)
 {
     const Softmax softmax = softmax_of(z, stride, count);
     vec loss = (vec)(0);
     for (long j = 0; j < count; j++)
-        delta[j * stride] = weight * loss_gradient(z[j * stride], softmax, delta[j * stride], count, &loss);
+        delta[j * stride] = weight * loss_gradient(z[j * stride], softmax, delta[j * stride], count, parameter, &loss);
     return weight * loss;
 }
 </%def>

@@ -60,7 +60,7 @@ INLINE real sample_loss(const Net *net, ${space} const real *z, ${space} real *d
     const long row = row_at(net, position), count = net->layers[net->depth - 1].fan_out;
     for (long j = 0; j < count; j++)
         delta[j * stride] = target(net, row, j, count);
-    return loss_gradients(z, delta, stride, count, sample_weight(net, row));
+    return loss_gradients(z, delta, stride, count, sample_weight(net, row), net->settings.loss_parameter);
 }
 </%def>
 

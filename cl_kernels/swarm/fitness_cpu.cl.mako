@@ -12,6 +12,7 @@
 ##
 ## Parameters: spec, packs, sorts, and the tile's lanes, rows and vectors.
 <%namespace name="fitness" file="/swarm/fitness.mako"/>
+<%namespace name="objectives" file="/swarm/objectives.mako"/>
 <%namespace name="types" file="/lib/types.mako"/>
 <%namespace name="tile" file="/lib/tile_cpu.mako"/>
 % if sorts:
@@ -89,10 +90,10 @@ ${tile.accumulate(count, vectors, lambda r, k: f"strip[{k} * ROWS + {r}]" if pac
     gather(&net, (chunk) + capacity * (1 + FAN_OUT), (chunk) + capacity, chunk, first, count)
 
 % if sorts:
-typedef double${lanes} sums;
-#define WIDEN(x) (sums)(${", ".join(f"x.s{i:x}" for i in range(lanes))})
+typedef double${lanes} wide;
+#define WIDEN(x) (wide)(${", ".join(f"x.s{i:x}" for i in range(lanes))})
 
-INLINE void add_up(__global real *tallies, const long slot, const sums x${lanes})
+INLINE void add_up(__global real *tallies, const long slot, const wide x${lanes})
 {
 ${types.halve("double", lanes)}
     const double total = (double)tallies[2 * slot] + tallies[2 * slot + 1] + (x2.s0 + x2.s1);
@@ -108,7 +109,7 @@ __kernel void pack(${fitness.arguments()}, const long rows, const long capacity,
         GATHER(packed + c * CHUNK_SIZE, c * capacity, MIN(capacity, rows - c * capacity));
 }
 
-// Sorts the samples by falling loss, to the nearest half octave.
+// Sorts the samples by falling hardness, to the nearest half octave.
 #define GRADE(loss) (511 - (as_uint((float)(loss)) >> 22 & 511))
 __kernel void sort_by_loss(const long rows, __global const real *losses, __global const int *order,
                    __global int *sorted)
@@ -122,14 +123,35 @@ __kernel void sort_by_loss(const long rows, __global const real *losses, __globa
         sorted[starts[GRADE(losses[i])]++] = order ? order[i] : i;
 }
 % else:
-typedef vec sums;
+typedef vec wide;
 #define WIDEN(x) x
 #define add_up(tallies, slot, x) tally(tallies, slot, sum_lanes(x))
 % endif
 
+// Adds the vec of samples at `position` to `sums`, and returns their hardness.
+INLINE vec add_samples(const Net *net, wide *sums, __global const vec *z, __global const vec *wanted, const vec weight,
+                       const long count, const long p, const long position)
+{
+${objectives.add_samples(measure, "VECTORS", "wanted[j * VECTORS]", "STORE(out, OUTPUT(p, j, position))")}
+    return hardness;
+}
+
+// The least that a particle's cost can come to, given one set of its tallies.
+INLINE real least_cost(__global const real *own, __global const real *positives, const real scale)
+{
+% if measure == "f1":
+    real cost = 0;
+    for (long j = 0; j < MEASURES / 2; j++)
+        cost += f1_cost(own[4 * j], own[4 * j + 2], positives, j);
+    return cost;
+% else:
+    return own[0] * scale;
+% endif
+}
+
 // `scratch` has `area` reals for each item. `width` is that of the widest layer after the inputs.
-// Losses only add up, so a particle is given up once its fitness is sure to pass its `ceilings` entry.
-// Given a `leader`, it takes that particle alone, and writes each sample's loss to `losses`.
+// Costs only rise, so a particle is given up once its fitness is sure to pass its `ceilings` entry.
+// Given a `leader`, it takes that particle alone, and writes each sample's hardness to `losses`.
 __kernel void evaluate(${fitness.arguments()}, const long first, const long last,
                        __global real *scratch, const long area, const long width, const long capacity,
                        __global const real *ceilings, const long first_ceiling, const real scale,
@@ -155,7 +177,8 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
 % endif
         __global const real *targets = weights + capacity, *inputs = targets + fan_out * capacity;
         for (long p = first_particle; p < last_particle; p++) {
-            if (ceilings && tallies[2 * (p * parts + part)] * scale > ceilings[first_ceiling + p] * R(1.0001))
+            const long slot = (p * parts + part) * MEASURES;
+            if (ceilings && least_cost(tallies + 2 * slot, positives, scale) > ceilings[first_ceiling + p] * R(1.0001))
                 continue;
             __global const real *in = inputs;
             for (int l = 0; l < depth; l++) {
@@ -164,24 +187,23 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
                         panels, strip);
                 in = out;
             }
-            sums sum = (sums)(0);
+            wide sums[MEASURES];
+            for (int m = 0; m < MEASURES; m++)
+                sums[m] = (wide)(0);
             #pragma unroll 1
             for (long v = 0; v < panels * VECTORS; v++) {
                 const long place = v / VECTORS * fan_out * VECTORS + v % VECTORS;
                 __global const vec *z = (__global const vec *)in + place;
                 __global const vec *wanted = (__global const vec *)targets + place;
-                const Softmax softmax = softmax_of(z, VECTORS, fan_out);
-                vec loss = (vec)(0);
-                #pragma unroll 1
-                for (long j = 0; j < fan_out; j++)
-                    loss += loss_of(z[j * VECTORS], softmax, wanted[j * VECTORS], fan_out);
-                loss *= LOAD(weights + v * LANES);
-                sum += WIDEN(loss);
+                const vec hardness = add_samples(&net, sums, z, wanted, LOAD(weights + v * LANES), fan_out, p,
+                                                 start + v * LANES);
                 if (leader)
-                    STORE(loss, losses + start + v * LANES);
+                    STORE(hardness, losses + start + v * LANES);
             }
-            if (!leader)
-                add_up(tallies, p * parts + part, sum);
+% if measure != "outputs":
+            for (int m = 0; !leader && m < MEASURES; m++)
+                add_up(tallies, slot + m, sums[m]);
+% endif
         }
     }
 }

@@ -4,7 +4,6 @@
 ## `in` and `out` are [particle of the block][width][capacity], samples side by side.
 ## Parameters: spec, tile.
 <%namespace name="fitness" file="/swarm/fitness.mako"/>
-<%namespace name="group" file="/lib/group.mako"/>
 <%namespace name="tiles" file="/lib/tile_gpu.mako"/>
 <%def name="chunk()">\
 ${fitness.arguments()},
@@ -38,10 +37,9 @@ __kernel void score(${chunk()}, __global const real *in, __local real *room)
 {
     const Net net = NET;
     const long p = get_group_id(0) / parts, s = get_group_id(0) % parts * TILE_GROUP + get_local_id(0);
-    real loss = 0;
+    real sums[MEASURES] = {0};
     if (s < count)
-        loss = sample_loss(&net, in + p * width * capacity + s, capacity, row_at(&net, first + s));
-${group.sum("room", "loss")}
-    if (get_local_id(0) == 0)
-        tally(tallies, first_particle * parts + get_group_id(0), room[0]);
+        add_sample(&net, sums, in + p * width * capacity + s, capacity, first_particle + p, first + s,
+                   row_at(&net, first + s));
+${fitness.tally_group("room", "first_particle * parts + get_group_id(0)")}
 }

@@ -10,22 +10,21 @@
 ## four at a time, and added straight into the next layer's sums.
 ## Parameters: spec, width, samples, streams, and `w`'s `fours`.
 <%namespace name="fitness" file="/swarm/fitness.mako"/>
-<%namespace name="group" file="/lib/group.mako"/>
 ${fitness.declare(spec, space="__private")}
 typedef ${"double" if spec.dtype == "float64" else "float"}4 four;
 #define WIDTH ${width}
 #define SAMPLES ${samples}
 #define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
 
-## Declares `sums`, the weighted sums of the four units from 4 · `j` on, for each sample.
+## Declares `z`, the weighted sums of the four units from 4 · `j` on, for each sample.
 <%def name="four_units(j)">\
-                    four sums[SAMPLES];
+                    four z[SAMPLES];
                     UNROLLED(s, SAMPLES)
-                        sums[s] = weights[fan_in * across + ${j}];
+                        z[s] = weights[fan_in * across + ${j}];
                     do {
 % for k in range(width):
                         const four w${k} = weights[${k} * across + ${j}];
-                        ${" ".join(f"sums[{s}] += in[{k}][{s}] * w{k};" for s in range(samples))}
+                        ${" ".join(f"z[{s}] += in[{k}][{s}] * w{k};" for s in range(samples))}
                         if (fan_in == ${k + 1})
                             break;
 % endfor
@@ -47,7 +46,7 @@ __kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    real loss = 0;
+    real sums[MEASURES] = {0};
     for (long position = first + GROUP_NUMBER % parts * items * SAMPLES + item; position < last;
          position += parts * items * SAMPLES) {
         long rows[SAMPLES];
@@ -74,8 +73,8 @@ ${four_units("h")}
                     #pragma unroll 1
                     for (int unit = 4 * h; unit < MIN(4 * h + 4, fan_out); unit++)
                         UNROLLED(s, SAMPLES) {
-                            const real a = activate(sums[s].s0);
-                            sums[s] = sums[s].s1230;
+                            const real a = activate(z[s].s0);
+                            z[s] = z[s].s1230;
                             UNROLLED(j, WIDTH / 4)
                                 if (j < next_across)
                                     out[j][s] += a * next[unit * next_across + j];
@@ -88,7 +87,7 @@ ${four_units("h")}
                 if (j < across) {
 ${four_units("j")}
                     UNROLLED(s, SAMPLES)
-                        out[j][s] = sums[s];
+                        out[j][s] = z[s];
                 }
 % for j in range(width):
             if (${j} < fan_out)
@@ -104,10 +103,8 @@ ${four_units("j")}
                 if (j < fan_in)
                     z[j] = in[j][s];
             if (position + s * items < last)
-                loss += sample_loss(&net, z, 1, rows[s]);
+                add_sample(&net, sums, z, 1, GROUP_NUMBER / parts, position + s * items, rows[s]);
         }
     }
-${group.sum("room", "loss")}
-    if (item == 0)
-        tally(tallies, GROUP_NUMBER, room[0]);
+${fitness.tally_group("room", "GROUP_NUMBER")}
 }

@@ -4,7 +4,6 @@
 ## `w` has the position's `size` reals; `acts` is 2 × [width][G], so a layer's reads hit every bank.
 ## A particle has `parts` groups, where one each would leave the device idle. Parameters: spec.
 <%namespace name="fitness" file="/swarm/fitness.mako"/>
-<%namespace name="group" file="/lib/group.mako"/>
 ${fitness.declare(spec, space="__local")}
 
 __kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const long last,
@@ -16,16 +15,14 @@ __kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const
         w[i] = POSITION(GROUP_NUMBER / parts)[i];
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    real loss = 0;
+    real sums[MEASURES] = {0};
     for (long position = first + GROUP_NUMBER % parts * items + item; position < last;
          position += parts * items) {
         const long row = row_at(&net, position);
         __local real *in = acts + item, *out = in + width * items;
 ${fitness.propagate("__local", "items")}
-        loss += sample_loss(&net, in, items, row);
+        add_sample(&net, sums, in, items, GROUP_NUMBER / parts, position, row);
     }
     ## Each item overwrites only its own first activation.
-${group.sum("acts", "loss")}
-    if (item == 0)
-        tally(tallies, GROUP_NUMBER, acts[0]);
+${fitness.tally_group("acts", "GROUP_NUMBER")}
 }

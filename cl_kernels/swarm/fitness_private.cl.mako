@@ -4,7 +4,6 @@
 ## Each particle has `parts` work-groups, which cover the samples `first`..`last` of this launch.
 ## Parameters: spec; width, at least that of the widest layer.
 <%namespace name="fitness" file="/swarm/fitness.mako"/>
-<%namespace name="group" file="/lib/group.mako"/>
 ${fitness.declare(spec, space="__private")}
 
 __kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const long last, __local real *room)
@@ -12,14 +11,12 @@ __kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const
     const Net net = NET;
     const long position = first + GROUP_NUMBER % parts * get_local_size(0) + get_local_id(0);
     __global const real *w = POSITION(GROUP_NUMBER / parts);
-    real one[${width}], other[${width}], loss = 0;
+    real one[${width}], other[${width}], sums[MEASURES] = {0};
     __private real *in = one, *out = other;  // from OpenCL C 2.0 on, a plain pointer is generic
     if (position < last) {
         const long row = row_at(&net, position);
 ${fitness.propagate("__private", 1)}
-        loss = sample_loss(&net, in, 1, row);
+        add_sample(&net, sums, in, 1, GROUP_NUMBER / parts, position, row);
     }
-${group.sum("room", "loss")}
-    if (get_local_id(0) == 0)
-        tally(tallies, GROUP_NUMBER, room[0]);
+${fitness.tally_group("room", "GROUP_NUMBER")}
 }

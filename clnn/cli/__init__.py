@@ -12,10 +12,12 @@ from typing import NoReturn
 
 import clnn
 from clnn.cli import (
+    abbreviations,
     challenge,
     demo,
     devices,
     evaluate,
+    export,
     generate,
     multiply,
     predict,
@@ -29,7 +31,10 @@ from clnn.formats.doubts import Doubt, flags
 from clnn.runtime import signals
 
 INTERRUPTED = 130
-_COMMANDS = devices, tune, demo, train, predict, evaluate, transpose, multiply, generate, challenge
+_COMMANDS = (
+    *(devices, tune, demo, train, predict, evaluate, export),
+    *(transpose, multiply, generate, challenge),
+)
 _PROFILE_HELP = "print the kernels and copies that ran, with their times, on standard error"
 
 
@@ -50,7 +55,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
         module.add_arguments(command)
-        _add_profile(command)
+        command.add_argument(
+            "--profile", action="store_true", default=argparse.SUPPRESS, help=_PROFILE_HELP
+        )
+        abbreviations.keep(name, command)
     arguments = sys.argv[1:] if arguments is None else arguments
     with ExitStack() as stack:
         stack.enter_context(streams.guarded())
@@ -89,17 +97,6 @@ def _run(parser: argparse.ArgumentParser, arguments: Sequence[str], stack: ExitS
             status: int = options.run(options)
         streams.require_delivered()
     return status
-
-
-def _add_profile(command: argparse.ArgumentParser) -> None:
-    """Add ``--profile``. An abbreviation that it would make ambiguous keeps its meaning."""
-    actions = command._option_string_actions
-    for short in ("--p", "--pr", "--pro"):
-        if len(meant := {actions[name] for name in actions if name.startswith(short)}) == 1:
-            actions[short] = meant.pop()
-    command.add_argument(
-        "--profile", action="store_true", default=argparse.SUPPRESS, help=_PROFILE_HELP
-    )
 
 
 @contextmanager

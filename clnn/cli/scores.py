@@ -16,19 +16,24 @@ _WIDEST_LABEL = 16
 
 @dataclass(frozen=True)
 class Answers:
-    """A classifier also gives the `chances` of its `classes`. Its labels are held as text."""
+    """A classifier also gives the `chances` of its `classes`. Its labels are held as text.
+
+    A regressor may aim at a `quantile`.
+    """
 
     truth: np.ndarray
     predicted: np.ndarray
     chances: np.ndarray | None = None
     classes: np.ndarray | None = None
+    quantile: float | None = None
 
     @classmethod
     def of(cls, model: Any, X: Any, y: np.ndarray) -> "Answers":
         predicted = model.predict(X)
         predicted = predicted.toarray() if scipy.sparse.issparse(predicted) else predicted
         if not hasattr(model, "predict_proba"):
-            return cls(y, predicted.reshape(y.shape))
+            quantile = model.quantile if getattr(model, "loss", None) == "quantile" else None
+            return cls(y, predicted.reshape(y.shape), quantile=quantile)
         if y.ndim == 1:
             y, predicted = as_labels(y), as_labels(predicted)
         return cls(y, predicted, model.predict_proba(X), as_labels(model.classes_))
@@ -37,7 +42,9 @@ class Answers:
     def joined(cls, parts: Sequence["Answers"]) -> "Answers":
         arrays = zip(*((part.truth, part.predicted, part.chances) for part in parts), strict=True)
         truth, predicted, chances = (None if a[0] is None else np.concatenate(a) for a in arrays)
-        return cls(np.asarray(truth), np.asarray(predicted), chances, parts[0].classes)
+        return cls(
+            np.asarray(truth), np.asarray(predicted), chances, parts[0].classes, parts[0].quantile
+        )
 
     def one_vs_rest(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Give each class that some rows have and some lack: its name, rows and chances."""
@@ -59,6 +66,8 @@ class Answers:
             "mae": np.mean(np.abs(self.predicted - y)),
             "baseline_mae": np.mean(np.abs(y - np.median(y, axis=0))),
         }
+        if self.quantile is not None:
+            scores |= {"quantile": self.quantile, "coverage": np.mean(y <= self.predicted)}
         return {name: float(value) for name, value in scores.items()}
 
     def _of_classes(self) -> dict[str, Any]:
@@ -94,7 +103,12 @@ def report(scores: dict[str, Any], part: str = "") -> list[str]:
 
     if "rmse" in scores:
         names = [name for name in ("r2", "rmse", "mae") if name in scores]
+        covered = []
+        if "coverage" in scores:
+            aim = f"of the targets are at most the prediction; the aim is {scores['quantile']:.2%}"
+            covered.append(line("coverage", f"{scores['coverage']:.2%} {aim}"))
         return [
+            *covered,
             *(line(name.upper(), f"{scores[name]:.4g}") for name in names),
             f"Baseline RMSE: {scores['baseline_rmse']:.4g}, by always answering the mean",
             f"Baseline MAE: {scores['baseline_mae']:.4g}, by always answering the median",

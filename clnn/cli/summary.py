@@ -22,6 +22,8 @@ def best_epoch(model: Any) -> tuple[int, float] | None:
         return None
     if hasattr(model, "best_epochs_"):
         return median_low(model.best_epochs_.tolist()), model.best_validation_loss_
+    if scores := model.validation_scores_:
+        return (best := scores.index(max(scores))) + 1, curve[best]
     return 1 + curve.index(min(curve)), min(curve)
 
 
@@ -31,6 +33,8 @@ def of_fit(model: Any) -> list[str]:
         epochs = sorted(getattr(model, "best_epochs_", ()))
         among = f" (from {epochs[0]} to {epochs[-1]} among the networks)" if epochs[1:] else ""
         lines.append(f"Best epoch: {best[0]}{among}; validation loss {best[1]:.4g}")
+        if getattr(model, "best_validation_score_", None) is not None:
+            lines[-1] += f"; {model.scoring} {model.best_validation_score_:.4g}"
     for kind, title in _KINDS.items():
         if names := [name for name in kinds if kinds[name] == kind]:
             more = f", ... ({len(names)} in all)" * (len(names) > 30)
@@ -72,4 +76,6 @@ def report(
             "model": options.output,
         }
         result |= {"best_epoch": best[0], "validation_loss": best[1]} if best else {}
+        if (score := getattr(model, "best_validation_score_", None)) is not None:
+            result["validation_score"] = score
         print(json.dumps(result | {f"{part}_{n}": value for n, value in scores.items()}, indent=2))

@@ -14,6 +14,7 @@ import scipy.sparse
 import clnn
 from clnn.cli import reading
 from clnn.cli.scores import Answers
+from clnn.cli.weights import split_off_weights
 from clnn.errors import InputError
 from clnn.formats.dataset import Dataset
 from clnn.formats.doubts import Doubt
@@ -29,6 +30,7 @@ _MOST_CLASSES = 50  # whole numbers with more values than this are taken as quan
 class Task:
     """`parts` has X and y under ``"train"`` and, where there are any, the held-out parts.
 
+    `weights` has the sample weights of those that training sees, if there are any.
     `sizes` counts their rows on all ranks, and `like` is the dataset without its rows.
     `repaired` counts the filled cells and dropped rows of all files, and `repairs` tells of each.
     """
@@ -40,6 +42,7 @@ class Task:
     sizes: dict[str, int]
     repaired: dict[str, int]
     repairs: list[str]
+    weights: dict[str, np.ndarray]
 
     def summary(self) -> list[str]:
         schema, sizes = self.like.schema, ", ".join(f"{n} {name}" for name, n in self.sizes.items())
@@ -64,16 +67,20 @@ class Task:
             sparse = scipy.sparse.issparse(X)
             for array in (*((X.data, X.indices.astype(np.int64)) if sparse else (X,)), y):
                 digest.update(np.ascontiguousarray(array).data)
+        for weights in self.weights.values():
+            digest.update(weights.data)
         return digest.hexdigest()
 
     def shares(self, ranks: RankGroup) -> list["Task"]:
         """Return the task with only each rank's rows. For a tabular model, each has all."""
         if ranks.size == 1 or self.is_tabular:
             return [self] * ranks.size
-        tasks = [replace(self, parts={}) for _ in range(ranks.size)]
+        tasks = [replace(self, parts={}, weights={}) for _ in range(ranks.size)]
         for name, (X, y) in self.parts.items():
             for task, rows in zip(tasks, even_shares(ranks, X), strict=True):
                 task.parts[name] = X[rows], y[rows]
+                if name in self.weights:
+                    task.weights[name] = self.weights[name][rows]
         return tasks
 
     def model(self, balanced: bool, **parameters: Any) -> Any:
@@ -81,6 +88,14 @@ class Task:
             parameters.setdefault("scaling", self.scaling)
         family = "Tabular" if self.is_tabular else "MLP"
         if self.kind == "classification":
+            usual = ("log_loss",) if self.is_tabular else ("log_loss", "squared_error")
+            if (loss := parameters.get("loss", "log_loss")) not in usual:
+                raise InputError(
+                    f"The target holds classes, for which --loss is {' or '.join(usual)}, not "
+                    f"{loss}. If it holds values, give --task regression."
+                )
+            if self.is_tabular:
+                parameters.pop("loss", None)
             weights = "balanced" if balanced else None
             return getattr(clnn, f"{family}Classifier")(class_weight=weights, **parameters)
         if balanced:
@@ -89,7 +104,9 @@ class Task:
 
     def fit(self, model: Any) -> None:
         held_out = dict(zip(("X_val", "y_val"), self.parts.get("validation", ()), strict=False))
-        model.fit(*self.parts["train"], **held_out, like=self.like)
+        if "validation" in self.weights:
+            held_out["sample_weight_val"] = self.weights["validation"]
+        model.fit(*self.parts["train"], self.weights.get("train"), **held_out, like=self.like)
 
     def scores(self, model: Any, ranks: RankGroup) -> tuple[str, dict[str, Any]]:
         """Score the model on the test part, or else on the training part, and say which."""
@@ -102,6 +119,9 @@ class Task:
 
 def read_task(options: argparse.Namespace) -> Task:
     dataset, is_tabular = _read(options), options.model == "tabular"
+    weights = None
+    if options.sample_weight:
+        dataset, weights = split_off_weights(dataset, options.sample_weight, options.data)
     files = [(dataset, options.data)]
     y = _target_of(dataset, options.data)
     kind = options.task or _infer_kind(y)
@@ -131,7 +151,8 @@ def read_task(options: argparse.Namespace) -> Task:
     repaired = {count: sum(getattr(read, count) for read, _ in files) for count in counts}
     repairs = [line for file in files for line in reading.repairs(*file)]
     like = replace(dataset, data=None, target=None, split=None)
-    return Task(kind, like, scaling, parts, sizes, repaired, repairs)
+    weighted = {} if weights is None else {n: weights[r] for n, r in rows.items() if n != "test"}
+    return Task(kind, like, scaling, parts, sizes, repaired, repairs, weighted)
 
 
 def _read(options: argparse.Namespace) -> Dataset:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
+from runpy import run_path
 from typing import Any
 
 import clnn
@@ -32,6 +34,9 @@ _PARAMETERS = {
     "lazy_updates": "lazy_updates",
     "patience": "n_iter_no_change",
     "target_loss": "target_loss",
+    "tol": "tol",
+    "scoring": "scoring",
+    "objective": "objective",
     "swarm_size": "swarm_size",
     "inertia": "inertia",
     "cognitive": "cognitive",
@@ -40,12 +45,17 @@ _PARAMETERS = {
     "weight_bounds": "weight_bounds",
     "neighborhood": "neighborhood",
     "loss": "loss",
+    "quantile": "quantile",
+    "huber_delta": "huber_delta",
     "seed": "random_state",
     "dtype": "dtype",
     "variant": "variant",
 }
 # Those of them that the tabular model has.
-_TABULAR = ("hidden", "epochs", "batch_size", "learning_rate", "alpha", "dropout", "seed", "dtype")
+_TABULAR = (
+    *("hidden", "epochs", "batch_size", "learning_rate", "alpha", "dropout", "seed", "dtype"),
+    *("loss", "quantile", "huber_delta", "scoring"),
+)
 # Set once a checkpoint has had its say.
 _DEFAULTS = {"test_fraction": 0.2, "validation_fraction": 0.0, "seed": 0, "balanced": False}
 _STOPS = {
@@ -81,6 +91,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "also the labels file; for .npz, an array",
     )
     add("--categorical", action="append", metavar="COLUMN", help="take as categories; may repeat")
+    add(
+        "--sample-weight",
+        metavar="COLUMN",
+        help="each row's weight in training and validation; the column is then no feature",
+    )
     add("--ignore", action="append", metavar="COLUMN", help="leave out; may repeat")
     add(
         "--drop-unlabelled",
@@ -128,7 +143,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="relu (default), leaky_relu, gelu, silu, tanh, logistic, softsign or identity",
     )
     add("--solver", help="adam (default), adamw, sgd, rprop, lbfgs or pso")
-    add("--loss", help="log_loss (default for classes), squared_error, or poisson for counts")
+    add(
+        "--loss",
+        help="for classes, log_loss (default) or squared_error; for values, squared_error "
+        "(default), absolute_error, huber, quantile, or poisson for counts",
+    )
+    add("--quantile", type=float, metavar="Q", help="for --loss quantile (default: 0.5)")
+    add("--huber-delta", type=float, metavar="D", help="for --loss huber (default: 1)")
     add("--epochs", type=shared.count, metavar="N", help="at most this many (default: 200)")
     add("--batch-size", type=shared.count, metavar="N", help="default: 200")
     add("--learning-rate", type=float, metavar="R", help="default: 0.001")
@@ -137,6 +158,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, metavar="A", help="L2 penalty, or adamw's decay (default: 0.0001)")
     add("--dropout", type=shared.fraction, metavar="F", help="default: 0")
     add("--patience", type=shared.count, metavar="N", help="epochs without progress (default: 10)")
+    add("--tol", type=float, metavar="T", help="the least gain that is progress (default: 0.0001)")
+    add(
+        "--scoring",
+        metavar="NAME",
+        help="stop on this scorer of scikit-learn's, such as roc_auc, on --validation-fraction of "
+        "the rows (then 0.1 by default)",
+    )
     add("--target-loss", type=float, metavar="L", help="stop at this training loss")
     add("--balanced", action="store_true", default=None, help="weight the classes equally")
     add("--seed", type=shared.seed, metavar="N", help="default: 0")
@@ -168,6 +196,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("particle swarm (--solver pso)").add_argument
+    add(
+        "--objective",
+        metavar="NAME",
+        help="minimise error_rate, balanced_error_rate, f1 (as 1 - F1), or FILE.py:FUNCTION",
+    )
     add("--swarm-size", type=shared.count, metavar="N", help="default: 64")
     add("--inertia", type=float, metavar="W", help="default: 0.729")
     add("--cognitive", type=float, metavar="C", help="pull to its own best (default: 1.494)")
@@ -192,6 +225,16 @@ def _connections(text: str) -> int | list[int | None]:
     return [None if part == "none" else shared.count(part) for part in text.lower().split(",")]
 
 
+def _function(text: str) -> Any:
+    """Find the function that FILE.py:FUNCTION or MODULE:FUNCTION names."""
+    source, _, name = text.rpartition(":")
+    try:
+        found = run_path(source)[name] if source.endswith(".py") else resolve_name(text)
+    except (ImportError, AttributeError, KeyError, ValueError, SyntaxError) as error:
+        raise InputError(f"--objective {text} names no function: {error!r}") from error
+    return found
+
+
 def run(options: argparse.Namespace) -> int:
     from clnn.cli import INTERRUPTED, summary
     from clnn.cli.display import progress_bar
@@ -200,6 +243,8 @@ def run(options: argparse.Namespace) -> int:
     devices = ranks.devices(options.device)
     task, parameters = _dealt(options, shared.describe_devices(ranks, devices))
     parameters |= {p: v for o, p in _PARAMETERS.items() if (v := getattr(options, o)) is not None}
+    if options.objective and ":" in options.objective:
+        parameters["objective"] = _function(options.objective)
     if task.is_tabular:
         own = {"n_estimators": options.members, "validation_fraction": options.validation_fraction}
         parameters |= {name: value for name, value in own.items() if value}
@@ -272,9 +317,11 @@ def _settle(options: argparse.Namespace) -> Any:
     resuming.settle_files(options)
     earlier = options.resume and resuming.load_checkpoint(options.resume)
     if earlier:
-        in_effect = {option: getattr(earlier, name) for option, name in _PARAMETERS.items()}
+        in_effect = {option: getattr(earlier, name, None) for option, name in _PARAMETERS.items()}
         resuming.take_over(options, earlier.checkpoint_notes["options"], in_effect)
     defaults = _DEFAULTS | ({"validation_fraction": None} if options.model == "tabular" else {})
+    if options.scoring and options.model != "tabular":
+        defaults["validation_fraction"] = 0.1
     vars(options).update({n: v for n, v in defaults.items() if getattr(options, n) is None})
     if options.checkpoint and options.solver == "lbfgs":
         raise InputError("lbfgs keeps its state inside SciPy, so it has no --checkpoint.")
@@ -282,6 +329,11 @@ def _settle(options: argparse.Namespace) -> Any:
         raise InputError("--rewire needs --connections.")
     if (options.rewire_every or options.rewire_fraction is not None) and not options.rewire:
         raise InputError("--rewire-fraction and --rewire-every need --rewire.")
+    for name, loss in (("quantile", "quantile"), ("huber_delta", "huber")):
+        if getattr(options, name) is not None and options.loss != loss:
+            raise InputError(f"{_flags([name])} needs --loss {loss}.")
+    if options.objective and options.solver != "pso":
+        raise InputError("--objective needs --solver pso.")
     if options.warmup is not None and options.schedule != "cosine":
         raise InputError("--warmup needs --schedule cosine.")
     if options.schedule in ("invscaling", "adaptive") and options.solver != "sgd":

@@ -13,7 +13,7 @@ from clnn.errors import InputError, warn
 from clnn.formats.files import FilePath
 from clnn.formats.model_file import read_model, write_model
 from clnn.models import connections, validation
-from clnn.models.parameters import SOLVERS
+from clnn.models.parameters import AIMS, SOLVERS, spelled
 from clnn.models.saving import described_in, mlp
 from clnn.models.saving.values import Description, plain, plain_section, restored
 from clnn.parallel.ranks import RankGroup
@@ -54,6 +54,8 @@ class CheckpointFile:
         if isinstance(model.resume, bool | np.bool_):
             self._source = self._path if model.resume and Path(self._path or "").is_file() else None
         self._began: Description = {"parameters": _settings(model)}
+        functions = {n: spelled(aim) for n in AIMS if callable(aim := getattr(model, n))}
+        self._began["functions"] = functions
         try:
             self._notes = json.loads(json.dumps(model.checkpoint_notes or {}))
         except (TypeError, ValueError) as error:
@@ -82,6 +84,10 @@ class CheckpointFile:
             return  # a warm start from where that fit ended is a fit of its own
         if saved._own_class is not model._own_class:
             raise self._refusal(f"by an {type(saved).__name__}")
+        for name in AIMS:
+            first, now = (began.get("functions", {}).get(name) for began in (then, self._began))
+            if first != now:
+                raise self._refusal(f"with {name}={first or getattr(saved, name)}")
         sets_schedule = model.learning_rate == "cosine" or model.rewire == "rigl"
         latest, free = _settings(saved), _FREE - {"max_iter" * sets_schedule}
         for name, value in self._began["parameters"].items():
@@ -163,10 +169,10 @@ class CheckpointFile:
 def _settings(model: Any) -> Description:
     """Return the parameters as JSON, with one spelling for those that have several."""
     seed, sizes = model.random_state, validation.hidden_sizes(model.hidden_layer_sizes)
-    spelled = {"hidden_layer_sizes": tuple(sizes), "dtype": model._dtype, "initial_weights": None}
-    spelled["random_state"] = seed if isinstance(seed, Integral) else None
-    spelled["connections"] = connections.summary(model.connections)
-    return plain_section(model._own_params() | spelled)
+    usual = {"hidden_layer_sizes": tuple(sizes), "dtype": model._dtype, "initial_weights": None}
+    usual["random_state"] = seed if isinstance(seed, Integral) else None
+    usual["connections"] = connections.summary(model.connections)
+    return plain_section(model._own_params() | usual)
 
 
 def _checksum(tensors: Tensors) -> int:

@@ -16,13 +16,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
-from clnn.errors import InputError
+from clnn.errors import InputError, warn
 from clnn.formats import origins
 from clnn.formats.dataset import Schema
-from clnn.models import connections, initial, pruning, sparsity
+from clnn.models import connections, initial, pruning, scoring, sparsity
 from clnn.models.checkpoints import CheckpointFile, checkpoint_file
-from clnn.models.parameters import OF_ONE_RANK, SOLVERS
+from clnn.models.parameters import AIMS, OF_ONE_RANK, SOLVERS, spelled
 from clnn.models.preprocessing import Preprocessing, scaling
+from clnn.models.preprocessing.labels import Labels
 from clnn.models.raw_rows import naming_the_column
 from clnn.models.repeating import RepeatedStep, can_repeat
 from clnn.models.steering import steering
@@ -30,28 +31,36 @@ from clnn.models.validation import input_errors
 from clnn.network.description import Network
 from clnn.network.layers.sparse import Sparse
 from clnn.network.layout import COMPACT, layout_for
+from clnn.network.losses import large_counts, starting_biases
 from clnn.network.solver import Problem, Solver
 from clnn.parallel.ranks import RankGroup
-from clnn.parallel.rows import checksum, distribute
+from clnn.parallel.rows import checksum, collected, distribute
 from clnn.runtime import forks
 from clnn.runtime.device import Device, capable
 from clnn.runtime.direct import cpu_if_steps_are_small, in_thread_if_small
 from clnn.runtime.samples import Samples
 from clnn.runtime.selection import only_device
 from clnn.runtime.strided import Strided
+from clnn.swarm.objectives import UserObjective
 from clnn.training.learner import Supervision
-from clnn.training.state import Progress, Rules, Stop, TrainingState
+from clnn.training.state import Progress, Rules, Stop, TrainingState, updated
+
+Data = tuple[Any, Any, Any]  # X, y and the sample weights
 
 
-def fit(model: Any, data: tuple[Any, Any, Any], incremental: bool = False, **more: Any) -> None:
-    """Train on `data`, which is X, y and the sample weights. `more` goes to `Fit.run`."""
+def fit(model: Any, data: Data, validation: Data, incremental: bool = False, **more: Any) -> None:
+    """Train on `data`, and validate on any `validation` set. `more` goes to `Fit.run`."""
     (X, y, weights), stop, repeat = data, None, vars(model).get("_repeat")
-    if repeat and incremental and weights is more["X_val"] is more["y_val"] is None:
+    if (
+        repeat
+        and incremental
+        and weights is validation[0] is validation[1] is validation[2] is None
+    ):
         stop = repeat(model, X, y, more.get("classes"))
     if stop is None:
         ranks = RankGroup.of(model.comm)
         with ranks.together(), model._fitting():
-            stop = Fit(model, ranks, incremental).run(data, **more)
+            stop = Fit(model, ranks, incremental).run(data, validation=validation, **more)
         if ranks.rank:
             return
     if model.verbose and stop:
@@ -81,15 +90,21 @@ class Fit:
             raise InputError("partial_fit does not support early_stopping=True")
         sparsity.require_compatible(model, ranks)
         self.solver = SOLVERS[model.solver].of(parameters := model._own_params())
-        self.stops_early = model.early_stopping and model.solver != "lbfgs"  # as in scikit-learn
+        if model.objective is not None and model.solver != "pso":
+            raise InputError(f"objective needs solver='pso'; {model.solver} follows the loss.")
+        if isinstance(model.objective, str) and not is_classifier(model):
+            raise InputError(f"objective={model.objective!r} is for classes. Pass a function.")
+        self._has_scorer = scoring.scorer_of(model.scoring) is not None
+        is_passed_over = model.solver == "lbfgs" and model.scoring is None  # as in scikit-learn
+        self.stops_early = model.early_stopping and not is_passed_over
         self.is_fresh = not (model.__sklearn_is_fitted__() and (model.warm_start or incremental))
         if not self.is_fresh:
             model._require_fitted()
         if ranks.size > 1:
-            common = {n: repr(v) for n, v in parameters.items() if n not in OF_ONE_RANK}
+            common = {n: spelled(v) for n, v in parameters.items() if n not in OF_ONE_RANK}
             ranks.require_same(common | {"fresh start": self.is_fresh})
 
-    def run(self, data: tuple[Any, Any, Any], **more: Any) -> Stop | None:
+    def run(self, data: Data, **more: Any) -> Stop | None:
         """Train. `more` goes to `prepare`."""
         model, ranks = self.model, self.ranks
         solver, problem, supervision = self.prepare(data, **more)
@@ -107,9 +122,8 @@ class Fit:
 
     def prepare(
         self,
-        data: tuple[Any, Any, Any],
-        X_val: Any = None,
-        y_val: Any = None,
+        data: Data,
+        validation: Data = (None, None, None),
         classes: Any = None,
         like: Any = None,
         check: Callable[..., Any] | None = None,
@@ -121,25 +135,30 @@ class Fit:
         model, ranks, fitted_with = self.model, self.ranks, vars(self.model).get("_fitted_with")
         with naming_the_column(data[0], model), input_errors():
             devices = capable(ranks.devices(model.device), model._dtype)
-            has_own_set = any(ranks.gather(X_val is not None))
+            has_own_set = any(ranks.gather(validation[0] is not None))
             rules, file = self._rules(has_own_set), checkpoint_file(model, ranks, self.incremental)
             random = self._random(file)
             given = distribute(ranks, data, partial(check or model._checked, reset=self.is_fresh))
             self._learn_preprocessing(given, classes, like)
             samples, network = model._encoded(given), model._network_to_train(given.x.shape[1])
+            if (
+                model.objective is None
+                and (means := large_counts(network.head, samples)) is not None
+            ):
+                rules = replace(rules, loss_unit=float(means.mean()))
             each = connections.for_layers(model.connections, network)
             network = connections.connected(network, each)
             if not self._among or forks.is_forked:
                 devices = self._used(devices, network, samples, rules.epochs)
             layout_for(devices[0], network, COMPACT)  # which refuses one that is too large
-            start = self._start(network, each, random, rules, fitted_with == model._fitted_with)
-            own_set = self._own_set(X_val, y_val) if has_own_set or y_val is not None else None
+            has_same_loss = fitted_with == model._fitted_with
+            start = self._start(network, each, samples, random, rules, has_same_loss)
+            own_set = self._own_set(validation, has_own_set)
             with input_errors("In X_val and y_val: "):
                 held_out = None if own_set is None else model._encoded(own_set)
             if self.stops_early and held_out is None:
                 samples, held_out = self._split(samples, random)
             start = file.begin(start, given, own_set) if file else start
-        score = model._scorer(held_out) if self.stops_early else None
         start = ranks.from_first(start)
         network = sparsity.with_fastest_kinds(
             model,
@@ -151,12 +170,34 @@ class Fit:
             ranks,
         )
         model._is_packed_by_input = network.reads_entries
-        problem = Problem(network, start, samples, devices, random, held_out, score, ranks)
+        problem = Problem(network, start, samples, devices, random, held_out, ranks=ranks)
+        problem = self._with_scores(problem, own_set or given)
         callback = steering(model, self.solver.adjustable, ranks)
         supervision = Supervision(rules, bool(model.verbose) and not ranks.rank, callback, file)
         solver = self.solver.of(model._own_params()) if file else self.solver  # see `begin`
+        if callable(model.objective):
+            solver = updated(solver, {"objective": self._in_own_units(model.objective)})
         self._file = file
         return solver, problem, supervision
+
+    def _with_scores(self, problem: Problem, given: Samples) -> Problem:
+        """Add what scores the validation rows, which are among the caller's `given` ones."""
+        if (held_out := problem.validation) is None:
+            return problem
+        if self._has_scorer:
+            x = given.x.read() if isinstance(given.x, Strided) else given.x
+            whole = collected(self.ranks, replace(given, x=x))
+            rows = whole if held_out.rows is None else whole.taken(held_out.rows)
+            return replace(problem, score_weights=scoring.of_weights(self.model, rows, self.ranks))
+        score = scoring.of_outputs(self.model, held_out) if self.stops_early else None
+        return replace(problem, score=score)
+
+    def _in_own_units(self, function: Callable[..., Any]) -> UserObjective:
+        """Let the function see class numbers, or a regressor's values as the caller has them."""
+        coding = self.model._preprocessing.targets
+        if isinstance(coding, Labels):
+            return UserObjective(function, takes_class_numbers=not coding.multilabel)
+        return UserObjective(function, restore=coding.scaler.restore if coding.scaler else None)
 
     def _used(
         self, devices: list[Device], network: Network, samples: Samples, epochs: int
@@ -174,16 +215,18 @@ class Fit:
         return devices if self.solver.shares_devices else [only_device(devices, "Backprop")]
 
     def _rules(self, has_own_set: bool) -> Rules:
-        model, watch = self.model, "validation_score" if self.stops_early else "loss"
+        model, watch = self.model, scoring.watched(self.model, has_own_set, self.stops_early)
+        if watch == "loss" and self._has_scorer and not self.incremental:
+            warn("scoring has no validation set to score. Set early_stopping=True, or pass X_val.")
         return Rules(
             model.max_iter,
             model.target_loss,
             model.tol,
             model.n_iter_no_change,
-            "validation_loss" if has_own_set else watch,
+            watch,
             self.incremental,
             # On the training loss, SciPy has its own test for convergence.
-            counts_stale=has_own_set or not self.solver.runs_on_host,
+            counts_stale=watch != "loss" or not self.solver.runs_on_host,
         )
 
     def _random(self, file: CheckpointFile | None) -> np.random.RandomState:
@@ -224,7 +267,9 @@ class Fit:
                 f"cannot go on with {wanted}. Set warm_start=False and call fit."
             )
         model._fitted_with = {"loss": model.loss, "scaling": method, "density": model.density}
-        model._fitted_with |= {} if wanted is None else {"connections": wanted}
+        more = {"connections": wanted, "loss_parameter": model._loss_parameter or None}
+        more |= {name: getattr(model, name) and spelled(getattr(model, name)) for name in AIMS}
+        model._fitted_with |= {name: value for name, value in more.items() if value is not None}
         if ranks.size > 1:
             scalers = known.x_scaler, getattr(targets, "scaler", None)
             sums = [s and checksum(np.append(s.shift, s.scale)) for s in scalers]
@@ -236,6 +281,7 @@ class Fit:
         self,
         network: Network,
         each: list[Any],
+        samples: Samples,
         random: np.random.RandomState,
         rules: Rules,
         has_same_loss: bool,
@@ -244,6 +290,9 @@ class Fit:
         model = self.model
         if self.is_fresh:
             drawn = initial.start(network, model.activation, random, model.initial_weights, each)
+            is_given = len(model.initial_weights or ()) == len(drawn)
+            if not is_given and (biases := starting_biases(network.head, samples)) is not None:
+                drawn[-1]["biases"] = biases
             start = TrainingState(drawn, progress=Progress(rate=model.learning_rate_init))
         else:
             start = replace(model._present_state(), stop=None)
@@ -270,12 +319,16 @@ class Fit:
             start = replace(start, tensors=pruning.pruned(start.tensors, model.density))
         return replace(start, solver=model.solver, watch=rules.watch)
 
-    def _own_set(self, X_val: Any, y_val: Any) -> Samples:
+    def _own_set(self, validation: Data, any_rank_has_one: bool) -> Samples | None:
+        X_val, y_val, weights = validation
         if (X_val is None) != (y_val is None):
             raise InputError("X_val and y_val must be given together.")
+        if X_val is None and weights is not None:
+            raise InputError("sample_weight_val needs X_val and y_val.")
+        if not any_rank_has_one:
+            return None
         with input_errors("In X_val and y_val: "):
-            checked = partial(self.model._checked, reset=False)
-            return distribute(self.ranks, (X_val, y_val, None), checked)
+            return distribute(self.ranks, validation, partial(self.model._checked, reset=False))
 
     def _split(self, samples: Samples, random: np.random.RandomState) -> tuple[Samples, Samples]:
         """Split off the rows to validate on, as scikit-learn does, without copying data."""

@@ -14,6 +14,7 @@ from sklearn.utils import _safe_indexing, check_array, indexable
 from clnn.errors import DivergenceError, InputError
 from clnn.models.fitting import Fit
 from clnn.models.mlp import BaseMLP
+from clnn.models.parameters import AIMS
 from clnn.models.preprocessing import resident
 from clnn.models.preprocessing.scaling import prepare
 from clnn.models.validation import input_errors
@@ -26,7 +27,7 @@ from clnn.runtime.samples import Samples
 from clnn.training.state import Stop, TrainingState
 
 _OF_X = ("n_features_in_", "feature_names_in_")
-_OWN = ("device", "comm", "callback")  # the parameters that each rank keeps
+_OWN = ("device", "comm", "callback", *AIMS)  # the parameters that each rank keeps
 
 
 @public
@@ -201,7 +202,7 @@ class _Data:
 def _needs_own_fit(model: Any) -> bool:
     """Tell whether something must follow its epochs, or it has no kernels for a stack."""
     is_followed = model.verbose or any(
-        getattr(model, name) is not None for name in ("callback", "checkpoint", "comm")
+        getattr(model, name) is not None for name in ("callback", "checkpoint", "comm", "scoring")
     )
     is_plain = (
         type(model).fit is BaseMLP.fit and model.variant == "auto" and model.resume in (True, False)

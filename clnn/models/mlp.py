@@ -3,12 +3,12 @@
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,8 +20,9 @@ from sklearn.utils.validation import check_is_fitted
 from clnn.errors import InputError
 from clnn.models import connections, fitting, validation
 from clnn.models.estimator import DeviceEstimator
+from clnn.models.export.skl2onnx_hooks import ConvertedBySkl2onnx
 from clnn.models.initial import as_weights
-from clnn.models.parameters import CONSTRAINTS, SOLVERS, MLPParameters
+from clnn.models.parameters import AIMS, CONSTRAINTS, SOLVERS, MLPParameters
 from clnn.models.pickling import fallback
 from clnn.models.preprocessing import Preprocessing
 from clnn.models.preprocessing.labels import choose
@@ -50,7 +51,7 @@ def has_partial_fit(model: "BaseMLP") -> bool:
     return True
 
 
-class BaseMLP(MLPParameters, DeviceEstimator, ABC):
+class BaseMLP(MLPParameters, DeviceEstimator, ConvertedBySkl2onnx, ABC):
     """A multilayer perceptron. A subclass says how its targets are coded."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = CONSTRAINTS
@@ -72,6 +73,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
         *,
         X_val: Any = None,
         y_val: Any = None,
+        sample_weight_val: Any = None,
         like: Any = None,
     ) -> Self:
         """Train the network.
@@ -85,8 +87,10 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
         sample_weight : array-like of shape (n_samples,), default=None
             Each sample's weight in the loss.
         X_val, y_val : array-like, default=None
-            A validation set. Training stops once its loss has not fallen by `tol` for
-            `n_iter_no_change` epochs, and the weights of the best epoch are restored.
+            A validation set. Training stops once its loss, or the score of `scoring`, has not
+            improved by `tol` for `n_iter_no_change` epochs. The best epoch's weights are restored.
+        sample_weight_val : array-like, default=None
+            Each validation sample's weight.
         like : result of `clnn.read_dataset`, default=None
             The dataset that X is taken from. The model remembers how its file was read, so that
             ``clnn predict`` and ``read_dataset(like=model)`` read other files in the same way, and
@@ -97,8 +101,32 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
         -------
         self
         """
-        fitting.fit(self, (X, y, sample_weight), X_val=X_val, y_val=y_val, like=like)
+        fitting.fit(self, (X, y, sample_weight), (X_val, y_val, sample_weight_val), like=like)
         return self
+
+    def hidden_outputs(self, X: Any, layer: int = -1) -> np.ndarray:
+        """Give a hidden layer's activations, as an embedding or an autoencoder's code.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+        layer : int, default=-1
+            Its place in `hidden_layer_sizes`: 0 is the first hidden layer, and -1 the last.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_units)
+        """
+        self._require_fitted()
+        if not (hidden := len(self.coefs_) - 1):
+            raise InputError("The model has no hidden layer.")
+        if not (isinstance(layer, Integral) and -hidden <= layer < hidden):
+            raise InputError(
+                f"layer must be a whole number from {-hidden} to {hidden - 1}, since the model "
+                f"has {hidden} hidden layer{'s' * (hidden > 1)}; got {layer!r}."
+            )
+        return self._layer_outputs(X, int(layer) % hidden + 1, self.activation)
 
     @abstractmethod
     def _learn_targets(self, y: Any, earlier: Any, classes: Any, incremental: bool) -> Any:
@@ -130,18 +158,14 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
         y = validation.finite(targets, None, self._dtype, "y")
         return replace(given, x=x, y=y, weights=weights, weight_unit=unit)
 
-    def _scorer(self, samples: Any) -> Callable[[np.ndarray], float]:
-        """Return what works out `score` from the network's outputs for encoded samples."""
-        rows, targets = (
-            slice(None) if samples.rows is None else samples.rows,
-            self._preprocessing.targets,
-        )
-        y, weights = samples.y[rows], None if samples.weights is None else samples.weights[rows]
-        return lambda outputs: targets.score(y, outputs, weights)
+    @property
+    def _loss_parameter(self) -> float:
+        return 0.0
 
     @property
     def _head(self) -> Head:
-        return Head(self.out_activation_, self._fitted_with["loss"])
+        loss, parameter = self._fitted_with["loss"], self._fitted_with.get("loss_parameter", 0.0)
+        return Head(self.out_activation_, loss, parameter=parameter)
 
     def _network_of(self, *sizes: int) -> Network:
         layers = perceptron(sizes, self.activation, bool(self.dropout))
@@ -261,8 +285,19 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
             self._predictor.for_owner = now, (predictor := self._predictor.for_rows(*given))
         return predictor(X, choices) if predictor else None
 
+    def _layer_outputs(self, X: Any, depth: int, activation: str) -> np.ndarray:
+        """Run the first `depth` layers, and end in this `activation`."""
+        (X, dtype), tensors = self._inputs(X), self._tensors()[:depth]
+        *others, last = (network := self._network_for(tensors, X)).layers
+        layers = *others, replace(last, activation="identity", dropout=False)
+        network = replace(network, layers=layers, head=Head(activation, "squared_error"))
+        return self._run(network, tensors, X).astype(dtype, copy=False)
+
     def _many_outputs(self, X: Any, choices: bool) -> np.ndarray:
-        network, predictor = self._network_for(tensors := self._tensors(), X), self._predictor
+        return self._run(self._network_for(tensors := self._tensors(), X), tensors, X, choices)
+
+    def _run(self, network: Network, tensors: Tensors, X: Any, choices: bool = False) -> np.ndarray:
+        predictor = self._predictor
         step = max(ROW_UNIT, _MOST_OUTPUTS // network.sizes[-1]) if choices else X.shape[0]
 
         def work(device: Device, first: int, end: int) -> np.ndarray:
@@ -285,6 +320,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ABC):
     def _without_weights(self) -> Self:
         """Return a copy that can only bring inputs to the network and its outputs back."""
         dropped = dict.fromkeys(("callback", "comm", "connections", "device", "initial_weights"))
+        dropped |= dict.fromkeys(AIMS)
         bare: Self = self._own_class(**self._own_params() | dropped)
         names = (*saving.ATTRIBUTES, "_preprocessing")
         bare.__dict__.update({name: getattr(self, name) for name in names if hasattr(self, name)})

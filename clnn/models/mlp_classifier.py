@@ -77,6 +77,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         Training stops after more than this many epochs without progress.
     max_fun : int, default=15000
         The most evaluations of the loss by "lbfgs".
+    scoring : str, callable or None, default=None
+        What `early_stopping` or `X_val` watches: "loss", or any scorer of scikit-learn's, by name
+        or as a function of (model, X, y). By default `X_val` watches the loss, and
+        `early_stopping` the accuracy or R²; for an `objective` or a robust loss, it watches that.
     warmup_fraction : float, default=0.05
         The share of all steps over which "cosine" rises from 0.
     dropout : float, default=0.0
@@ -120,6 +124,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     resume : bool, str or path, default=True
         False overwrites the `checkpoint` instead of going on from it. A path names another
         checkpoint to go on from.
+    objective : str, callable or None, default=None
+        What a swarm minimises in place of the `loss`. For classes it may be "error_rate",
+        "balanced_error_rate" or "f1", which stands for 1 − F1. A function of (targets, outputs)
+        returns a cost for each particle: the outputs have shape (particles, samples, outputs). A
+        classifier's targets are class numbers, and a regressor's have shape (samples, outputs).
     swarm_size : int, default=64
         The number of particles.
     inertia : float, default=0.729
@@ -175,7 +184,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     validation_loss_curve_ : list of float or None
         The validation loss after each epoch.
     validation_scores_ : list of float or None
-        The validation score after each epoch, with `early_stopping`.
+        The validation score after each epoch, with `early_stopping` or `scoring`.
     best_validation_score_ : float or None
         The highest of those scores.
     checkpoint_error_ : OSError or None
@@ -225,12 +234,13 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         *,
         X_val: Any = None,
         y_val: Any = None,
+        sample_weight_val: Any = None,
     ) -> Self:
         """Train for one more epoch.
 
         Parameters
         ----------
-        X, y, sample_weight, X_val, y_val
+        X, y, sample_weight, X_val, y_val, sample_weight_val
             As for `fit`.
         classes : array-like, default=None
             All labels that will ever occur. The first call needs it.
@@ -239,7 +249,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         -------
         self
         """
-        fitting.fit(self, (X, y, sample_weight), True, X_val=X_val, y_val=y_val, classes=classes)
+        held_out = X_val, y_val, sample_weight_val
+        fitting.fit(self, (X, y, sample_weight), held_out, True, classes=classes)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -291,6 +302,25 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         """
         outputs, dtype = self._outputs(X)
         return self._labels.log_probabilities(outputs.astype(dtype, copy=False))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Give the output layer's weighted sums, before they become probabilities.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
+            With two, a positive value stands for the second of `classes_`.
+        """
+        self._require_fitted()
+        if self._labels.exclusive:  # the head would subtract the logarithm of the softmax's sum
+            return self._layer_outputs(X, len(self.coefs_), "identity")
+        sums, dtype = self._outputs(X)
+        return (sums.ravel() if sums.shape[1] == 1 else sums).astype(dtype, copy=False)
 
     def _probabilities(self, outputs: np.ndarray, dtype: type) -> np.ndarray:
         return self._labels.probabilities(outputs.astype(dtype, copy=False))

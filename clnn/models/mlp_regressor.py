@@ -8,12 +8,13 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from clnn.errors import InputError
-from clnn.models import fitting
+from clnn.models import fitting, regression_losses
 from clnn.models.estimator import estimator
 from clnn.models.mlp import BaseMLP, has_partial_fit
 from clnn.models.mlp_classifier import MLPClassifier
 from clnn.models.preprocessing.quantities import Quantities, as_matrix
 from clnn.models.preprocessing.scaling import fit_scaler, prepare
+from clnn.network.losses import ROBUST
 from clnn.public import documented_like
 from clnn.sklearn_private import StrOptions
 
@@ -28,14 +29,20 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     Parameters
     ----------
-    loss : {"squared_error", "poisson"}, default="squared_error"
+    loss : str, default="squared_error"
+        "squared_error" learns the mean, "absolute_error" the median, and "quantile" any quantile.
+        "huber" is the squared error for small errors and the absolute error for large ones.
         "poisson" is for counts, and has exponential outputs.
+    quantile : float, default=0.5
+        The share of the targets that the "quantile" loss puts below the prediction.
+    huber_delta : float, default=1.0
+        The error at which "huber" turns from squared to absolute, in scaled units with `scaling`.
     scaling : {"standard", "standard_nonbinary", "minmax"}, default=None
         How to scale each feature, as measured in the first fit. "standard_nonbinary" leaves
         columns of 0 and 1 as they are. The targets are scaled too, unless the loss is "poisson",
         and to 0..1 for logistic outputs. Losses are in the scaled units, and predictions are not.
     output_activation : {"auto", "identity", "logistic"}, default="auto"
-        The output units' function, for the squared error.
+        The output units' function, unless the loss is "poisson".
 
     Examples
     --------
@@ -53,30 +60,39 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     hidden_layer_sizes: Any = (100,)
     activation: str = "relu"
     _: KW_ONLY
+    quantile: float = 0.5
+    huber_delta: float = 1.0
     output_activation: str = "auto"
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseMLP._parameter_constraints,
-        "loss": [StrOptions({"squared_error", "poisson"})],
+        **regression_losses.CONSTRAINTS,
         "output_activation": [StrOptions({"auto", "identity", "logistic"})],
     }
 
     @available_if(has_partial_fit)
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
     ) -> Self:
         """Train for one more epoch.
 
         Parameters
         ----------
-        X, y, sample_weight, X_val, y_val
+        X, y, sample_weight, X_val, y_val, sample_weight_val
             As for `fit`.
 
         Returns
         -------
         self
         """
-        fitting.fit(self, (X, y, sample_weight), True, X_val=X_val, y_val=y_val)
+        fitting.fit(self, (X, y, sample_weight), (X_val, y_val, sample_weight_val), True)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -111,8 +127,15 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         if earlier:
             return earlier
         self.n_outputs_ = (targets := as_matrix(y)).shape[1]
-        method = "minmax" if logistic or self.scaling == "minmax" else "standard"
-        return Quantities(fit_scaler(method, targets) if self.scaling and not poisson else None)
+        if poisson or not self.scaling:
+            return Quantities()
+        if logistic or (self.scaling == "minmax" and self.loss not in ROBUST):
+            return Quantities(fit_scaler("minmax", targets))
+        return Quantities(regression_losses.standard_scaler(self, targets))
+
+    @property
+    def _loss_parameter(self) -> float:
+        return regression_losses.loss_parameter(self)
 
     def _encode(self, y: Any, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
         targets = as_matrix(y)
@@ -120,7 +143,6 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             raise InputError(
                 f"y has {targets.shape[1]} columns, but the model has {self.n_outputs_} outputs."
             )
-        if self.loss == "poisson" and (targets < 0).any():
-            raise InputError(f"loss='poisson' needs y >= 0; the least is {targets.min()}.")
+        regression_losses.require_counts(self, targets)
         scaler = cast(Quantities, self._preprocessing.targets).scaler
         return prepare(targets, scaler, self._dtype), weights

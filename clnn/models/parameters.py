@@ -1,6 +1,7 @@
 """The parameters that MLPClassifier and MLPRegressor share, and what each may be."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -19,6 +20,7 @@ from clnn.network.solver import Solver
 from clnn.runtime.device import Device
 from clnn.runtime.selection import DeviceSpec
 from clnn.sklearn_private import Interval, Options, StrOptions
+from clnn.swarm import objectives
 from clnn.swarm.solver import ParticleSwarm
 
 SOLVERS: dict[str, type[Solver]] = {
@@ -26,9 +28,15 @@ SOLVERS: dict[str, type[Solver]] = {
     "lbfgs": Lbfgs,
     "pso": ParticleSwarm,
 }
+AIMS = ("objective", "scoring")  # the parameters that may be a name or a function
 # The parameters that may differ between ranks. The seed and the first weights are rank 0's.
 OF_ONE_RANK = {"device", "comm", "variant", "callback", "verbose", "checkpoint_notes"}
 OF_ONE_RANK |= {"random_state", "initial_weights"}
+
+
+def spelled(value: Any) -> str:
+    """Write a parameter in a way that is the same in every process, even if it is a function."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -56,6 +64,7 @@ class MLPParameters:
     epsilon: float = 1e-8
     n_iter_no_change: float = 10
     max_fun: int = 15000
+    scoring: str | Callable[..., float] | None = None
     warmup_fraction: float = 0.05
     dropout: float = 0.0
     density: float | None = None
@@ -72,6 +81,7 @@ class MLPParameters:
     checkpoint_every: int | None = None
     checkpoint_notes: dict[str, Any] | None = None
     resume: bool | FilePath = True
+    objective: str | Callable[..., Any] | None = None
     swarm_size: int = 64
     inertia: float = 0.729
     cognitive: float = 1.494
@@ -114,6 +124,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "epsilon": [POSITIVE],
     "n_iter_no_change": [COUNT, Options(Real, {np.inf})],
     "max_fun": [COUNT],
+    "scoring": [str, callable, None],
     "warmup_fraction": [FRACTION],
     "dropout": [FRACTION],
     "density": [Interval(Real, 0, 1, closed="right"), None],
@@ -134,6 +145,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "comm": [object],
     "dtype": [StrOptions({"float32", "float64"}), type, np.dtype],
     "variant": [StrOptions({name for solver in SOLVERS.values() for name in solver.variants})],
+    "objective": [StrOptions(set(objectives.NAMES)), callable, None],
     "swarm_size": [COUNT],
     "inertia": [FROM_ZERO],
     "cognitive": [FROM_ZERO],

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from clnn.errors import InputError, warn
 from clnn.models import parameters, validation
 from clnn.models.estimator import DeviceEstimator
+from clnn.models.export.skl2onnx_hooks import ConvertedBySkl2onnx
 from clnn.models.parameters import COUNT, FRACTION, FROM_ZERO, POSITIVE
 from clnn.models.pickling import fallback
 from clnn.models.preprocessing import Preprocessing, resident, scaling
@@ -36,7 +37,9 @@ _ROUNDING = 1e-6  # a scaler's results may be this far outside its range
 _CACHED = 2**16  # elements that stay in cache from finding their least to finding their greatest
 
 
-class BaseBoltzmann(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEstimator, ABC):
+class BaseBoltzmann(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeviceEstimator, ConvertedBySkl2onnx, ABC
+):
     """One or more machines, each on the hidden units of the one before."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {

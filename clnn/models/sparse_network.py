@@ -208,6 +208,11 @@ class SparseNetwork(Pickled):
     def biases(self) -> list[np.ndarray]:
         return [self._stack.layer(number).bias.copy() for number in range(self._stack.depth)]
 
+    def _output_layer(self) -> tuple[Any, np.ndarray]:
+        assert self._head
+        matrix, bias = self._head.parts(self._stack.depth)
+        return scipy.sparse.csc_array(matrix, (self.widths[-1], len(bias))), bias
+
     def _pack(self) -> dict[str, Any]:
         head = self._head and self._head.parts(self._stack.depth)
         return {"layers": self._stack.arguments(), "checksum": self._stack.checksum, "head": head}

@@ -1,6 +1,7 @@
 """A network's error as the objective of any population-based optimiser."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Integral
@@ -12,7 +13,9 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from clnn.errors import InputError
+from clnn.formats.limits import require_memory
 from clnn.models import validation
+from clnn.models.parameters import spelled
 from clnn.models.pickling import Pickled
 from clnn.models.preprocessing import resident
 from clnn.network.activations import ACTIVATIONS
@@ -29,8 +32,11 @@ from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
 from clnn.runtime.selection import DeviceSpec, get_devices
 from clnn.runtime.strided import Dense, Strided, on_host, rows_on
-from clnn.swarm.fitness import Fitness, from_position
+from clnn.swarm import objectives
+from clnn.swarm.fitness import from_position
 from clnn.swarm.fitness_plans import VARIANTS, Job, plan
+from clnn.swarm.objectives import Objective, UserObjective, measure_of
+from clnn.swarm.outputs import OutputFitness, fitness_for
 
 
 @public
@@ -47,8 +53,8 @@ class SwarmFitness(Pickled):
         The units of every layer, from the inputs to the outputs.
     X : array-like or sparse matrix of shape (n_samples, layer_sizes[0])
         The inputs.
-    Y : array-like of shape (n_samples, layer_sizes[-1])
-        The wanted outputs.
+    Y : array-like of shape (n_samples, layer_sizes[-1]) or (n_samples,)
+        The wanted outputs, or class numbers from 0. Two classes need only one output.
     activation : str, default="logistic"
         The hidden units' function: any of `clnn.MLPClassifier`'s.
     output_activation : str, default="logistic"
@@ -56,6 +62,9 @@ class SwarmFitness(Pickled):
     loss : {"squared_error", "log_loss"}, default="squared_error"
         The first is averaged over samples and outputs. The second is averaged over samples, and
         needs logistic or softmax outputs.
+    objective : str or callable, default=None
+        A cost to give in place of the loss, as for `clnn.MLPClassifier`. A function's targets are
+        a vector if `Y` is one of integers or class numbers, and else have a column for each output.
     sample_weight : array-like of shape (n_samples,), default=None
         Each sample's weight in that average.
     device : str, int, Device or list, default=None
@@ -80,7 +89,7 @@ class SwarmFitness(Pickled):
     array([0.25, 0.25])
     """
 
-    _private = ("_samples", "_job", "_pool", "_data")
+    _private = ("_given", "_samples", "_objective", "_job", "_pool", "_data")
 
     def __init__(
         self,
@@ -91,6 +100,7 @@ class SwarmFitness(Pickled):
         activation: str = "logistic",
         output_activation: str = "logistic",
         loss: str = "squared_error",
+        objective: Any = None,
         sample_weight: Any = None,
         device: DeviceSpec = None,
         comm: Any = None,
@@ -100,29 +110,42 @@ class SwarmFitness(Pickled):
         self._comm, ranks = comm, RankGroup.of(comm)
         with ranks.together():
             self._choose(layer_sizes, activation, output_activation, loss, dtype, variant)
-            ranks.require_same(self._options | {"layer_sizes": self._sizes, "variant": None})
-            self._options["device"] = device
+            if not (objective is None or callable(objective)):
+                objective = known_name("objective", objective, objectives.NAMES)
+            same = {"layer_sizes": self._sizes, "variant": None, "objective": spelled(objective)}
+            ranks.require_same(self._options | same)
+            self._options |= {"device": device, "objective": objective}
             with validation.input_errors():
                 given = collected(ranks, distribute(ranks, (X, Y, sample_weight), self._checked))
-                weights, _ = validation.relative_weights(given.weights, self._dtype)
-            self._unpack({"X": given.x, "Y": given.y, "sample_weight": weights})
+                weights, unit = validation.relative_weights(given.weights, self._dtype)
+                y = self._as_targets(np.asarray(given.y))
+            self._options["weight_unit"] = unit
+            self._unpack({"X": given.x, "Y": y, "sample_weight": weights})
+            if isinstance(self._objective, UserObjective):
+                self._objective.on(self._samples)  # which refuses weights that it cannot take
             self._pool = DevicePool(capable(ranks.devices(device), self._dtype))
             with Queue(self._pool.devices[0]) as queue:
                 plan(queue.device, self._job, variant)  # refuses now what the variant cannot hold
                 self._feed(queue)
 
     def _pack(self) -> dict[str, Any]:
-        return {"X": self._samples.x, "Y": self._samples.y, "sample_weight": self._samples.weights}
+        return {"X": self._given.x, "Y": self._given.y, "sample_weight": self._given.weights}
 
     def _unpack(self, form: dict[str, Any]) -> None:
-        options, samples = self._options, Samples(form["X"], form["Y"], form["sample_weight"])
-        head = Head(options["output_activation"], options["loss"])
+        options, given = self._options, (form["X"], form["Y"], form["sample_weight"])
+        self._given = samples = Samples(*given, weight_unit=options.get("weight_unit", 1.0))
+        has_labels = form["Y"].shape[1] < self._sizes[-1]
+        head = Head(options["output_activation"], options["loss"], has_labels)
         network = Network(perceptron(self._sizes, options["activation"]), head, self._dtype)
-        self._samples, self._job = samples, Job(network, samples.sparse, 1, len(samples))
+        self._objective: Objective = options.get("objective")
+        if callable(self._objective):
+            self._objective = UserObjective(self._objective, options["has_class_numbers"])
+        self._samples = objectives.prepared(self._objective, network, samples)
+        self._job = Job(
+            network, samples.sparse, 1, len(samples), False, measure_of(self._objective)
+        )
         self._data: dict[Device, dict[str, Any]] = {}
         self.n_weights = self._job.weights
-        # The kernels' squared error is scikit-learn's, which is halved.
-        self._scale = (2 if head.loss == "squared_error" else 1) / samples.total_weight()
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_comm": None}
@@ -174,18 +197,42 @@ class SwarmFitness(Pickled):
         validation.require_sound_indices(X)
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
         Y = check_array(Y, ensure_2d=False, ensure_all_finite=False, input_name="Y")
-        Y = Y.reshape(len(Y), -1)
-        if (X.shape[1], Y.shape[1]) != (self._sizes[0], self._sizes[-1]) or X.shape[0] != len(Y):
+        if X.shape[1] != self._sizes[0] or Y.shape not in (
+            *((X.shape[0],), (X.shape[0], 1)),
+            (X.shape[0], self._sizes[-1]),
+        ):
             raise InputError(
                 f"X has shape {X.shape} and Y {Y.shape}; layers of {self._sizes} need "
-                f"(samples, {self._sizes[0]}) and (samples, {self._sizes[-1]})."
+                f"(samples, {self._sizes[0]}), and (samples, {self._sizes[-1]}) or class numbers."
             )
-        x, y = validation.finite(X, None, self._dtype), validation.finite(Y, None, self._dtype, "Y")
-        if self._options["loss"] == "log_loss" and (y.min() < 0 or y.max() > 1):
-            raise InputError(f"loss='log_loss' needs Y within 0..1, not {y.min()}..{y.max()}.")
-        weights = validation.sample_weights(sample_weight, len(y))
+        x, weights = (
+            validation.finite(X, None, self._dtype),
+            validation.sample_weights(sample_weight, len(Y)),
+        )
         x = x.copy() if scipy.sparse.issparse(x) or np.may_share_memory(x, X) else x
-        return x, y.copy(), None if weights is None else weights.copy()
+        return x, Y, None if weights is None else weights.copy()
+
+    def _as_targets(self, Y: np.ndarray) -> np.ndarray:
+        """Return a copy with a column for each output, or one of class numbers."""
+        options, outputs = self._options, self._sizes[-1]
+        y = validation.finite(Y.reshape(len(Y), -1), None, self._dtype, "Y").copy()
+        is_named, has_labels = isinstance(options["objective"], str), y.shape[1] < outputs
+        options["has_class_numbers"] = has_labels or (Y.ndim == 1 and Y.dtype.kind in "biu")
+        if has_labels or is_named:
+            count = outputs if has_labels else 2
+            if len(others := y[~np.isin(y, range(count))]):
+                reason = (
+                    f"{outputs} outputs" if has_labels else f"objective={options['objective']!r}"
+                )
+                raise InputError(
+                    f"For {reason}, a Y of shape {Y.shape} must hold class numbers from 0 to "
+                    f"{count - 1}, not {others[0]:g}."
+                )
+        elif options["loss"] == "log_loss" and (y.min() < 0 or y.max() > 1):
+            raise InputError(f"loss='log_loss' needs Y within 0..1, not {y.min()}..{y.max()}.")
+        if is_named and y.shape[1] > 1 and (y.sum(axis=1) == 1).all():  # one-hot classes
+            return np.asarray(y.argmax(axis=1, keepdims=True), self._dtype)
+        return np.asarray(y)
 
     def __call__(self, positions: npt.ArrayLike) -> Any:
         """Evaluate the particles.
@@ -198,7 +245,7 @@ class SwarmFitness(Pickled):
         Returns
         -------
         ndarray of shape (n_particles,), or float for a single position
-            Each loss in float64, or infinity where it is not finite.
+            Each loss or cost in float64, or infinity where it is not finite.
         """
         self._restore()
         ranks = RankGroup.of(self._comm)
@@ -212,19 +259,55 @@ class SwarmFitness(Pickled):
             ranks.sum(losses)
         return losses if np.ndim(positions) == 2 else float(losses[0])
 
-    def _evaluate(self, rows: Dense, device: Device, first: int, end: int) -> np.ndarray:
+    def outputs(self, positions: npt.ArrayLike) -> np.ndarray:
+        """Give each particle's outputs for every sample. A rank works them out on its own.
+
+        Parameters
+        ----------
+        positions : array-like or DeviceArray of shape (n_particles, n_weights) or (n_weights,)
+            A row of weights for each particle.
+
+        Returns
+        -------
+        ndarray of shape (n_particles, n_samples, n_outputs)
+            A single position gives (n_samples, n_outputs).
+        """
+        self._restore()
+        rows = self._positions(positions)
+        shape = len(rows), len(self._samples), self._sizes[-1]
+        require_memory(f"Outputs of shape {shape}", math.prod(shape) * self._dtype.itemsize)
+        result, device, done = np.empty(shape, self._dtype), self._pool.devices[0], 0
+        for part in self._parts(rows, device):
+            with Queue(device) as queue:
+                feed = self._feed(queue)
+                job = replace(self._job, particles=len(part), rows=feed.window)
+                fitness = OutputFitness(queue, job, self._variant, feed, self.n_weights)
+                for group in fitness.outputs(rows_on(queue, part), 0, len(part)):
+                    result[done : (done := done + len(group))] = group
+        return result if np.ndim(positions) == 2 else result[0]
+
+    def _parts(self, rows: Dense, device: Device) -> Iterator[Dense]:
+        """Cut positions into as many as the device takes at once."""
         require_room(device, nbytes := self.n_weights * self._dtype.itemsize, "One position")
         most = max(1, budget(device, 4) // (2 * nbytes))
+        return (rows[start : start + most] for start in range(0, len(rows), most))
+
+    def _evaluate(self, rows: Dense, device: Device, first: int, end: int) -> np.ndarray:
         losses = []
-        for start in range(first, end, most):
-            part = rows[start : min(start + most, end)]
+        for part in self._parts(rows[first:end], device):
             with Queue(device) as queue:
-                feed, result = self._feed(queue), queue.empty(len(part), self._dtype)
-                job = replace(self._job, particles=len(part), rows=feed.window)
-                fitness = Fitness(queue, job, self._variant, feed, self.n_weights, self._scale)
-                fitness.enqueue(result, rows_on(queue, part))
-                losses.append(queue.read(result))
-        return np.concatenate(losses)
+                job = replace(self._job, particles=len(part))
+                given = job, self._variant, self._feed(queue), self.n_weights
+                fitness = fitness_for(self._objective, queue, *given)
+                if isinstance(fitness, OutputFitness):
+                    losses.append(fitness.costs(rows_on(queue, part), 0, len(part)))
+                else:
+                    fitness.enqueue(
+                        result := queue.empty(len(part), self._dtype), rows_on(queue, part)
+                    )
+                    losses.append(queue.read(result))
+        is_halved = self._objective is None and self._options["loss"] == "squared_error"
+        return np.concatenate(losses) * (1 + is_halved)  # the kernels' error is scikit-learn's
 
     def unpack(self, position: npt.ArrayLike) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Cut one position into layers.

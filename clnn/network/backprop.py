@@ -89,6 +89,7 @@ class Pass:
     ) -> None:
         self.seconds = work.seconds(queue.device, work.total)
         self._dtype = dtype = work.layout.dtype
+        self._head = work.layout.network.head
         chosen, program = queue.plan_and_build(lambda limits: plan(limits, work, variant))
         self._tallies, self._parts = (
             queue.empty(2 * chosen.tallies * work.models, dtype),
@@ -96,7 +97,7 @@ class Pass:
         )
         self._arguments: dict[str, Any] = arguments | {
             "learning": work.learning,
-            "settings": queue.upload(np.array(settings, dtype)),
+            "settings": queue.upload(self._as_array(settings)),
             "tallies": self._tallies,
             "gradients": queue.zeros(chosen.parts * work.layout.size * work.models, dtype)
             if chosen.parts
@@ -111,7 +112,11 @@ class Pass:
 
     def configure(self, queue: Queue, settings: Settings) -> None:
         """Use other settings from the next launch on."""
-        queue.write(self._arguments["settings"], np.array(settings, self._dtype))
+        queue.write(self._arguments["settings"], self._as_array(settings))
+
+    def _as_array(self, settings: Settings | list[Settings]) -> np.ndarray:
+        each = settings if isinstance(settings, list) else [settings]
+        return np.array([(*own, self._head.parameter) for own in each], self._dtype)
 
     def _read_tallies(self, queue: Queue) -> np.ndarray:
         tallies = np.empty(self._tallies.size, self._dtype)

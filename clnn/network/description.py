@@ -1,6 +1,6 @@
 """A network as a list of layers, and the part of that which is compiled into its kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -107,7 +107,7 @@ def kernel_spec(network: Network, sparse: bool = False, stacked: bool = False) -
         tuple(dict.fromkeys(fields)),
         tuple(sorted(used - {"identity"})),
         any(layer.dropout for layer in network.layers),
-        network.head,
+        replace(network.head, parameter=0.0),
         known_name("optimizer", network.optimizer, OPTIMIZERS),
         network.keeps_zeros,
         sparse,

@@ -10,6 +10,7 @@ from clnn.errors import InputError, warn
 from clnn.network.backprop import Breaks, Learning, Rates
 from clnn.network.backprop_ranks import SharedLearning
 from clnn.network.device_network import DeviceNetwork
+from clnn.network.losses import large_counts
 from clnn.network.optimizers import OPTIMIZERS, Optimizer, Settings
 from clnn.network.rewiring import Schedule, rewire
 from clnn.network.solver import STOPPING, NetworkLearner, Problem, Solver
@@ -22,6 +23,7 @@ from clnn.training.state import Progress, TrainingState, updated
 
 _USUAL_BATCH = 200
 _SMALLEST_RATE = 1e-6
+_DIVERGING_RATE = 0.05  # for sgd on counts near 1; a Poisson loss's slope grows with the counts
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,8 @@ class Course:
         for _ in range(problem.start.progress.epochs):  # a resumed fit shuffles its way there
             self._shuffle()
         self._is_prepared = False
+        counts = large_counts(problem.network.head, samples) if solver.solver == "sgd" else None
+        self._mean_count = 0.0 if counts is None else float(counts.mean())
 
     def epoch(self, progress: Progress) -> tuple[np.ndarray, Rates, int]:
         """Return the order, the rates and the dropout's key for the epoch after `progress`."""
@@ -155,7 +159,10 @@ class Course:
         if self.solver.dropout:  # new for every epoch, also over calls of partial_fit
             seeds = np.random.SeedSequence([self._dropout_seed, progress.samples_seen])
             key = int(seeds.generate_state(1)[0])
-        return self.order, self.solver.rates(progress, self.batches), key
+        rates = self.solver.rates(progress, self.batches)
+        if (mean := self._mean_count) * self.solver.learning_rate_init > _DIVERGING_RATE:
+            rates = Rates(rates.scheduled / mean, rates.corrected / mean)
+        return self.order, rates, key
 
     def prepare_next(self) -> None:
         self._shuffle()
@@ -207,7 +214,8 @@ class Epochs(NetworkLearner):
     @property
     def runs_ahead(self) -> bool:
         # An adaptive rate depends on how the epoch before has ended.
-        return super().runs_ahead and self._course.solver.schedule != "adaptive"
+        is_adaptive = self._course.solver.schedule == "adaptive"
+        return super().runs_ahead and not (is_adaptive or self.waits_within_epochs)
 
     def enqueue(self, progress: Progress) -> Measures:
         epoch = self._course.epoch(progress)

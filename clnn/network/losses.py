@@ -4,16 +4,22 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from clnn.errors import InputError
 from clnn.network.activations import ACTIVATIONS
+from clnn.runtime.samples import Samples
 
+ROBUST = ("absolute_error", "huber", "quantile")  # the losses that an outlier cannot rule
 # Loss: the output functions that it can follow.
 LOSSES = {
     "squared_error": (*ACTIVATIONS, "softmax"),
     "log_loss": ("logistic", "softmax"),
     "poisson": ("exp",),
+    **dict.fromkeys(ROBUST, ("identity", "logistic")),
 }
 _OUTPUTS = dict.fromkeys(output for outputs in LOSSES.values() for output in outputs)
+_LARGE_COUNT = 20  # a mean from which scikit-learn's start, at counts near 1, is far off
 
 
 def known_name(what: str, name: Any, known: Collection[str]) -> str:
@@ -30,14 +36,36 @@ class Head:
 
     With `labels`, the targets are one column of class numbers instead of a row of outputs.
     With `logits`, predictions are logarithms, which keep a probability near 0 or 1: of the odds,
-    or with `labels` of the probability itself.
+    or with `labels` of the probability itself. `parameter` is the quantile or Huber's delta.
     """
 
     output: str
     loss: str
     labels: bool = False
     logits: bool = False
+    parameter: float = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "output", known_name("The output", self.output, _OUTPUTS))
         object.__setattr__(self, "loss", known_name("loss", self.loss, LOSSES))
+
+
+def large_counts(head: Head, samples: Samples) -> np.ndarray | None:
+    """Return each output's mean count, if the loss is Poisson's and any is large."""
+    if head.loss != "poisson":
+        return None
+    means = np.average(np.asarray(samples.y, np.float64), 0, samples.weights)
+    return np.maximum(means, 1) if means.max() > _LARGE_COUNT else None
+
+
+def starting_biases(head: Head, samples: Samples) -> np.ndarray | None:
+    """Return output biases near the best constant answer, or None to draw them as usual.
+
+    Training would take long to get there: a robust loss has a bounded slope, and an exponential
+    output overshoots.
+    """
+    if head.loss in ROBUST and head.output == "identity":
+        y, weights = np.asarray(samples.y), samples.weights
+        level = head.parameter if head.loss == "quantile" else 0.5
+        return np.quantile(y if weights is None else y[weights > 0], level, axis=0)
+    return None if (counts := large_counts(head, samples)) is None else np.log(counts)

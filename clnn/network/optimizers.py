@@ -31,7 +31,10 @@ OPTIMIZERS = {
 
 
 class Settings(NamedTuple):
-    """The kernels' ``Settings``. The decays are 1 − beta, which float32 holds more exactly."""
+    """The kernels' ``Settings``, up to the head's parameter, which a pass adds.
+
+    The decays are 1 − beta, which float32 holds more exactly.
+    """
 
     alpha: float = 0.0
     dropout: float = 0.0

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -28,8 +28,9 @@ _RULING_PENALTY = 10  # an alpha from which a network hardly learns
 
 @dataclass(frozen=True)
 class Problem:
-    """A network to train from `start`. `score` rates its outputs for the `validation` samples.
+    """A network to train from `start`.
 
+    `score` rates its outputs for the `validation` samples, or else `score_weights` its weights.
     The first of the `devices` holds the network.
     """
 
@@ -40,6 +41,7 @@ class Problem:
     random: np.random.RandomState
     validation: Samples | None = None
     score: Callable[[np.ndarray], float] | None = None
+    score_weights: Callable[[Tensors], float] | None = None
     ranks: RankGroup = field(default_factory=RankGroup)
 
 
@@ -113,6 +115,11 @@ class Solver(ABC):
         return alpha / unit
 
 
+class Validation(Protocol):
+    def enqueue(self) -> Result:
+        """Queue a measurement of the network as it stands."""
+
+
 class NetworkLearner(Learner):
     """A learner whose state is a `DeviceNetwork`. `data` is the training samples on the device.
 
@@ -125,7 +132,7 @@ class NetworkLearner(Learner):
         self._links = network.links if rewires else None
         self.queue, self.buffers = network.queue, list(filter(None, (network.state, self._links)))
         self.network, self.problem, self.weights_size = network, problem, network.layout.size
-        self._validation: Evaluation | SharedEvaluation | None = None
+        self._validation: Validation | None = None
         held_out, scores = problem.validation, problem.score is not None
         if held_out is not None and held_out.is_spread:
             self._validation = SharedEvaluation(network, held_out, scores, problem.ranks)
@@ -136,29 +143,41 @@ class NetworkLearner(Learner):
     def recorder(self, supervision: Supervision) -> Recorder:
         """Begin to record. A validation set may be new, so its best is measured afresh."""
         start, rules = self.problem.start, supervision.rules
-        is_new = rules.watch == "validation_loss" and rules.restores_best
-        if self._validation and is_new and not supervision.resumed:
-            best = math.inf
-            if start.progress.samples_seen:  # trained weights set the mark
-                result = self._validation.enqueue()
+        is_new = rules.watch == "validation_loss" or self.problem.score_weights
+        if is_new and rules.restores_best and not supervision.resumed:
+            progress = replace(start.progress, best=math.inf)
+            if progress.samples_seen:  # trained weights set the mark
+                measures = self.validated(Result(np.zeros(1)))
                 self.queue.wait()
-                best = min(math.inf, result.loss)
-            start = replace(start, progress=replace(start.progress, best=best, stale=0))
+                if math.isfinite((values := measures())["validation_loss"]):
+                    progress = rules.judged(progress, values)[0]
+            start = replace(start, progress=replace(progress, stale=0))
         return Recorder(self, start, supervision)
 
     def validated(self, epoch: Result) -> Measures:
         """Queue the validation that follows an epoch."""
-        validation = self._validation.enqueue() if self._validation else None
+        validation, problem = self._validation.enqueue() if self._validation else None, self.problem
+        tensors = None
+        if problem.score_weights:
+            weights = np.empty(self.weights_size, self.network.dtype)
+            tensors = self.unpack(self.queue.read(self.network.state, weights))
 
         def measures() -> dict[str, float]:
             values = {"loss": epoch.loss}
             if validation:
                 values["validation_loss"] = loss = validation.loss
-                if self.problem.score and math.isfinite(loss):
-                    values["validation_score"] = self.problem.score(validation.outputs)
+                if problem.score and math.isfinite(loss):
+                    values["validation_score"] = problem.score(validation.outputs)
+                elif problem.score_weights and tensors and math.isfinite(loss):
+                    values["validation_score"] = problem.score_weights(tensors)
             return values
 
         return measures
+
+    @property
+    def waits_within_epochs(self) -> bool:
+        """Whether the host has work in each epoch, so that the next cannot be queued early."""
+        return self.problem.score_weights is not None
 
     def unpack(self, weights: np.ndarray) -> Tensors:
         return self.network.unpack(weights, self.queue.read(self._links) if self._links else None)

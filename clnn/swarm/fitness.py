@@ -8,6 +8,8 @@ import numpy as np
 from clnn.runtime.buffer import Buffer, Local
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
+from clnn.runtime.tiles import round_up
+from clnn.swarm import objectives
 from clnn.swarm.fitness_plans import Job, Scratch, plan
 from clnn.training.state import Tensors
 
@@ -31,9 +33,10 @@ def from_position(position: np.ndarray, sizes: tuple[int, ...]) -> Tensors:
 
 
 class Fitness:
-    """A job bound to its buffers. A fitness is `scale` · (the summed losses + the L2 penalty).
+    """A job bound to its buffers. A fitness is a cost plus `scale` times the L2 penalty.
 
-    Positions are `stride` elements apart.
+    The cost is 1 − F1, or else `scale` times a sum over the samples. Positions are `stride`
+    elements apart.
     """
 
     def __init__(
@@ -59,12 +62,20 @@ class Fitness:
             "first_ceiling": 0,
             "stride": stride,
             "particles": job.particles,
-            "tallies": queue.upload(np.zeros(2 * job.particles * self._plan.parts, dtype)),
+            "tallies": queue.zeros(2 * job.particles * self._plan.parts * job.measures, dtype),
+            "loss_parameter": job.network.head.parameter,
+            "positives": None,
+            "outputs": None,
+            "output_stride": round_up(job.rows, self._plan.panel),
             "parts": self._plan.parts,
             "room": Local(self._plan.group_size),
             "scale": scale,
             "alpha": alpha,
         }
+        if job.measure == "f1":
+            weights = objectives.positives(job.network, feed.samples)
+            counted = np.append(weights, np.count_nonzero(weights))
+            arguments["positives"] = queue.upload(counted.astype(dtype))
         self._calls = {
             name: queue.bind(kernel, self._plan.group_size, **arguments)
             for name, kernel in program.kernels.items()
@@ -98,10 +109,13 @@ class Fitness:
         shared: dict[str, Any] = {"positions": positions, "offset": offset}
         shared |= {"ceilings": ceilings, "first_ceiling": taken.start}
         for first, end in self._feed.windows():
-            for kernel, groups, seconds, own in self._plan.launches(end - first, count):
-                rest = shared | self._resolved(own)
-                self._queue.launch(self._calls[kernel], groups, seconds, particles=count, **rest)
+            self._enqueue_window(end - first, count, shared)
         self._queue.launch(self._calls["finish"], count, **shared, fitness=fitness)
+
+    def _enqueue_window(self, rows: int, count: int, shared: dict[str, Any]) -> None:
+        for kernel, groups, seconds, own in self._plan.launches(rows, count):
+            rest = shared | self._resolved(own)
+            self._queue.launch(self._calls[kernel], groups, seconds, particles=count, **rest)
 
     def evaluate(
         self, positions: np.ndarray, ceilings: np.ndarray, leader: np.ndarray | None

@@ -31,7 +31,8 @@ _SORTED_CHUNKS = 8  # with fewer, a particle cannot be given up much before its 
 class Job:
     """`particles` networks of dense layers, each on `rows` samples at a time.
 
-    With `has_ceilings`, a fitness matters only if it is below a known value.
+    With `has_ceilings`, a fitness matters only if it is below a known value. `measure` is what
+    the kernels work out, as swarm/objectives.mako names it.
     """
 
     network: Network
@@ -39,6 +40,12 @@ class Job:
     particles: int
     rows: int
     has_ceilings: bool = False
+    measure: str = "loss"
+
+    @property
+    def measures(self) -> int:
+        """The number of sums over the samples that a particle has."""
+        return 2 * self.sizes[-1] if self.measure == "f1" else 1
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -78,7 +85,8 @@ class Plan:
     """Each particle has `parts` tallies. `scratch` lists the sizes of the working buffers.
 
     `launches` is for so many rows and particles, up to the job's. A plan with `sorters` keeps the
-    samples packed and hardest first, with that many work-groups.
+    samples packed and hardest first, with that many work-groups. Outputs are stored for whole
+    `panel`s of samples.
     """
 
     template: str
@@ -89,11 +97,18 @@ class Plan:
     arguments: dict[str, Any] = field(default_factory=dict)
     scratch: tuple[int, ...] = ()
     sorters: int = 0
+    panel: int = 1
 
 
 def _parameters(job: Job, **more: Hashable) -> dict[str, Hashable]:
     spec = kernel_spec(job.network, job.sparse)
-    return {"dtype": spec.dtype, "spec": spec, **more}
+    return {
+        "dtype": spec.dtype,
+        "spec": spec,
+        "measure": job.measure,
+        "measures": job.measures,
+        **more,
+    }
 
 
 def _slice_rows(device: Device, job: Job, unit: int, slowness: float = 1) -> int:
@@ -255,7 +270,15 @@ def _plan_cpu(device: Device, job: Job, tile: CpuTile, capacity: int, packs: boo
     parameters = _parameters(job, **asdict(tile), packs=packs, sorts=sorts)
     launches = _by_rows(device, job, parts, span, groups // parts)
     return Plan(
-        "swarm/fitness_cpu", parameters, 1, parts, launches, arguments, scratch, groups * sorts
+        "swarm/fitness_cpu",
+        parameters,
+        1,
+        parts,
+        launches,
+        arguments,
+        scratch,
+        groups * sorts,
+        tile.panel,
     )
 
 

@@ -9,14 +9,18 @@ import numpy as np
 from clnn.errors import InputError
 from clnn.network.backprop import Result
 from clnn.network.device_network import DeviceNetwork
+from clnn.network.losses import starting_biases
 from clnn.network.solver import Problem
 from clnn.parallel.pool import pool_for
 from clnn.runtime import tiles
 from clnn.runtime.device import Device, lanes, require_room
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
+from clnn.runtime.samples import Samples
 from clnn.swarm.fitness import Fitness, from_position, to_position
 from clnn.swarm.fitness_plans import Job
+from clnn.swarm.objectives import Objective, measure_of
+from clnn.swarm.outputs import fitness_for
 
 _SORT_EVERY = 8  # iterations; the hard samples change slowly
 
@@ -66,12 +70,13 @@ class Swarm:
         particles: int,
         bounds: np.ndarray,
         motion: Motion,
+        objective: Objective = None,
     ) -> None:
         device, dtype, ranks = queue.device, problem.network.dtype, problem.ranks
         samples, start, earlier = problem.samples, problem.start, problem.start.extras.get("swarm")
         job = Job(problem.network, samples.sparse, particles, len(samples))
         self.feed, self._ranks = Feed(queue, samples), ranks
-        self._pool = pool_for(tuple(problem.devices), 1, job, variant)
+        self._pool = pool_for(tuple(problem.devices), 1, job, variant, measure_of(objective))
         self.seconds = ranks.from_first(job.seconds(device, job.rows)) / ranks.size
         self._queue, self._particles, self._size = queue, particles, job.weights
         stride = tiles.round_up(job.weights, _lanes(device, dtype))
@@ -88,12 +93,12 @@ class Swarm:
         self.network = network = DeviceNetwork(queue, problem.network, [start.tensors], tail=arrays)
         self._offset = network.layout.size
 
-        self._mine, scale = ranks.share(particles), 1 / samples.total_weight()
+        self._mine = ranks.share(particles)
 
         def fitness_on(queue: Queue, feed: Feed) -> Fitness:
             count = max(1, self._mine.stop - self._mine.start)
-            own = replace(job, particles=count, rows=feed.window, has_ceilings=not feed.streams)
-            return Fitness(queue, own, variant, feed, stride, scale, alpha)
+            own = replace(job, particles=count, has_ceilings=not feed.streams)
+            return fitness_for(objective, queue, own, variant, feed, stride, alpha)
 
         self._fitness_on, self._stride = fitness_on, stride
         self._fitness = fitness_on(queue, self.feed)
@@ -106,7 +111,7 @@ class Swarm:
 
         limits = np.zeros((4, stride), dtype)
         with np.errstate(over="ignore"):
-            limits[:, : job.weights] = [*bounds, *_starting_range(job, bounds)]
+            limits[:, : job.weights] = [*bounds, *_starting_range(job, samples, bounds)]
         plan, program = queue.plan_and_build(lambda limits: _plan(limits, dtype))
         places = to_position(network.layout.views(np.arange(network.layout.size, dtype=np.int64)))
         arguments: dict[str, Any] = motion._asdict() | {
@@ -207,11 +212,13 @@ class Swarm:
         return tail.reshape(3, self._particles, -1)[..., : self._size].copy()
 
 
-def _starting_range(job: Job, bounds: np.ndarray) -> np.ndarray:
+def _starting_range(job: Job, samples: Samples, bounds: np.ndarray) -> np.ndarray:
     """Return Glorot's range for each layer, moved and cut as far as the bounds demand."""
     reach = np.empty(job.weights)
     for layer in from_position(reach, job.sizes):
         layer["weights"][...] = layer["biases"][...] = np.sqrt(6 / sum(layer["weights"].shape))
-    low, high = bounds
-    centre = np.clip(0, low, high)
+    (low, high), centre = bounds, np.zeros(job.weights)
+    if (biases := starting_biases(job.network.head, samples)) is not None:
+        centre[-len(biases) :] = biases
+    centre = np.clip(centre, low, high)
     return np.array([np.maximum(centre - reach, low), np.minimum(centre + reach, high)])

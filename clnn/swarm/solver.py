@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from clnn.errors import DivergenceError, InputError
-from clnn.network.solver import STOPPING, NetworkLearner, Problem, Solver
+from clnn.network.backprop import Result
+from clnn.network.device_network import DeviceNetwork
+from clnn.network.solver import STOPPING, NetworkLearner, Problem, Solver, Validation
 from clnn.parallel.rows import collected
+from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
-from clnn.swarm import fitness_plans
+from clnn.swarm import fitness_plans, objectives
 from clnn.swarm.fitness import from_position, to_position
+from clnn.swarm.fitness_plans import Job
+from clnn.swarm.objectives import Objective, UserObjective
+from clnn.swarm.outputs import fitness_for
 from clnn.swarm.particles import Motion, Swarm
 from clnn.training.epochs import run_epochs
 from clnn.training.learner import Measures, Supervision
@@ -34,6 +40,7 @@ class ParticleSwarm(Solver):
     velocity_limit: float | None
     weight_bounds: Any
     neighborhood: str
+    objective: Objective
 
     variants = fitness_plans.VARIANTS
     needs_exact_loss = shares_devices = keeps_state = True
@@ -55,6 +62,7 @@ class ParticleSwarm(Solver):
             start = replace(start, extras={}, progress=progress)
         inside = from_position(np.clip(position, *bounds), problem.network.sizes)
         samples = collected(problem.ranks, problem.samples)  # a particle needs every row
+        samples = objectives.prepared(self.objective, problem.network, samples)
         problem = replace(problem, start=replace(start, tensors=inside), samples=samples)
         with Queue(problem.devices[0]) as queue:
             learner = _Iterations(queue, self, problem, bounds)
@@ -90,13 +98,44 @@ class ParticleSwarm(Solver):
         return np.array([low, high])
 
 
+class _ObjectiveValidation:
+    """The objective on the validation set, with the outputs of any other validation given."""
+
+    def __init__(
+        self,
+        network: DeviceNetwork,
+        solver: ParticleSwarm,
+        problem: Problem,
+        outputs: Validation | None,
+    ) -> None:
+        assert problem.validation is not None
+        self._network, self._ranks, self._outputs = network, problem.ranks, outputs
+        samples = collected(problem.ranks, problem.validation)
+        feed = Feed(network.queue, objectives.prepared(solver.objective, problem.network, samples))
+        job = Job(problem.network, samples.sparse, 1, len(samples))
+        given = network.queue, job, solver.variant, feed, job.weights
+        self._fitness = fitness_for(solver.objective, *given)
+
+    def enqueue(self) -> Result:
+        network, outputs = self._network, self._outputs and self._outputs.enqueue().outputs
+        weights = network.queue.read(network.state, np.empty(network.layout.size, network.dtype))
+        position = to_position(network.unpack(weights))
+        cost = self._fitness.evaluate(position[None], np.full(1, np.inf, network.dtype), None)
+        return Result(self._ranks.from_first(cost), *() if outputs is None else [outputs])
+
+
 class _Iterations(NetworkLearner):
     def __init__(
         self, queue: Queue, solver: ParticleSwarm, problem: Problem, bounds: np.ndarray
     ) -> None:
         size, alpha = int(solver.swarm_size), solver.penalty(problem)
-        swarm = Swarm(queue, problem, solver.variant, alpha, size, bounds, solver.motion)
-        super().__init__(swarm.network, problem, swarm.feed.data)
+        given = solver.variant, alpha, size, bounds, solver.motion, solver.objective
+        swarm = Swarm(queue, problem, *given)
+        shares_data = solver.objective != "balanced_error_rate"  # which has weights of its own
+        super().__init__(swarm.network, problem, swarm.feed.data if shares_data else {})
+        if self._validation and solver.objective is not None:
+            outputs = self._validation if problem.score else None
+            self._validation = _ObjectiveValidation(swarm.network, solver, problem, outputs)
         self._swarm, self._solver, self.seconds = swarm, solver, swarm.seconds
 
     def search(self, recorder: Recorder) -> Stop:
@@ -116,7 +155,9 @@ class _Iterations(NetworkLearner):
 
     @property
     def runs_ahead(self) -> bool:
-        return self.seconds < _SHORT_ITERATION
+        objective = self._solver.objective
+        calls_host = isinstance(objective, UserObjective) or bool(objective and self._validation)
+        return self.seconds < _SHORT_ITERATION and not (calls_host or self.waits_within_epochs)
 
     def enqueue(self, progress: Progress) -> Measures:
         return self.validated(self._swarm.enqueue(progress.steps))
@@ -136,6 +177,8 @@ class _Iterations(NetworkLearner):
     def diverged(self, epoch: int, curve: str = "loss") -> DivergenceError:
         if curve != "loss":
             return super().diverged(epoch, curve)
+        if isinstance(self._solver.objective, UserObjective):
+            return DivergenceError("The objective gave no particle of the swarm a finite cost.")
         return DivergenceError(  # its loss is the best that any particle has had
             f"No particle of the swarm has a finite loss in {self.network.dtype}. Scale the inputs "
             'and targets (scaling="standard" does), or narrow weight_bounds.'

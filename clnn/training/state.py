@@ -28,6 +28,7 @@ class Rules:
     """When to stop. `watch` is ``"loss"``, ``"validation_loss"`` or ``"validation_score"``.
 
     An `incremental` fit has one epoch. Unless it `counts_stale`, a lack of progress never ends it.
+    The tolerance for a loss is `tol` times `loss_unit`.
     """
 
     max_iter: int
@@ -37,6 +38,7 @@ class Rules:
     watch: str = "loss"
     incremental: bool = False
     counts_stale: bool = True
+    loss_unit: float = 1.0
 
     @property
     def epochs(self) -> int:
@@ -54,9 +56,10 @@ class Rules:
 
     def judged(self, progress: "Progress", values: Mapping[str, float]) -> tuple["Progress", bool]:
         """Take in an epoch's values, and tell whether its weights are now the ones to keep."""
-        watched = values[self.watch] * (-1 if self.watch == "validation_score" else 1)
+        sign, unit = (-1, 1) if self.watch == "validation_score" else (1, self.loss_unit)
+        watched = sign * values[self.watch]
         is_best = watched < progress.best or not self.restores_best
-        return progress.watched(watched, self.tol), is_best
+        return progress.watched(watched, self.tol * unit), is_best
 
     def verdict(self, progress: "Progress", losses: Sequence[float]) -> Stop | None:
         """Say whether the fit ends after its last finished epoch."""

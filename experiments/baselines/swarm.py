@@ -48,15 +48,17 @@ def _layers(sizes: tuple[int, ...], positions: Any) -> Iterator[tuple[Any, Any]]
         start += (fan_in + 1) * fan_out
 
 
-def _numpy(
-    sizes: tuple[int, ...], x: np.ndarray, y: np.ndarray, chunk: int, positions: np.ndarray
-) -> np.ndarray:
-    """float32, batched over particles, samples along the rows, and in place where it can be."""
+def _numpy_outputs(
+    sizes: tuple[int, ...], x: np.ndarray, chunk: int, positions: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Give each chunk of samples, and its outputs as (particles, outputs, samples).
+
+    It is float32, batched over particles, and in place where it can be.
+    """
     layers = [
         (-w.swapaxes(1, 2), -b.swapaxes(1, 2))
         for w, b in _layers(sizes, positions.astype(np.float32))
     ]
-    total = np.zeros(len(positions))
     with np.errstate(over="ignore"):
         for start in range(0, x.shape[1], chunk):
             a = x[:, start : start + chunk]
@@ -66,9 +68,26 @@ def _numpy(
                 np.exp(a, out=a)
                 a += 1
                 np.reciprocal(a, out=a)
-            a -= y[:, start : start + chunk]
-            total += np.einsum("pos,pos->p", a, a)
+            yield slice(start, start + chunk), a
+
+
+def _numpy(
+    sizes: tuple[int, ...], x: np.ndarray, y: np.ndarray, chunk: int, positions: np.ndarray
+) -> np.ndarray:
+    total = np.zeros(len(positions))
+    for samples, a in _numpy_outputs(sizes, x, chunk, positions):
+        a -= y[:, samples]
+        total += np.einsum("pos,pos->p", a, a)
     return total / y.size
+
+
+def _numpy_with(
+    cost: Objective, sizes: tuple[int, ...], x: np.ndarray, chunk: int, positions: np.ndarray
+) -> np.ndarray:
+    outputs = np.empty((len(positions), sizes[-1], x.shape[1]), np.float32)
+    for samples, a in _numpy_outputs(sizes, x, chunk, positions):
+        outputs[..., samples] = a
+    return cost(outputs.swapaxes(1, 2))
 
 
 def _torch(
@@ -95,6 +114,14 @@ def best_numpy(
 ) -> Objective:
     x, y = X.T.copy(), Y.T.copy()
     return _quickest([partial(_numpy, sizes, x, y, chunk) for chunk in _CHUNKS], positions)[1]
+
+
+def best_numpy_with(
+    cost: Objective, sizes: tuple[int, ...], X: np.ndarray, positions: np.ndarray
+) -> Objective:
+    """Work out the outputs as `best_numpy` does, and give them all to a `cost`."""
+    x = X.T.copy()
+    return _quickest([partial(_numpy_with, cost, sizes, x, c) for c in _CHUNKS], positions)[1]
 
 
 def best_torch(

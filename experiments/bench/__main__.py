@@ -49,6 +49,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "fitness": swarm.fitness,
     "shapes": swarm.shapes,
     "pyswarms": swarm.whole_fit,
+    "objectives": swarm.objectives,
     "cancer": swarm.cancer,
     "transpose": sparse.transposes,
     "products": sparse.products,

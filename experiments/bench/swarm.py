@@ -7,12 +7,13 @@ from statistics import mean
 from typing import Any
 
 import numpy as np
+from sklearn.datasets import load_digits
 
 import clnn
 from experiments import data
 from experiments.baselines import swarm as baselines
 from experiments.bench.row import Row, speed_ratio
-from experiments.harness.timing import duration, in_turn
+from experiments.harness.timing import Timing, duration, in_turn
 from experiments.peers import using_pyswarms
 
 PAPER = (9, 15, 6, 1)
@@ -91,15 +92,14 @@ def shapes() -> Iterator[Row]:
     )
 
 
-def whole_fit() -> Iterator[Row]:
-    X, Y, positions = baselines.problem(PAPER, 10000)
-    objective = baselines.best_numpy(PAPER, X, Y, positions)
-    _agreeing({"clnn": clnn.SwarmFitness(PAPER, X, Y), "NumPy": objective}, positions)
-    model = paper_model(alpha=0)
-    errors = {}
+def _beside_pyswarms(
+    model: Any, X: np.ndarray, y: np.ndarray, objective: baselines.Objective, positions: np.ndarray
+) -> tuple[dict[str, Timing], float]:
+    """Time 100 iterations of each, and give the cost that pyswarms has reached."""
+    costs: list[float] = []
 
     def ours(iterations: int) -> None:
-        errors["clnn"] = 2 * model.set_params(max_iter=iterations).fit(X, Y.ravel()).loss_
+        model.set_params(max_iter=iterations).fit(X, y)
 
     def theirs(iterations: int) -> None:
         np.random.seed(0)
@@ -108,7 +108,7 @@ def whole_fit() -> Iterator[Row]:
         swarm = pyswarms.single.GlobalBestPSO(
             *positions.shape, options, velocity_clamp=clamp, init_pos=positions.copy()
         )
-        errors["pyswarms"] = swarm.optimize(objective, iterations, verbose=False)[0]
+        costs.append(swarm.optimize(objective, iterations, verbose=False)[0])
 
     fits = {"clnn": ours, "pyswarms": theirs}
     with using_pyswarms() as pyswarms:
@@ -117,10 +117,61 @@ def whole_fit() -> Iterator[Row]:
             rounds=5,
             warm_ups={name: partial(fit, 3) for name, fit in fits.items()},
         )
-    note = f"mean squared error {errors['clnn']:.3f} against {errors['pyswarms']:.3f}"
+    return timings, costs[-1]
+
+
+def whole_fit() -> Iterator[Row]:
+    X, Y, positions = baselines.problem(PAPER, 10000)
+    objective = baselines.best_numpy(PAPER, X, Y, positions)
+    _agreeing({"clnn": clnn.SwarmFitness(PAPER, X, Y), "NumPy": objective}, positions)
+    model = paper_model(alpha=0)
+    timings, error = _beside_pyswarms(model, X, Y.ravel(), objective, positions)
+    note = f"mean squared error {2 * model.loss_:.3f} against {error:.3f}"
     yield speed_ratio(
         "A whole swarm fit, 9-15-6-1, 10000 samples, 100 iterations", timings, 10, 25, note
     )
+
+
+def _classifier(hidden: tuple[int, ...], **options: Any) -> Any:
+    options |= {"n_iter_no_change": np.inf, "max_iter": 100, "alpha": 0, "random_state": 0}
+    return clnn.MLPClassifier(hidden, "logistic", solver="pso", **options)
+
+
+def _four_fits(model: Any, X: np.ndarray, y: np.ndarray) -> None:
+    """How early particles are given up depends on the swarm's course, so one seed says little."""
+    for seed in range(4):
+        model.set_params(random_state=seed).fit(X, y)
+
+
+def objectives() -> Iterator[Row]:
+    X, Y, positions = baselines.problem(PAPER, 10000)
+    digits, numbers = load_digits(return_X_y=True)
+    for shape, hidden, data_set in (
+        ("9-15-6-1, 10000 samples", PAPER[1:-1], (X, Y.ravel().astype(int))),
+        ("digits, 64-16-10", (16,), (digits / 16, numbers)),
+    ):
+        names = "error_rate", "balanced_error_rate", "f1"
+        models = {name: _classifier(hidden, objective=name) for name in names}
+        models["squared error"] = _classifier(hidden, loss="squared_error")
+        timings = in_turn({n: partial(_four_fits, m, *data_set) for n, m in models.items()}, 5)
+        for name in names:
+            pair = {own: timings[own] for own in (name, "squared error")}
+            ours, theirs = (timing.median for timing in pair.values())
+            work = f"A swarm iteration on {name} over one on the squared error, {shape}"
+            detail = f"{duration(ours)} against {duration(theirs)} for four fits of 100 iterations"
+            yield Row(work, ours / theirs, "{:.2f}×", 1.3, None, True, detail, pair)
+
+    def costly_misses(targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return np.asarray((np.where(targets == 1, 5, 1) * (outputs[..., 0] - targets) ** 2).mean(1))
+
+    y = Y.ravel().astype(int)
+    theirs_too = baselines.best_numpy_with(partial(costly_misses, y), PAPER, X, positions)
+    fitness = clnn.SwarmFitness(PAPER, X, y, objective=costly_misses)
+    _agreeing({"clnn": fitness, "NumPy": theirs_too}, positions)
+    model = _classifier(PAPER[1:-1], objective=costly_misses)
+    timings, cost = _beside_pyswarms(model, X, y, theirs_too, positions)
+    work = "A swarm fit on a Python objective, 9-15-6-1, 10000 samples, 100 iterations"
+    yield speed_ratio(work, timings, 2, None, f"cost {model.loss_:.3f} against {cost:.3f}")
 
 
 def cancer() -> Iterator[Row]:

@@ -98,6 +98,8 @@ def swarms(device):
     for variant in ("vector", "private", "local", "gemm"):
         options = {"device": device, "variant": variant}
         yield clnn.SwarmFitness((5, 4, 3), SPARSE, np.eye(3)[Y], **options)(positions)
+        counted = clnn.SwarmFitness((5, 4, 3), X, Y, objective="f1", **options)
+        yield from (counted(positions), counted.outputs(positions))
     wide = clnn.SwarmFitness((5, 18, 3), X, np.eye(3)[Y], device=device)
     yield wide(np.random.default_rng(0).normal(size=(2, wide.n_weights)))
     options = {"swarm_size": 3, "max_iter": 2, "random_state": 0, "neighborhood": "ring"}

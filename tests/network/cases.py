@@ -9,9 +9,8 @@ from clnn.network.losses import Head
 
 def network_of(case, sizes):
     layers = perceptron(sizes, case.activation, case.dropout)
-    return Network(
-        layers, Head(case.output, case.loss, case.labels), np.dtype(case.dtype), case.solver
-    )
+    head = Head(case.output, case.loss, case.labels, parameter=case.parameter)
+    return Network(layers, head, np.dtype(case.dtype), case.solver)
 
 
 def tensors_of(parameters):

@@ -174,8 +174,12 @@ def test_batches_larger_than_the_scratch_or_a_slice_of_time(device, variant, mon
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("name", ["relu", "tanh", "logistic", "gelu", "silu", "leaky_relu"])
 def test_gradient_by_finite_differences(device, name, variant):
-    """The device's gradient against differences of the device's own loss."""
     case = replace(CASES[name], dtype="float64", solver="gradient")
+    check_finite_differences(device, variant, case)
+
+
+def check_finite_differences(device, variant, case):
+    """The device's gradient against differences of the device's own loss."""
     parameters, *data = problem(case, (3, 4, 2, 3), 11)
     squared = case.loss == "squared_error"  # its loss is a mean over outputs; its gradient, a sum
     settings = SETTINGS._replace(dropout=0.25 * case.dropout, alpha=0 if squared else 0.3)

@@ -19,6 +19,7 @@ class Case:
     solver: str = "gradient"
     dropout: bool = False
     sparse: bool = False
+    parameter: float = 0.0
 
 
 # Name: the function and its derivative, both of the weighted sum.
@@ -89,6 +90,14 @@ def loss_and_gradient(case, coefs, intercepts, x, y, weights, alpha, masks=None)
     if case.loss == "squared_error":
         losses = 0.5 * (delta**2).mean(1)
         delta = delta * ACTIVATIONS[case.output][1](z)
+    elif case.loss in ("absolute_error", "huber", "quantile"):
+        p, size = case.parameter, np.abs(delta)
+        losses, slopes = {
+            "absolute_error": (size, np.sign(delta)),
+            "huber": (np.where(size < p, size**2 / 2, p * size - p**2 / 2), delta.clip(-p, p)),
+            "quantile": (np.maximum(-p * delta, (1 - p) * delta), (delta > 0) - p),
+        }[case.loss]
+        losses, delta = losses.mean(1), slopes * ACTIVATIONS[case.output][1](z) / z.shape[1]
     elif case.loss == "poisson":
         losses = (xlogy(t, t / out) - t + out).sum(1)
     elif case.output == "softmax":

@@ -93,7 +93,7 @@ __kernel void backward(${network.arguments()}, __global real *acts, __global rea
             z[j] = (vec)(acts[layer.outputs + j]);
             delta[j] = (vec)(target(&net, row, j, count));
         }
-        const Lanes loss = {loss_gradients(z, delta, 1, count, (vec)(sample_weight(&net, row)))};
+        const Lanes loss = {loss_gradients(z, delta, 1, count, (vec)(sample_weight(&net, row)), net.settings.loss_parameter)};
         for (long j = 0; j < count; j++)
             deltas[layer.outputs + j] = *(__global real *)(delta + j);
         tally(tallies, 0, loss.each[0] * net.steps[step].share);

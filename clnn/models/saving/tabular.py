@@ -1,6 +1,6 @@
 """The tabular models in their saved form."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from clnn.models.tabular.encoding import Encoding
 from clnn.models.tabular.ensemble import Ensemble
 from clnn.models.tabular.ranks import Ranking
 from clnn.network.layout import COMPACT
+from clnn.network.losses import Head
 
 KINDS = ("TabularClassifier", "TabularRegressor")
 
@@ -60,6 +61,7 @@ def describe_private(model: Any) -> tuple[Description, Arrays]:
         "lookups": encoding.lookups,
         "bins": [encoding.layer.coarse, encoding.layer.fine],
         "hidden": list(ensemble.network.sizes[2:-1]),
+        "output": ensemble.network.head.output,  # `loss` may have been set anew since the fit
     }
     arrays |= {f"ranking.{name}": array for name, array in vars(encoding.ranking).items()}
     for number, layer in enumerate(ensemble.members[0]):
@@ -83,6 +85,10 @@ def build_private(model: Any, description: Description, arrays: Arrays) -> None:
         raise ValueError("its columns are not those that it has ranks for")
     model._encoding = Encoding(columns, ranking, lookups, (coarse, fine))
     network = model._network(description["hidden"], arrays["weights.0"].dtype)
+    if "labels" not in description:
+        output = description.get("output", "identity")
+        head = Head(output, "poisson" if output == "exp" else "squared_error")
+        network = replace(network, head=head)
     count, layers = len(arrays["weights.0"]), []
     for number, layer in enumerate(network.layers):
         tensors = layer.tensors(COMPACT, network.dtype.itemsize)

@@ -8,6 +8,7 @@ import numpy as np
 import clnn
 from clnn.errors import InputError
 from clnn.formats.limits import require_memory
+from clnn.models.parameters import AIMS
 
 Description = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -18,7 +19,9 @@ _OF_THIS_PROCESS |= {"checkpoint", "checkpoint_every", "checkpoint_notes", "resu
 
 
 def plain_section(values: Mapping[str, Any]) -> Description:
-    return {name: plain(v, name) for name, v in values.items() if name not in _OF_THIS_PROCESS}
+    kept = {name: value for name, value in values.items() if name not in _OF_THIS_PROCESS}
+    kept |= {name: None for name in AIMS if callable(kept.get(name))}  # a file holds no code
+    return {name: plain(value, name) for name, value in kept.items()}
 
 
 def restored_section(section: Description) -> dict[str, Any]:

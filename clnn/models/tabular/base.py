@@ -33,8 +33,8 @@ from clnn.sklearn_private import Interval, StrOptions
 from clnn.training.state import Stop, TrainingState
 
 _AS_FOR_AN_MLP = (
-    *("hidden_layer_sizes", "learning_rate_init", "alpha", "dropout", "early_stopping"),
-    *("random_state", "verbose", "device", "comm", "dtype"),
+    *("hidden_layer_sizes", "learning_rate_init", "alpha", "early_stopping"),
+    *("scoring", "random_state", "verbose", "device", "comm", "dtype"),
 )
 _AUTO = StrOptions({"auto"})
 
@@ -49,9 +49,10 @@ class TabularParameters:
     batch_size: int | str = "auto"
     learning_rate_init: float = 0.01
     alpha: float = 0.03
-    dropout: float = 0.08
+    dropout: float | str = "auto"
     early_stopping: bool = True
     validation_fraction: float = 0.125
+    scoring: Any = None
     categorical_features: Any = None
     verbose: bool = False
     device: DeviceSpec = None
@@ -65,6 +66,7 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **{name: parameters.CONSTRAINTS[name] for name in _AS_FOR_AN_MLP},
         "n_estimators": [parameters.COUNT],
+        "dropout": [_AUTO, parameters.FRACTION],
         "max_iter": [_AUTO, parameters.COUNT],
         "batch_size": [_AUTO, parameters.COUNT],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
@@ -97,21 +99,23 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
         ranks = RankGroup.of(self.comm)
         with ranks.together(), self._fitting(), validation.input_errors():
             devices = self._devices() if ranks.size == 1 else ranks.devices(self.device)
-            samples = self._learn_coding(RawTable.of(X), y, sample_weight, like)
+            samples, given = self._learn_coding(RawTable.of(X), y, sample_weight, like)
             hidden = validation.hidden_sizes(self.hidden_layer_sizes)
             network = self._network(hidden, self._dtype)
             if ranks.size > 1:
                 own = {
                     n: v for n, v in self._own_params().items() if n not in parameters.OF_ONE_RANK
                 }
-                ranks.require_same({name: repr(value) for name, value in own.items()})
+                ranks.require_same({name: parameters.spelled(value) for name, value in own.items()})
                 ranks.require_same(
                     {"table, by its checksum": (checksum(samples.x), checksum(samples.y))}
                 )
             trained = replace(
-                self._network(hidden, self._dtype, self.dropout > 0), optimizer="adamw"
+                self._network(hidden, self._dtype, training.dropout_of(self) > 0), optimizer="adamw"
             )
-            states = training.train(self, trained, samples, capable(devices, self._dtype), ranks)
+            states = training.train(
+                self, trained, samples, given, capable(devices, self._dtype), ranks
+            )
             self._ensemble = Ensemble(network, [state.tensors for state in states])
             self._note_curves(states)
         return self
@@ -124,7 +128,10 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
     @abstractmethod
     def _head(self) -> Head: ...
 
-    def _learn_coding(self, table: RawTable, y: Any, weights: Any, like: Any) -> Samples:
+    def _learn_coding(
+        self, table: RawTable, y: Any, weights: Any, like: Any
+    ) -> tuple[Samples, Samples]:
+        """Return the rows that count: as the networks take them, and as the caller gave them."""
         target_names = getattr(y, "columns", [getattr(y, "name", None)])
         y = self._checked_targets(y, len(table))
         if (weights := validation.sample_weights(weights, len(table))) is not None:
@@ -139,13 +146,14 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
         self.column_kinds_ = {column.name: column.kind for column in encoding.columns}
         if set(self.column_kinds_.values()) == {"ignored"}:
             warn("Every column of X is constant or names the rows, so all rows get one answer.")
+        given = Samples(table, y, weights)
         coding, targets, weights = self._learn_targets(y, weights)
         names = tuple(name for name in target_names if isinstance(name, str))
         self._preprocessing = Preprocessing(None, coding, self._schema(table, names, like))
         self.n_outputs_ = coding.outputs if is_classifier(self) else targets.shape[1]
         x = encoding(table, range(table.width), self._dtype)
         targets = validation.finite(targets, None, self._dtype, "y")
-        return Samples(x, targets, validation.relative_weights(weights, self._dtype)[0])
+        return Samples(x, targets, validation.relative_weights(weights, self._dtype)[0]), given
 
     def _checked_targets(self, y: Any, rows: int) -> np.ndarray:
         y = resident.unwrapped(y, False)

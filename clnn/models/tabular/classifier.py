@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar, cast
 
 import numpy as np
+from scipy.special import logit
 from sklearn.base import ClassifierMixin
 
 from clnn.models.estimator import estimator
@@ -36,12 +37,16 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         The highest learning rate. The rate warms up, and then falls along half a cosine.
     alpha : float, default=0.03
         The weight decay: each step takes `alpha` times the learning rate off a weight.
-    dropout : float, default=0.08
-        The share of hidden units left out for each sample in training.
+    dropout : float or "auto", default="auto"
+        The share of hidden units left out for each sample in training. "auto" is 0.08, or 0 for a
+        regressor's quantile loss.
     early_stopping : bool, default=True
         Whether each network holds out rows of its own, and keeps the epoch that was best on them.
     validation_fraction : float, default=0.125
         The share of the rows that each holds out.
+    scoring : str, callable or None, default=None
+        "loss", or a scorer of scikit-learn's, to choose each network's best epoch. By default it
+        is the one with the least error rate plus half the Brier score.
     categorical_features : list, default=None
         Columns to take as categories whatever they hold: their names, places or a mask.
     verbose : bool, default=False
@@ -157,6 +162,25 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         ndarray of shape (n_samples, n_classes)
         """
         return np.log(np.maximum(self.predict_proba(X), np.finfo(np.float64).tiny))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Give each class a score that rises with its probability.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like, dict or list of dicts
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
+            For two classes it is the log-odds of the second, and for multilabel data those of each
+            label. For more classes it is the logarithm of each one's probability.
+        """
+        logs = self.predict_log_proba(X)
+        if self._labels.multilabel:
+            return np.asarray(logit(np.minimum(np.exp(logs), np.nextafter(1, 0))))
+        return logs if self._labels.exclusive else logs[:, -1] - logs[:, 0]
 
     @property
     def _labels(self) -> Labels:

@@ -23,8 +23,9 @@ _BLOCK = 2**16  # numbers that are ranked at a time, within the cache
 class Encoding:
     """The `columns` of the training table, the `ranking` of its numbers, and their `layer`.
 
-    `lookups` has a count for each column of categories. A table without numbers gets one that is
-    always 0, so that the layer is never empty.
+    `lookups` has a count for each column of categories. For each lookup, `sources` numbers its
+    column among those, and `firsts` has its first category's place among all. A table without
+    numbers gets one that is always 0, so that the layer is never empty.
     """
 
     def __init__(
@@ -42,7 +43,7 @@ class Encoding:
         sizes = np.repeat([1 + len(c.words) for c in self._categories.values()], lookups).astype(
             int
         )
-        self._sources, self._firsts = (
+        self.sources, self.firsts = (
             np.arange(len(lookups)).repeat(lookups),
             sizes.cumsum() - sizes,
         )
@@ -78,7 +79,7 @@ class Encoding:
                 self.ranking.write(values[block], inputs[block])
         if self._categories:
             codes = [own.codes(column_at(places[at])) for at, own in self._categories.items()]
-            inputs[:, first_lookup:] = np.array(codes)[self._sources].T + self._firsts
+            inputs[:, first_lookup:] = np.array(codes)[self.sources].T + self.firsts
         return inputs
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from clnn.network.layers.embedding import NO_RANK
 
 _KNOTS = 257  # of a column's map from values to ranks
-_LARGEST = 1e150  # whose square is finite
-_SPACING = 1024  # between the columns on their common axis; asinh(_LARGEST) is 346
+LARGEST = 1e150  # whose square is finite
+SPACING = 1024  # between the columns on their common axis; asinh(LARGEST) is 346
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Ranking:
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Ranking":
-        each = [_learned(column, _SPACING * at) for at, column in enumerate(values.T)]
+        each = [_learned(column, SPACING * at) for at, column in enumerate(values.T)]
         median, scale, knots, ranks, gap_ranks = zip(*each, strict=True)
         ends = np.array([(own[0], own[-1]) for own in knots]).T
         joined = np.concatenate(knots), np.concatenate(ranks)
@@ -41,14 +41,14 @@ class Ranking:
         scaled = _scaled(values, self.median, self.scale)
         scaled[gaps] = 0
         inputs[:, :count] = scaled / np.sqrt(1 + scaled * scaled / 9)
-        places = np.arcsinh(scaled) + np.arange(0, count * _SPACING, _SPACING)
+        places = np.arcsinh(scaled) + np.arange(0, count * SPACING, SPACING)
         places = np.minimum(np.maximum(places, self.ends[0]), self.ends[1])
         ranks = np.interp(places.T, self.knots, self.ranks).T
         inputs[:, count : 2 * count] = np.where(gaps, self.gap_ranks, ranks)
 
 
 def _bounded(values: np.ndarray) -> np.ndarray:
-    return np.minimum(np.maximum(values, -_LARGEST), _LARGEST)
+    return np.minimum(np.maximum(values, -LARGEST), LARGEST)
 
 
 def _scaled(
@@ -66,7 +66,7 @@ def _learned(column: np.ndarray, offset: int) -> tuple[float, float, np.ndarray,
     present = column[~np.isnan(column)]
     finite = _bounded(present[np.isfinite(present)])
     least, low, median, high, most = np.quantile(finite if len(finite) else 0, np.arange(5) / 4)
-    scale = max(high - low or (most - least) / 2 or np.inf, 1 / _LARGEST)
+    scale = max(high - low or (most - least) / 2 or np.inf, 1 / LARGEST)
     places = np.arcsinh(_scaled(present if len(present) else np.zeros(1), median, scale)) + offset
     knots, counts = np.unique(places, return_counts=True)
     ranks = (counts.cumsum() - counts / 2) / counts.sum() + np.arange(len(knots)) / len(knots)

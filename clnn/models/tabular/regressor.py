@@ -1,14 +1,16 @@
 """The tabular model for real values."""
 
-from typing import Any, cast
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from clnn.errors import InputError
+from clnn.models import regression_losses
 from clnn.models.estimator import estimator
 from clnn.models.preprocessing.quantities import Quantities, as_matrix
-from clnn.models.preprocessing.scaling import Scaler, fit_scaler, prepare
+from clnn.models.preprocessing.scaling import Scaler, prepare
 from clnn.models.tabular.base import BaseTabular
 from clnn.models.tabular.classifier import TabularClassifier
 from clnn.network.losses import Head
@@ -22,13 +24,22 @@ _LARGEST = 1e150
 class TabularRegressor(RegressorMixin, BaseTabular):
     """An ensemble of small networks that predicts real values from a table, taken as it is.
 
-    It takes the columns that `clnn.TabularClassifier` takes. Its loss is the squared error, and its
-    curves are in units of the targets' variance.
+    It takes the columns that `clnn.TabularClassifier` takes. It scales the targets to a spread of
+    1, or counts to a mean of 1, and its curves are in those units.
 
     Parameters
     ----------
     n_estimators : int, default=8
         The number of networks, whose values are averaged.
+    scoring : str, callable or None, default=None
+        A scorer of scikit-learn's, to choose each network's best epoch. By default the loss does.
+    loss : str, default="squared_error"
+        "squared_error", "absolute_error", "huber", "quantile" or "poisson", as for
+        `clnn.MLPRegressor`.
+    quantile : float, default=0.5
+        The share of the targets that the "quantile" loss puts below the prediction.
+    huber_delta : float, default=1.0
+        The error at which "huber" turns from squared to absolute, in units of the targets' spread.
 
     Examples
     --------
@@ -42,6 +53,15 @@ class TabularRegressor(RegressorMixin, BaseTabular):
     """
 
     random_state: int | np.random.RandomState | None = None
+    _: KW_ONLY
+    loss: str = "squared_error"
+    quantile: float = 0.5
+    huber_delta: float = 1.0
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseTabular._parameter_constraints,
+        **regression_losses.CONSTRAINTS,
+    }
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the values for each row.
@@ -66,12 +86,19 @@ class TabularRegressor(RegressorMixin, BaseTabular):
 
     @property
     def _head(self) -> Head:
-        return Head("identity", "squared_error")
+        output = "exp" if self.loss == "poisson" else "identity"
+        return Head(output, self.loss, parameter=regression_losses.loss_parameter(self))
 
     def _learn_targets(self, y: np.ndarray, weights: Any) -> tuple[Quantities, np.ndarray, Any]:
         if (largest := np.abs(values := as_matrix(y)).max()) > _LARGEST:
             raise InputError(f"y holds {largest:.3g}, whose square overflows. Scale it down.")
-        scaler = fit_scaler("standard", np.sort(values, axis=0))  # so that their order has no say
+        regression_losses.require_counts(self, values)
+        ordered = np.sort(values, axis=0)  # so that their order has no say
+        if self.loss == "poisson":
+            means = ordered.mean(axis=0, dtype=np.float64)
+            scaler = Scaler(np.zeros_like(means), np.where(means > 0, means, 1))
+        else:
+            scaler = regression_losses.standard_scaler(self, ordered)
         return Quantities(scaler), prepare(values, scaler, self._dtype), weights
 
     def __sklearn_tags__(self) -> Any:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,8 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 from tqdm.auto import tqdm
 
-from clnn.errors import DivergenceError
+from clnn.errors import DivergenceError, InputError, warn
+from clnn.models import scoring
 from clnn.models.parameters import MLPParameters
 from clnn.models.tabular import folds
 from clnn.network import many
@@ -28,14 +30,24 @@ _USUAL_EPOCHS = 32
 _STEPS = 1280, 40_000  # the fewest and the most, as far as _EPOCHS allows
 _EPOCHS = 4, 200
 _GLOROT = 6
+_DROPOUT = 0.08
 _FEWEST_VALIDATED = 2
 
 
 def train(
-    model: Any, network: Network, samples: Samples, devices: list[Device], ranks: RankGroup
+    model: Any,
+    network: Network,
+    samples: Samples,
+    given: Samples,
+    devices: list[Device],
+    ranks: RankGroup,
 ) -> list[TrainingState]:
-    """Train the model's members, and return each at its best epoch. Ranks share them out."""
-    members = list(_members(model, network, samples, devices, ranks))[ranks.rank :: ranks.size]
+    """Train the model's members, and return each at its best epoch. Ranks share them out.
+
+    `given` has the same rows as the caller gave them, for a scorer.
+    """
+    everyone = list(_members(model, network, samples, given, devices, ranks))
+    members = everyone[ranks.rank :: ranks.size]
     total = max((member.rules.epochs for member in members), default=0)
     with tqdm(total=total, unit="epoch", disable=not model.verbose or ranks.rank > 0) as bar:
 
@@ -59,7 +71,12 @@ def train(
 
 
 def _members(
-    model: Any, network: Network, samples: Samples, devices: list[Device], ranks: RankGroup
+    model: Any,
+    network: Network,
+    samples: Samples,
+    given: Samples,
+    devices: list[Device],
+    ranks: RankGroup,
 ) -> Iterator[many.Member]:
     random = ranks.from_first(check_random_state(model.random_state))
     targets, weights = np.asarray(samples.y), samples.weights
@@ -70,18 +87,42 @@ def _members(
     )
     order = order if weights is None else order[weights[order] > 0]
     stops = model.early_stopping and model.validation_fraction * len(order) >= _FEWEST_VALIDATED
+    has_scorer = scoring.scorer_of(model.scoring) is not None
+    if has_scorer and not stops:
+        warn("scoring has no validation set to score, without early_stopping or enough rows.")
     for kept, held in folds.splits(order, model.validation_fraction * stops, model.n_estimators):
         own, solver = np.random.RandomState(random.randint(2**31)), _solver(model, len(kept))
         start = TrainingState(_first_weights(network, own))
         problem, watch = Problem(network, start, replace(samples, rows=kept), devices, own), "loss"
         if stops:
-            score = _scorer(model, samples.taken(held)) if is_classifier(model) else None
+            score = _by_scorer(model, given, held) if has_scorer else None
+            if model.scoring is None and is_classifier(model):
+                score = _usual_score(model, samples.taken(held))
             problem = replace(problem, validation=replace(samples, rows=held), score=score)
             watch = "validation_score" if score else "validation_loss"
         yield many.Member(solver, problem, Rules(solver.max_iter, watch=watch))
 
 
-def _scorer(model: Any, held_out: Samples) -> Callable[[np.ndarray], float]:
+def _by_scorer(model: Any, given: Samples, rows: np.ndarray) -> Callable[[np.ndarray], float]:
+    """Let the scorer ask a copy of the model, which answers with one member's outputs."""
+    X, y = given.x.taken(rows).cells, np.asarray(given.y)[rows]
+    twin, weights = copy(model), None if given.weights is None else given.weights[rows]
+
+    def score(outputs: np.ndarray) -> float:
+        def answer(asked: Any) -> np.ndarray:
+            if asked is not X:
+                raise InputError(
+                    "a tabular model's scorer can predict only the X that it is given."
+                )
+            return outputs[None].astype(np.float64)
+
+        twin._outputs = answer
+        return scoring.score(twin, X, y, weights)
+
+    return score
+
+
+def _usual_score(model: Any, held_out: Samples) -> Callable[[np.ndarray], float]:
     """Score a classifier by its error rate plus half its Brier score, negated.
 
     Its log loss rises while its answers still improve, so that would stop it too soon. The error
@@ -96,6 +137,12 @@ def _scorer(model: Any, held_out: Samples) -> Callable[[np.ndarray], float]:
         return -float(np.average(wrong + squares / 2, weights=weights))
 
     return score
+
+
+def dropout_of(model: Any) -> float:
+    """Dropout adds noise to the errors, so a quantile that is learned with it lies too far out."""
+    usual = 0 if getattr(model, "loss", None) == "quantile" else _DROPOUT
+    return float(usual if model.dropout == "auto" else model.dropout)
 
 
 def _solver(model: Any, rows: int) -> GradientDescent:
@@ -113,7 +160,7 @@ def _solver(model: Any, rows: int) -> GradientDescent:
         "batch_size": ceil_div(rows, batches),  # so that the last batch is no small one
         "max_iter": chosen("max_iter", int(np.clip(epochs, *_EPOCHS))),
         "alpha": model.alpha,
-        "dropout": model.dropout,
+        "dropout": dropout_of(model),
     }
     return GradientDescent.of(vars(MLPParameters()) | own)
 

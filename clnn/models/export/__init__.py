@@ -1,0 +1,1 @@
+"""Models on their way to ONNX, and to and from scikit-learn."""

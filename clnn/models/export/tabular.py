@@ -1,0 +1,96 @@
+"""A tabular model as ONNX operators: its ranks, its embedding, and all its networks at once."""
+
+from typing import Any
+
+import numpy as np
+
+from clnn.models.export import answers, columns
+from clnn.models.export.answers import Answer
+from clnn.models.export.graph import Graph, Value, joined
+from clnn.models.export.layers import ACTIVATIONS
+from clnn.models.preprocessing.labels import Labels
+from clnn.models.tabular.ranks import LARGEST, SPACING, Ranking
+from clnn.network.layers.embedding import WIDTH
+
+# As in cl_kernels/network/layers/embedding.mako.
+_SLOPE_GAIN, _COARSE_GAIN, _FINE_GAIN, _CATEGORY_GAIN = 16, 2, 0.25, 2
+
+
+def ensemble(model: Any, graph: Graph, dtype: np.dtype, by_columns: bool) -> list[Answer]:
+    encoding, network, members = model._encoding, model._ensemble.network, model._ensemble.members
+    if by_columns:
+        numbers, codes = columns.table_inputs(graph, encoding.columns, dtype)
+    else:
+        x, kinds = graph.input("X", dtype, len(encoding.columns)), model.column_kinds_.values()
+        used = [at for at, kind in enumerate(kinds) if kind == "number"]
+        numbers, codes = [x.take(used or [0], axis=1).astype(np.float64)], []
+    if not numbers:  # the layer then has one number, which is always 0
+        numbers = [(codes[0] * 0).astype(np.float64)]
+    tables = np.hstack([member[0]["weights"] for member in members])
+    table = graph.constant(tables, network.dtype)
+    slots = [_embedded_numbers(joined(numbers), encoding, table)]
+    if codes:
+        layer, lookups = encoding.layer, joined(codes).take(encoding.sources, axis=1)
+        rows = lookups + (layer.numbers * layer.number_rows + encoding.firsts)
+        slots.append(table.take(rows) * _CATEGORY_GAIN)
+    # From (rows, slots, members × WIDTH) to (members, rows, slots × WIDTH).
+    a = joined(slots).reshape(0, 0, len(members), WIDTH).apply("Transpose", perm=[2, 0, 1, 3])
+    a = a.reshape(0, 0, encoding.layer.fan_out)
+    for number, own in enumerate(network.layers[1:], 1):
+        weights, biases = (np.array([m[number][n] for m in members]) for n in ("weights", "biases"))
+        a = ACTIVATIONS[own.activation](a @ weights + biases[:, None])
+    return _averaged(model, a, len(members), dtype)
+
+
+def _averaged(model: Any, z: Value, members: int, dtype: np.dtype) -> list[Answer]:
+    targets, output = model._preprocessing.targets, model._ensemble.network.head.output
+    if not isinstance(targets, Labels):
+        mean = ACTIVATIONS[output](z).astype(dtype).apply("ReduceMean", axes=[0], keepdims=0)
+        return answers.of_values(mean, targets, model.n_outputs_)
+    each = answers.probabilities(z.reshape(-1, model.n_outputs_), targets, output).astype(dtype)
+    width = max(model.n_outputs_, 2)
+    mean = each.reshape(members, -1, width).apply("ReduceMean", axes=[0], keepdims=0)
+    if len(targets.classes) == 1:
+        mean, width = mean.take([0], axis=1) * 0 + 1, 1
+    return answers.of_classes(targets, mean, width, mean - 0.5 if targets.multilabel else mean)
+
+
+def _embedded_numbers(numbers: Value, encoding: Any, table: Value) -> Value:
+    """Give each number's weighted sum of the table's rows, as (rows, numbers, table's width)."""
+    layer = encoding.layer
+    values, ranks = (own.astype(table.dtype) for own in _ranked(numbers, encoding.ranking))
+    blocks, is_gap = np.arange(layer.numbers) * layer.number_rows, ranks < 0
+    present, ranks = (ranks > -0.5).astype(table.dtype), ranks.apply("Max", 0)
+
+    def term(rows: Value, weights: Value) -> Value:
+        return table.take(rows.astype(np.int64) + blocks) * weights.reshape(0, 0, 1)
+
+    total = term(is_gap, (values * _SLOPE_GAIN).replaced(is_gap, _CATEGORY_GAIN))
+    edges = (2, layer.coarse, _COARSE_GAIN), (layer.coarse + 3, layer.fine, _FINE_GAIN)
+    for first, bins, gain in edges:
+        lower = (ranks * bins).apply("Floor").apply("Min", bins - 1)
+        above = (ranks * bins - lower) * gain
+        total += term(lower + first, (-above + gain) * present) + term(lower + (first + 1), above)
+    return total
+
+
+def _ranked(numbers: Value, ranking: Ranking) -> tuple[Value, Value]:
+    """Do as `Ranking.write` does, with a binary search for the interpolation."""
+    gaps, graph = numbers.apply("IsNaN"), numbers.graph
+    scaled = (numbers.clip(-LARGEST, LARGEST) - ranking.median) / ranking.scale
+    scaled = scaled.clip(-LARGEST, LARGEST).replaced(gaps, 0)
+    values = scaled / (scaled * scaled / 9 + 1).apply("Sqrt")
+    size = (abs(scaled) + (scaled * scaled + 1).apply("Sqrt")).apply("Log")  # asinh, in float64
+    places = size.replaced(scaled < 0, -size) + SPACING * np.arange(len(ranking.median))
+    places = places.clip(*ranking.ends)
+
+    firsts, lasts = ranking.knots.searchsorted(ranking.ends)
+    steps = max(1, int((lasts - firsts).max()).bit_length())
+    knots = graph.constant(np.append(ranking.knots, [np.inf] * 2**steps), np.float64)
+    below = graph.constant(firsts, np.int64)
+    for step in reversed(range(steps)):
+        below = (below + 2**step).replaced(knots.take(below + 2**step) > places, below)
+    slopes = np.append(np.diff(ranking.ranks) / np.diff(ranking.knots), 0)
+    starts, slopes_at = (graph.constant(a, np.float64).take(below) for a in (ranking.ranks, slopes))
+    ranks = starts + slopes_at * (places - knots.take(below))
+    return values, ranks.replaced(gaps, ranking.gap_ranks)
