@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-oldest lint bench figures device
+.PHONY: demo test test-all test-oldest lint docs bench figures device
 
 demo: device
 	$(BIN)/clnn demo
 
 test: device .venv/dev.installed
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m quick $(ARGS)
+
+test-all: device .venv/dev.installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
 
 # A smoke test at the lower bounds in setup.cfg. Some have no wheels past Python 3.12.
@@ -19,11 +22,21 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/docs.installed
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/site
+	@echo 'The manual is in build/site/docs/index.html'
+
 bench: device .venv/bench.installed
 	$(BIN)/python -m experiments.bench $(ARGS)
 
+# Without ARGS it is the gallery's own run. Rao's and Mofrad's whole ranges would take days.
 figures: device
+ifdef ARGS
 	$(BIN)/python -m experiments $(ARGS)
+else
+	$(BIN)/python -m experiments --full krpan kharbanda transpose
+	$(BIN)/python -m experiments rao mofrad
+endif
 
 device: .venv/clnn.installed
 	@sh scripts/ensure-device.sh $(BIN)
@@ -37,7 +50,7 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/dev.installed .venv/bench.installed .venv/compilers.installed: .venv/%.installed: .venv/clnn.installed
+.venv/dev.installed .venv/bench.installed .venv/compilers.installed .venv/docs.installed: .venv/%.installed: .venv/clnn.installed
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@
 

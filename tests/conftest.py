@@ -11,6 +11,7 @@ import clnn
 from clnn.network.gradient_descent import Course
 from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
+from tests.helpers import quick_patterns
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
@@ -93,3 +94,11 @@ def ctrl_c_after_two_epochs(monkeypatch):
         return epoch(course, progress)
 
     monkeypatch.setattr(Course, "epoch", interrupted)
+
+
+def pytest_collection_modifyitems(items):
+    """Mark the tests that quick.txt lists, for `make test`."""
+    patterns = quick_patterns()
+    for item in items:
+        if any(pattern.match(item.nodeid) for pattern in patterns):
+            item.add_marker(pytest.mark.quick)

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -74,3 +75,8 @@ def blobs(rows=150, features=7, classes=3, seed=0):
     y = np.arange(rows) % classes
     centres = np.random.default_rng(99).normal(size=(classes, features))
     return centres[y] + random.normal(size=(rows, features)), y
+
+
+def quick_patterns():
+    lines = (ROOT / "tests/quick.txt").read_text().splitlines()
+    return [re.compile(f"tests/{line}") for line in lines if line and not line.startswith("#")]

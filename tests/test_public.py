@@ -7,7 +7,7 @@ import re
 import pytest
 
 import clnn
-from tests.helpers import python
+from tests.helpers import ROOT, python
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
@@ -62,3 +62,7 @@ def test_a_type_checker_sees_the_names(tmp_path):
     ).stdout
     assert report.count('Revealed type is "def (') == len(PUBLIC), report
     assert '"max_iter" to "MLPClassifier" has incompatible type' in report
+
+
+def test_the_api_reference_has_every_name():
+    assert set(re.findall(r":: (clnn\S+)", (ROOT / "docs/api.rst").read_text())) == set(PUBLIC)

@@ -121,6 +121,9 @@ def read_task(options: argparse.Namespace) -> Task:
     dataset, is_tabular = _read(options), options.model == "tabular"
     weights = None
     if options.sample_weight:
+        if dataset.filled_cells:  # a weight is no feature, so it is not filled
+            unfilled = argparse.Namespace(**vars(options) | {"fill": None, "model": "tabular"})
+            split_off_weights(_read(unfilled), options.sample_weight, options.data)
         dataset, weights = split_off_weights(dataset, options.sample_weight, options.data)
     files = [(dataset, options.data)]
     y = _target_of(dataset, options.data)

@@ -231,7 +231,8 @@ def _function(text: str) -> Any:
     try:
         found = run_path(source)[name] if source.endswith(".py") else resolve_name(text)
     except (ImportError, AttributeError, KeyError, ValueError, SyntaxError) as error:
-        raise InputError(f"--objective {text} names no function: {error!r}") from error
+        cause = f"{source} has no {name}" if isinstance(error, KeyError) else error
+        raise InputError(f"--objective {text} names no function: {cause}.") from error
     return found
 
 
@@ -334,6 +335,8 @@ def _settle(options: argparse.Namespace) -> Any:
             raise InputError(f"{_flags([name])} needs --loss {loss}.")
     if options.objective and options.solver != "pso":
         raise InputError("--objective needs --solver pso.")
+    if options.objective and options.objective.endswith(".py"):
+        raise InputError("--objective needs the function's name too, as in FILE.py:FUNCTION.")
     if options.warmup is not None and options.schedule != "cosine":
         raise InputError("--warmup needs --schedule cosine.")
     if options.schedule in ("invscaling", "adaptive") and options.solver != "sgd":

@@ -15,6 +15,8 @@ def split_off_weights(dataset: Dataset, given: str, path: str) -> tuple[Dataset,
     by_number = dict(zip(numbered(len(layout)), layout, strict=True))
     name = given if given in layout else by_number.get(given, given)
     column = next((column for column in schema.columns if column.name == name), None)
+    if name in schema.targets:
+        raise InputError(f"--sample-weight {given} is also the target. Name another with --target.")
     if column is None or len(schema.columns) == 1:
         raise InputError(
             f"--sample-weight {given} must be one of the columns of {path}, besides the target and "

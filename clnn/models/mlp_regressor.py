@@ -111,6 +111,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return self._decode(*self._outputs(X))
 
     def _learn_targets(self, y: Any, earlier: Any, classes: Any, incremental: bool) -> Quantities:
+        regression_losses.warn_if_unused(self)
         poisson = self.loss == "poisson"
         if poisson and self.output_activation != "auto":
             raise InputError(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from clnn.errors import InputError
+from clnn.errors import InputError, warn
 from clnn.models.parameters import POSITIVE
 from clnn.models.preprocessing.scaling import Scaler, fit_scaler
 from clnn.network.losses import ROBUST
@@ -22,6 +22,12 @@ _QUARTILES_APART = 1.349  # standard deviations, in a normal distribution
 def loss_parameter(model: Any) -> float:
     """Return the one of the model's parameters that its loss reads, or 0."""
     return float({"quantile": model.quantile, "huber": model.huber_delta}.get(model.loss, 0))
+
+
+def warn_if_unused(model: Any) -> None:
+    """Warn of a quantile that the loss passes over, since the model would learn the mean."""
+    if model.quantile != 0.5 and model.loss != "quantile":
+        warn(f"quantile={model.quantile} has no effect without loss='quantile'.")
 
 
 def require_counts(model: Any, targets: np.ndarray) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import metrics
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from clnn.errors import InputError
@@ -15,6 +16,10 @@ from clnn.network.losses import ROBUST
 from clnn.parallel.ranks import RankGroup
 from clnn.runtime.samples import Samples
 from clnn.training.state import Tensors
+
+# The scorers that take the label 1 for the positive class, and what each asks of the model.
+_OF_THE_POSITIVE_CLASS = dict.fromkeys(("f1", "jaccard", "precision", "recall"), "predict")
+_OF_THE_POSITIVE_CLASS["average_precision"] = "decision_function"
 
 
 def watched(model: Any, has_own_set: bool, holds_out: bool) -> str:
@@ -53,6 +58,13 @@ def score(model: Any, X: Any, y: Any, weights: np.ndarray | None) -> float:
     """Call the model's scorer, and refuse an answer that cannot rank epochs."""
     scorer, name = scorer_of(model.scoring), f"scoring={model.scoring!r}"
     assert scorer
+    classes = np.asarray(getattr(model, "classes_", ())).tolist()
+    if len(classes) == 2 and 1 not in classes and str(model.scoring) in _OF_THE_POSITIVE_CLASS:
+        metric, asks = (
+            getattr(metrics, f"{model.scoring}_score"),
+            _OF_THE_POSITIVE_CLASS[model.scoring],
+        )
+        scorer = metrics.make_scorer(metric, response_method=asks, pos_label=classes[1])
     try:
         value = float(scorer(model, X, y, **{} if weights is None else {"sample_weight": weights}))
     except (ValueError, TypeError, AttributeError) as error:

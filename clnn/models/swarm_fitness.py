@@ -196,6 +196,10 @@ class SwarmFitness(Pickled):
         X, Y = resident.unwrapped(X, False), resident.unwrapped(Y, False)
         validation.require_sound_indices(X)
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+        if np.asarray(Y).dtype.kind in "SU":
+            raise InputError(
+                "Y holds text. Number the classes, as np.unique(return_inverse=True) does."
+            )
         Y = check_array(Y, ensure_2d=False, ensure_all_finite=False, input_name="Y")
         if X.shape[1] != self._sizes[0] or Y.shape not in (
             *((X.shape[0],), (X.shape[0], 1)),

@@ -16,13 +16,19 @@ _TEMPLATES, _PACKAGE = Path(cl_kernels.__file__).parent, Path(__file__).parents[
 
 
 def render(name: str, **parameters: object) -> str:
-    """Render ``cl_kernels/<name>.cl.mako``. Each parameter's repr must show all of its value."""
-    key = repr((_fingerprint(), name, sorted(parameters.items())))
+    """Render ``cl_kernels/<name>.cl.mako``. Each parameter's repr must show all of its value.
+
+    An absolute `name` is a template outside the package, which may still import those in it.
+    """
+    outside = Path(f"{name}.cl.mako").read_text("utf-8") if Path(name).is_absolute() else None
+    key = repr((_fingerprint(), name, outside, sorted(parameters.items())))
     if source := disk_cache.read("sources", key):
         return source.decode()
     from mako.exceptions import text_error_template
 
     try:
+        if outside is not None:
+            _lookup().put_string(f"/{name}.cl.mako", outside)
         text = str(_lookup().get_template(f"/{name}.cl.mako").render(**parameters))
     except Exception as error:
         raise ClnnError(

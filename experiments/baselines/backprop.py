@@ -45,11 +45,19 @@ class Problem:
         return [(part[:-width].reshape(-1, width), part[-width:]) for part, width in parts]
 
 
-def online(problem: Problem, epochs: int) -> np.ndarray:
-    """Sequential C, with a step after each sample."""
-    weights, add = problem.start.copy(), function("backprop", "add_gradients")
-    for _ in range(epochs):
-        add(*problem.network, weights, weights, -problem.rate, problem.X, problem.Y, len(problem.X))
+def online(problem: Problem, epochs: int, best: bool = False) -> np.ndarray:
+    """C, with a step after each sample."""
+    weights, samples = problem.start.copy(), (problem.X, problem.Y, len(problem.X))
+    train = function("backprop", "online_epochs", best)
+    train(*problem.network, weights, *samples, problem.rate, epochs)
+    return weights - problem.start
+
+
+def batch_by_blocks(problem: Problem, epochs: int) -> np.ndarray:
+    """The best plain C for a step after all samples."""
+    weights, samples = problem.start.copy(), (problem.X, problem.Y, len(problem.X))
+    train = function("backprop", "batch_epochs_by_blocks", best=True)
+    train(*problem.network, weights, *samples, problem.rate, epochs)
     return weights - problem.start
 
 
@@ -91,21 +99,24 @@ def map_reduce(problem: Problem, processes: int) -> Iterator[Callable[..., np.nd
         yield train
 
 
-def by_products(problem: Problem, epochs: int, matmul: Any = np.matmul) -> np.ndarray:
-    """A step after all samples: NumPy on the host, around matrix products by `matmul`."""
-    flat = problem.start.copy()
+def by_products(
+    problem: Problem, epochs: int, matmul: Any = np.matmul, batch_size: int | None = None
+) -> np.ndarray:
+    """NumPy on the host, around matrix products by `matmul`. By default a batch is all samples."""
+    flat, size = problem.start.copy(), batch_size or len(problem.X)
     layers = problem.layers(flat)
-    for _ in range(epochs):
-        outputs = [problem.X]
+    for first in [*range(0, len(problem.X), size)] * epochs:
+        outputs, Y = [problem.X[first : first + size]], problem.Y[first : first + size]
         for weights, biases in layers:
             sums = matmul(outputs[-1], weights)
             sums += biases
             outputs.append(expit(sums, out=sums))
-        delta = (outputs[-1] - problem.Y) * np.float32(problem.rate / len(problem.X))
+        delta = (outputs[-1] - Y) * np.float32(problem.rate / len(Y))
         for weights, biases in reversed(layers):
             output = outputs.pop()
             delta *= output * (1 - output)
-            step = matmul(outputs[-1].T, delta)
+            # For one sample this is no sum, and Rao and Ramana leave it to the host.
+            step = outputs[-1].T * delta if size == 1 else matmul(outputs[-1].T, delta)
             biases -= np.ones(len(delta), np.float32) @ delta  # far quicker than sum(axis=0)
             delta = matmul(delta, weights.T) if len(outputs) > 1 else None
             weights -= step

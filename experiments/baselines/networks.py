@@ -16,7 +16,7 @@ Network = Callable[[Any], np.ndarray]
 
 def sequential(weights: Sequence[Any], bias: float, cap: float) -> Network:
     """Square float32 CSR layers with 32-bit indices, on one core. Rows go through in batches."""
-    layer, width = function("sparse", "layer"), weights[0].shape[0]
+    layer, width = function("sparse", "layer", best=True), weights[0].shape[0]
     step = max(1, 2**24 // width)
     rooms = [
         (

@@ -20,11 +20,16 @@ Product = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _ROW_MAJOR, _AS_IT_IS = 101, 111  # CLBlast's names for them are CBLAS's
 
 
-def triple_loop(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """For square float64 matrices."""
-    c = np.zeros_like(a)
-    function("product", "multiply")(a, b, c, len(a))
+def triple_loop(a: np.ndarray, b: np.ndarray, repeats: int = 1, best: bool = False) -> np.ndarray:
+    """Multiply square float64 matrices, so many times over."""
+    c = np.empty_like(a)
+    function("product", "by_rows" if best else "by_elements", best)(a, b, c, len(a), repeats)
     return c
+
+
+def blas(a: np.ndarray, b: np.ndarray, repeats: int) -> np.ndarray:
+    """Multiply so many times over. NumPy's loop over a stack calls BLAS from C."""
+    return np.asarray(np.matmul(np.broadcast_to(a, (repeats, *a.shape)), b)[0])
 
 
 def find_clblast() -> ctypes.CDLL | None:

@@ -1,6 +1,7 @@
 """Restricted Boltzmann machines in C, around matrix products, and in PyTorch."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ _RATE = 0.1
 
 @dataclass(frozen=True)
 class Stack:
-    """Square machines that learn `X` in one batch, from the toolkit's own weights and seeds.
+    """Square machines that learn `X` row by row, from the toolkit's own weights and seeds.
 
     Each method takes it and a number of epochs, and returns how far the weights have moved.
     """
@@ -31,7 +32,8 @@ class Stack:
 
 
 def _fitted(X: np.ndarray, depth: int, epochs: int, device: Any) -> list[Any]:
-    options = {"batch_size": len(X), "learning_rate": _RATE, "random_state": 0, "device": device}
+    options = {"learning_rate": _RATE, "random_state": 0, "device": device}
+    options |= {"batch_size": 1, "shuffle": False}
     return list(clnn.RBMStack([X.shape[1]] * depth, n_iter=epochs, **options).fit(X).rbms_)
 
 
@@ -40,29 +42,27 @@ def on_device(stack: Stack, epochs: int, device: Any) -> np.ndarray:
     return np.array([rbm.components_.T for rbm in rbms]) - stack.start
 
 
-def sequential(stack: Stack, epochs: int) -> np.ndarray:
-    layers, x = stack.start.copy(), stack.X
+def in_c(stack: Stack, epochs: int, best: bool = False) -> np.ndarray:
+    layers, x, train = stack.start.copy(), stack.X, function("rbm", "train", best)
     for weights, seed in zip(layers, stack.seeds, strict=True):
         (hidden, visible), below = np.zeros((2, x.shape[1]), np.float32), x
-        function("rbm", "train")(weights, hidden, visible, x, *x.shape, _RATE, epochs, seed)
-        function("rbm", "up")(weights, hidden, below, x := np.empty_like(x), *x.shape)
+        train(weights, hidden, visible, below, x := np.empty_like(x), *x.shape, _RATE, epochs, seed)
     return layers - stack.start
 
 
 def by_products(stack: Stack, epochs: int, matmul: Any) -> np.ndarray:
     """The host does all but the products."""
     layers, x, sample = stack.start.copy(), stack.X, function("rbm", "sample")
-    share = np.float32(_RATE / len(x))
     for weights, seed in zip(layers, stack.seeds, strict=True):
-        hidden, visible = np.zeros((2, x.shape[1]), np.float32)
-        for epoch in range(epochs):
-            h = expit(matmul(x, weights) + hidden)
-            sample(g := h.copy(), *x.shape, seed, 2 * epoch)
-            sample(v := expit(matmul(g, weights.T) + visible), *x.shape, seed, 2 * epoch + 1)
+        hidden, visible = np.zeros((2, width := x.shape[1]), np.float32)
+        for epoch, (number, row) in product(range(epochs), enumerate(x)):
+            h = expit(matmul(row, weights) + hidden)
+            sample(g := h.copy(), number, width, seed, 2 * epoch)
+            sample(v := expit(matmul(weights, g) + visible), number, width, seed, 2 * epoch + 1)
             g = expit(matmul(v, weights) + hidden)
-            weights += share * matmul(np.vstack([x, v]).T, np.vstack([h, -g]))
-            hidden += share * (h - g).sum(axis=0)
-            visible += share * (x - v).sum(axis=0)
+            weights += _RATE * (np.outer(row, h) - np.outer(v, g))
+            hidden += _RATE * (h - g)
+            visible += _RATE * (row - v)
         x = expit(matmul(x, weights) + hidden)
     return layers - stack.start
 

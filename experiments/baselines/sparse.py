@@ -1,4 +1,7 @@
-"""The sparse operations in C, SciPy, GraphBLAS, MKL and CuPy: SciPy in, and sorted SciPy out."""
+"""The sparse operations in C, SciPy, GraphBLAS, MKL and CuPy: SciPy in, and SciPy out.
+
+SciPy makes the call that its users write, which leaves a product's rows unsorted. The others sort.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +18,9 @@ from experiments.peers import import_cupy, import_graphblas, import_mkl
 def sequential_transpose(a: Any) -> Any:
     """In C, for float32 values and 32-bit indices."""
     parts = np.empty_like(a.data), np.empty_like(a.indices), np.zeros(a.shape[1] + 2, np.int32)
-    function("sparse", "transpose")(*a.shape, a.indptr, a.indices, a.data, *reversed(parts))
+    function("sparse", "transpose", best=True)(
+        *a.shape, a.indptr, a.indices, a.data, *reversed(parts)
+    )
     return scipy.sparse.csr_array((*parts[:2], parts[2][:-1]), a.shape[::-1])
 
 
@@ -24,9 +29,7 @@ class _SciPy:
         return a.T.tocsr()
 
     def square(self, a: Any) -> Any:
-        product = a @ a
-        product.sort_indices()
-        return product
+        return a @ a
 
     def times_dense(self, a: Any, b: np.ndarray) -> Any:
         return a @ b

@@ -1,4 +1,4 @@
-"""Swarm fitness of a logistic network in sequential C, in NumPy and in PyTorch."""
+"""Swarm fitness of a logistic network in C, in NumPy and in PyTorch."""
 
 import timeit
 from collections.abc import Callable, Iterator
@@ -16,17 +16,19 @@ Objective = Callable[[np.ndarray], np.ndarray]
 _CHUNKS = (32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 32768)
 
 
-def problem(sizes: tuple[int, ...], rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Inputs, targets that depend on them, and the positions of 64 particles."""
+def problem(
+    sizes: tuple[int, ...], rows: int, particles: int = 64
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return inputs, targets that depend on them, and the particles' positions."""
     random = np.random.default_rng(0)
     X = random.random((rows, sizes[0]), np.float32)
     Y = (X[:, :1] * X[:, 1:2] > X[:, 2:3] ** 2).astype(np.float32)
     weights = sum((a + 1) * b for a, b in pairwise(sizes))
-    return X, Y, random.uniform(-1, 1, (64, weights))
+    return X, Y, random.uniform(-1, 1, (particles, weights))
 
 
-def sequential(sizes: tuple[int, ...], X: np.ndarray, Y: np.ndarray) -> Objective:
-    fitness = function("fitness", "fitness")
+def in_c(sizes: tuple[int, ...], X: np.ndarray, Y: np.ndarray, best: bool = False) -> Objective:
+    fitness = function("fitness", "by_blocks" if best else "by_samples", best)
 
     def objective(positions: np.ndarray) -> np.ndarray:
         errors, single = np.empty(len(positions)), positions.astype(np.float32)

@@ -70,6 +70,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "likelihood": boltzmann.likelihood,
     "stack": boltzmann.stack,
     "real-sparse": real_sparse.operations,
+    "fits": everyday.fits,
     "prediction": everyday.prediction,
     "partial-fit": everyday.partial_fit,
     "online": everyday.online,

@@ -2,57 +2,83 @@
 
 import argparse
 import json
+import re
 from pathlib import Path
-from typing import Any
+from statistics import geometric_mean
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
 from clnn.formats.files import replacing
 
-# How each row's `work` begins: its label, and the peer that its ratio is over.
-HEADLINES = {
-    "thyroid1": ("Training a small perceptron", "scikit-learn"),
-    "Fashion-MNIST, 784-256-128-10, Adam": ("Training on Fashion-MNIST", "PyTorch"),
-    "A whole swarm fit": ("Training by particle swarm", "pyswarms"),
-    "RBM on MNIST, 256 units": ("Training an RBM on MNIST", "scikit-learn"),
-    "Official layers, 60000": ("The Graph Challenge", "GraphBLAS"),
-    "A @ A, random": ("Sparse × sparse", "SciPy"),
-    "Sparse × dense": ("Sparse × dense", "SciPy"),
-    "Transpose, 10⁶ rows × 16, scattered": ("Sparse transpose", "SciPy"),
-    "matmul, float32, 2048": ("A large dense product", "NumPy"),
-    "Predicting one row, 64-100-10": ("Predicting one row", "scikit-learn"),
-}
+
+class Headline(NamedTuple):
+    """The rows whose `work` begins with the `pattern`, and the peer's `call` in them."""
+
+    label: str
+    call: str
+    pattern: str
+
+
+_REAL = r", (?!.*rows ×|.*stencil)"  # the 13 real matrices, and not the generated ones
+HEADLINES = (
+    Headline("Training a perceptron", "scikit-learn: MLP….fit", "A default fit"),
+    Headline("Predicting with one", "scikit-learn: predict", r"Predicting (one|\d+) rows?, "),
+    Headline("Training an RBM", "scikit-learn: BernoulliRBM.fit", r"RBM on MNIST, 256|Batch \d+,"),
+    Headline("Training by swarm", "pyswarms: optimize, with NumPy", "A (whole )?swarm fit"),
+    Headline("Swarm fitness", "PyTorch: baddbmm", "Swarm fitness, 10000"),
+    Headline("Sparse networks", "GraphBLAS: y @ W", "Official layers, 60000|Random network"),
+    Headline("Sparse × sparse", "SciPy: A @ A.T", r"A @ A\.T, "),
+    Headline("Sparse transpose", "SciPy: A.T.tocsr()", f"Transpose{_REAL}"),
+    Headline("Sparse, on the device × vector", "SciPy: A @ x", "Resident × vector, "),
+    Headline("Dense products, small to large", "NumPy: a @ b", "matmul, "),
+)
 _WIN, _LOSS = "#0072B2", "#D55E00"
 
 
+def ratios(results: dict[str, Any]) -> dict[Headline, list[float]]:
+    """Give each headline's set of ratios. One that was not measured is left out."""
+    found = {
+        headline: [
+            row["value"] for row in results["rows"] if re.match(headline.pattern, row["work"])
+        ]
+        for headline in HEADLINES
+    }
+    return {headline: values for headline, values in found.items() if values}
+
+
+def _figures(ratio: float) -> str:
+    return f"{ratio:.0f}×" if ratio >= 9.95 else f"{ratio:#.2g}×"
+
+
 def figure(results: dict[str, Any]) -> Figure:
-    """Bars grow from 1×: to the right for a win. A row that was not measured is left out."""
-    shown = [
-        (label, peer, row["value"])
-        for start, (label, peer) in HEADLINES.items()
-        for row in results["rows"]
-        if row["work"].startswith(start)
-    ]
-    drawn = Figure((8, 1 + 0.3 * len(shown)), dpi=100, layout="constrained")
+    """A bar grows from 1× to the geometric mean, and a line spans the set."""
+    sets = ratios(results)
+    drawn = Figure((9, 1.1 + 0.46 * len(sets)), dpi=100, layout="constrained")
     plot = drawn.add_subplot(xscale="log")
-    for line, (label, peer, ratio) in enumerate(shown):
-        plot.barh(label, ratio - 1, left=1, height=0.65, color=_WIN if ratio >= 1 else _LOSS)
-        figures = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:#.2g}"
-        plot.text(1.08 * max(ratio, 1), line, f"{figures}× {peer}", va="center", fontsize=9)
-    ratios = [1, *(ratio for *_, ratio in shown)]
-    ticks = [0.01, 0.1, 0.3, 1, 3, 10, 30, 100, 1000]
+    for line, (headline, values) in enumerate(sets.items()):
+        mean, low, high = geometric_mean(values), min(values), max(values)
+        label = f"{headline.label}\nbeside {headline.call}"
+        plot.barh(label, mean - 1, left=1, height=0.6, color=_WIN if mean >= 1 else _LOSS)
+        plot.plot([low, high], [line, line], color="black", linewidth=1, marker="|")
+        text = f"{_figures(mean)} ({_figures(low)} to {_figures(high)}, {len(values)} cases)"
+        plot.text(1.12 * max(high, 1), line, text, va="center", fontsize=9)
+    every = [1, *(value for values in sets.values() for value in values)]
+    ticks = [0.01, 0.1, 0.3, 1, 3, 10, 30, 100]
     plot.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
-    plot.set_xlim(0.8 * min(ratios), 6 * max(ratios))
+    plot.set_xlim(0.8 * min(every), 30 * max(every))
     plot.axvline(1, color="black", linewidth=0.8)
     plot.invert_yaxis()
     plot.minorticks_off()
     plot.spines[["top", "right", "left"]].set_visible(False)
-    plot.tick_params(left=False)
+    plot.tick_params(left=False, labelsize=9)
     hardware = results["hardware"]
     device = hardware["device"]
     name = hardware["processor"] if device["kind"] == "cpu" else device["name"]
     where = f"{name}, {device['compute_units']} compute units, {device['driver']}"
-    plot.set_xlabel(f"The peer's time over clnn's\n{where}", fontsize=9)
+    plot.set_xlabel(
+        f"The peer's time over clnn's: the geometric mean and the range\n{where}", fontsize=9
+    )
     return drawn
 
 

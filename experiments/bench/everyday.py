@@ -1,14 +1,18 @@
-"""Everyday calls of a network: a few rows to predict, one small batch, one sample at a time."""
+"""Everyday calls of a network: a default fit, a few rows to predict, small batches."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn import neural_network
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, load_iris, load_wine
+from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 
 import clnn
+from experiments import data
 from experiments.baselines import backprop, swarm
 from experiments.bench.row import Row, speed_ratio
 from experiments.harness.timing import in_turn
@@ -27,6 +31,45 @@ def _twins(hidden: tuple[int, ...]) -> tuple[Any, Any, np.ndarray, np.ndarray]:
 
 def _compared(ours: Callable[..., Any], peer: str, theirs: Callable[..., Any], *given: Any) -> Any:
     return in_turn({"clnn": partial(ours, *given), peer: partial(theirs, *given)}, 5, 0.1)
+
+
+def _everyday_sets() -> Iterator[tuple[Any, ...]]:
+    for load in (load_iris, load_wine, load_breast_cancer, load_digits):
+        yield load.__name__.removeprefix("load_"), "MLPClassifier", *load(return_X_y=True)
+    X, y = load_diabetes(return_X_y=True)
+    yield "diabetes", "MLPRegressor", X, scale(y)
+    for name in ("spambase", "letter"):
+        table = data.table(name)
+        yield (
+            name,
+            "MLPClassifier",
+            table.iloc[:, :-1].to_numpy(float),
+            table.iloc[:, -1].to_numpy(str),
+        )
+
+
+def _fit(model: Any, X: np.ndarray, y: np.ndarray, threads: int | None = None) -> None:
+    with threadpool_limits(threads, "blas") if threads else nullcontext():
+        model.fit(X, y)
+
+
+def fits() -> Iterator[Row]:
+    """The default model on standardised float64 data, for the same 50 epochs."""
+    options = {"max_iter": 50, "n_iter_no_change": 50, "random_state": 0}
+    for name, kind, X, y in _everyday_sets():
+        ours, theirs, X = (
+            getattr(clnn, kind)(**options),
+            getattr(neural_network, kind)(**options),
+            scale(X),
+        )
+        calls = {
+            "clnn": partial(_fit, ours, X, y),
+            "scikit-learn": partial(_fit, theirs, X, y),
+            "scikit-learn, 1 thread": partial(_fit, theirs, X, y, 1),
+        }
+        timings = in_turn(calls, 3)
+        np.testing.assert_allclose(ours.loss_, theirs.loss_, rtol=0.05)
+        yield speed_ratio(f"A default fit of {name}, {X.shape[0]} × {X.shape[1]}", timings, 1, None)
 
 
 def prediction() -> Iterator[Row]:
@@ -58,9 +101,10 @@ def online() -> Iterator[Row]:
         problem = backprop.Problem.of(X, Y, (units,) * 3, rate=min(0.1, 4 / units))
         calls = {
             "clnn": partial(backprop.on_device, problem, 1, batch_size=1),
+            "best plain C": partial(backprop.online, problem, 1, best=True),
             "sequential C": partial(backprop.online, problem, 1),
         }
-        ours, theirs = (call() for call in calls.values())
+        ours, theirs, _ = (call() for call in calls.values())
         assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(theirs)
         work = f"Online backprop, 9-{units}-{units}-{units}-1, {samples} samples"
         yield speed_ratio(work, in_turn(calls, 5), *((1.5, 3) if units >= 50 else (None, 1)))

@@ -17,6 +17,7 @@ from experiments.harness.timing import duration, in_turn
 
 def _require_equal(ours: Any, theirs: Any) -> None:
     if scipy.sparse.issparse(ours):
+        theirs.sort_indices()
         assert np.array_equal(ours.indptr, theirs.indptr)
         assert np.array_equal(ours.indices, theirs.indices)
         ours, theirs = ours.data, theirs.data

@@ -47,14 +47,15 @@ def fitness() -> Iterator[Row]:
     objectives: dict[str, baselines.Objective] = {
         "clnn": clnn.SwarmFitness(PAPER, X, Y),
         "PyTorch": baselines.best_torch(PAPER, X, Y, positions),
-        "C": baselines.sequential(PAPER, X, Y),
+        "sequential C": baselines.in_c(PAPER, X, Y),
+        "best plain C": baselines.in_c(PAPER, X, Y, best=True),
     }
     timings = in_turn(_agreeing(objectives, positions), rounds=7)
     work = "Swarm fitness, 9-15-6-1, 64 particles, 30720 samples"
     yield speed_ratio(work, {name: timings[name] for name in ("clnn", "PyTorch")}, 2.8, 5)
-    yield speed_ratio(
-        "The same beside sequential C", {n: timings[n] for n in ("clnn", "C")}, 30, None
-    )
+    for name, bar in (("sequential C", 30), ("best plain C", None)):
+        pair = {own: timings[own] for own in ("clnn", name)}
+        yield speed_ratio(f"The same beside {name}", pair, bar, None)
 
 
 def shapes() -> Iterator[Row]:

@@ -1,9 +1,10 @@
 """Draw a figure from a sweep's saved rows, and from nothing else."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import pandas as pd
@@ -14,105 +15,121 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullForma
 from clnn.formats.files import replacing
 from experiments.harness import views
 
-LABELS = {
-    "samples": "Samples",
-    "neurons": "Neurons in a layer",
-    "layers": "Layers",
-    "size": "Rows and columns",
-    "bits": "Bits in a pattern",
+# The columns that the harness itself makes. A sweep labels its own.
+_LABELS = {
     "threads": "Threads",
-    "elapsed": "Time since the start (s)",
-    "seconds": "Time (s)",
-    "speedup": "Speed-up over sequential C (×)",
-    "rate": "Inference rate (edges/s)",
-    "process": "CPU use of the process (% of a core)",
-    "caller": "CPU use of the calling thread (% of a core)",
-}
-_QUARTILES = {
-    "seconds": ("low", "high"),
-    "speedup": ("speedup_low", "speedup_high"),
-    "rate": ("rate_low", "rate_high"),
+    "seconds": "Wall time (s)",
+    "device_seconds": "Time on the device (s)",
+    **{column: f"Speed-up over {method} (×)" for column, method in views.SPEEDUPS.items()},
 }
 # Okabe and Ito's, which colour-blind readers tell apart.
-_FIXED = {views.BASELINE: "#000000", "clnn": "#D55E00"}
+_FIXED = {views.BASELINE: "#000000", views.BEST: "#888888", "clnn": "#D55E00"}
 _COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _STYLES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"), ((0, (5, 1, 1, 1, 1, 1)), "v"))
+_ACROSS = 4  # the most panels side by side
+_LETTERS_AN_INCH = {"title": 11, "caption": 17}
 
 
 @dataclass(frozen=True)
 class Panel:
-    """`y` against `x`. `only` picks rows by a column's value, or by its (least, greatest)."""
+    """`y` against `x`, for these `methods` or for all.
+
+    `only` picks rows by a column's value, or by its (least, greatest). A run whose ranges miss
+    that is drawn whole.
+    """
 
     x: str
     y: str
     only: Mapping[str, Any] = field(default_factory=dict)
     title: str = ""
     log: str = "xy"
+    methods: Sequence[str] = ()
 
     def select(self, rows: pd.DataFrame) -> pd.DataFrame:
         for column, wanted in self.only.items():
-            ends = wanted if isinstance(wanted, tuple) else (wanted, wanted)
-            rows = rows[rows[column].between(*ends)]
-        return rows[rows[self.y].notna()]
+            within = rows[column].between(*(wanted if isinstance(wanted, tuple) else [wanted] * 2))
+            rows = rows[within] if within.any() else rows
+        rows = rows[rows.method.isin(self.methods)] if self.methods else rows
+        return rows[rows[self.y].notna()] if self.y in rows else rows[:0]
 
 
 @dataclass(frozen=True)
 class Chart:
-    """A curve for each of `methods`, or for all, in each place where it ran."""
+    """A curve for each of `methods`, or for all, in each place where it ran.
+
+    ``{axis}`` in the title stands for that axis's value or range. The panels are repeated for each
+    value of any other axis that has several.
+    """
 
     name: str
     title: str
     panels: Sequence[Panel]
     methods: Sequence[str] = ()
-    columns: int = 3
 
-    def figure(self, rows: pd.DataFrame, axes: Sequence[str]) -> Figure:
+    def figure(self, rows: pd.DataFrame, labels: Mapping[str, str], axes: Sequence[str]) -> Figure:
         others = [method for method in rows.method.unique() if method not in _FIXED]
-        colours = _FIXED | dict(zip(others, cycle(_COLOURS)))
-        rows = views.with_speedups(rows, axes)
+        colours, labels = _FIXED | dict(zip(others, cycle(_COLOURS))), _LABELS | dict(labels)
+        rows = views.latest(rows, axes)
         rows = rows[rows.method.isin(self.methods)] if self.methods else rows
-        across = min(self.columns, len(self.panels))
-        down = -(-len(self.panels) // across)
-        figure = Figure((2.6 + 4.4 * across, 0.8 + 3.4 * down), dpi=90, layout="constrained")
+        parts = self._parts(rows, labels, axes)
+        across = len(self.panels) if len(self.panels) > 1 else min(_ACROSS, len(parts))
+        down, width = -(-len(parts) // across), 2.6 + 3.9 * across
+        figure = Figure((width, 1.1 + 3.2 * down), dpi=90, layout="constrained")
         legend: dict[str, Line2D] = {}
         styles: dict[str, dict[str, Any]] = {}
-        for number, panel in enumerate(self.panels, 1):
+        for number, (panel, own) in enumerate(parts, 1):
             plot = figure.add_subplot(down, across, number)
-            for (method, place), curve in _curves(panel, rows, axes):
-                own = styles.setdefault(method, {})
-                style = own.setdefault(place, _STYLES[len(own) % len(_STYLES)])
+            placed = views.with_places(own, but=[panel.x])
+            for (method, place), curve in placed.groupby(["method", "place"], sort=False):
+                known = styles.setdefault(method, {})
+                style = known.setdefault(place, _STYLES[len(known) % len(_STYLES)])
                 legend[method + place] = _draw(plot, panel, curve, colours[method], *style)
-            _label(plot, panel)
-        figure.suptitle(self.title, fontsize=11)
+            _label(plot, panel, labels)
+
+        shown = pd.concat([own for _, own in parts])
+        title = self.title.format_map({axis: views.span(shown[axis]) for axis in axes})
+        figure.suptitle(fill(title, int(width * _LETTERS_AN_INCH["title"])), fontsize=11)
         figure.legend(legend.values(), legend, loc="outside right center", fontsize=8)
-        note = ["Lines are medians, bands quartiles."] * (self.panels[0].y in _QUARTILES)
-        note += [f"{a.capitalize()}: {rows[a].iloc[0]}." for a in axes if rows[a].nunique() == 1]
-        lines = [" ".join(note), *views.hardware(rows)]
-        figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.3")
+        note = ["Lines are medians, and bands quartiles."] * ("low" in shown)
+        note += [f"{labels[a]}: {shown[a].iloc[0]}." for a in axes if shown[a].nunique() == 1]
+        lines = " ".join(note), *views.hardware(rows)
+        caption = "\n".join(fill(line, int(width * _LETTERS_AN_INCH["caption"])) for line in lines)
+        figure.supxlabel(caption, fontsize=7.5, color="0.3")
         return figure
 
-    def write(self, rows: pd.DataFrame, axes: Sequence[str], out: Path) -> Path:
+    def _parts(
+        self, rows: pd.DataFrame, labels: Mapping[str, str], axes: Sequence[str]
+    ) -> list[tuple[Panel, pd.DataFrame]]:
+        """List the panels to draw, each with its rows."""
+        selected = [(panel, panel.select(rows)) for panel in self.panels]
+        shown, along = pd.concat([own for _, own in selected]), {panel.x for panel in self.panels}
+        if not (varied := [a for a in axes if a not in along and shown[a].nunique() > 1]):
+            return selected
+        parts = []
+        for values, _ in shown.groupby(varied, sort=False):
+            names = [f"{labels[axis]}: {value}" for axis, value in zip(varied, values, strict=True)]
+            for panel, own in selected:
+                titled = replace(panel, title="\n".join(filter(None, [panel.title, *names])))
+                parts.append((titled, own[(own[varied] == list(values)).all(axis=1)]))
+        return parts
+
+    def write(
+        self, rows: pd.DataFrame, labels: Mapping[str, str], axes: Sequence[str], out: Path
+    ) -> Path:
         path = out / f"{self.name}.png"
         with replacing(path) as stream:
-            self.figure(rows, axes).savefig(stream, format="png", metadata={"Software": None})
+            self.figure(rows, labels, axes).savefig(
+                stream, format="png", metadata={"Software": None}
+            )
         return path
 
 
-def _curves(panel: Panel, rows: pd.DataFrame, axes: Sequence[str]) -> Any:
-    """Rows that differ in anything but `x` lie on different curves."""
-    shown = views.with_places(panel.select(rows), but=[panel.x])
-    for axis in axes:
-        if axis != panel.x and shown[axis].nunique() > 1:
-            shown["place"] += ", " + shown[axis].astype(str) + f" {axis}"
-    return shown.groupby(["method", "place"], sort=False)
-
-
 def _draw(plot: Any, panel: Panel, curve: pd.DataFrame, colour: str, line: Any, marker: str) -> Any:
-    curve = curve.sort_values(panel.x)
-    x = curve[panel.x]
-    if panel.y in _QUARTILES:
-        low, high = _QUARTILES[panel.y]
-        plot.fill_between(x, curve[low], curve[high], color=colour, alpha=0.2, linewidth=0)
+    curve = curve.sort_values(panel.x, kind="stable")
+    x, prefix = curve[panel.x], "" if panel.y == "seconds" else f"{panel.y}_"
+    if f"{prefix}low" in curve:
+        low, high = curve[f"{prefix}low"], curve[f"{prefix}high"]
+        plot.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
     size = 4 * (len(curve) < 20)
     return plot.plot(x, curve[panel.y], color=colour, linestyle=line, marker=marker, ms=size)[0]
 
@@ -121,8 +138,8 @@ def _tick(value: float, _: object) -> str:
     return EngFormatter(sep="")(value) if value >= 1000 else f"{value:g}"
 
 
-def _label(plot: Any, panel: Panel) -> None:
-    plot.set(xlabel=LABELS[panel.x], ylabel=LABELS[panel.y])
+def _label(plot: Any, panel: Panel, labels: Mapping[str, str]) -> None:
+    plot.set(xlabel=labels.get(panel.x, panel.x), ylabel=labels.get(panel.y, panel.y))
     plot.set_title(panel.title, fontsize=10)
     plot.grid(alpha=0.3)
     if not plot.lines:
@@ -130,7 +147,7 @@ def _label(plot: Any, panel: Panel) -> None:
         return
     for name, axis in (("x", plot.xaxis), ("y", plot.yaxis)):
         low, high = axis.get_data_interval()
-        if name in panel.log:
+        if name in panel.log and low > 0:  # words lie at places from 0
             getattr(plot, f"set_{name}scale")("log")
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
             axis.set_major_formatter(FuncFormatter(_tick))

@@ -1,9 +1,10 @@
-"""A sweep's results: a CSV file for each machine, and a journal from which a broken run resumes."""
+"""A sweep's results: a CSV file for each run, and a journal from which a broken run resumes."""
 
 import hashlib
 import json
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,61 +13,55 @@ import pandas as pd
 from clnn.formats.files import replacing
 
 HOST = "host"  # in place of a device
-_WHO = ["method", "device", "driver", "threads"]
 
 Record = dict[str, Any]
 
 
 def slug(text: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:100]
 
 
 def _read(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, dtype={"machine": str, "driver": str}).fillna({"driver": ""})
+    """A file from release 1 has no `run` and no `quick`, and counts as the oldest run."""
+    rows = pd.read_csv(path, dtype={"machine": str, "driver": str, "run": str})
+    usual = {"run": f"0 {path.name}", "quick": False}
+    return rows.fillna({"driver": ""}).assign(**{n: v for n, v in usual.items() if n not in rows})
 
 
 def load(out: Path, sweep: str) -> pd.DataFrame | None:
-    """The rows of every machine that has run the sweep."""
-    files = sorted((out / "results" / sweep).glob("*.csv"))
-    return pd.concat(map(_read, files), ignore_index=True) if files else None
+    """Return the rows of every run, the oldest first. Quick runs count only if all are quick."""
+    if not (files := sorted((out / "results" / sweep).glob("*.csv"))):
+        return None
+    rows = pd.concat(map(_read, files)).sort_values("run", kind="stable", ignore_index=True)
+    return rows if rows.quick.all() else rows[~rows.quick].reset_index(drop=True)
 
 
-def store(out: Path, sweep: str, axes: Sequence[str], records: Sequence[Record]) -> None:
-    """Add one machine's rows to its file. They replace those of the same point and device."""
-    path = out / "results" / sweep / f"{slug(records[0]['machine'])}.csv"
-    rows = pd.DataFrame(records)
-    if path.exists():
-        old, keys = _read(path), [*axes, *_WHO]
-        again = pd.MultiIndex.from_frame(old[keys]).isin(pd.MultiIndex.from_frame(rows[keys]))
-        rows = pd.concat([old[~again], rows], ignore_index=True)
+def store(out: Path, sweep: str, records: Sequence[Record]) -> None:
+    """Write one run's rows to a file of their own."""
+    path = out / "results" / sweep / f"{slug(records[0]['machine'])}-{records[0]['run']}.csv"
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as stream:
-        rows.to_csv(stream, index=False, float_format="%.5g", lineterminator="\n")
+        pd.DataFrame(records).to_csv(stream, index=False, float_format="%.5g", lineterminator="\n")
 
 
 class Journal:
-    """The points that a run has finished. A run with other `conditions` has another journal."""
+    """The points that a run has finished. A run with other `conditions` has another journal.
+
+    The `run` is named by the time at which it first began.
+    """
 
     def __init__(self, out: Path, conditions: object) -> None:
         digest = hashlib.sha256(repr(conditions).encode()).hexdigest()[:12]
         self._path = out / "results" / f"unfinished-{digest}.json"
-        self.points: dict[str, list[Record]] = (
-            json.loads(self._path.read_text()) if self._path.exists() else {}
-        )
+        earlier = json.loads(self._path.read_text()) if self._path.exists() else {}
+        self.run: str = earlier.get("run", f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}")
+        self.points: dict[str, list[Record]] = earlier.get("points", {})
 
     def add(self, point: str, records: list[Record]) -> None:
         self.points[point] = records
-        self._write()
-
-    def forget(self, points: Sequence[str]) -> None:
-        for point in points:
-            self.points.pop(point, None)
-        self._write()
-
-    def _write(self) -> None:
-        if not self.points:
-            self._path.unlink(missing_ok=True)
-            return
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self._path) as stream:
-            stream.write(json.dumps(self.points).encode())
+            stream.write(json.dumps({"run": self.run, "points": self.points}).encode())
+
+    def finish(self) -> None:
+        self._path.unlink(missing_ok=True)

@@ -10,6 +10,8 @@ import numpy as np
 _IDLE = 0.3  # seconds; BLAS and OpenMP threads spin for up to 0.2 after their last call
 _WARM = 0.15  # seconds; idle cores take this long to come back to full speed
 
+Clock = Callable[[], float]
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -26,30 +28,35 @@ def in_turn(
     turn_seconds: float = 0.2,
     warm_ups: Mapping[str, Callable[[], object] | None] | None = None,
     idle: bool = True,
+    warm_seconds: float = _WARM,
+    clocks: Mapping[str, Clock] = {},
 ) -> dict[str, Timing]:
     """Give each contender `rounds` turns, and time every call.
 
     A turn is a pause, an untimed warm-up, then calls until `turn_seconds` have passed. A contender
     whose calls are long can name a shorter warm-up, or None. Without `idle` there is no pause, for
-    contenders that leave no threads spinning. Each call must return with its work finished.
+    contenders that leave no threads spinning. Each call must return with its work finished. A
+    contender in `clocks` is timed by that, and not by the wall.
     """
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
             time.sleep(_IDLE * idle)
             if warm_up := (warm_ups or {}).get(name, call):
-                _repeat(warm_up, _WARM)
-            seconds[name] += _repeat(call, turn_seconds)
+                _repeat(warm_up, warm_seconds)
+            seconds[name] += _repeat(call, turn_seconds, clocks.get(name, time.perf_counter))
     return {name: Timing(times) for name, times in seconds.items()}
 
 
-def _repeat(call: Callable[[], object], seconds: float) -> list[float]:
+def _repeat(
+    call: Callable[[], object], seconds: float, clock: Clock = time.perf_counter
+) -> list[float]:
     times: list[float] = []
     end = time.perf_counter() + seconds
     while not times or time.perf_counter() < end:
-        start = time.perf_counter()
+        start = clock()
         call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return times
 
 

@@ -6,21 +6,24 @@ import pandas as pd
 
 from experiments.harness.results import HOST
 
-BASELINE = "sequential C"
+BASELINE = "sequential C"  # the program that a paper compares with
+BEST = "best plain C"  # the same work on one core, written and compiled for speed
+SPEEDUPS = {"speedup": BASELINE, "speedup_best": BEST}  # a column, and the method that it is over
 
 
-def with_speedups(rows: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
-    """Add each row's speed-up over the baseline of its own machine and point, and its quartiles."""
-    if "seconds" not in rows:
-        return rows
-    keys = ["machine", *axes]
-    base = rows[rows.method == BASELINE].groupby(keys).seconds.last().rename("base")
-    rows = rows.join(base, on=keys)
-    return rows.assign(
-        speedup=rows.base / rows.seconds,
-        speedup_low=rows.base / rows.high,
-        speedup_high=rows.base / rows.low,
-    )
+def latest(rows: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
+    """Add the speed-ups, and then keep only the latest run of each method at each point and place.
+
+    A speed-up is over the baseline of the row's own run and point. Its quartiles are the row's.
+    """
+    keys = ["machine", "run", *axes]
+    for column, method in SPEEDUPS.items() if "seconds" in rows else ():
+        seconds = rows[rows.method == method].groupby(keys).seconds.last().rename("base")
+        base = rows.join(seconds, on=keys).base
+        ratios = {"": "seconds", "_low": "high", "_high": "low"}
+        rows = rows.assign(**{column + end: base / rows[own] for end, own in ratios.items()})
+    who = list(dict.fromkeys(["machine", *axes, "method", "device", "driver", "threads"]))
+    return rows[rows.run == rows.groupby(who).run.transform("max")]
 
 
 def with_places(rows: pd.DataFrame, but: Sequence[str] = ()) -> pd.DataFrame:
@@ -43,6 +46,14 @@ def with_places(rows: pd.DataFrame, but: Sequence[str] = ()) -> pd.DataFrame:
     return rows.assign(place=place)
 
 
+def span(values: pd.Series) -> str:
+    """Write an axis's one value, or its range, for a title."""
+    distinct = values.drop_duplicates().tolist()
+    if len(distinct) > 2 and not isinstance(distinct[0], str):
+        return f"{min(distinct)} to {max(distinct)}"
+    return " and ".join(map(str, distinct))
+
+
 def hardware(rows: pd.DataFrame) -> list[str]:
     """A line for each machine."""
     lines = []
@@ -50,4 +61,4 @@ def hardware(rows: pd.DataFrame) -> list[str]:
         devices = own[own.device != HOST].groupby(["device", "driver"], sort=False).threads.max()
         named = [f"{name} ({n} compute units, {driver})" for (name, driver), n in devices.items()]
         lines.append("; ".join([str(machine), *named]))
-    return lines
+    return lines + ["A quick run: the times mean little."] * bool(rows.quick.any())

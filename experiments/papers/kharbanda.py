@@ -14,9 +14,11 @@ from experiments import data, proben1
 from experiments.baselines import backprop
 from experiments.baselines.backprop import Problem
 from experiments.harness.charts import Chart, Panel
-from experiments.harness.sweep import CORES, Contender, Measurement, Stage, Sweep, spread
+from experiments.harness.stage import CORES, Contender, Measurement, Stage, spread
+from experiments.harness.sweep import Sweep
 from experiments.harness.tables import Table
-from experiments.harness.views import BASELINE
+from experiments.harness.views import BASELINE, BEST
+from experiments.papers.contenders import in_c
 
 _THREADS, _PROCESSES, _BLAS = "C threads", "map-reduce", "BLAS"
 _OFFLOADED, _PAPER, _TUNED = "products offloaded", "paper: by sample", "clnn"
@@ -26,6 +28,13 @@ def _problem(samples: int) -> Problem:
     """Random patterns in the shape of Proben1's thyroid problem."""
     X = np.random.default_rng(0).random((samples, 21))
     return Problem.of(X, np.eye(3)[X[:, :3].argmax(axis=1)], (32,), rate=0.5)
+
+
+def _in_c(problem: Problem, epochs: int) -> list[Contender]:
+    return [
+        in_c(partial(backprop.batch, problem, epochs=epochs)),
+        in_c(partial(backprop.batch_by_blocks, problem, epochs=epochs), BEST),
+    ]
 
 
 def _on_devices(stage: Stage, problem: Problem, epochs: int) -> list[Contender]:
@@ -40,9 +49,11 @@ def _on_devices(stage: Stage, problem: Problem, epochs: int) -> list[Contender]:
 def _in_one_process(stage: Stage, problem: Problem, epochs: int) -> list[Contender]:
     by_products = partial(backprop.by_products, problem, epochs=epochs)
     return [
-        Contender(BASELINE, partial(backprop.batch, problem, epochs=epochs)),
-        Contender(
-            _THREADS, partial(backprop.batch, problem, epochs=epochs, threads=CORES), None, CORES
+        *_in_c(problem, epochs),
+        in_c(
+            partial(backprop.batch, problem, epochs=epochs, threads=CORES),
+            _THREADS,
+            host_threads=CORES,
         ),
         Contender(_BLAS, by_products, None, CORES),
         *(
@@ -54,7 +65,7 @@ def _in_one_process(stage: Stage, problem: Problem, epochs: int) -> list[Contend
 
 
 def by_patterns(stage: Stage, samples: int, epochs: int) -> list[Measurement]:
-    """Batch backprop on a 21-32-3 network, in seven ways."""
+    """Batch backprop on a 21-32-3 network, in eight ways."""
     problem = _problem(samples)
     with backprop.map_reduce(problem, CORES) as train:
         mapped = Contender(_PROCESSES, partial(train, epochs=epochs), None, CORES)
@@ -96,9 +107,8 @@ def on_proben1(stage: Stage, problem: str, epochs: int) -> Iterator[Measurement]
     X, y = data.part(data.proben1(problem), "train")
     Y = y.reshape(len(y), -1) if problem in proben1.REGRESSION else np.eye(y.max() + 1)[y]
     task = Problem.of(X, Y, (32,), rate=0.5)
-    baseline = Contender(BASELINE, partial(backprop.batch, task, epochs=epochs))
     yield from stage.race(
-        [baseline, *_on_devices(stage, task, epochs)], 1e-3, epochs=min(epochs, 5)
+        [*_in_c(task, epochs), *_on_devices(stage, task, epochs)], 1e-3, epochs=min(epochs, 5)
     )
     for device in stage.devices:
         errors, seconds = proben1.trials(problem, 1 if stage.quick else 10, device=device)
@@ -108,9 +118,9 @@ def on_proben1(stage: Stage, problem: str, epochs: int) -> Iterator[Measurement]
 
 
 def _chart(number: int, subject: str, *methods: str) -> Chart:
-    title = f"Kharbanda and Campbell, Fig. {number}: batch backprop, 21-32-3, {subject}"
-    panels = [Panel("samples", "seconds"), Panel("samples", "speedup")]
-    return Chart(f"kharbanda-{number}", title, panels, (*methods, _TUNED))
+    title = f"Kharbanda and Campbell, Fig. {number}: {{epochs}} epochs of batch backprop, 21-32-3"
+    panels = [Panel("samples", y) for y in ("seconds", "speedup", "speedup_best")]
+    return Chart(f"kharbanda-{number}", f"{title}, {subject}", panels, (*methods, BEST, _TUNED))
 
 
 SWEEPS = [
@@ -126,6 +136,7 @@ SWEEPS = [
             _chart(4, "products on the host and on the device", _BLAS, _OFFLOADED),
             _chart(6, "BLAS and all on the device", _BLAS, _PAPER),
         ],
+        labels={"samples": "Patterns"},
     ),
     Sweep(
         "kharbanda-cpu",
@@ -140,6 +151,12 @@ SWEEPS = [
                 [Panel("elapsed", "process", log=""), Panel("elapsed", "caller", log="")],
             )
         ],
+        labels={
+            "samples": "Patterns",
+            "elapsed": "Time since the start (s)",
+            "process": "CPU use of the process (% of a core)",
+            "caller": "CPU use of the calling thread (% of a core)",
+        },
     ),
     Sweep(
         "kharbanda-proben1",
@@ -150,8 +167,8 @@ SWEEPS = [
         outputs=[
             Table(
                 "kharbanda-proben1",
-                "Kharbanda and Campbell: the 15 Proben1 problems, with 32 hidden units",
-                {"error": "Its test error (%)", "published": "Prechelt's (%)"},
+                "Kharbanda and Campbell: Proben1 problems, with 32 hidden units",
+                {"error": "Test error with rprop (%)", "published": "Prechelt's test error (%)"},
             )
         ],
     ),

@@ -1,19 +1,24 @@
 """Krpan and Jakobović, Parallel Neural Network Training with OpenCL."""
 
 from functools import partial
+from typing import Any
 
 import clnn
 from experiments.baselines import backprop, swarm
 from experiments.harness.charts import Chart, Panel
-from experiments.harness.sweep import Contender, Measurement, Stage, Sweep
-from experiments.harness.views import BASELINE
+from experiments.harness.stage import Contender, Measurement, Stage
+from experiments.harness.sweep import Grid, Sweep
+from experiments.harness.views import BEST
+from experiments.papers.contenders import both_in_c, in_c
+
+_PRIVATE, _LOCAL = "paper: private", "paper: local"
 
 
 def online_backprop(stage: Stage, neurons: int, samples: int) -> list[Measurement]:
     """An epoch of online backprop on 9 inputs, three hidden layers and 1 output."""
     X, Y, _ = swarm.problem((9, 1), samples)
     problem = backprop.Problem.of(X, Y, (neurons,) * 3, rate=min(0.1, 4 / neurons))
-    contenders = [Contender(BASELINE, partial(backprop.online, problem, 1))]
+    contenders = both_in_c(partial(backprop.online, problem, 1))
     for device in stage.devices:
         for method, variant in (("paper: by neuron", "neuron"), ("clnn", "auto")):
             options = {"device": device, "variant": variant, "batch_size": 1}
@@ -22,10 +27,15 @@ def online_backprop(stage: Stage, neurons: int, samples: int) -> list[Measuremen
     return stage.race(contenders, 1e-2)
 
 
-def _fitness(stage: Stage, sizes: tuple[int, ...], samples: int) -> list[Measurement]:
-    X, Y, positions = swarm.problem(sizes, samples)
-    contenders = [Contender(BASELINE, partial(swarm.sequential(sizes, X, Y), positions))]
-    variants = {"paper: private": "private", "paper: local": "local", "clnn": "auto"}
+def _fitness(
+    stage: Stage, sizes: tuple[int, ...], samples: int, particles: int
+) -> list[Measurement]:
+    X, Y, positions = swarm.problem(sizes, samples, particles)
+    contenders = [
+        in_c(partial(swarm.in_c(sizes, X, Y), positions)),
+        in_c(partial(swarm.in_c(sizes, X, Y, best=True), positions), BEST),
+    ]
+    variants = {_PRIVATE: "private", _LOCAL: "local", "clnn": "auto"}
     for device in stage.devices:
         for method, variant in variants.items():
             try:
@@ -38,23 +48,44 @@ def _fitness(stage: Stage, sizes: tuple[int, ...], samples: int) -> list[Measure
     return stage.race(contenders, 1e-4)
 
 
-def by_samples(stage: Stage, samples: int) -> list[Measurement]:
-    """The fitness of 64 particles on a 9-15-6-1 network."""
-    return _fitness(stage, (9, 15, 6, 1), samples)
+def by_samples(stage: Stage, samples: int, particles: int) -> list[Measurement]:
+    """The fitness of a swarm on a 9-15-6-1 network."""
+    return _fitness(stage, (9, 15, 6, 1), samples, particles)
 
 
-def by_shape(stage: Stage, neurons: int, layers: int, samples: int) -> list[Measurement]:
-    """The fitness of 64 particles on 9 inputs, equal hidden layers and 1 output."""
-    return _fitness(stage, (9, *[neurons] * layers, 1), samples)
+def by_shape(
+    stage: Stage, neurons: int, layers: int, samples: int, particles: int
+) -> list[Measurement]:
+    """The fitness of a swarm on 9 inputs, equal hidden layers and 1 output."""
+    return _fitness(stage, (9, *[neurons] * layers, 1), samples, particles)
 
 
-def _chart(number: int, subject: str, *panels: Panel) -> Chart:
+def _chart(number: int, subject: str, panels: list[Panel]) -> Chart:
     return Chart(f"krpan-{number}", f"Krpan and Jakobović, Fig. {number}: {subject}", panels)
 
 
-_BACKPROP = "an epoch of online backprop, 9-N-N-N-1"
-_SWARM = "swarm fitness, 64 particles"
-_MANY = 10**9
+def _times(x: str) -> list[Panel]:
+    return [Panel(x, "seconds"), Panel(x, "device_seconds")]
+
+
+def _speedups(x: str, least: int = 1, most: int = 10**9, log: str = "y") -> list[Panel]:
+    return [Panel(x, y, {x: (least, most)}, log=log) for y in ("speedup", "speedup_best")]
+
+
+def _of_swarms(x: str, least: int = 1, most: int = 10**9, log: str = "y") -> list[Panel]:
+    """Beside the others the paper's two variants look alike, so they also stand alone."""
+    own = {x: (least, most)}, "The paper's variants", log.replace("y", ""), (_PRIVATE, _LOCAL)
+    return [Panel(x, "speedup", *own), *_speedups(x, least, most, log)]
+
+
+def _swarms(**axes: Any) -> list[Grid]:
+    return [axes | {"particles": (64,)}]
+
+
+_BACKPROP = "an epoch of online backprop, three hidden layers of {neurons} neurons"
+_SAMPLES = "the fitness of {particles} particles, 9-15-6-1, on {samples} samples"
+_SHAPE = "the fitness of {particles} particles; hidden layers: {layers}, of {neurons} neurons"
+_LABELS = {"neurons": "Neurons in a hidden layer", "layers": "Hidden layers"}
 
 SWEEPS = [
     Sweep(
@@ -64,58 +95,47 @@ SWEEPS = [
         default=[
             {"neurons": (10, 20, 50, 100, 200, 300, 400, 600, 900, 1300, 1800), "samples": (200,)}
         ],
-        full=[{"neurons": (*range(10, 100, 10), *range(100, 3001, 100)), "samples": (1000,)}],
+        full=[{"neurons": (*range(10, 100, 10), *range(100, 1000, 100), *range(1000, 3001, 250)), "samples": (200,)}],
         outputs=[
-            _chart(1, _BACKPROP, Panel("neurons", "seconds")),
-            _chart(2, _BACKPROP, Panel("neurons", "speedup", {"neurons": (1, 400)})),
-            _chart(3, _BACKPROP, Panel("neurons", "speedup", {"neurons": (400, _MANY)}, log="")),
+            _chart(1, _BACKPROP, _times("neurons")),
+            _chart(2, _BACKPROP, _speedups("neurons", most=400, log="xy")),
+            _chart(3, _BACKPROP, _speedups("neurons", 400, log="")),
         ],
+        labels=_LABELS,
     ),
     Sweep(
         "krpan-samples",
         by_samples,
-        quick=[{"samples": (10, 1000, 1100)}],
-        default=[{"samples": (3, 10, 30, 120, 300, 1000, 3000, 10000, 20000, 30000)}],
-        full=[{"samples": (3, *range(10, 200, 10), 300, 500, *range(1000, 30001, 1000))}],
+        quick=_swarms(samples=(10, 1000, 1100)),
+        default=_swarms(samples=(3, 10, 30, 120, 300, 1000, 3000, 10000, 20000, 30000)),
+        full=_swarms(samples=(3, *range(10, 200, 10), 300, 500, *range(1000, 30001, 1000))),
         outputs=[
-            _chart(4, f"{_SWARM}, 9-15-6-1", Panel("samples", "seconds")),
-            _chart(5, f"{_SWARM}, 9-15-6-1", Panel("samples", "speedup", {"samples": (1, 1000)})),
-            _chart(
-                6,
-                f"{_SWARM}, 9-15-6-1",
-                Panel("samples", "speedup", {"samples": (1000, _MANY)}, log="y"),
-            ),
+            _chart(4, _SAMPLES, _times("samples")),
+            _chart(5, _SAMPLES, _of_swarms("samples", most=1000, log="xy")),
+            _chart(6, _SAMPLES, _of_swarms("samples", 1000)),
         ],
     ),
     Sweep(
         "krpan-neurons",
         by_shape,
-        quick=[{"neurons": (5, 100, 110), "layers": (1,), "samples": (100,)}],
-        default=[{"neurons": (5, 10, 30, 60, 100, 200, 400), "layers": (1,), "samples": (10000,)}],
-        full=[
-            {
-                "neurons": (*range(5, 100, 5), *range(100, 501, 25)),
-                "layers": (1,),
-                "samples": (10000,),
-            }
-        ],
+        quick=_swarms(neurons=(5, 100, 110), layers=(1,), samples=(100,)),
+        default=_swarms(neurons=(5, 10, 30, 60, 100, 200, 400), layers=(1,), samples=(10000,)),
+        full=_swarms(
+            neurons=(*range(5, 100, 5), *range(100, 501, 25)), layers=(1,), samples=(10000,)
+        ),
         outputs=[
-            _chart(
-                7, f"{_SWARM}, 9-N-1", Panel("neurons", "speedup", {"neurons": (1, 100)}, log="y")
-            ),
-            _chart(
-                8,
-                f"{_SWARM}, 9-N-1",
-                Panel("neurons", "speedup", {"neurons": (100, _MANY)}, log="y"),
-            ),
+            _chart(7, _SHAPE, _of_swarms("neurons", most=100)),
+            _chart(8, _SHAPE, _of_swarms("neurons", 100)),
         ],
+        labels=_LABELS,
     ),
     Sweep(
         "krpan-layers",
         by_shape,
-        quick=[{"neurons": (10,), "layers": (1, 30), "samples": (100,)}],
-        default=[{"neurons": (10,), "layers": (1, 3, 6, 12, 20, 30), "samples": (10000,)}],
-        full=[{"neurons": (10,), "layers": range(1, 31), "samples": (10000,)}],
-        outputs=[_chart(9, f"{_SWARM}, hidden layers of 10", Panel("layers", "speedup", log="y"))],
+        quick=_swarms(neurons=(10,), layers=(1, 30), samples=(100,)),
+        default=_swarms(neurons=(10,), layers=(1, 3, 6, 12, 20, 30), samples=(10000,)),
+        full=_swarms(neurons=(10,), layers=range(1, 31), samples=(10000,)),
+        outputs=[_chart(9, _SHAPE, _of_swarms("layers"))],
+        labels=_LABELS,
     ),
 ]

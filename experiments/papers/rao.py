@@ -16,26 +16,30 @@ from clnn.runtime.strided import Strided
 from experiments.baselines import backprop, products, rbm
 from experiments.harness.agreement import require_same
 from experiments.harness.charts import Chart, Panel
-from experiments.harness.sweep import CORES, Contender, Measurement, Stage, Sweep, spread
+from experiments.harness.stage import CORES, Contender, Measurement, Stage, spread
+from experiments.harness.sweep import Sweep
 from experiments.harness.tables import Table
-from experiments.harness.views import BASELINE
+from experiments.harness.views import BEST
+from experiments.papers.contenders import both_in_c
 
 _NAIVE, _UNWAITED = "paper: naive kernel", "naive kernel, not waited for"
 _DEPTH = 6
+_TIMED_PRODUCTS = 2**20  # multiplications in one timed call of the host, at least
 
 
 def by_size(stage: Stage, size: int) -> Iterator[Measurement]:
     """The product of two square float64 matrices."""
     a, b = np.random.default_rng(0).standard_normal((2, size, size))
+    repeats = max(1, _TIMED_PRODUCTS // size**3)
     contenders = [
-        Contender(BASELINE, partial(products.triple_loop, a, b)),
-        Contender("BLAS", partial(np.matmul, a, b), None, CORES),
+        *both_in_c(partial(products.triple_loop, a, b, repeats), repeats=repeats),
+        Contender("CBLAS", partial(products.blas, a, b, repeats), None, CORES, repeats=repeats),
     ]
     devices, library = [d for d in stage.devices if d.fp64], products.find_clblast()
     for device in devices:
         if library and not stage.quick:  # it takes a minute to compile
             run = partial(products.clblast, library, device, a, b)
-            contenders.append(Contender("CLBlast", run, device))
+            contenders.append(Contender("CLBlast, for CUBLAS", run, device))
         for method, variant in ((_NAIVE, "naive"), ("clnn", "auto")):
             run = partial(clnn.matmul, a, b, device=device, variant=variant)
             contenders.append(Contender(method, run, device))
@@ -62,7 +66,7 @@ def _launches(device: Device, a: np.ndarray, b: np.ndarray) -> list[float]:
             queue.launch(call, plan.groups)
             seconds.append(time.perf_counter() - began)
             queue.wait()
-        answers = {BASELINE: products.triple_loop(a, b).ravel(), _UNWAITED: queue.read(c)}
+        answers = {BEST: products.triple_loop(a, b, best=True).ravel(), _UNWAITED: queue.read(c)}
     require_same(answers, 1e-12)
     return seconds
 
@@ -74,8 +78,8 @@ def _patterns(bits: int) -> np.ndarray:
 
 def _race(stage: Stage, runs: list[Any], tolerance: float) -> list[Measurement]:
     """Rounding grows over thousands of epochs, so the answers are compared after three."""
-    sequential, by_products, tuned = runs
-    contenders = [Contender(BASELINE, sequential)]
+    in_c, by_products, tuned = runs
+    contenders = both_in_c(in_c)
     for device in stage.devices:
         naive = partial(clnn.matmul, device=device, variant="naive")
         contenders.append(Contender(_NAIVE, partial(by_products, matmul=naive), device))
@@ -84,17 +88,18 @@ def _race(stage: Stage, runs: list[Any], tolerance: float) -> list[Measurement]:
 
 
 def odd_or_even(stage: Stage, bits: int, epochs: int) -> list[Measurement]:
-    """Batch backprop on whether a binary number is odd, with six hidden layers as wide as it."""
+    """Backprop on whether a number is odd, with six hidden layers and a step after each pattern."""
     X = _patterns(bits)
-    problem = backprop.Problem.of(X, X[:, -1:], (bits,) * _DEPTH, rate=0.5)
-    methods = (backprop.batch, backprop.by_products, backprop.on_device)
+    problem = backprop.Problem.of(X, X[:, -1:], (bits,) * _DEPTH, rate=0.1)
+    by_pattern = (partial(own, batch_size=1) for own in (backprop.by_products, backprop.on_device))
+    methods: Any = (backprop.online, *by_pattern)
     return _race(stage, [partial(m, problem, epochs=epochs) for m in methods], tolerance=1e-2)
 
 
 def stack(stage: Stage, bits: int, epochs: int) -> list[Measurement]:
-    """A stack of six machines as wide as the patterns that it stores."""
+    """A stack of six machines as wide as its patterns, with a step after each pattern."""
     problem = rbm.Stack.of(_patterns(bits), _DEPTH, stage.devices[0])
-    methods = (rbm.sequential, rbm.by_products, rbm.on_device)
+    methods = (rbm.in_c, rbm.by_products, rbm.on_device)
     # Rounding may turn a draw. Unrelated draws would differ by more than 1.
     return _race(stage, [partial(m, problem, epochs=epochs) for m in methods], tolerance=0.1)
 
@@ -107,19 +112,26 @@ def _published(xs: Any, **columns: tuple[float, ...]) -> dict[str, dict[Any, flo
 
 
 def _training(name: str, measure: Any, subject: str, table: int, **columns: Any) -> Sweep:
-    bits, title = range(10, 101, 10), "Rao and Ramana, {}: " + subject
+    bits, subject = range(10, 101, 10), subject + ", {epochs} epochs"
     published = {f"{h}, 30000 epochs": v for h, v in _published(bits, **columns).items()}
-    panels = [Panel("bits", "seconds", log="y"), Panel("bits", "speedup", log="y")]
+    panels = [Panel("bits", y, log="y") for y in ("seconds", "speedup", "speedup_best")]
     return Sweep(
         name,
         measure,
         quick=[{"bits": (10, 30), "epochs": (3,)}],
-        default=[{"bits": bits, "epochs": (100,)}],
+        default=[{"bits": bits, "epochs": (50,)}],
         full=[{"bits": bits, "epochs": (30000,)}],
         outputs=[
-            Table(f"rao-table-{table}", title.format(f"Table {table}"), {}, published, ["bits"]),
-            Chart(f"rao-{table + 4}", title.format(f"Fig. {table + 4}"), panels),
+            Table(
+                f"rao-table-{table}",
+                f"Rao and Ramana, Table {table}: {subject}",
+                {},
+                published,
+                ["bits"],
+            ),
+            Chart(f"rao-{table + 4}", f"Rao and Ramana, Fig. {table + 4}: {subject}", panels),
         ],
+        labels={"bits": "Bits in a pattern"},
     )
 
 
@@ -141,13 +153,24 @@ SWEEPS = [
                 published=_published(
                     _SIZES,
                     loop=(1e-6, 11e-6, 71e-6, 560e-6, 2971e-6, 0.018, 0.124, 0.995, 10.9),
+                    CBLAS=(2e-6, 2e-6, 5e-6, 26e-6, 210e-6, 887e-6, 3768e-6, 0.02106, 0.160893),
+                    CUBLAS=(
+                        267e-6, 269e-6, 437e-6, 430e-6, 303e-6, 648e-6, 2033e-6, 0.011976, 0.093565
+                    ),
                     kernel=(13e-6, 13e-6, 13e-6, 14e-6, 3e-6, 5e-6, 4e-6, 8e-6, 10e-6),
                 ),
                 published_by=["size"],
             ),
-            Chart("rao-4", f"Rao and Ramana, Fig. 4: {_PRODUCTS}", [Panel("size", "seconds")]),
-            Chart("rao-5", f"Rao and Ramana, Fig. 5: {_PRODUCTS}", [Panel("size", "speedup")]),
+            Chart(
+                "rao-4", f"Rao and Ramana, Fig. 4: {_PRODUCTS}",
+                [Panel("size", "seconds"), Panel("size", "device_seconds")],
+            ),
+            Chart(
+                "rao-5", f"Rao and Ramana, Fig. 5: {_PRODUCTS}",
+                [Panel("size", "speedup"), Panel("size", "speedup_best")],
+            ),
         ],
+        labels={"size": "Rows and columns"},
     ),
     _training(
         "rao-backprop", odd_or_even, "odd or even, by six hidden layers", 2,

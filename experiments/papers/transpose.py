@@ -6,8 +6,9 @@ from clnn import sparse
 from experiments import matrices
 from experiments.baselines.sparse import sequential_transpose
 from experiments.harness.charts import Chart, Panel
-from experiments.harness.sweep import Contender, Measurement, Stage, Sweep
-from experiments.harness.views import BASELINE
+from experiments.harness.stage import Contender, Measurement, Stage
+from experiments.harness.sweep import Sweep
+from experiments.papers.contenders import in_c
 
 _KINDS = {
     "scattered": matrices.scattered,
@@ -20,7 +21,7 @@ _METHODS = {"slides: random write": "scatter", "slides: random read": "gather", 
 def transposes(stage: Stage, kind: str, size: int) -> list[Measurement]:
     """The transpose of a square matrix with 16 entries a row, by threads."""
     matrix = _KINDS[kind](size, min(16, size))
-    contenders = [Contender(BASELINE, partial(sequential_transpose, matrix))]
+    contenders = [in_c(partial(sequential_transpose, matrix))]
     contenders += [
         Contender(method, partial(sparse.transpose, matrix, device=device, variant=variant), device)
         for method, variant in _METHODS.items()
@@ -40,8 +41,9 @@ SWEEPS = [
             Chart(
                 "transpose",
                 "Parallel CSR Transpose: random write against random read, 16 entries a row",
-                [Panel("size", y, {"kind": k}, k) for y in ("seconds", "speedup") for k in _KINDS],
+                [Panel("size", y) for y in ("seconds", "device_seconds", "speedup")],
             )
         ],
+        labels={"size": "Rows and columns", "kind": "Pattern"},
     )
 ]

@@ -22,6 +22,7 @@ def rows(run):
     frame["kind"] = np.where((frame["a"] > 0) == (frame["w"] == 1), "up", "down")
     frame.drop(columns="kind").to_csv("values.csv", index=False)
     frame.drop(columns="value").to_csv("kinds.csv", index=False)
+    frame.drop(columns="value").assign(w=frame["w"][1:]).to_csv("gaps.csv", index=False)
     return frame
 
 
@@ -70,7 +71,10 @@ def test_a_column_of_weights_is_no_feature(run, rows, more):
         ("kinds.csv --objective f1", "--objective needs --solver pso"),
         ("kinds.csv --solver pso --objective math:cost", "names no function"),
         ("kinds.csv --sample-weight a", "from 0 up. See 'a' in row 2"),
-        ("kinds.csv --sample-weight kind", "besides the target"),
+        ("kinds.csv --sample-weight kind", "is also the target"),
+        ("kinds.csv --sample-weight b", "besides the target"),
+        ("gaps.csv --sample-weight w --fill mean", "See 'w' in row 1"),
+        ("kinds.csv --solver pso --objective own.py", "FILE.py:FUNCTION"),
     ],
 )
 def test_refusals(run, rows, line, message):

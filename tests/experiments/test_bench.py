@@ -79,14 +79,12 @@ def test_cupy_is_a_peer_on_a_gpu_only(monkeypatch):
     assert 0 < len(expected) < 40 and np.array_equal(found, expected)
 
 
-def test_the_readme_chart_finds_each_of_its_rows_once():
-    for path in (paths := list((ROOT / "plots").glob("bench-*cores.json"))):
-        results = json.loads(path.read_text())
-        (plot,) = chart.figure(results).axes
-        assert [label.get_text() for label in plot.get_yticklabels()] == [
-            label for label, _ in chart.HEADLINES.values()
-        ]
-        ends = [bar.get_x() + bar.get_width() for bar in plot.patches]
-        assert len(ends) == len(chart.HEADLINES)
-        assert {*np.round(ends, 6)} <= {*np.round([row["value"] for row in results["rows"]], 6)}
-    assert paths
+def test_each_headline_is_the_geometric_mean_of_its_whole_set():
+    (path,) = (ROOT / "plots").glob("bench-*cores.json")
+    results = json.loads(path.read_text())
+    sets = chart.ratios(results)
+    assert list(map(len, sets.values())) == [7, 10, 3, 2, 7, 2, 13, 13, 13, 13]
+    (plot,) = chart.figure(results).axes
+    for bar, line, values in zip(plot.patches, plot.lines, sets.values(), strict=False):
+        assert np.isclose(bar.get_x() + bar.get_width(), np.exp(np.log(values).mean()))
+        assert list(line.get_xdata()) == [min(values), max(values)]

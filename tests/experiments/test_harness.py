@@ -1,5 +1,6 @@
 """The harness, on a sweep that takes no time."""
 
+import itertools
 import warnings
 from dataclasses import replace
 
@@ -7,17 +8,20 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+import clnn
 from experiments.__main__ import main
 from experiments.harness import results
 from experiments.harness.agreement import WrongAnswer, require_same
 from experiments.harness.charts import Chart, Panel
-from experiments.harness.sweep import Contender, Measurement, Stage, Sweep, spread
+from experiments.harness.running import run as run_sweeps
+from experiments.harness.stage import Contender, Measurement, Stage, spread
+from experiments.harness.sweep import Sweep
 from experiments.harness.tables import Table
-from experiments.harness.views import BASELINE
+from experiments.harness.views import BASELINE, BEST
 from experiments.papers import SWEEPS
-from tests.helpers import described
+from tests.helpers import ROOT, described
 
-CHART = Chart("toy", "Toy", [Panel("samples", "speedup")])
+CHART = Chart("toy", "Toy on {samples} samples", [Panel("samples", "speedup")])
 
 
 @pytest.fixture
@@ -40,10 +44,16 @@ def toy(monkeypatch, tmp_path):
     return run
 
 
-def curves(folder):
-    figure = CHART.figure(results.load(folder, "toy"), ["samples", "layers"])
+def drawn(folder):
+    sweep = SWEEPS["toy"]
+    return CHART.figure(results.load(folder, "toy"), sweep.all_labels, sweep.axes)
+
+
+def curves(folder, panel=0):
+    figure = drawn(folder)
     names = [text.get_text() for text in figure.legends[0].texts]
-    return dict(zip(names, (list(line.get_ydata()) for line in figure.axes[0].lines), strict=True))
+    lines = (list(line.get_ydata()) for line in figure.axes[panel].lines)
+    return dict(zip(names, lines, strict=True))
 
 
 def ctrl_c():
@@ -72,21 +82,73 @@ def test_machines_share_a_plot_each_with_its_own_baseline(toy, tmp_path):
     assert "| 4 | 1 | 4 s | 2 s (2×) | 8 s | 2 s (4×) |" in (tmp_path / "toy.md").read_text()
 
 
-def test_each_device_has_a_curve(toy, tmp_path):
+def test_a_later_run_changes_no_other_runs_rows_or_speed_ups(toy, tmp_path, monkeypatch):
+    def on(name):
+        monkeypatch.setattr("experiments.harness.running._devices", lambda _: [described(name)])
+
+    on("Old")
     toy()
-    rows = results.load(tmp_path, "toy")
-    card = rows[rows.method == "clnn"].assign(device="Card", seconds=1)
-    results.store(tmp_path, "toy", ["samples", "layers"], card.to_dict("records"))
+    (first,) = (tmp_path / "results/toy").iterdir()
+    saved, toy.slowness = first.read_bytes(), 5
+    on("New")
+    toy()
+    toy.slowness = 100
+    toy("--quick")
     found = curves(tmp_path)
-    assert len(found) == 3 and found["clnn, Card"] == [2, 4, 6]
+    assert (found["clnn, Old"], found["clnn, New"]) == ([1, 2, 3], [5, 10, 15])
+    assert first.read_bytes() == saved and len(list(first.parent.iterdir())) == 3
 
 
-def test_ranges(toy, tmp_path):
+def test_titles_follow_the_ranges_and_several_become_panels(toy, tmp_path):
     toy("--full")
-    toy("--samples", "8,10:14:4", "--layers", "1:2")
+    assert drawn(tmp_path).get_suptitle() == "Toy on 2 and 20 samples"
+    toy("--samples", "8,10:14:4", "--layers", "1:2", "--machine", "A long name " * 30)
     assert toy.seen == [(2, 1), (20, 1), *((s, n) for s in (8, 10, 14) for n in (1, 2))]
-    found = curves(tmp_path)
-    assert (found["clnn, 1 layers"], found["clnn, 2 layers"]) == ([1, 4, 5, 7, 10], [4, 5, 7])
+    figure = drawn(tmp_path)
+    assert figure.get_suptitle() == "Toy on 2 to 20 samples"
+    assert [plot.get_title() for plot in figure.axes] == ["Layers: 1", "Layers: 2"]
+    assert list(figure.axes[1].lines[1].get_ydata()) == [4, 5, 7]
+    for text in figure.texts:
+        assert text.get_window_extent().width < figure.bbox.width
+
+
+def test_any_declared_axis_gets_an_option_and_a_label(tmp_path, capsys):
+    seen = []
+
+    def measure(stage, step_size, threads, rule):
+        seen.append((step_size, stage.devices[0].compute_units, rule))
+        yield Measurement(BASELINE, None, 1, spread([6]))
+        yield Measurement(BEST, None, 1, spread([3]))
+        yield Measurement("clnn", stage.devices[0], threads, spread([1]))
+
+    grids = [{"step_size": (0.1,), "threads": (1, 10**4), "rule": ("a", "b")}]
+    outputs = [Chart("own", "Own", [Panel("rule", "speedup_best")]), Table("own", "Own")]
+    sweep = Sweep("own", measure, grids, grids, grids, outputs, {"rule": "The rule"})
+    assert (
+        run_sweeps(
+            [sweep],
+            ["--step-size", "1e-3", "--rule", "b", "--device", "cpu", "--out", str(tmp_path)],
+        )
+        == 0
+    )
+    assert seen == [(0.001, 1, "b")] and "fewer cores" in capsys.readouterr().err
+    table = (tmp_path / "own.md").read_text()
+    assert (
+        "| Step size | Threads | The rule |" in table and "| 6 s | 3 s | 1 s (6× / 3×) |" in table
+    )
+    with pytest.raises(ValueError, match="'batch', which is no axis"):
+        replace(sweep, outputs=[Table("own", "Batches of {batch}")])
+
+
+def test_a_measurement_has_its_devices_time_and_its_own_clock():
+    device, ticks = clnn.get_device(), itertools.count()
+    a = np.ones((300, 300), np.float32)
+    contenders = [
+        Contender("host", lambda: a @ a, clock=lambda: next(ticks), repeats=4),
+        Contender("clnn", lambda: clnn.matmul(a, a, device=device), device),
+    ]
+    host, ours = (found.values for found in Stage([device], quick=True).race(contenders, 0))
+    assert host["seconds"] == 0.25 and "device_seconds" not in host and ours["device_seconds"] > 0
 
 
 def test_drawing_and_listing_measure_nothing(toy, tmp_path, capsys):
@@ -104,6 +166,8 @@ def test_drawing_and_listing_measure_nothing(toy, tmp_path, capsys):
         (["--bits", "8"], "--bits is not a range of toy"),
         (["--samples", "0"], "'0' is not a count"),
         (["--samples", "9:3"], "empty range"),
+        (["--kind", "round"], "'round' is not one of scattered"),
+        (["--quick", "--out", str(ROOT / "plots")], "cannot write to the gallery"),
     ],
 )
 def test_mistakes(toy, capsys, arguments, message):

@@ -10,8 +10,9 @@ import clnn
 from experiments.__main__ import main
 from experiments.harness import results
 from experiments.harness.charts import Chart
+from experiments.harness.stage import Stage
 from experiments.harness.views import BASELINE
-from experiments.papers import SWEEPS
+from experiments.papers import SWEEPS, mofrad
 from tests.helpers import ROOT, needs
 
 
@@ -36,6 +37,7 @@ def test_quick(name, tmp_path, request):
         assert any(method.startswith(("paper", "slides")) for method in methods)
     if "seconds" in rows:
         assert ((rows.low > 0) & (rows.low <= rows.seconds) & (rows.seconds <= rows.high)).all()
+        assert (rows[rows.method == "clnn"].device_seconds > 0).all()
 
     for output in sweep.outputs:
         if not isinstance(output, Chart):
@@ -44,10 +46,10 @@ def test_quick(name, tmp_path, request):
             assert "nan" not in text
             continue
         assert np.ptp(imread(tmp_path / f"{output.name}.png")[..., 0]) > 0.9
-        figure = output.figure(rows, sweep.axes)
-        assert device.name in figure.get_supxlabel()
+        figure = output.figure(rows, sweep.all_labels, sweep.axes)
+        assert device.name in figure.get_supxlabel().replace("\n", " ")
         for plot in figure.axes:
-            assert plot.get_xlabel() and "(" in plot.get_ylabel() and len(plot.lines) >= 3
+            assert plot.get_xlabel() and "(" in plot.get_ylabel() and len(plot.lines) >= 2
             assert all(np.isfinite(line.get_xydata()).all() for line in plot.lines)
 
 
@@ -56,9 +58,18 @@ def test_the_gallery_shows_all_and_redraws_from_its_results(tmp_path):
     assert main(["--draw", "--out", str(tmp_path)]) == 0
     drawn = {path.name for path in tmp_path.iterdir() if path.is_file()}
     assert len(drawn) == sum(len(sweep.outputs) for sweep in SWEEPS.values())
+    assert not any(results.load(tmp_path, name).quick.any() for name in SWEEPS)
     linked = re.findall(r"\]\(([\w-]+\.(?:png|md))\)", (ROOT / "plots/README.md").read_text())
     assert set(linked) == drawn
     for name in drawn:
         assert (ROOT / "plots" / name).exists()
         if name.endswith(".md"):
             assert (tmp_path / name).read_text() == (ROOT / "plots" / name).read_text()
+
+
+def test_a_network_in_segments_gives_every_method_the_same_answers(monkeypatch):
+    """The harness compares them in each segment, though the slow ones get only some rows."""
+    monkeypatch.setattr(mofrad, "_SEGMENT_WEIGHTS", 32 * 1024 * 3)
+    monkeypatch.setattr(mofrad, "_SLOW_WORK", 1)
+    baseline, *others = mofrad.inference(Stage([clnn.get_device()], quick=True), 1024, 8, 300)
+    assert others and 2 <= baseline.values["slow_inputs"] < 300

@@ -117,7 +117,9 @@ def table(rows, seed):
                 random.random(rows) < 0.1, np.nan, random.lognormal(0, 2 + seed, rows)
             ),
             "rooms": random.integers(0, 4 + seed, rows),
-            "label": random.choice([*"abcdefghijK", *"xyk"[: 3 * seed], None], rows),
+            "label": random.choice(
+                [*"abcdefghijK", "Pro ", " team", *"xyk"[: 3 * seed], None], rows
+            ),
             "same": 1,
             "open": random.random(rows) < 0.5,
             "day": pd.to_datetime(random.integers(-(10**9), 2 * 10**9, rows), unit="s"),

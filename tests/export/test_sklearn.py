@@ -112,5 +112,7 @@ def test_what_scikit_learn_cannot_compute_is_named(model, name):
 def test_what_clnn_cannot_hold_is_named(step):
     with pytest.raises(ValueError, match=type(step).__name__):
         clnn.from_sklearn(make_pipeline(step, theirs.MLPRegressor(max_iter=1)).fit(X, Y))
+    with pytest.raises(ValueError, match="activation belongs to the fitted network"):
+        clnn.from_sklearn(theirs.MLPRegressor(max_iter=1).fit(X, Y), activation="tanh")
     with pytest.raises(ValueError, match="not fitted"):
         clnn.from_sklearn(theirs.MLPRegressor())

@@ -126,5 +126,10 @@ def test_diamond_prices(data_folder, kind):
         <= np.mean(price[new] <= fitted.fit(rows[known], price[known]).predict(rows[new]))
         <= 0.92
     )
-    fitted.set_params(loss="poisson").fit(rows[known], price[known])
+    fitted.set_params(loss="poisson", quantile=0.5).fit(rows[known], price[known])
     assert fitted.score(rows[new], price[new]) > 0.96
+
+
+def test_a_quantile_without_its_loss_warns():
+    with pytest.warns(UserWarning, match="no effect without loss='quantile'"):
+        model(quantile=0.9, max_iter=1).fit(X, Y)

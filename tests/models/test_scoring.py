@@ -151,3 +151,12 @@ def test_decisions_give_the_probabilities(kind):
         (expit(several.decision_function(X)), several.predict_proba(X)),
     ):
         np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["f1", "average_precision"])
+def test_the_second_of_two_named_classes_is_the_positive_one(name):
+    named, numbered = (
+        model(scoring=name, early_stopping=True).fit(X, y)
+        for y in (np.where(Y, "yes", "no"), Y > 0)
+    )
+    assert named.validation_scores_ == pytest.approx(numbered.validation_scores_)

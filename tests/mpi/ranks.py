@@ -35,6 +35,9 @@ FITS = [
     {"connections": [3, 4], "rewire": "rigl", "rewire_every": 4, "batch_size": 64, "dropout": 0.3},
     {"solver": "pso", "swarm_size": 7, "max_iter": 12, "early_stopping": True},
     {"solver": "pso", "swarm_size": 2, "neighborhood": "ring"},
+    {"early_stopping": True, "scoring": "f1_macro"},
+    {"solver": "pso", "swarm_size": 5, "objective": "balanced_error_rate", "early_stopping": True},
+    {"solver": "pso", "swarm_size": 5, "objective": lambda y, p, sample_weight: -p[:, :, 0].std(1)},
 ]
 
 

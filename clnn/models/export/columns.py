@@ -62,12 +62,13 @@ def table_inputs(
 
 
 def _codes(
-    words: Value, known: Iterable[str], code: Callable[[list[str]], Iterable[int]], unknown: int
+    words: Value, known: Sequence[str], code: Callable[[list[str]], Iterable[int]], unknown: int
 ) -> Value:
     """Look words up. ONNX matches them exactly, so the table has other spellings too."""
     plain = [form for word in (*known, *_GAPS) for form in (word, unquoted(word))]
-    forms = (f for w in plain for f in (w, w.lower(), w.upper(), w.title(), f"{w}.0", f" {w}"))
-    keys = list(dict.fromkeys(forms))
+    forms = [form for w in plain for form in (w, w.lower(), w.upper(), w.title(), f"{w}.0")]
+    width = max(map(len, known))  # as in a database's column of fixed width
+    keys = list(dict.fromkeys(key for w in forms for key in (w, f" {w}", f"{w} ", w.ljust(width))))
     table = dict(zip(keys, code([key.strip() for key in keys]), strict=True))
     table = {key: own for key, own in table.items() if own != unknown}
     given = {"keys_strings": list(table), "values_int64s": list(table.values())}

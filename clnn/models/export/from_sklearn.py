@@ -70,6 +70,8 @@ def from_sklearn(model: Any, **parameters: Any) -> Any:
             f"A BernoulliRBM has no scaling to hold a {type(scalers[0]).__name__}. Convert the "
             "machine alone, and put it back into the Pipeline."
         )
+    for name in parameters.keys() & {"activation", "hidden_layer_sizes", "n_components"}:
+        raise InputError(f"{name} belongs to the fitted network, so from_sklearn cannot change it.")
     own = {name: getattr(last, name) for name in known().get_params() if hasattr(last, name)}
     own["dtype"] = (last.components_ if is_machine else last.coefs_[0]).dtype.name
     twin = TWINS[known](**deepcopy(own)).set_params(**parameters)

@@ -1,4 +1,4 @@
-"""Save and load models without pickle. docs/files.md describes the format.
+"""Save and load models without pickle. docs/saved-models.md describes the format.
 
 A module for each family of models has its `KINDS`, and `describe` and `build` for them.
 """

@@ -1,9 +1,11 @@
-/* Gradient descent on the squared error of a logistic network, one sample at a time.
+/* Gradient descent on the squared error of a logistic network.
  * `weights` holds, layer after layer, the (fan_in, fan_out) weights by row and then the biases. */
-#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "blocks.h"
+#include "clock.h"
 
 static long count_weights(const long *sizes, long depth)
 {
@@ -51,7 +53,6 @@ void add_gradients(const long *sizes, long depth, const float *weights, float *t
                 float *moved = target + place + k * fan_out;
                 if (l > 0 && k < fan_in) {
                     float sum = 0;
-                    #pragma omp simd reduction(+ : sum)
                     for (long j = 0; j < fan_out; j++)
                         sum += w[j] * delta[j];
                     deltas[at + k] = sum * in * (1 - in);
@@ -61,6 +62,15 @@ void add_gradients(const long *sizes, long depth, const float *weights, float *t
             }
         }
     }
+}
+
+/* A step after each sample. */
+void online_epochs(const long *sizes, long depth, float *weights, const float *x, const float *y,
+                   long samples, double rate, long epochs)
+{
+    TIMED;
+    while (epochs--)
+        add_gradients(sizes, depth, weights, weights, -rate, x, y, samples);
 }
 
 typedef struct {
@@ -90,6 +100,7 @@ static void *add_share(void *argument)
 void batch_epochs(const long *sizes, long depth, float *weights, const float *x, const float *y,
                   long samples, double rate, long epochs, long threads)
 {
+    TIMED;
     const long count = count_weights(sizes, depth);
     pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_t helpers[threads];
@@ -110,4 +121,76 @@ void batch_epochs(const long *sizes, long depth, float *weights, const float *x,
             weights[i] += total[i];
         free(total);
     }
+}
+
+/* The same on one thread, with samples innermost. Each weight's gradient is a row of partial sums. */
+void batch_epochs_by_blocks(const long *sizes, long depth, float *weights, const float *x, const float *y,
+                            long samples, double rate, long epochs)
+{
+    TIMED;
+    enum { PARTS = 16 };
+    const long count = count_weights(sizes, depth), blocks = (samples + BLOCK - 1) / BLOCK;
+    const long given = sizes[0] + sizes[depth];
+    long units = 0;
+    for (long l = 1; l <= depth; l++)
+        units += sizes[l];
+    Unit *outputs = aligned_alloc(sizeof(Unit), (2 * units + blocks * given + 1) * sizeof(Unit));
+    Unit *deltas = outputs + units, *ones = deltas + units, *data = ones + 1;
+    float (*sums)[PARTS] = aligned_alloc(sizeof *sums, count * sizeof *sums);
+    EACH_SAMPLE
+        (*ones)[s] = 1;
+    for (long b = 0; b < blocks; b++) {
+        gather(data + b * given, x + b * BLOCK * sizes[0], sizes[0], samples - b * BLOCK);
+        gather(data + b * given + sizes[0], y + b * BLOCK * sizes[depth], sizes[depth], samples - b * BLOCK);
+    }
+    while (epochs--) {
+        memset(sums, 0, count * sizeof *sums);
+        for (long b = 0; b < blocks; b++) {
+            Unit *inputs = data + b * given, *targets = inputs + sizes[0];
+            long at = 0, place = 0;
+            for (long l = 0; l < depth; l++) {
+                forward(weights + place, l ? outputs + at - sizes[l] : inputs, outputs + at, sizes[l], sizes[l + 1]);
+                at += sizes[l + 1];
+                place += (sizes[l] + 1) * sizes[l + 1];
+            }
+            const int live = samples - b * BLOCK < BLOCK ? samples - b * BLOCK : BLOCK;
+            for (long j = 0, last = at - sizes[depth]; j < sizes[depth]; j++)
+                EACH_SAMPLE {
+                    const float out = outputs[last + j][s];
+                    deltas[last + j][s] = (s < live) * (out - targets[j][s]) * out * (1 - out);
+                }
+            for (long l = depth - 1; l >= 0; l--) {
+                const long fan_in = sizes[l], fan_out = sizes[l + 1];
+                at -= fan_out;
+                place -= (fan_in + 1) * fan_out;
+                const Unit *delta = deltas + at;
+                for (long k = 0; k <= fan_in; k++) {
+                    Unit in, back = {0};
+                    memcpy(in, k == fan_in ? ones : l ? outputs + at - fan_in + k : inputs + k, sizeof in);
+                    for (long j = 0; j < fan_out; j++) {
+                        float *restrict sum = sums[place + k * fan_out + j];
+                        #pragma GCC unroll 1
+                        for (int s = 0; s < PARTS; s++)
+                            sum[s] += in[s] * delta[j][s] + in[s + 16] * delta[j][s + 16]
+                                + in[s + 32] * delta[j][s + 32] + in[s + 48] * delta[j][s + 48];
+                    }
+                    if (l == 0 || k == fan_in)
+                        continue;
+                    for (long j = 0; j < fan_out; j++)
+                        EACH_SAMPLE
+                            back[s] += weights[place + k * fan_out + j] * delta[j][s];
+                    EACH_SAMPLE
+                        deltas[at - fan_in + k][s] = back[s] * in[s] * (1 - in[s]);
+                }
+            }
+        }
+        for (long i = 0; i < count; i++) {
+            float sum = 0;
+            for (int s = 0; s < PARTS; s++)
+                sum += sums[i][s];
+            weights[i] -= (float)(rate / samples) * sum;
+        }
+    }
+    free(outputs);
+    free(sums);
 }

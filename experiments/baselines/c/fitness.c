@@ -1,9 +1,14 @@
-/* The mean squared error of each particle's logistic network: one core, one sample at a time. */
-#include <math.h>
+/* The mean squared error of each particle's logistic network, on one core. */
+#include <stdlib.h>
 
-void fitness(const long *sizes, long depth, long widest, const float *positions, long particles,
-             long size, const float *x, const float *y, long samples, double *errors)
+#include "blocks.h"
+#include "clock.h"
+
+/* Krpan and Jakobović's sequential program: one sample and one neuron at a time. */
+void by_samples(const long *sizes, long depth, long widest, const float *positions, long particles,
+                long size, const float *x, const float *y, long samples, double *errors)
 {
+    TIMED;
     for (int p = 0; p < particles; p++) {
         double sum = 0;
         for (int s = 0; s < samples; s++) {
@@ -28,4 +33,35 @@ void fitness(const long *sizes, long depth, long widest, const float *positions,
         }
         errors[p] = sum / samples / sizes[depth];
     }
+}
+
+/* Takes every particle through one block of samples, and then the next. */
+void by_blocks(const long *sizes, long depth, long widest, const float *positions, long particles,
+               long size, const float *x, const float *y, long samples, double *errors)
+{
+    TIMED;
+    Unit *inputs = aligned_alloc(sizeof(Unit), 4 * widest * sizeof(Unit)), *targets = inputs + widest;
+    for (long p = 0; p < particles; p++)
+        errors[p] = 0;
+    for (long first = 0; first < samples; first += BLOCK) {
+        const int count = samples - first < BLOCK ? samples - first : BLOCK;
+        gather(inputs, x + first * sizes[0], sizes[0], count);
+        gather(targets, y + first * sizes[depth], sizes[depth], count);
+        for (long p = 0; p < particles; p++) {
+            const float *w = positions + p * size;
+            Unit *in = inputs;
+            for (long l = 0; l < depth; l++) {
+                Unit *out = inputs + (2 + l % 2) * widest;
+                forward(w, in, out, sizes[l], sizes[l + 1]);
+                w += (sizes[l] + 1) * sizes[l + 1];
+                in = out;
+            }
+            float sum = 0;
+            for (long j = 0; j < sizes[depth]; j++)
+                for (int s = 0; s < count; s++)
+                    sum += (in[j][s] - targets[j][s]) * (in[j][s] - targets[j][s]);
+            errors[p] += (double)sum / samples / sizes[depth];
+        }
+    }
+    free(inputs);
 }

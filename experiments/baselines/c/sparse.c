@@ -1,10 +1,13 @@
 /* Sparse matrices in CSR, on one core. */
 #include <string.h>
 
+#include "clock.h"
+
 /* A counting sort by column. `t_pointers` has columns + 2 zeros, of which the last is spare. */
 void transpose(long rows, long columns, const int *pointers, const int *indices, const float *values,
                int *restrict t_pointers, int *restrict t_indices, float *restrict t_values)
 {
+    TIMED;
     for (long e = 0; e < pointers[rows]; e++)
         t_pointers[indices[e] + 2]++;
     for (long j = 2; j < columns + 2; j++)
@@ -26,6 +29,7 @@ void layer(long rows, long width, const long *y_pointers, const int *y_indices, 
            const int *pointers, const int *indices, const float *values, double bias, double cap,
            long *restrict z_pointers, int *restrict z_indices, float *restrict z_values)
 {
+    TIMED;
     float sums[PLACE(width)];
     long count = z_pointers[0] = 0;
     for (long i = 0; i < rows; z_pointers[++i] = count) {

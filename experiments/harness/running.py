@@ -1,0 +1,140 @@
+"""Run sweeps from a command line: measure each point, save the rows, and draw."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from sklearn.exceptions import ConvergenceWarning
+from tqdm import tqdm
+
+import clnn
+from clnn.runtime.device import Device
+from experiments.data import Unavailable
+from experiments.harness import hardware, results
+from experiments.harness.agreement import WrongAnswer
+from experiments.harness.options import chosen_ranges, parser_for
+from experiments.harness.results import Journal, Record
+from experiments.harness.stage import Stage
+from experiments.harness.sweep import Point, Sweep
+
+_ROOT = Path(__file__).parents[2]
+_GALLERY = _ROOT / "plots"
+
+Plan = list[tuple[Sweep, list[Point]]]
+
+
+def run(sweeps: Iterable[Sweep], arguments: Sequence[str] | None = None) -> int:
+    """Do what the command line asks, and return the exit status."""
+    known = {sweep.name: sweep for sweep in sweeps}
+    options = (parser := parser_for(known)).parse_args(arguments)
+    names: dict[str, None] = {}
+    for wanted in options.names or known:
+        if not (matches := [name for name in known if wanted in (name, name.partition("-")[0])]):
+            parser.error(f"no experiment is named {wanted}; --list names them")
+        names |= dict.fromkeys(matches)
+    chosen = chosen_ranges(options)
+    for axis in chosen.keys() - {"threads", *(axis for name in names for axis in known[name].axes)}:
+        parser.error(f"--{axis} is not a range of {', '.join(names)}")
+    size = "quick" if options.quick else "full" if options.full else "default"
+    plan = [(known[name], known[name].points(size, chosen)) for name in names]
+    out = options.out or (_ROOT / "build/quick" if options.quick else _GALLERY)
+    if options.quick and out.resolve() == _GALLERY.resolve():
+        parser.error("a quick run's times mean little, so it cannot write to the gallery")
+    try:
+        if options.list:
+            for sweep, points in plan:
+                _describe(sweep, points)
+        elif options.draw:
+            for sweep, _ in plan:
+                _draw(sweep, out)
+        else:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                # A fit would keep its last epoch, and the cut-off time would count.
+                warnings.filterwarnings("error", "Training interrupted")
+                stage = Stage(_devices(options.device), options.quick)
+                _run(plan, stage, options.threads_range, options.machine, out)
+    except (KeyboardInterrupt, UserWarning):
+        print("Interrupted. The same command goes on from here.", file=sys.stderr)
+        return 130
+    except (clnn.ClnnError, WrongAnswer, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _devices(specs: Sequence[str] | None) -> list[Device]:
+    if specs or os.environ.get("CLNN_DEVICE") or os.environ.get("PYOPENCL_CTX"):
+        return list(dict.fromkeys(map(clnn.get_device, specs or ()))) or [clnn.get_device()]
+    usable = [device for device in clnn.devices() if not device.problem]
+    found = [device for device in usable if device.kind != "cpu"]
+    # Two drivers for one processor are one device.
+    return (
+        [*found, clnn.get_device("cpu")]
+        if len(found) < len(usable)
+        else found or [clnn.get_device()]
+    )
+
+
+def _key(sweep: Sweep, point: Point) -> str:
+    return f"{sweep.name}: " + ", ".join(f"{axis} {value}" for axis, value in point.items())
+
+
+def _measure(
+    sweep: Sweep, point: Point, stage: Stage, counts: list[int] | None, context: Record
+) -> list[Record]:
+    if counts := [int(point["threads"])] if "threads" in point else counts:
+        stage = stage.on_threads(counts)
+    if not stage.devices:
+        raise Unavailable("the CPU has fewer cores than that")
+    return [
+        {**point, "method": method, "device": device.name if device else results.HOST}
+        | {"driver": device.driver if device else "", "threads": point.get("threads", threads)}
+        | values
+        | context
+        for method, device, threads, values in sweep.measure(stage, **point)
+    ]
+
+
+def _draw(sweep: Sweep, out: Path) -> None:
+    if (rows := results.load(out, sweep.name)) is None:
+        print(f"{sweep.name}: no results in {out}")
+        return
+    for axis in set(sweep.axes) - set(rows.dropna(axis=1)):  # rows from before it was an axis
+        usual = sweep.default[0][axis][0]
+        rows[axis] = rows[axis].fillna(usual).astype(type(usual)) if axis in rows else usual
+    for output in sweep.outputs:
+        print(f"Wrote {output.write(rows, sweep.all_labels, sweep.axes, out)}")
+
+
+def _run(
+    plan: Plan, stage: Stage, counts: list[int] | None, machine: str | None, out: Path
+) -> None:
+    versions = "; ".join(f"{name} {number}" for name, number in hardware.versions().items())
+    context = {"machine": machine or hardware.machine(), "quick": stage.quick, "versions": versions}
+    asked = [(sweep.name, points) for sweep, points in plan], counts
+    journal = Journal(out, (context, asked, [vars(device) for device in stage.devices]))
+    context["run"] = journal.run
+    for sweep, points in plan:
+        records = []
+        for point in tqdm(points, sweep.name, unit="point", file=sys.stderr):
+            try:
+                if (key := _key(sweep, point)) not in journal.points:
+                    journal.add(key, _measure(sweep, point, stage, counts, context))
+            except Unavailable as reason:
+                tqdm.write(f"{key}: not measured: {reason}", sys.stderr)
+                continue
+            records += journal.points[key]
+        if records:
+            results.store(out, sweep.name, records)
+        _draw(sweep, out)
+    journal.finish()
+
+
+def _describe(sweep: Sweep, points: list[Point]) -> None:
+    print(f"{sweep.name}\n    {(sweep.measure.__doc__ or ' ').splitlines()[0]}")
+    for axis in sweep.axes:
+        print(f"    {axis}: {', '.join(dict.fromkeys(str(point[axis]) for point in points))}")
+    print(f"    draws {', '.join(output.name for output in sweep.outputs)}")
