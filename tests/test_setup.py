@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from tests.helpers import ROOT, python
+from tests.helpers import ROOT, python, quick_patterns
 
 
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
@@ -78,3 +78,8 @@ def test_ensure_device(tmp_path, works, user, sudo, installs, status):
     assert result.returncode == status
     assert log.read_text() == "update\ninstall pocl -y\n" if installs else not log.exists()
     assert ("sudo apt-get install pocl" in result.stderr) == bool(status)
+
+
+def test_the_list_of_quick_tests_has_no_dead_line():
+    names = python("-m", "pytest", "--collect-only", "--quiet", "-m", "quick").stdout.splitlines()
+    assert [line.pattern for line in quick_patterns() if not any(map(line.match, names))] == []

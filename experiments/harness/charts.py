@@ -26,6 +26,7 @@ _LABELS = {
 _FIXED = {views.BASELINE: "#000000", views.BEST: "#888888", "clnn": "#D55E00"}
 _COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _STYLES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"), ((0, (5, 1, 1, 1, 1, 1)), "v"))
+_MOST_TICKS = 5  # an axis with no more values than this has a tick at each
 _ACROSS = 4  # the most panels side by side
 _LETTERS_AN_INCH = {"title": 11, "caption": 17}
 
@@ -71,6 +72,7 @@ class Chart:
         colours, labels = _FIXED | dict(zip(others, cycle(_COLOURS))), _LABELS | dict(labels)
         rows = views.latest(rows, axes)
         rows = rows[rows.method.isin(self.methods)] if self.methods else rows
+        rows = views.with_places(rows, but=[*axes, *(panel.x for panel in self.panels)])
         parts = self._parts(rows, labels, axes)
         across = len(self.panels) if len(self.panels) > 1 else min(_ACROSS, len(parts))
         down, width = -(-len(parts) // across), 2.6 + 3.9 * across
@@ -79,8 +81,7 @@ class Chart:
         styles: dict[str, dict[str, Any]] = {}
         for number, (panel, own) in enumerate(parts, 1):
             plot = figure.add_subplot(down, across, number)
-            placed = views.with_places(own, but=[panel.x])
-            for (method, place), curve in placed.groupby(["method", "place"], sort=False):
+            for (method, place), curve in own.groupby(["method", "place"], sort=False):
                 known = styles.setdefault(method, {})
                 style = known.setdefault(place, _STYLES[len(known) % len(_STYLES)])
                 legend[method + place] = _draw(plot, panel, curve, colours[method], *style)
@@ -154,5 +155,5 @@ def _label(plot: Any, panel: Panel, labels: Mapping[str, str]) -> None:
             axis.set_minor_formatter(NullFormatter())
     if "y" not in panel.log:
         plot.set_ylim(bottom=0)
-    if panel.x == "threads":
-        plot.set_xticks(sorted({x for line in plot.lines for x in line.get_xdata()}))
+    if len(places := {x for line in plot.lines for x in line.get_xdata()}) <= _MOST_TICKS:
+        plot.set_xticks(sorted(places))

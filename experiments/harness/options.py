@@ -1,6 +1,7 @@
 """The command line of a set of sweeps. Each of their axes gets an option."""
 
 import argparse
+import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,8 @@ from experiments.harness.sweep import Sweep, Value
 
 def parser_for(sweeps: Mapping[str, Sweep]) -> argparse.ArgumentParser:
     about = "Run the experiments, save their results and draw their figures."
-    parser = argparse.ArgumentParser(prog="python -m experiments", description=about)
+    main = getattr(sys.modules["__main__"].__spec__, "name", "").removesuffix(".__main__")
+    parser = argparse.ArgumentParser(f"python -m {main}" if main else None, description=about)
     add, size = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     add("names", nargs="*", metavar="NAME", help="experiments or papers (default: all)")
     add("--list", action="store_true", help="name the experiments, with their ranges and figures")
@@ -31,7 +33,9 @@ def parser_for(sweeps: Mapping[str, Sweep]) -> argparse.ArgumentParser:
             declared.setdefault(axis, (sweep.all_labels[axis], []))[1].extend(sweep.values(axis))
     for axis, (label, values) in declared.items():
         flag, parse = f"--{axis.replace('_', '-')}", partial(_values, values)
-        add(flag, type=parse, dest=f"{axis}_range", metavar="N,…", help=label.replace("%", "%%"))
+        add(
+            flag, type=parse, dest=f"{axis}_range", metavar="VALUE,…", help=label.replace("%", "%%")
+        )
     return parser
 
 

@@ -23,7 +23,8 @@ def slug(text: str) -> str:
 
 def _read(path: Path) -> pd.DataFrame:
     """A file from release 1 has no `run` and no `quick`, and counts as the oldest run."""
-    rows = pd.read_csv(path, dtype={"machine": str, "driver": str, "run": str})
+    texts = dict.fromkeys(("machine", "driver", "run"), str)
+    rows = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
     usual = {"run": f"0 {path.name}", "quick": False}
     return rows.fillna({"driver": ""}).assign(**{n: v for n, v in usual.items() if n not in rows})
 
@@ -36,12 +37,15 @@ def load(out: Path, sweep: str) -> pd.DataFrame | None:
     return rows if rows.quick.all() else rows[~rows.quick].reset_index(drop=True)
 
 
-def store(out: Path, sweep: str, records: Sequence[Record]) -> None:
+def store(out: Path, sweep: str, axes: Sequence[str], records: Sequence[Record]) -> None:
     """Write one run's rows to a file of their own."""
     path = out / "results" / sweep / f"{slug(records[0]['machine'])}-{records[0]['run']}.csv"
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as stream:
-        pd.DataFrame(records).to_csv(stream, index=False, float_format="%.5g", lineterminator="\n")
+        rows = pd.DataFrame(records).astype(
+            dict.fromkeys(axes, str)
+        )  # which keeps all their digits
+        rows.to_csv(stream, index=False, float_format="%.5g", lineterminator="\n")
 
 
 class Journal:

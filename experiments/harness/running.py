@@ -12,7 +12,7 @@ from tqdm import tqdm
 import clnn
 from clnn.runtime.device import Device
 from experiments.data import Unavailable
-from experiments.harness import hardware, results
+from experiments.harness import hardware, results, views
 from experiments.harness.agreement import WrongAnswer
 from experiments.harness.options import chosen_ranges, parser_for
 from experiments.harness.results import Journal, Record
@@ -37,6 +37,8 @@ def run(sweeps: Iterable[Sweep], arguments: Sequence[str] | None = None) -> int:
     chosen = chosen_ranges(options)
     for axis in chosen.keys() - {"threads", *(axis for name in names for axis in known[name].axes)}:
         parser.error(f"--{axis} is not a range of {', '.join(names)}")
+    if chosen and options.draw:
+        parser.error("--draw draws all the saved results, so it takes no ranges")
     size = "quick" if options.quick else "full" if options.full else "default"
     plan = [(known[name], known[name].points(size, chosen)) for name in names]
     out = options.out or (_ROOT / "build/quick" if options.quick else _GALLERY)
@@ -86,9 +88,12 @@ def _measure(
     sweep: Sweep, point: Point, stage: Stage, counts: list[int] | None, context: Record
 ) -> list[Record]:
     if counts := [int(point["threads"])] if "threads" in point else counts:
+        cores = min(
+            (d.compute_units for d in stage.devices if d.kind == "cpu"), default=max(counts)
+        )
+        if max(counts) > cores:
+            raise Unavailable(f"the CPU has fewer cores than {max(counts)}")
         stage = stage.on_threads(counts)
-    if not stage.devices:
-        raise Unavailable("the CPU has fewer cores than that")
     return [
         {**point, "method": method, "device": device.name if device else results.HOST}
         | {"driver": device.driver if device else "", "threads": point.get("threads", threads)}
@@ -105,7 +110,16 @@ def _draw(sweep: Sweep, out: Path) -> None:
     for axis in set(sweep.axes) - set(rows.dropna(axis=1)):  # rows from before it was an axis
         usual = sweep.default[0][axis][0]
         rows[axis] = rows[axis].fillna(usual).astype(type(usual)) if axis in rows else usual
+    if "seconds" in rows:
+        who = ["run", *sweep.axes, "method", "device", "driver", "threads"]
+        if len(twins := rows.run[rows.duplicated(who)].unique()):
+            print(f"{sweep.name}: left out the runs {', '.join(twins)}, which had another axis")
+            if (rows := rows[~rows.run.isin(twins)]).empty:
+                return
     for output in sweep.outputs:
+        for panel in getattr(output, "panels", ()):
+            if panel.y not in {*rows, *views.SPEEDUPS}:
+                print(f"{output.name}: no column is named {panel.y}. There are {', '.join(rows)}")
         print(f"Wrote {output.write(rows, sweep.all_labels, sweep.axes, out)}")
 
 
@@ -128,7 +142,7 @@ def _run(
                 continue
             records += journal.points[key]
         if records:
-            results.store(out, sweep.name, records)
+            results.store(out, sweep.name, sweep.axes, records)
         _draw(sweep, out)
     journal.finish()
 

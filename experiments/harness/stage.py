@@ -79,7 +79,7 @@ class Stage:
             own
             for device in self.devices
             for own in (
-                [replace(device, compute_units=n) for n in counts if n <= device.compute_units]
+                [replace(device, compute_units=n) for n in counts]
                 if device.kind == "cpu"
                 else [device]
             )
@@ -115,14 +115,19 @@ class Stage:
         The time on the device is of a call apart, since a profile slows the host.
         """
         checked = self.check(contenders, tolerance, **trial)
-        is_long = [f.values["seconds"] * c.repeats > _LONG for f, c in zip(checked, contenders, strict=True)]
+        is_long = [
+            f.values["seconds"] * c.repeats > _LONG
+            for f, c in zip(checked, contenders, strict=True)
+        ]
         calls = {str(n): own.run for n, own in enumerate(contenders)}
         clocks = {str(n): own.clock for n, own in enumerate(contenders)}
         warm_ups = {
             name: None if self.quick or long else partial(call, **trial)
             for (name, call), long in zip(calls.items(), is_long, strict=True)
         }
-        pace = (0, warm_ups, False, 0) if self.quick else (0.06, warm_ups, idle, 0.1 if idle else 0.02)
+        pace = (
+            (0, warm_ups, False, 0) if self.quick else (0.06, warm_ups, idle, 0.1 if idle else 0.02)
+        )
         first = in_turn(calls, 1, *pace, clocks)
         longest = max(timing.median for timing in first.values())
         others = 1 if self.quick else sum(longest < seconds for seconds in _FEWER_TURNS)

@@ -41,9 +41,16 @@ class Sweep:
         """Refuse now what would otherwise fail after all the measuring."""
         if any(set(grid) != set(self.axes) for grid in (*self.quick, *self.default, *self.full)):
             raise ValueError(f"Every grid of {self.name} must have the axes {self.axes}.")
+        for grid in (*self.quick, *self.default, *self.full):
+            for axis, values in grid.items():
+                if isinstance(values, str) or not isinstance(values, Sequence):
+                    raise ValueError(f"The axis {axis} needs a list of values, not {values!r}.")
         if taken := _TAKEN.intersection(self.axes):
             raise ValueError(f"{self.name} cannot have an axis named {min(taken)}. Rename it.")
         for output in self.outputs:
+            for panel in getattr(output, "panels", ()):
+                if panel.x not in {*self.axes, *self.labels, "threads"}:
+                    raise ValueError(f"{output.name} has x={panel.x!r}, which is no axis or label.")
             try:
                 output.title.format_map(dict.fromkeys(self.axes, ""))
             except KeyError as name:

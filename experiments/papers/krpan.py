@@ -95,7 +95,12 @@ SWEEPS = [
         default=[
             {"neurons": (10, 20, 50, 100, 200, 300, 400, 600, 900, 1300, 1800), "samples": (200,)}
         ],
-        full=[{"neurons": (*range(10, 100, 10), *range(100, 1000, 100), *range(1000, 3001, 250)), "samples": (200,)}],
+        full=[
+            {
+                "neurons": (*range(10, 100, 10), *range(100, 1000, 100), *range(1000, 3001, 250)),
+                "samples": (200,),
+            }
+        ],
         outputs=[
             _chart(1, _BACKPROP, _times("neurons")),
             _chart(2, _BACKPROP, _speedups("neurons", most=400, log="xy")),

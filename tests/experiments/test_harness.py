@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -121,23 +122,48 @@ def test_any_declared_axis_gets_an_option_and_a_label(tmp_path, capsys):
         yield Measurement(BEST, None, 1, spread([3]))
         yield Measurement("clnn", stage.devices[0], threads, spread([1]))
 
-    grids = [{"step_size": (0.1,), "threads": (1, 10**4), "rule": ("a", "b")}]
+    grids = [{"step_size": (0.1,), "threads": (1, 10**4), "rule": ("a", "None")}]
     outputs = [Chart("own", "Own", [Panel("rule", "speedup_best")]), Table("own", "Own")]
     sweep = Sweep("own", measure, grids, grids, grids, outputs, {"rule": "The rule"})
     assert (
         run_sweeps(
             [sweep],
-            ["--step-size", "1e-3", "--rule", "b", "--device", "cpu", "--out", str(tmp_path)],
+            [
+                "--step-size",
+                "1.23456789e-3",
+                "--rule",
+                "None",
+                "--device",
+                "cpu",
+                "--out",
+                str(tmp_path),
+            ],
         )
         == 0
     )
-    assert seen == [(0.001, 1, "b")] and "fewer cores" in capsys.readouterr().err
+    assert seen == [(0.00123456789, 1, "None")] and "fewer cores" in capsys.readouterr().err
     table = (tmp_path / "own.md").read_text()
     assert (
         "| Step size | Threads | The rule |" in table and "| 6 s | 3 s | 1 s (6× / 3×) |" in table
     )
-    with pytest.raises(ValueError, match="'batch', which is no axis"):
-        replace(sweep, outputs=[Table("own", "Batches of {batch}")])
+    row = results.load(tmp_path, "own").iloc[0]
+    assert (row.step_size, row.rule) == (0.00123456789, "None")
+    for message, mistake in {
+        "'batch', which is no axis": {"outputs": [Table("own", "Batches of {batch}")]},
+        "x='rul'": {"outputs": [Chart("own", "Own", [Panel("rul", "seconds")])]},
+        "needs a list of values": {"full": [grids[0] | {"rule": "a"}]},
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            replace(sweep, **mistake)
+
+
+def test_runs_with_an_axis_that_is_gone_are_left_out(toy, tmp_path, capsys):
+    toy("--layers", "1,2")
+    grids = [{"samples": (8,)}]
+    old = SWEEPS["toy"]
+    SWEEPS["toy"] = Sweep("toy", partial(old.measure, layers=1), grids, grids, grids, old.outputs)
+    assert toy() == 0 and "which had another axis" in capsys.readouterr().out
+    assert (tmp_path / "toy.md").read_text().count("\n| ") == 3
 
 
 def test_a_measurement_has_its_devices_time_and_its_own_clock():

@@ -211,7 +211,7 @@ def test_one_position_no_position_and_unpacking():
         ({"layer_sizes": (3,)}, "two or more"),
         ({"layer_sizes": (3, 0, 1)}, "positive"),
         ({"layer_sizes": (4, 5, 1)}, r"X has shape \(6, 3\)"),
-        ({"Y": np.zeros(5)}, r"Y \(5, 1\)"),
+        ({"Y": np.zeros(5)}, r"Y \(5,\)"),
         ({"X": np.full((6, 3), np.nan)}, "NaN"),
         ({"X": np.zeros((0, 3))}, "0 sample"),
         ({"activation": "relu); //"}, "activation must be one of"),
