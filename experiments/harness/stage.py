@@ -125,13 +125,12 @@ class Stage:
             name: None if self.quick or long else partial(call, **trial)
             for (name, call), long in zip(calls.items(), is_long, strict=True)
         }
-        pace = (
-            (0, warm_ups, False, 0) if self.quick else (0.06, warm_ups, idle, 0.1 if idle else 0.02)
-        )
-        first = in_turn(calls, 1, *pace, clocks)
+        turn, warm = (0, 0) if self.quick else (0.06, 0.1 if idle else 0.02)
+        pace: dict[str, Any] = {"idle": idle and not self.quick, "warm_seconds": warm}
+        first = in_turn(calls, 1, turn, warm_ups, clocks=clocks, **pace)
         longest = max(timing.median for timing in first.values())
         others = 1 if self.quick else sum(longest < seconds for seconds in _FEWER_TURNS)
-        later, found = in_turn(calls, others, *pace, clocks), []
+        later, found = in_turn(calls, others, turn, warm_ups, clocks=clocks, **pace), []
         for name, own, check, long in zip(calls, contenders, checked, is_long, strict=True):
             # A first call may have compiled, which is nothing beside a long one.
             profiled = check.values if not own.device or (long and not trial) else own.once()[1]
