@@ -9,6 +9,7 @@ from sklearn import ensemble
 
 from clnn.models.tabular.encoding import Encoding
 from clnn.models.tabular.table import RawTable
+from clnn.models.tabular.training import dropout_of
 from experiments.peers import import_catboost, import_torch, torch_device
 
 
@@ -70,7 +71,7 @@ def batched_ensemble(
         a = (picked * bags[1][rows].unsqueeze(-1)).sum(3).flatten(2)
         for w, b in zip(weights[:-1], biases, strict=False):
             a = functional.dropout(
-                functional.silu(torch.baddbmm(b, a, w)), like.dropout, is_training
+                functional.silu(torch.baddbmm(b, a, w)), dropout_of(like), is_training
             )
         return torch.baddbmm(biases[-1], a, weights[-1])
 
