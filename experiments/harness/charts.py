@@ -7,6 +7,7 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -26,7 +27,7 @@ _LABELS = {
 _FIXED = {views.BASELINE: "#000000", views.BEST: "#888888", "clnn": "#D55E00"}
 _COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _STYLES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"), ((0, (5, 1, 1, 1, 1, 1)), "v"))
-_MOST_TICKS = 5  # an axis with no more values than this has a tick at each
+_MOST_TICKS = 5  # an axis with no more values than this has a tick at each, if they fit
 _ACROSS = 4  # the most panels side by side
 _LETTERS_AN_INCH = {"title": 11, "caption": 17}
 
@@ -155,5 +156,14 @@ def _label(plot: Any, panel: Panel, labels: Mapping[str, str]) -> None:
             axis.set_minor_formatter(NullFormatter())
     if "y" not in panel.log:
         plot.set_ylim(bottom=0)
-    if len(places := {x for line in plot.lines for x in line.get_xdata()}) <= _MOST_TICKS:
-        plot.set_xticks(sorted(places))
+    places = sorted({x for line in plot.lines for x in line.get_xdata()})
+    if len(places) <= _MOST_TICKS and not _are_crowded(places, plot.get_xscale() == "log"):
+        plot.set_xticks(places)
+
+
+def _are_crowded(places: list[Any], is_log: bool) -> bool:
+    """Tell whether labels at these places would run together. Words are spaced evenly."""
+    if isinstance(places[0], str):
+        return False
+    gaps = np.diff(np.log(places) if is_log else places)
+    return bool((gaps < gaps.sum() / 8).any())

@@ -113,6 +113,13 @@ def test_titles_follow_the_ranges_and_several_become_panels(toy, tmp_path):
         assert text.get_window_extent().width < figure.bbox.width
 
 
+def test_values_that_lie_close_together_do_not_each_get_a_tick(toy, tmp_path):
+    toy("--samples", "10,20,30")
+    assert list(drawn(tmp_path).axes[0].get_xticks()) == [10, 20, 30]
+    toy("--samples", "11")
+    assert 11 not in drawn(tmp_path).axes[0].get_xticks()
+
+
 def test_any_declared_axis_gets_an_option_and_a_label(tmp_path, capsys):
     seen = []
 
