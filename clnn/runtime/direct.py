@@ -117,13 +117,13 @@ class DirectKernel:
                 (buffer(context, flags, 0, a) if a.size else None) if type(a) is array else a
                 for a, flags in zip(arguments, self._flags, strict=True)
             ]
-            if profiling.active:
-                return self._run_timed(groups, values)
             try:
                 queue, handle = own = self._idle.pop()
             except IndexError:
                 queue, handle = own = cl.CommandQueue(context), self._kernel.new_handle()
-            if self._in_thread and self._is_linked:  # its grid is always the same
+            if profiling.active:
+                self._run_timed(handle, groups, values)
+            elif self._in_thread and self._is_linked:  # its grid is always the same
                 handle(queue, _ONE, _ONE, *values).wait()
             else:
                 self._start_and_wait(queue, handle, groups, values)
@@ -133,9 +133,9 @@ class DirectKernel:
         finally:
             shutdown.leave_driver()
 
-    def _run_timed(self, groups: int, values: list[Any]) -> None:
+    def _run_timed(self, handle: cl.Kernel, groups: int, values: list[Any]) -> None:
         groups = 1 if self._in_thread else groups
-        queue, handle = profiling.new_queue(self._context, True), self._kernel.new_handle()
+        queue = profiling.new_queue(self._context, True)
         event = self._start_and_wait(queue, handle, groups, values)
         nbytes = sum(value.size for value in values if isinstance(value, cl.Buffer))
         self._kernel.note(self._device, groups, 1, nbytes, event)

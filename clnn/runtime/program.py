@@ -95,6 +95,7 @@ class Kernel:
         self.local_memory: int = self.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
 
     def new_handle(self) -> cl.Kernel:
+        """Make a handle to keep. pyopencl generates code for each one, and never frees it."""
         handle = cl.Kernel(self.built, self.name)
         handle.set_scalar_arg_dtypes(
             [p.dtype if p.space == "value" else None for p in self.parameters.values()]

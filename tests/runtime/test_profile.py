@@ -1,3 +1,4 @@
+import linecache
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -42,6 +43,17 @@ def test_it_sees_small_calls_and_other_threads_and_only_while_it_is_on():
     assert first and [launch.kernel for launch in inner.launches] == ["matmul"]
     assert outer.launches[first:] == inner.launches
     assert all(launch.seconds >= 0 for launch in outer.launches)
+
+
+def test_repeated_small_calls_make_no_new_kernel_handles():
+    a = np.ones((8, 8), np.float32)
+    clnn.matmul(a, a)
+    generated = set(linecache.cache)  # pyopencl leaves the code for each handle there
+    with clnn.profile() as profile:
+        for _ in range(5):
+            clnn.matmul(a, a)
+    assert len(profile.launches) >= 5
+    assert set(linecache.cache) == generated
 
 
 def test_it_changes_no_result_and_leaves_the_queue_untimed(any_memory):
