@@ -10,8 +10,7 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
     const long particle = get_group_id(0) / parts, items = get_local_size(0);
     const long start = first + get_group_id(0) % parts * items * ${batch} + get_local_id(0);
     __global const real *w = POSITION(particle);
-    // The length of `sums` is odd: with an array of two, PoCL 3.0 on AVX2 gives wrong sums.
-    real one[${width}], other[${width}], sums[MEASURES | 1] = {0};
+    real one[${width}], other[${width}], sums[SUMS_LENGTH] = {0};
     for (long position = start; position < MIN(last, start + items * ${batch}); position += items) {
         const long row = row_at(&net, position);
         __private real *in = one, *out = other;

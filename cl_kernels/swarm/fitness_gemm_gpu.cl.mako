@@ -37,7 +37,7 @@ __kernel void score(${chunk()}, __global const real *in, __local real *room)
 {
     const Net net = NET;
     const long p = get_group_id(0) / parts, s = get_group_id(0) % parts * TILE_GROUP + get_local_id(0);
-    real sums[MEASURES | 1] = {0};  // an odd length, for the reason in fitness_private.cl.mako
+    real sums[SUMS_LENGTH] = {0};
     if (s < count)
         add_sample(&net, sums, in + p * width * capacity + s, capacity, first_particle + p, first + s,
                    row_at(&net, first + s));

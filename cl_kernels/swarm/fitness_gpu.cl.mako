@@ -46,7 +46,7 @@ __kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    real sums[MEASURES | 1] = {0};  // an odd length, for the reason in fitness_private.cl.mako
+    real sums[SUMS_LENGTH] = {0};
     for (long position = first + GROUP_NUMBER % parts * items * SAMPLES + item; position < last;
          position += parts * items * SAMPLES) {
         long rows[SAMPLES];

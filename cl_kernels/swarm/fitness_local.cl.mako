@@ -15,7 +15,7 @@ __kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const
         w[i] = POSITION(GROUP_NUMBER / parts)[i];
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    real sums[MEASURES | 1] = {0};  // an odd length, for the reason in fitness_private.cl.mako
+    real sums[SUMS_LENGTH] = {0};
     for (long position = first + GROUP_NUMBER % parts * items + item; position < last;
          position += parts * items) {
         const long row = row_at(&net, position);

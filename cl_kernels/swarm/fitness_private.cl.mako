@@ -11,8 +11,7 @@ __kernel SLICEABLE void evaluate(${fitness.arguments()}, const long first, const
     const Net net = NET;
     const long position = first + GROUP_NUMBER % parts * get_local_size(0) + get_local_id(0);
     __global const real *w = POSITION(GROUP_NUMBER / parts);
-    // The length of `sums` is odd: with an array of two, PoCL 3.0 on AVX2 gives wrong sums.
-    real one[${width}], other[${width}], sums[MEASURES | 1] = {0};
+    real one[${width}], other[${width}], sums[SUMS_LENGTH] = {0};
     __private real *in = one, *out = other;  // from OpenCL C 2.0 on, a plain pointer is generic
     if (position < last) {
         const long row = row_at(&net, position);

@@ -14,6 +14,8 @@ const real loss_parameter, __global const real *positives, __global real *output
 
 <%def name="declare(head, measure, measures, space)">
 #define MEASURES ${measures}
+// A work-item's array of sums has an odd length. With a length of two, PoCL 3.0 on AVX2 gives wrong sums.
+#define SUMS_LENGTH (MEASURES | 1)
 
 % if measure in ("errors", "f1"):
 // An output's lead: the highest is the answer, and one that stands alone says yes above 0.
