@@ -19,7 +19,7 @@ from sklearn.utils import check_random_state
 from clnn.errors import InputError, warn
 from clnn.formats import origins
 from clnn.formats.dataset import Schema
-from clnn.models import connections, initial, pruning, scoring, sparsity
+from clnn.models import connections, initial, output_biases, pruning, scoring, sparsity
 from clnn.models.checkpoints import CheckpointFile, checkpoint_file
 from clnn.models.parameters import AIMS, OF_ONE_RANK, SOLVERS, spelled
 from clnn.models.preprocessing import Preprocessing, scaling
@@ -29,6 +29,7 @@ from clnn.models.repeating import RepeatedStep, can_repeat
 from clnn.models.steering import steering
 from clnn.models.validation import input_errors
 from clnn.network.description import Network
+from clnn.network.gradient_descent import GradientDescent
 from clnn.network.layers.sparse import Sparse
 from clnn.network.layout import COMPACT, layout_for
 from clnn.network.losses import large_counts, starting_biases
@@ -109,16 +110,27 @@ class Fit:
         model, ranks = self.model, self.ranks
         solver, problem, supervision = self.prepare(data, **more)
         with ranks.uninterrupted():
-            self.finish(state := ranks.from_first(solver.train(problem, supervision)))
+            stop = self.finish(ranks.from_first(solver.train(problem, supervision)), problem)
             if self.incremental and can_repeat(solver, problem, supervision):
                 model._repeat = RepeatedStep(solver, problem, supervision)
                 model._repeat.note(model)
-        return state.stop
+        return stop
 
-    def finish(self, state: TrainingState) -> None:
-        self.model._adopt(state)
-        self.model._pack_weights()
-        self.model.checkpoint_error_, self.model._repeat = self._file and self._file.failure, None
+    def finish(self, state: TrainingState, problem: Problem) -> Stop | None:
+        """Give the model what training has reached, and return why it ended."""
+        model = self.model
+        model._adopt(state)
+        model._pack_weights()
+        model.checkpoint_error_, model._repeat = self._file and self._file.failure, None
+        # The epoch that a scorer has chosen is kept as it was scored.
+        is_left_as_it_is = self.incremental or state.stop is Stop.INTERRUPT or problem.score_weights
+        takes_steps = isinstance(self.solver, GradientDescent)
+        if takes_steps and not is_left_as_it_is and output_biases.can_refit(model):
+            try:
+                output_biases.refit(model, problem.samples, self.ranks)
+            except KeyboardInterrupt:  # which must not cost the model
+                return self.finish(replace(state, stop=Stop.INTERRUPT), problem)
+        return state.stop
 
     def prepare(
         self,

@@ -231,7 +231,7 @@ def _fit_all(
     finally:
         for number, member in members.items():
             if isinstance(member.result, TrainingState):
-                fits[number].finish(member.result)
+                fits[number].finish(member.result, member.problem)
                 _become(models[number], fits[number].model)
             elif member.result:
                 failures[number] = str(member.result)

@@ -58,6 +58,16 @@ def large_counts(head: Head, samples: Samples) -> np.ndarray | None:
     return np.maximum(means, 1) if means.max() > _LARGE_COUNT else None
 
 
+def quantile_of(head: Head, values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Return each column's quantile that a robust loss aims at. It is one of the values."""
+    level = head.parameter if head.loss == "quantile" else 0.5
+    if weights is None:
+        return np.quantile(values, level, axis=0, method="inverted_cdf")
+    order, columns = np.argsort(values, axis=0), np.arange(values.shape[1])
+    totals = np.cumsum(weights[order], axis=0, dtype=np.float64)  # NumPy 1 has no weighted quantile
+    return values[order[np.argmax(totals >= level * totals[-1], axis=0), columns], columns]
+
+
 def starting_biases(head: Head, samples: Samples) -> np.ndarray | None:
     """Return output biases near the best constant answer, or None to draw them as usual.
 
@@ -65,7 +75,5 @@ def starting_biases(head: Head, samples: Samples) -> np.ndarray | None:
     output overshoots.
     """
     if head.loss in ROBUST and head.output == "identity":
-        y, weights = np.asarray(samples.y), samples.weights
-        level = head.parameter if head.loss == "quantile" else 0.5
-        return np.quantile(y if weights is None else y[weights > 0], level, axis=0)
+        return quantile_of(head, np.asarray(samples.y), samples.weights)
     return None if (counts := large_counts(head, samples)) is None else np.log(counts)

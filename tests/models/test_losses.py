@@ -120,12 +120,10 @@ def test_diamond_prices(data_folder, kind):
     price, rows = table.pop("price"), pd.get_dummies(table)
     options = {"scaling": "standard"} if kind is clnn.MLPRegressor else {"n_estimators": 2}
     known, new = slice(0, 40_000), slice(40_000, None)
-    fitted = kind(loss="quantile", quantile=0.9, random_state=0, **options)
-    assert (
-        0.88
-        <= np.mean(price[new] <= fitted.fit(rows[known], price[known]).predict(rows[new]))
-        <= 0.92
-    )
+    for seed in range(5 if kind is clnn.MLPRegressor else 1):
+        fitted = kind(loss="quantile", quantile=0.9, random_state=seed, **options)
+        fitted.fit(rows[known], price[known])
+        assert 0.88 <= np.mean(price[new] <= fitted.predict(rows[new])) <= 0.92
     fitted.set_params(loss="poisson", quantile=0.5).fit(rows[known], price[known])
     assert fitted.score(rows[new], price[new]) > 0.96
 

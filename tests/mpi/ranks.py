@@ -101,6 +101,14 @@ def sparse_regression_in_steps():
     assert_like(model, alone)
 
 
+def a_quantile_of_all_ranks_rows():
+    options = {"loss": "quantile", "quantile": 0.8, "max_iter": 2, "random_state": 0}
+    for cut, stops_early in ("uneven", True), ("empty", False):
+        alone = clnn.MLPRegressor(early_stopping=stops_early, **options).fit(X, X[:, 0], WEIGHTS)
+        given = (mine(array, cut) for array in (X, X[:, 0], WEIGHTS))
+        assert_like(clone(alone).set_params(comm=COMM).fit(*given), alone)
+
+
 def unlike_devices():
     """One has the other family of kernels, and so another layout, and streams its rows."""
     device = clnn.get_device()
@@ -244,6 +252,7 @@ CASES = [
     a_rank_keeps_only_its_share,
     frames_on_one_rank_and_a_validation_set,
     sparse_regression_in_steps,
+    a_quantile_of_all_ranks_rows,
     wide_sparse_rows,
     unlike_devices,
     no_seed_and_a_callback_on_one_rank,
