@@ -127,7 +127,7 @@ class Fit:
         takes_steps = isinstance(self.solver, GradientDescent)
         if takes_steps and not is_left_as_it_is and output_biases.can_refit(model):
             try:
-                output_biases.refit(model, problem.samples, self.ranks)
+                output_biases.refit(model, problem)
             except KeyboardInterrupt:  # which must not cost the model
                 return self.finish(replace(state, stop=Stop.INTERRUPT), problem)
         return state.stop

@@ -231,8 +231,11 @@ def _fit_all(
     finally:
         for number, member in members.items():
             if isinstance(member.result, TrainingState):
-                fits[number].finish(member.result, member.problem)
-                _become(models[number], fits[number].model)
+                try:
+                    fits[number].finish(member.result, member.problem)
+                    _become(models[number], fits[number].model)
+                except DivergenceError as error:
+                    failures[number] = str(error)
             elif member.result:
                 failures[number] = str(member.result)
     if unfinished := [n for n, member in members.items() if member.stop is Stop.MAX_ITER]:

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from clnn.errors import InputError
 from clnn.network.losses import quantile_of
+from clnn.network.solver import Problem, divergence
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import joined
 from clnn.runtime.samples import Samples
@@ -21,13 +23,27 @@ def can_refit(model: Any) -> bool:
     return model.loss in ("quantile", "absolute_error") and model.out_activation_ == "identity"
 
 
-def refit(model: Any, samples: Samples, ranks: RankGroup) -> None:
-    """Give a fitted model the output biases that minimise its loss on these encoded samples."""
+def refit(model: Any, problem: Problem) -> None:
+    """Move a fitted model's output biases to the least training loss.
+
+    They go only as far as the validation loss falls too, since the model may be overfitted.
+    """
+    shift = _best_shift(model, problem.samples, problem.ranks)
+    if problem.validation is not None:
+        limit = _best_shift(model, problem.validation, problem.ranks)
+        shift = np.clip(shift, np.minimum(limit, 0), np.maximum(limit, 0))
+    model.intercepts_[-1] += shift
+
+
+def _best_shift(model: Any, samples: Samples, ranks: RankGroup) -> np.ndarray:
     own, _ = samples.own()
     if own.rows is not None:
         own = replace(own, x=own.x.read() if isinstance(own.x, Strided) else own.x).taken(own.rows)
     errors = np.asarray(own.y)
     if len(errors):  # a rank may have no rows
-        errors = errors - model._many_outputs(own.x, choices=False)
+        try:
+            errors = errors - model._many_outputs(own.x, choices=False)
+        except InputError as overflow:  # no loss has been measured since the last step
+            raise divergence(model._dtype, model.n_iter_) from overflow
     errors, weights = (joined(ranks.gather(array)) for array in (errors, own.weights))
-    model.intercepts_[-1] += quantile_of(model._head, errors, weights)
+    return quantile_of(model._head, errors, weights)

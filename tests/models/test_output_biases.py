@@ -5,8 +5,10 @@ import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import mean_pinball_loss
 
 import clnn
+from clnn.errors import DivergenceError
 from clnn.network.losses import Head, quantile_of
 from tests.helpers import assert_close, flat
 
@@ -45,15 +47,28 @@ def test_weights_and_sparse_rows():
     assert_covers(model().fit(scipy.sparse.csr_array(X), Y, WEIGHTS), weights=WEIGHTS)
 
 
-def test_a_validation_set_is_left_out():
-    assert_covers(model().fit(X[:700], Y[:700], X_val=X[700:], y_val=Y[700:] + 1), slice(700))
+def test_the_validation_loss_is_never_above_the_best_epochs():
+    """The training targets are first as the validation set's, and then far too low."""
+    fitted, losses = model(warm_start=True, dropout=0.3), []
+    for targets in Y[:700], Y[:700] - 3:
+        fitted.fit(X[:700], targets, X_val=X[700:], y_val=Y[700:])
+        losses.append(mean_pinball_loss(Y[700:], fitted.predict(X[700:]), alpha=0.9))
+    assert losses[1] <= losses[0] + 1e-6
+    assert losses[0] < min(fitted.validation_loss_curve_[:8])
+
+
+def test_an_overflow_in_the_last_update_is_a_divergence_of_that_model_alone():
+    models = [model(learning_rate_init=r, max_iter=1, batch_size=len(X)) for r in (1e25, 0.01)]
+    with pytest.raises(DivergenceError, match=r"Model 0: .* lower learning_rate_init"):
+        clnn.fit_many(models, X, Y)
+    assert not hasattr(models[0], "coefs_")
+    assert_covers(models[1])
 
 
 def test_rows_on_a_device_with_early_stopping(any_memory):
     rows, options = X.astype(np.float32), {"early_stopping": True, "device": any_memory}
     fitted = model(**options).fit(clnn.to_device(rows, device=any_memory), Y)
     assert_close(flat(fitted), flat(model(**options).fit(rows, Y)), "float32", 100)
-    np.testing.assert_allclose(np.mean(fitted.predict(X) >= Y, axis=0), 0.9, atol=0.02)
 
 
 def test_each_of_many_models_goes_by_its_own_rows():
