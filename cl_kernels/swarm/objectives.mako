@@ -14,7 +14,7 @@ const real loss_parameter, __global const real *positives, __global real *output
 
 <%def name="declare(head, measure, measures, space)">
 #define MEASURES ${measures}
-// A work-item's array of sums has an odd length. With a length of two, PoCL 3.0 on AVX2 gives wrong sums.
+// An odd length, since PoCL 3.0 loses a private array of two floats with an initialiser at a barrier.
 #define SUMS_LENGTH (MEASURES | 1)
 
 % if measure in ("errors", "f1"):
