@@ -112,12 +112,18 @@ class Stage:
     ) -> list[Measurement]:
         """Check the contenders, then time them in turn. `idle` waits out spinning threads.
 
-        The time on the device is of a call apart, since a profile slows the host.
+        The time on the device is of a call apart, since a profile slows the host. That call comes
+        first, since the whole work may need kernels that the `trial` does not.
         """
         checked = self.check(contenders, tolerance, **trial)
         is_long = [
             f.values["seconds"] * c.repeats > _LONG
             for f, c in zip(checked, contenders, strict=True)
+        ]
+        # A first call may have compiled, which is nothing beside a long one.
+        profiled = [
+            check.values if not own.device or (long and not trial) else own.once()[1]
+            for own, check, long in zip(contenders, checked, is_long, strict=True)
         ]
         calls = {str(n): own.run for n, own in enumerate(contenders)}
         clocks = {str(n): own.clock for n, own in enumerate(contenders)}
@@ -131,9 +137,7 @@ class Stage:
         longest = max(timing.median for timing in first.values())
         others = 1 if self.quick else sum(longest < seconds for seconds in _FEWER_TURNS)
         later, found = in_turn(calls, others, turn, warm_ups, clocks=clocks, **pace), []
-        for name, own, check, long in zip(calls, contenders, checked, is_long, strict=True):
-            # A first call may have compiled, which is nothing beside a long one.
-            profiled = check.values if not own.device or (long and not trial) else own.once()[1]
+        for name, own, values in zip(calls, contenders, profiled, strict=True):
             seconds = np.divide(first[name].seconds + later[name].seconds, own.repeats)
-            found.append(own.measured(**profiled | spread(seconds.tolist())))
+            found.append(own.measured(**values | spread(seconds.tolist())))
         return found

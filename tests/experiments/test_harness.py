@@ -184,6 +184,18 @@ def test_a_measurement_has_its_devices_time_and_its_own_clock():
     assert host["seconds"] == 0.25 and "device_seconds" not in host and ours["device_seconds"] > 0
 
 
+def test_what_only_the_whole_work_must_compile_is_not_timed():
+    compiled = set()
+
+    def run(epochs=50):
+        compiled.add(epochs)
+        return np.ones(1)
+
+    contender = Contender("clnn", run, clnn.get_device(), clock=lambda: len(compiled))
+    (found,) = Stage([contender.device], quick=True).race([contender], 0, epochs=3)
+    assert compiled == {3, 50} and found.values["high"] == 0
+
+
 def test_drawing_and_listing_measure_nothing(toy, tmp_path, capsys):
     toy("--quick")
     (tmp_path / "toy.png").unlink()
