@@ -80,7 +80,7 @@ class CheckpointFile:
             then |= {"notes": dict(description["checkpoint"])}
         model = self._model
         is_warm = model.warm_start and model.__sklearn_is_fitted__()
-        if is_warm and _same_weights(model._tensors(), best.tensors):
+        if is_warm and _trained_checksum(model._tensors()) == _trained_checksum(best.tensors):
             return  # a warm start from where that fit ended is a fit of its own
         if saved._own_class is not model._own_class:
             raise self._refusal(f"by an {type(saved).__name__}")
@@ -182,7 +182,6 @@ def _checksum(tensors: Tensors) -> int:
     return sums[0]
 
 
-def _same_weights(one: Tensors, other: Tensors) -> bool:
-    """Leave out the biases, some of which a fit may set after its last checkpoint."""
-    weights = ([{"weights": layer["weights"]} for layer in own] for own in (one, other))
-    return len(set(map(_checksum, weights))) == 1
+def _trained_checksum(tensors: Tensors) -> int:
+    """Leave out the output biases, which a fit may set after its last checkpoint."""
+    return _checksum([*tensors[:-1], {"weights": tensors[-1]["weights"]}])

@@ -29,7 +29,6 @@ from clnn.models.repeating import RepeatedStep, can_repeat
 from clnn.models.steering import steering
 from clnn.models.validation import input_errors
 from clnn.network.description import Network
-from clnn.network.gradient_descent import GradientDescent
 from clnn.network.layers.sparse import Sparse
 from clnn.network.layout import COMPACT, layout_for
 from clnn.network.losses import large_counts, starting_biases
@@ -41,7 +40,7 @@ from clnn.runtime.device import Device, capable
 from clnn.runtime.direct import cpu_if_steps_are_small, in_thread_if_small
 from clnn.runtime.samples import Samples
 from clnn.runtime.selection import only_device
-from clnn.runtime.strided import Strided
+from clnn.runtime.strided import Strided, on_host
 from clnn.swarm.objectives import UserObjective
 from clnn.training.learner import Supervision
 from clnn.training.state import Progress, Rules, Stop, TrainingState, updated
@@ -122,10 +121,8 @@ class Fit:
         model._adopt(state)
         model._pack_weights()
         model.checkpoint_error_, model._repeat = self._file and self._file.failure, None
-        # The epoch that a scorer has chosen is kept as it was scored.
-        is_left_as_it_is = self.incremental or state.stop is Stop.INTERRUPT or problem.score_weights
-        takes_steps = isinstance(self.solver, GradientDescent)
-        if takes_steps and not is_left_as_it_is and output_biases.can_refit(model):
+        is_complete = not self.incremental and state.stop is not Stop.INTERRUPT
+        if is_complete and output_biases.needs_refit(self.solver, problem):
             try:
                 output_biases.refit(model, problem)
             except KeyboardInterrupt:  # which must not cost the model
@@ -197,8 +194,7 @@ class Fit:
         if (held_out := problem.validation) is None:
             return problem
         if self._has_scorer:
-            x = given.x.read() if isinstance(given.x, Strided) else given.x
-            whole = collected(self.ranks, replace(given, x=x))
+            whole = collected(self.ranks, replace(given, x=on_host(given.x)))
             rows = whole if held_out.rows is None else whole.taken(held_out.rows)
             return replace(problem, score_weights=scoring.of_weights(self.model, rows, self.ranks))
         score = scoring.of_outputs(self.model, held_out) if self.stops_early else None

@@ -10,17 +10,23 @@ from typing import Any
 import numpy as np
 
 from clnn.errors import InputError
+from clnn.network.gradient_descent import GradientDescent
 from clnn.network.losses import quantile_of
-from clnn.network.solver import Problem, divergence
+from clnn.network.solver import Problem, Solver, divergence
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import joined
 from clnn.runtime.samples import Samples
-from clnn.runtime.strided import Strided
+from clnn.runtime.strided import on_host
 
 
-def can_refit(model: Any) -> bool:
-    """Tell whether the best output biases are a quantile of the model's errors."""
-    return model.loss in ("quantile", "absolute_error") and model.out_activation_ == "identity"
+def needs_refit(solver: Solver, problem: Problem) -> bool:
+    """Tell whether the solver takes steps that never settle, and a quantile of the errors cures it.
+
+    The epoch that a scorer has chosen is kept as it was scored.
+    """
+    head = problem.network.head
+    is_quantile = head.loss in ("quantile", "absolute_error") and head.output == "identity"
+    return is_quantile and isinstance(solver, GradientDescent) and not problem.score_weights
 
 
 def refit(model: Any, problem: Problem) -> None:
@@ -38,7 +44,7 @@ def refit(model: Any, problem: Problem) -> None:
 def _best_shift(model: Any, samples: Samples, ranks: RankGroup) -> np.ndarray:
     own, _ = samples.own()
     if own.rows is not None:
-        own = replace(own, x=own.x.read() if isinstance(own.x, Strided) else own.x).taken(own.rows)
+        own = replace(own, x=on_host(own.x)).taken(own.rows)
     errors = np.asarray(own.y)
     if len(errors):  # a rank may have no rows
         try:

@@ -123,7 +123,7 @@ def as_matrix(array: Dense, is_column: bool = False) -> Any:
 
 def on_host(array: Dense) -> np.ndarray:
     """Return an array that the host can read, which is a copy only if it must be."""
-    if isinstance(array, np.ndarray):
+    if not isinstance(array, Strided):
         return array
     return array.read() if (host := array.host) is None else host
 

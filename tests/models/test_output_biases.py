@@ -69,6 +69,7 @@ def test_rows_on_a_device_with_early_stopping(any_memory):
     rows, options = X.astype(np.float32), {"early_stopping": True, "device": any_memory}
     fitted = model(**options).fit(clnn.to_device(rows, device=any_memory), Y)
     assert_close(flat(fitted), flat(model(**options).fit(rows, Y)), "float32", 100)
+    np.testing.assert_allclose(np.mean(fitted.predict(X) >= Y, axis=0), 0.9, atol=0.02)
 
 
 def test_each_of_many_models_goes_by_its_own_rows():
@@ -110,9 +111,7 @@ def test_no_constant_has_a_lower_loss_than_the_quantile(pairs, level):
     def loss(constant):
         return weights @ np.maximum(level * (values - constant), (level - 1) * (values - constant))
 
-    head, repeated = (
-        Head("identity", "quantile", parameter=level),
-        values.repeat(weights.astype(int)),
-    )
+    head = Head("identity", "quantile", parameter=level)
+    repeated = values.repeat(weights.astype(int))
     for found in quantile_of(head, values[:, None], weights), quantile_of(head, repeated, None):
         assert loss(found) <= min(map(loss, values)) + 1e-9

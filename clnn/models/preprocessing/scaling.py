@@ -9,7 +9,7 @@ import scipy.sparse
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import assert_all_finite, gen_batches
 
-from clnn.runtime.strided import Strided
+from clnn.runtime.strided import on_host
 
 METHODS = ("standard", "standard_nonbinary", "minmax")
 
@@ -36,7 +36,7 @@ class Summary(NamedTuple):
 
 
 def summarize(method: str, x: Any) -> Summary:
-    x = x.read() if isinstance(x, Strided) else x
+    x = on_host(x)
     is_sparse, figures = scipy.sparse.issparse(x), dict[str, np.ndarray]()
     if is_sparse or x.dtype.kind == "f":  # one NaN or infinity would spoil its whole column
         assert_all_finite(x, input_name="X")
