@@ -1,5 +1,6 @@
 """Square float32 CSR matrices with the patterns that the sparse benchmarks need."""
 
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import scipy.sparse
 
 
 def _from_rows(lengths: np.ndarray, columns: np.ndarray) -> Any:
-    pointers = np.append(0, lengths.cumsum()).astype(np.int32)
+    pointers = np.hstack([0, lengths.cumsum()]).astype(np.int32)
     values = np.random.default_rng(1).random(len(columns), np.float32) + 0.5
     shape = len(lengths), len(lengths)
     matrix = scipy.sparse.csr_array((values, columns.astype(np.int32), pointers), shape=shape)
@@ -51,6 +52,12 @@ def stencil(side: int) -> Any:
     line = scipy.sparse.diags([1.0] * 3, [-1, 0, 1], (side, side), format="csr")
     cube = scipy.sparse.kron(scipy.sparse.kron(line, line, "csr"), line, "csr")
     return _from_rows(np.diff(cube.indptr), cube.indices)
+
+
+def laplacian(side: int, axes: int) -> Any:
+    """Each point of a grid with its nearest neighbours. This one is float64."""
+    line = scipy.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (side, side), format="csr")
+    return reduce(partial(scipy.sparse.kronsum, format="csr"), [line] * axes)
 
 
 def signed_layer(width: int, per_column: int, seed: int) -> Any:

@@ -15,6 +15,8 @@ import clnn
 from clnn.formats.files import replacing
 from experiments.bench import (
     boltzmann,
+    card,
+    drivers,
     everyday,
     footprint,
     matmul,
@@ -77,9 +79,14 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "small-products": weak.products,
     "small-networks": weak.networks,
     "first-call": weak.first_call,
+    "card-steps": card.steps,
+    "card-fitness": card.fitness,
+    "card-products": card.products,
+    "card-sparse": card.sparse,
     "ranks": scaling.ranks,
     "devices": scaling.all_devices,
     "slow-device": scaling.slow_device,
+    "drivers": drivers.shares,
     "reading": reading.csv,
     "compiling": footprint.compiling,
     "memory": footprint.memory,

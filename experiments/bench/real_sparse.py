@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import partial
 from statistics import geometric_mean
 from typing import Any
 
@@ -11,18 +11,13 @@ import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import clnn
-from experiments import data
+from experiments import data, matrices
 from experiments.bench.row import Row, speed_ratio
 from experiments.harness.timing import in_turn
 
 _COLLECTION = "Franz6_id1959_aug", "G51", "Pd", "bayer10", "bcsstk13", "cryg2500"
 # An operation: the bar and the aim of its geometric mean.
 _TARGETS = {"A @ A.T": (1.5, 3), "Transpose": (1.2, 2), "Resident × vector": (1, 1.5)}
-
-
-def _laplacian(side: int, axes: int) -> Any:
-    line = scipy.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (side, side), format="csr")
-    return reduce(partial(scipy.sparse.kronsum, format="csr"), [line] * axes)
 
 
 def _matrices() -> Iterator[tuple[str, Any]]:
@@ -33,7 +28,7 @@ def _matrices() -> Iterator[tuple[str, Any]]:
         yield name, clnn.read_matrix(collection / f"{name}.mtx")
     for axes, sides in ((2, (100, 316, 1000)), (3, (22, 46, 100))):
         for side in sides:
-            yield f"{axes}-D Laplacian of {side**axes} rows", _laplacian(side, axes)
+            yield f"{axes}-D Laplacian of {side**axes} rows", matrices.laplacian(side, axes)
     counts = scipy.sparse.load_npz(newsgroups / "train.npz").tocsr()
     yield "TF-IDF, 2000 rows", TfidfTransformer().fit_transform(counts[:2000])
 
