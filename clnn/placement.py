@@ -48,7 +48,7 @@ def to_device(x: Any, *, device: DeviceSpec = None) -> Any:
     except ValueError as error:
         raise InputError(f"x is not an array: {error}") from error
     _require_numbers(values.dtype, x)
-    with Queue(array.device_for(device, [], "An array")) as queue:
+    with Queue(array.device_for(device, [], "An array", values.dtype)) as queue:
         return array.wrapped(Strided.copy_of(queue, values))
 
 

@@ -1,19 +1,22 @@
 #!/bin/sh
 # Makes sure that an OpenCL device works. If none does, installs the system's PoCL where that takes
-# no password, and otherwise prints the command that will.
+# no password, and otherwise passes on clnn's advice.
 # Usage: ensure-device.sh FOLDER, where FOLDER holds the environment's python and clnn.
 set -eu
 bin=$1
 
 # Any device will do here: a wrong choice of device is no reason to install a driver.
 check() {
-    env -u CLNN_DEVICE -u PYOPENCL_CTX -u CLNN_THREADS -u CLNN_KERNELS "$bin/clnn" devices --check
+    report=$(env -u CLNN_DEVICE -u PYOPENCL_CTX -u CLNN_THREADS -u CLNN_KERNELS \
+        "$bin/clnn" devices --check 2>&1) || case $report in
+        *"check: ok"*) ;;
+        *) echo "$report" >&2; return 1 ;;
+    esac
 }
 
-report=$(check 2>&1) && exit 0
-echo "$report" >&2
+check && exit 0
 
-advice=$("$bin/python" -c 'from clnn.runtime.advice import install_command; print(install_command())')
+advice=$("$bin/python" -c 'from clnn.runtime.advice import system_command; print(system_command())')
 command=${advice#sudo }
 case $command in
     apt-get*) unattended="apt-get update && DEBIAN_FRONTEND=noninteractive $command -y" ;;
@@ -29,7 +32,7 @@ if [ -n "$unattended" ] && [ "$(id -u)" = 0 ]; then
 elif [ -n "$unattended" ] && sudo -n true 2>/dev/null; then
     elevate="sudo -n"
 else
-    printf '\nNo OpenCL device works. Run this, then make again:\n    %s\n' "$advice" >&2
+    printf '\nNo OpenCL device works. Do as the message above says, then make again.\n' >&2
     exit 1
 fi
 

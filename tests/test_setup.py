@@ -58,7 +58,7 @@ def test_ensure_device(tmp_path, works, user, sudo, installs, status):
     """With stand-ins for every program that the script calls."""
     driver, log = tmp_path / "driver", tmp_path / "log"
     programs = {
-        "clnn": f"test -e {driver}",
+        "clnn": f"test -e {driver} || ! echo run: sudo apt-get install pocl >&2",
         "python": "echo sudo apt-get install pocl",
         "id": f"echo {user}",
         "sudo": f'shift; [ {sudo} = 0 ] && "$@"',
@@ -77,7 +77,8 @@ def test_ensure_device(tmp_path, works, user, sudo, installs, status):
     )
     assert result.returncode == status
     assert log.read_text() == "update\ninstall pocl -y\n" if installs else not log.exists()
-    assert ("sudo apt-get install pocl" in result.stderr) == bool(status)
+    assert ("sudo apt-get install pocl" in result.stderr) != works
+    assert ("then make again" in result.stderr) == bool(status)
 
 
 def test_the_list_of_quick_tests_has_no_dead_line():

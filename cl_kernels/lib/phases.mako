@@ -27,10 +27,10 @@ ${caller.body()}
 #define TELL(p, value) __atomic_store_n((int *)(size_t)(p), value, __ATOMIC_RELEASE)
 #define SWAPPED(p, before, after) __sync_bool_compare_and_swap((int *)(size_t)(p), before, after)
 #define COUNTED(p) __atomic_add_fetch((int *)(size_t)(p), 1, __ATOMIC_ACQ_REL)
-#ifdef __x86_64__
-#define PAUSE() __builtin_ia32_pause()
-#else
+#ifdef __aarch64__
 #define PAUSE() for (volatile int i = 0; i < 32; i++)
+#else
+#define PAUSE() __asm__ volatile("pause")
 #endif
 #else  // OpenCL C 1.2 alone cannot order memory between groups, so the first does all the work
 #define SEEN(p) (*(p))

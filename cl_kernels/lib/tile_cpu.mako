@@ -6,7 +6,7 @@
 ## unless `stride` says how far apart they are.
 
 <%def name="accumulate(rows, vectors, a, b, depth, unroll=4, stride=None)">\
-    #pragma unroll ${unroll}
+    UNROLL_TILE(${unroll})
     for (long k = 0; k < ${depth}; k++) {
 % for v in range(vectors):
         const vec b${v} = LOAD(${b} + k * ${stride or f"{vectors} * LANES"} + ${v} * LANES);

@@ -9,7 +9,8 @@
 <%def name="basics(vector_bytes=0)">
 ## PoCL 3.0 does not inline built-in functions, and a call spills every vector register. So where
 ## the compiler is Clang aiming at the CPU itself, hot loops use its own operations instead.
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) && !defined(__SPIR__)
+## Intel's runtime takes them too, though it goes by way of SPIR; the host then defines INTEL_CPU.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) && !defined(__SPIR__) || defined(INTEL_CPU)
 #define NATIVE
 #define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
 #define LOWEST_BIT(x) __builtin_ctzl(x)
@@ -20,11 +21,18 @@
 #define BITS_SET(x) ((int)popcount(x))
 #endif
 ## Unless a function asks for 512-bit registers, Clang splits each vec in two, and a tile spills.
-#if ${int(vector_bytes == 64)} && defined(NATIVE) && defined(__x86_64__)
+#if ${int(vector_bytes == 64)} && defined(NATIVE) && !defined(__aarch64__)
 #define WIDE __attribute__((min_vector_width(512)))
 #define __kernel __kernel WIDE
 #else
 #define WIDE
+#endif
+## Intel's compiler mixes the steps of an unrolled loop, and then spills a register tile's sums.
+#define PRAGMA(text) _Pragma(#text)
+#ifdef INTEL_CPU
+#define UNROLL_TILE(steps) PRAGMA(unroll 1)
+#else
+#define UNROLL_TILE(steps) PRAGMA(unroll steps)
 #endif
 ## Mesa folds x * 0 to 0, so that is no test for NaN. Clang's own isfinite is for scalars alone.
 #ifdef NATIVE

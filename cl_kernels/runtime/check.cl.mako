@@ -1,10 +1,4 @@
-## The least that shows a working driver. A work-item takes one element.
-
-__kernel void square(__global float *values)
-{
-    const size_t i = get_global_id(0);
-    values[i] *= values[i];
-}
+## Shows whether a driver runs a long loop to its end. A work-item takes one element.
 
 // Takes a state through a long loop that no compiler can shorten, as a sum over a long row is.
 __kernel void iterate(__global uint *states, const int turns)

@@ -122,12 +122,15 @@ OUTLINE void scan(__global int *restrict slots, const long bins, __global const 
     }
 }
 
+// The first two stores are volatile to keep their order. Left to choose, Clang puts the counter's first when it
+// compiles for AVX-512, and that build has been several times slower on Zen 4.
 OUTLINE void place(${sparse.matrix()}, const long lines, const long entries, const int part, const int parts,
-                   __global int *restrict own, __global int *restrict t_indices, __global element *restrict t_values)
+                   __global volatile int *own, __global volatile int *t_indices, __global element *t_values)
 {
 <%self:each_entry>\
-            const uint slot = own[(uint)indices[i]]++;
+            const uint index = indices[i], slot = own[index];
             t_indices[slot] = line;
+            own[index] = slot + 1;
             t_values[slot] = values[i];
 </%self:each_entry>
 }

@@ -38,7 +38,7 @@ def run(options: argparse.Namespace) -> int:
     from clnn.formats import challenge
 
     neurons, ranks = options.neurons, options.ranks
-    devices = ranks.devices(options.device)
+    devices = ranks.devices(options.device, "float32")
     names = ", ".join(dict.fromkeys(device.name for own in ranks.gather(devices) for device in own))
     layout = challenge.Layout(Path(options.folder), neurons, options.layers)
     files = layout.layer_files()

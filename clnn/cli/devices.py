@@ -9,14 +9,14 @@ from clnn.errors import ClnnError, DeviceError, format_bytes
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--check", action="store_true", help="run a kernel on each; fail if none of them works"
+        "--check", action="store_true", help="fit a small model on each; fail if the default fails"
     )
     parser.add_argument("--json", action="store_true", help="print a JSON list")
 
 
 def run(options: argparse.Namespace) -> int:
+    from clnn.cli.check import check_device
     from clnn.runtime.advice import install_advice
-    from clnn.runtime.check import check_device
     from clnn.runtime.discovery import hidden_device_advice
     from clnn.runtime.selection import devices, get_device
 
@@ -49,6 +49,11 @@ def run(options: argparse.Namespace) -> int:
                 print(advice)
     if failure:
         raise failure
-    if all(row["problem"] for row in rows):
+    working = [row["index"] for row in rows if not row["problem"]]
+    if not working:
         raise DeviceError(f"No device passed the check. {install_advice()}")
+    if default and default.index not in working:
+        raise DeviceError(
+            f"The default device failed the check. Set CLNN_DEVICE to {working[0]}, which passed."
+        )
     return 0

@@ -2,13 +2,12 @@
 
 import argparse
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import clnn
 from clnn.cli import options as shared
-from clnn.cli import reading
+from clnn.cli import reading, streams
 from clnn.errors import InputError
 
 
@@ -60,8 +59,7 @@ def run(options: argparse.Namespace) -> int:
         with replacing(options.output) as stream:
             stream.write(as_csv(table))
     else:
-        with suppress(BrokenPipeError):  # the reader has all it wants, as with `| head`
-            sys.stdout.buffer.write(as_csv(table))
+        streams.write_bytes(as_csv(table))
     return 0
 
 

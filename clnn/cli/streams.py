@@ -52,9 +52,23 @@ def guarded() -> Iterator[None]:
         yield
 
 
+def is_closed_pipe(error: OSError) -> bool:
+    """Tell whether a stream's reader has had all it wants, as `head` does."""
+    return error.errno == errno.EPIPE or (sys.platform == "win32" and error.errno == errno.EINVAL)
+
+
+def write_bytes(content: bytes) -> None:
+    """Write to standard output as it is, for as long as it has a reader."""
+    try:
+        sys.stdout.buffer.write(content)
+    except OSError as error:
+        if not is_closed_pipe(error):
+            raise
+
+
 def require_delivered() -> None:
-    """Raise if standard output has failed, unless its reader just had enough, as `head` does."""
+    """Raise if standard output has failed, unless its reader just had enough."""
     sys.stdout.flush()
     failure = getattr(sys.stdout, "failure", None)
-    if failure and failure.errno != errno.EPIPE:
+    if failure and not is_closed_pipe(failure):
         raise OSError(failure.errno, failure.strerror, "standard output")

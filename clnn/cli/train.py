@@ -241,8 +241,9 @@ def run(options: argparse.Namespace) -> int:
     from clnn.cli.display import progress_bar
 
     ranks, say = options.ranks, partial(shared.say, options)
-    devices = ranks.devices(options.device)
-    task, parameters = _dealt(options, shared.describe_devices(ranks, devices))
+    earlier = None if ranks.rank else _settle(options)
+    devices = ranks.devices(options.device, ranks.from_first(options.dtype) or "float32")
+    task, parameters = _dealt(options, earlier, shared.describe_devices(ranks, devices))
     parameters |= {p: v for o, p in _PARAMETERS.items() if (v := getattr(options, o)) is not None}
     if options.objective and ":" in options.objective:
         parameters["objective"] = _function(options.objective)
@@ -275,7 +276,7 @@ def run(options: argparse.Namespace) -> int:
     return INTERRUPTED if heard or model.stop_reason_ == "interrupt" else 0
 
 
-def _dealt(options: argparse.Namespace, devices: str) -> tuple[Any, dict[str, Any]]:
+def _dealt(options: argparse.Namespace, earlier: Any, devices: str) -> tuple[Any, dict[str, Any]]:
     """Return this rank's share of the task, and the model's parameters for checkpoints.
 
     Only rank 0 opens files.
@@ -284,7 +285,6 @@ def _dealt(options: argparse.Namespace, devices: str) -> tuple[Any, dict[str, An
 
     ranks, shares, parameters = options.ranks, [], {}
     if not ranks.rank:
-        earlier = _settle(options)
         task = read_task(options)
         if options.checkpoint:
             notes = {"options": resuming.recorded(options), "data": task.fingerprint()}

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from clnn.dense.matmul_plans import MOST_VECTORS, Shape, plan
+from clnn.dense.elementwise import layout_arguments
+from clnn.dense.matmul_calls import Calls, calls_for
+from clnn.dense.matmul_plans import MOST_VECTORS, Shape
 from clnn.runtime import forks
 from clnn.runtime.buffer import aligned_empty
-from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, direct_kernel, near_cpu
+from clnn.runtime.call import Call
+from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, near_cpu
 from clnn.runtime.selection import DeviceSpec
 
 _FLOPS, _BYTES = 6e10, 1.5e10  # that one thread gets through in a second, roughly
@@ -27,32 +30,26 @@ def product(a: np.ndarray, b: np.ndarray, spec: DeviceSpec) -> Any:
 
 
 class _Product:
-    def __init__(self, kernel: Any, chosen: Any, shape: Shape, result: tuple[int, ...]) -> None:
-        self._kernel, self._plan, self._dtype, self._result = kernel, chosen, shape.dtype, result
-        m, n, depth = shape.m, shape.n, shape.depth
-        self._a = (0, depth, 1) if shape.a_along_k else (0, 1, m)
-        self._b = (0, 1, depth) if shape.b_along_k else (0, n, 1)
-        self._sizes, self._is_thin = (m, n, depth, chosen.span), shape.thin
-        self._idle: list[tuple[np.ndarray, tuple[Any, ...]]] = []
+    def __init__(self, calls: Calls, shape: Shape, result: tuple[int, ...]) -> None:
+        self._plan, self._dtype, self._result = calls.plan, shape.dtype, result
+        a_strides = (shape.depth, 1) if shape.a_along_k else (1, shape.m)
+        b_strides = (1, shape.depth) if shape.b_along_k else (shape.n, 1)
+        self._call = calls.multiply.given(
+            **layout_arguments("a", 0, a_strides), **layout_arguments("b", 0, b_strides)
+        )
+        self._idle: list[tuple[Call, np.ndarray]] = []
 
     def __call__(self, a: np.ndarray, b: np.ndarray) -> Any:
         try:
-            next_task, rest = own = self._idle.pop()
+            call, next_task = own = self._idle.pop()
         except IndexError:
-            next_task, rest = own = self._scratch()
+            scratch, next_task = aligned_empty(self._plan.scratch, self._dtype), np.zeros(1, "i")
+            call = self._call.given(scratch=scratch, next_task=next_task)
+            own = call, next_task
         c, next_task[0] = np.empty(self._result, self._dtype), 0
-        self._kernel(self._plan.groups, a, *self._a, b, *self._b, c, *self._sizes, *rest)
+        call.run(self._plan.groups, a=a, b=b, c=c)
         self._idle.append(own)
         return c if self._result else c[()]
-
-    def _scratch(self) -> tuple[np.ndarray, tuple[Any, ...]]:
-        """Return the counter of tasks, and the kernel's last arguments."""
-        blocks, next_task = self._plan.arguments, np.zeros(1, np.int32)
-        scratch = self._kernel.keep(aligned_empty(self._plan.scratch, self._dtype), True)
-        if self._is_thin:
-            return next_task, (blocks["block_width"], scratch)
-        *sizes, stride = blocks.values()
-        return next_task, (*sizes, scratch, stride, self._kernel.keep(next_task, True))
 
 
 @lru_cache(maxsize=32)
@@ -73,7 +70,5 @@ def _planned(
     a_along_k, b_along_k = a_by_rows or m == 1, not b_by_rows or n == 1
     thin = min(m, n) <= MOST_VECTORS and (b_along_k if n < m else a_along_k)
     shape, device = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin), cpu.for_work(seconds)[0]
-    if (chosen := plan(device, shape)).span < depth:  # its cuts would have to be added up
-        return None
-    kernel = direct_kernel(device, chosen.template, "matmul", **chosen.parameters)
-    return _Product(kernel, chosen, shape, left[:-1] + right[1:])
+    calls = calls_for(device, shape)
+    return None if calls.add else _Product(calls, shape, left[:-1] + right[1:])

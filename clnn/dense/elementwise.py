@@ -25,11 +25,15 @@ def require_supported(device: Device, dtype: np.dtype) -> None:
         require_dtype(device, np.finfo(dtype).dtype)
 
 
+def layout_arguments(name: str, offset: int, strides: tuple[int, ...]) -> dict[str, Any]:
+    """Name a matrix's offset and strides as kernels do."""
+    rows, columns = strides
+    return {f"{name}_offset": offset, f"{name}_row_stride": rows, f"{name}_column_stride": columns}
+
+
 def strided_arguments(name: str, matrix: Strided) -> dict[str, Any]:
-    """Name a matrix's buffer, offset and strides as kernels do."""
-    rows, columns = matrix.strides
-    own = {"offset": matrix.offset, "row_stride": rows, "column_stride": columns}
-    return {name: matrix.buffer} | {f"{name}_{field}": value for field, value in own.items()}
+    """Name them, and its buffer."""
+    return {name: matrix.buffer} | layout_arguments(name, matrix.offset, matrix.strides)
 
 
 def transform(

@@ -8,13 +8,21 @@ from numpy.lib.stride_tricks import as_strided
 
 from clnn.dense import direct
 from clnn.dense.elementwise import converted, strided_arguments
-from clnn.dense.matmul_plans import MOST_VECTORS, VARIANTS, Shape, plan
+from clnn.dense.matmul_calls import calls_for
+from clnn.dense.matmul_plans import MOST_VECTORS, VARIANTS, Shape
 from clnn.dense.output import Output
 from clnn.errors import InputError
 from clnn.public import public
-from clnn.runtime.array import DeviceArray, contents, device_for, is_pyopencl, kept_on
-from clnn.runtime.buffer import Buffer, Local
-from clnn.runtime.device import require_dtype, require_room
+from clnn.runtime.array import (
+    DeviceArray,
+    contents,
+    device_for,
+    is_pyopencl,
+    kept_on,
+    require_product_dtype,
+)
+from clnn.runtime.buffer import Buffer
+from clnn.runtime.device import require_room
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec
 from clnn.runtime.strided import Dense, Strided, as_matrix
@@ -76,8 +84,9 @@ def matmul(
     if is_usual and (result := _direct_product(left, right, device)) is not None:
         return result
     homes = [x.device for x in (a, b, out, bias) if isinstance(x, DeviceArray)]
-    chosen = device_for(device, homes, "clnn.matmul")
-    require_dtype(chosen, dtype := np.result_type(left.dtype, right.dtype, np.float32))
+    dtype = np.result_type(left.dtype, right.dtype, np.float32)
+    chosen = device_for(device, homes, "clnn.matmul", dtype)
+    require_product_dtype(chosen, dtype, a=a, b=b)
     stays = isinstance(left, Strided) or isinstance(right, Strided)
     output = Output(left.shape[:-1] + right.shape[1:], dtype, out, bias, relu, stays)
     left, right = as_matrix(left), as_matrix(right, is_column=True)
@@ -128,18 +137,9 @@ def _enqueue(queue: Queue, left: Dense, right: Dense, c: Buffer, variant: str) -
     b_along_k, b_gaps = _orientation(b.strides[0], b.strides[1], n)
     thin = min(m, n) <= MOST_VECTORS and not (a_gaps if n < m else b_gaps)
     shape = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin)
-    chosen, program = queue.plan_and_build(lambda limits: plan(limits, shape, variant))
-    cuts, size = ceil_div(depth, chosen.span), chosen.group_size
-    parts = c if cuts == 1 else queue.empty(cuts * m * n, dtype)
-    operands = strided_arguments("a", a) | strided_arguments("b", b) | chosen.arguments
-    operands |= {
-        "c": parts,
-        "m": m,
-        "n": n,
-        "depth": depth,
-        "span": chosen.span,
-        "room": Local(size),
-    }
+    chosen, cuts, multiply, add = calls_for(queue.device, shape, variant)
+    parts = queue.empty(cuts * m * n, dtype) if add else c
+    operands = strided_arguments("a", a) | strided_arguments("b", b) | {"c": parts}
     if chosen.scratch:
         operands["scratch"] = queue.empty(chosen.scratch, dtype)
     if chosen.template == "dense/matmul_cpu":
@@ -147,12 +147,9 @@ def _enqueue(queue: Queue, left: Dense, right: Dense, c: Buffer, variant: str) -
     flops = 2 * m * n * depth * (_NAIVE_SLOWNESS if variant == "naive" else 1)
     seconds = rough_seconds(queue.device, flops + _LOAD_FLOPS * (m + n) * depth)
     is_cpu = chosen.template.endswith("_cpu")
-    queue.launch(
-        queue.bind(program["matmul"], size, **operands), chosen.groups, seconds * (not is_cpu)
-    )
-    if cuts > 1:
-        adding = queue.bind(program["add_cuts"], size, parts=parts, cuts=cuts, size=m * n, c=c)
-        queue.launch(adding, 1 if is_cpu else ceil_div(m * n, size))
+    queue.launch(multiply, chosen.groups, seconds * (not is_cpu), **operands)
+    if add:
+        queue.launch(add, 1 if is_cpu else ceil_div(m * n, chosen.group_size), parts=parts, c=c)
 
 
 def _placed(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass, field, replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -160,7 +159,6 @@ VARIANTS: Variants[Callable[[Device, Shape], Plan]] = {
 }
 
 
-@lru_cache(maxsize=256)
 def plan(device: Device, shape: Shape, variant: str = "auto") -> Plan:
     """Choose the kernel and its blocks."""
     return VARIANTS[variant][device.family](device, shape)

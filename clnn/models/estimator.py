@@ -14,9 +14,9 @@ from sklearn.base import BaseEstimator
 from clnn.models import validation
 from clnn.models.pickling import Pickled
 from clnn.public import public
-from clnn.runtime.device import Device, capable
+from clnn.runtime.device import Device
 from clnn.runtime.direct import in_thread_if_small
-from clnn.runtime.selection import get_devices, only_device
+from clnn.runtime.selection import model_devices, only_device
 from clnn.sklearn_private import validate_parameter_constraints
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class DeviceEstimator(Pickled, BaseEstimator):
     def _devices(self, flops: float = math.inf) -> list[Device]:
         """Return the devices for work of so many operations."""
         small = in_thread_if_small(self.device, flops)
-        return capable([small] if small else get_devices(self.device), self._dtype)
+        return [small] if small else model_devices(self.device, self._dtype)
 
     def _device(self, work: str, flops: float = math.inf) -> Device:
         return only_device(self._devices(flops), work)

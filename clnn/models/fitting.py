@@ -36,7 +36,7 @@ from clnn.network.solver import Problem, Solver
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import checksum, collected, distribute
 from clnn.runtime import forks
-from clnn.runtime.device import Device, capable
+from clnn.runtime.device import Device
 from clnn.runtime.direct import cpu_if_steps_are_small, in_thread_if_small
 from clnn.runtime.samples import Samples
 from clnn.runtime.selection import only_device
@@ -143,7 +143,7 @@ class Fit:
         """
         model, ranks, fitted_with = self.model, self.ranks, vars(self.model).get("_fitted_with")
         with naming_the_column(data[0], model), input_errors():
-            devices = capable(ranks.devices(model.device), model._dtype)
+            devices = ranks.devices(model.device, model._dtype)
             has_own_set = any(ranks.gather(validation[0] is not None))
             rules, file = self._rules(has_own_set), checkpoint_file(model, ranks, self.incremental)
             random = self._random(file)

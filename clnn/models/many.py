@@ -84,7 +84,9 @@ def fit_many(
         ranks.require_same({"number of models": len(models), "number of rows": data.count})
         mine = {n: models[n] for n in range(ranks.rank, len(models), ranks.size)}
         # The ranks of a node choose their devices together.
-        devices = [ranks.devices(m.device) if ranks.size > 1 else m.device for m in models]
+        devices = [
+            ranks.devices(m.device, m._dtype) if ranks.size > 1 else m.device for m in models
+        ]
         failures = _fit_all(mine, data, subsets, like, devices)
         if ranks.size > 1:
             failures = _exchange(models, mine, failures, ranks)

@@ -20,10 +20,10 @@ from clnn.parallel.pool import ROW_UNIT, pool_for
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import distribute, joined
 from clnn.public import public
-from clnn.runtime.device import Device, capable
+from clnn.runtime.device import Device
 from clnn.runtime.direct import in_thread_if_small
 from clnn.runtime.samples import rows_of
-from clnn.runtime.selection import DeviceSpec, get_device, get_devices
+from clnn.runtime.selection import DeviceSpec, get_device, model_devices
 from clnn.runtime.variants import require_variant
 from clnn.sparse import host
 from clnn.sparse.device_matrix import DeviceMatrix
@@ -370,7 +370,7 @@ class SparseNetwork(Pickled):
     def _devices(self, samples: Any) -> list[Device]:
         rows = max(samples.shape[0], ROW_UNIT)  # a tile costs the same however few rows it holds
         small = in_thread_if_small(self.device, 2 * rows * self.nnz)
-        return [small] if small else get_devices(self.device)
+        return [small] if small else model_devices(self.device, self.dtype)
 
     def _on_all_ranks(self, Y: Any, progress: Progress, collect: Collector) -> list[Any]:
         ranks = RankGroup.of(self.comm)
@@ -378,7 +378,7 @@ class SparseNetwork(Pickled):
             if ranks.size == 1:
                 samples = self._samples(Y)
                 return self._run(self._devices(samples), samples, 0, progress, collect)
-            devices = ranks.devices(self.device)
+            devices = ranks.devices(self.device, self.dtype)
             ranks.require_same({"cap": self.cap, "layers, by their checksum": self._stack.checksum})
             if not any(ranks.gather(Y is None or np.shape(Y)[:1] != (0,))):
                 return self._run(devices, self._samples(Y), 0, progress, collect)
@@ -397,7 +397,7 @@ class SparseNetwork(Pickled):
     ) -> list[Any]:
         """Run `collect` on each part of the samples, which begin at `first_row` of all."""
         self._require_options()
-        devices, depth, count = capable(devices, self.dtype), self._stack.depth, samples.shape[0]
+        depth, count = self._stack.depth, samples.shape[0]
         within = self.cap is not None and self.cap <= np.finfo(self.dtype).max
         cap, caller = float(self.cap or 0) if within else math.inf, threading.get_ident()
         done = 0

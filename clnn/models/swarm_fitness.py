@@ -26,11 +26,11 @@ from clnn.parallel.pool import DevicePool
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import checksum, collected, distribute, joined
 from clnn.public import public
-from clnn.runtime.device import Device, budget, capable, require_room
+from clnn.runtime.device import Device, budget, require_room
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
-from clnn.runtime.selection import DeviceSpec, get_devices
+from clnn.runtime.selection import DeviceSpec, model_devices
 from clnn.runtime.strided import Dense, Strided, on_host, rows_on
 from clnn.swarm import objectives
 from clnn.swarm.fitness import from_position
@@ -123,7 +123,7 @@ class SwarmFitness(Pickled):
             self._unpack({"X": given.x, "Y": y, "sample_weight": weights})
             if isinstance(self._objective, UserObjective):
                 self._objective.on(self._samples)  # which refuses weights that it cannot take
-            self._pool = DevicePool(capable(ranks.devices(device), self._dtype))
+            self._pool = DevicePool(ranks.devices(device, self._dtype))
             with Queue(self._pool.devices[0]) as queue:
                 plan(queue.device, self._job, variant)  # refuses now what the variant cannot hold
                 self._feed(queue)
@@ -153,7 +153,7 @@ class SwarmFitness(Pickled):
     @cached_property
     def _pool(self) -> DevicePool:
         """An unpickled objective chooses its devices when it is first called."""
-        return DevicePool(capable(get_devices(self._options["device"]), self._dtype))
+        return DevicePool(model_devices(self._options["device"], self._dtype))
 
     def _choose(
         self,

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from clnn.network.layers.base import Action, Layer
 from clnn.network.layers.dense import Dense
 from clnn.network.workload import Workload
+from clnn.runtime.call import Call
 from clnn.runtime.device import Device, multiprocessors
-from clnn.runtime.program import Call
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import Cuts, GpuTile, ceil_div, cuts_to_fill, gpu_tile
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from clnn.network.description import Network, kernel_spec
 from clnn.network.layout import COMPACT, Layout
-from clnn.runtime.buffer import aligned_empty
+from clnn.runtime.buffer import aligned_zeros
+from clnn.runtime.call import Call
 from clnn.runtime.device import Device, lanes
-from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, direct_kernel, is_plain
+from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, direct_call, is_plain
 from clnn.runtime.phases import new_board
 
 SPARE = 16  # reals that must follow the weights, since whole vecs are read
@@ -39,7 +40,7 @@ class RowPredictor:
         longest = _LONGEST if cpu.is_chosen else BESIDE_A_GPU
         self._most_rows = (longest - self._reading_seconds) / self._row_seconds
         self._most_entries = longest * _BYTES / (network.sizes[1] * packed.itemsize)
-        self._idle: dict[tuple[int, np.dtype], list[tuple[Any, ...]]] = {}
+        self._idle: dict[tuple[int, int, np.dtype], list[tuple[Call, np.ndarray]]] = {}
 
     def __call__(self, x: Any, choices: bool = False) -> np.ndarray | None:
         """Return the outputs, or with `choices` the likeliest classes' numbers.
@@ -51,28 +52,29 @@ class RowPredictor:
         count, width = x.shape
         if width != self._inputs or not 0 < count <= self._most_rows:
             return None
-        entries: tuple[Any, ...] = ()
+        entries: dict[str, Any] = {}
         if self._reads_entries:
             if (arrays := self._entries(x)) is None:
                 return None
-            x, entries = arrays[0], (*arrays[1:], len(arrays[0]))
+            x, columns, row_starts = arrays
+            entries = {"columns": columns, "row_starts": row_starts, "entries": len(x)}
         elif x.dtype not in C_TYPES:
             return None
         elif not is_plain(x):
             x = x.copy()
         device, threads = self._cpu.for_work(self._reading_seconds + count * self._row_seconds)
         parts = 1 if count >= _MOST_ROWS * threads else threads
-        idle = self._idle.setdefault((device.index, x.dtype), [])
+        idle = self._idle.setdefault((device.index, parts, x.dtype), [])
         try:
-            bound = idle.pop()
+            call, failed = bound = idle.pop()
         except IndexError:
-            bound = self._bind(device, x.dtype)
-        kernel, failed, board, *kept = bound
-        given = (*kept, board if parts > 1 else None, parts, x, count, *entries)
+            call, failed = bound = self._bind(device, parts, x.dtype)
         if choices:
-            kernel(threads, *given, None, result := np.empty(count, np.int64))
+            result = np.empty(count, np.int64)
+            call.run(threads, given=x, total=count, choices=result, **entries)
         else:
-            kernel(threads, *given, result := np.empty((count, self._outputs), self._dtype), None)
+            result = np.empty((count, self._outputs), self._dtype)
+            call.run(threads, given=x, total=count, outputs=result, **entries)
         if failed[0]:  # and the scratch may be left with such a value, so it is dropped
             return None
         idle.append(bound)
@@ -95,9 +97,9 @@ class RowPredictor:
         with np.errstate(over="ignore"):
             return values.astype(self._dtype), columns.astype(np.int32), pointers.astype(np.int64)
 
-    def _bind(self, device: Device, given: np.dtype) -> tuple[Any, ...]:
+    def _bind(self, device: Device, parts: int, given: np.dtype) -> tuple[Call, np.ndarray]:
         layout, threads = self._layout, device.compute_units
-        kernel = direct_kernel(
+        call = direct_call(
             device,
             "network/prediction_rows_cpu",
             "predict",
@@ -108,11 +110,8 @@ class RowPredictor:
             given_type=C_TYPES[given],
         )
         area = _MOST_ROWS * layout.units + self._outputs * self._lanes
-        sizes = np.append([len(layout.network.layers), layout.units, area], layout.table())
-        scratch = aligned_empty(threads * area, self._dtype)
-        scratch.fill(0)
-        failed, board = np.zeros(1, np.int32), new_board(threads)
-        scaling = None if self._scaling is None else kernel.keep(self._scaling)
-        kept = [kernel.keep(sizes), kernel.keep(self._packed), scaling]
-        kept += kernel.keep(scratch, True), kernel.keep(failed, True)
-        return kernel, failed, None if board is None else kernel.keep(board, True), *kept
+        sizes = np.array([len(layout.network.layers), layout.units, area, *layout.table().flat])
+        scratch, failed = aligned_zeros(threads * area, self._dtype), np.zeros(1, np.int32)
+        call = call.given(sizes=sizes, state=self._packed, scaling=self._scaling, scratch=scratch)
+        sharing = {"board": new_board(parts), "parts": parts}
+        return call.given(failed=failed, **sharing, outputs=None, choices=None), failed

@@ -26,7 +26,7 @@ class Shuffler:
         if len(set(map(id, randoms))) < len(randoms):  # copies of one would all shuffle alike
             randoms = [np.random.RandomState(random.randint(2**31)) for random in randoms]
         states = [random.get_state(legacy=False)["state"] for random in randoms]
-        generators = np.array([np.append(own["key"], own["pos"]) for own in states], np.uint32)
+        generators = np.array([np.hstack([own["key"], own["pos"]]) for own in states], np.uint32)
         self._queue, self._live = queue, queue.empty(len(problems), np.int32)
         self._call = queue.bind(
             queue.program("network/shuffle_cpu")["shuffle_rows"],

@@ -15,9 +15,9 @@ import numpy as np
 
 from clnn.errors import ClnnError, DeviceError, InputError
 from clnn.parallel.channel import FAILED, GONE, INTERRUPTED, WELL, Channel, abort_job, mpi
-from clnn.runtime import discovery, signals
+from clnn.runtime import cores, signals
 from clnn.runtime.device import Device
-from clnn.runtime.selection import DeviceSpec, device_of_rank, get_devices
+from clnn.runtime.selection import DeviceSpec, device_of_rank, model_devices
 
 T = TypeVar("T")
 
@@ -57,16 +57,17 @@ class RankGroup:
         rank = self.rank if rank is None else rank
         return slice(total * rank // self.size, total * (rank + 1) // self.size)
 
-    def devices(self, spec: DeviceSpec) -> list[Device]:
-        """Return the devices that `spec` names. A rank takes one, by its place on its node."""
+    def devices(self, spec: DeviceSpec, dtype: np.dtype | str) -> list[Device]:
+        """Return the devices for a model. A rank takes one of them, by its place on its node."""
+        dtype = np.dtype(dtype)
         if self.size == 1:
-            return get_devices(spec)
-        cores = discovery.allowed_cores()
-        everyone = self.gather((mpi().Get_processor_name(), cores))
+            return model_devices(spec, dtype)
+        allowed = cores.allowed()
+        everyone = self.gather((mpi().Get_processor_name(), allowed))
         node = [rank for rank, (name, _) in enumerate(everyone) if name == everyone[self.rank][0]]
-        rivals = [rank for rank in node if everyone[rank][1] & cores]
-        threads = len(range(rivals.index(self.rank), len(cores), len(rivals)))
-        return [device_of_rank(spec, node.index(self.rank), max(1, threads))]
+        rivals = [rank for rank in node if everyone[rank][1] & allowed]
+        threads = len(range(rivals.index(self.rank), cores.usable(), len(rivals)))
+        return [device_of_rank(spec, dtype, node.index(self.rank), max(1, threads))]
 
     @contextmanager
     def together(self) -> Iterator[None]:

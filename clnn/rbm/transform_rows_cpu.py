@@ -6,7 +6,7 @@ import numpy as np
 
 from clnn.rbm.machine import Weights
 from clnn.runtime.device import lanes
-from clnn.runtime.direct import C_TYPES, NearCpu, direct_kernel, is_plain
+from clnn.runtime.direct import C_TYPES, NearCpu, direct_call, is_plain
 
 _MOST_PRODUCTS = 2**23  # beyond which the blocked kernels make up for their cost
 
@@ -21,7 +21,7 @@ def transform(cpu: NearCpu, weights: Weights, x: Any) -> np.ndarray | None:
     (count, inputs), units, width = x.shape, len(biases), lanes(cpu.threaded, x.dtype)
     if inputs != len(by_input) or units < width or count * by_input.size > _MOST_PRODUCTS:
         return None
-    kernel = direct_kernel(
+    call = direct_call(
         cpu.alone,
         "rbm/transform_rows_cpu",
         "transform",
@@ -29,5 +29,6 @@ def transform(cpu: NearCpu, weights: Weights, x: Any) -> np.ndarray | None:
         lanes=width,
         stored_type=C_TYPES[biases.dtype],
     )
-    kernel(1, x, count, inputs, units, by_input, biases, out := np.empty((count, units), x.dtype))
+    out, sizes = np.empty((count, units), x.dtype), {"inputs": inputs, "units": units}
+    call.run(1, x=x, count=count, **sizes, weights=by_input, biases=biases, out=out)
     return out

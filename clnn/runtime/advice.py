@@ -1,27 +1,76 @@
-"""What to tell a user whose machine has no working OpenCL driver."""
+"""What to tell a user who has no working OpenCL driver, for the kind of environment they are in."""
 
+import os
+import platform
+import shlex
 import shutil
+import subprocess
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 from clnn.runtime import pocl_cache
 
-# Package manager: the command that installs PoCL and the linker it needs.
+# Package manager: the command that installs a package, and its name for PoCL.
 _INSTALLERS = {
-    "apt-get": "sudo apt-get install pocl-opencl-icd binutils",
-    "dnf": "sudo dnf install pocl binutils",
-    "pacman": "sudo pacman -S pocl binutils",
-    "zypper": "sudo zypper install pocl binutils",
-    "apk": "sudo apk add pocl binutils",
+    "apt-get": ("apt-get install", "pocl-opencl-icd"),
+    "dnf": ("dnf install", "pocl"),
+    "pacman": ("pacman -S", "pocl"),
+    "zypper": ("zypper install", "pocl"),
+    "apk": ("apk add", "pocl"),
 }
+_PIXI = "install pixi (https://pixi.sh), and in a clone of clnn run: pixi run demo"
 
 
-def install_command() -> str:
-    """Return the one command that gives this machine a CPU driver."""
-    if sys.platform == "linux":
-        for manager, command in _INSTALLERS.items():
-            if shutil.which(manager):
-                return command
-    return "conda install -c conda-forge pocl pyopencl"
+def shell_command(words: Sequence[str]) -> str:
+    """Quote a command for this system's shell."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    # cmd.exe and PowerShell both take double quotes, and give a meaning to most punctuation.
+    plain = {*"-_./\\:="}
+    return " ".join(
+        word if word and all(c.isalnum() or c in plain for c in word) else _quoted(word)
+        for word in words
+    )
+
+
+def _quoted(word: str) -> str:
+    """Escape a word as Windows' programs expect. The space makes `list2cmdline` quote it."""
+    return subprocess.list2cmdline([f" {word}"]).replace(" ", "", 1)
+
+
+def system_command(*, pocl: bool = True) -> str | None:
+    """Return the command for Linux's own PoCL and the linker, or for the linker alone."""
+    for manager, (command, package) in _INSTALLERS.items():
+        if sys.platform == "linux" and shutil.which(manager):
+            words = ["sudo"] * (os.geteuid() != 0) + [command] + [package] * pocl
+            return " ".join([*words, "binutils"])
+    return None
+
+
+def _conda_command(packages: list[str]) -> str | None:
+    """Return the command that adds conda-forge's packages, if this is an environment of theirs."""
+    if Path(sys.prefix, "conda-meta", "pixi").exists():
+        return shell_command(["pixi", "add", *packages])
+    if not Path(sys.prefix, "conda-meta").is_dir():
+        return None
+    tool = next(filter(shutil.which, ("conda", "mamba", "micromamba")), "conda")
+    return shell_command([tool, "install", "-p", sys.prefix, "-c", "conda-forge", *packages])
+
+
+def _how_to_get_a_cpu_driver() -> str:
+    if sys.platform == "win32":
+        if platform.machine().lower() != "amd64":
+            return "the CPU of Windows on Arm has none, so use WSL"
+        pip = ["-m", "pip", "install", "--force-reinstall", "intel-opencl-rt", "intel-cmplr-lib-rt"]
+        return f"run: {shell_command([sys.executable, *pip])}"
+    # pip's pyopencl has a loader of its own, which sees none of conda-forge's drivers.
+    apple = ["ocl_icd_wrapper_apple"] * (sys.platform == "darwin")
+    if command := _conda_command(["pocl", "pyopencl", *apple]):
+        return f"run: {command}"
+    if command := system_command():
+        return f"run: {command}" + f" (without root, {_PIXI})" * command.startswith("sudo")
+    return _PIXI
 
 
 def install_advice() -> str:
@@ -30,4 +79,10 @@ def install_advice() -> str:
             f"The CPU driver cannot use its kernel cache, {pocl_cache.usual_folder()}, nor a "
             "temporary one. Set POCL_CACHE_DIR to a writable folder with some free space."
         )
-    return f"Install your GPU's OpenCL driver, or one for the CPU with: {install_command()}"
+    return f"Install your GPU's OpenCL driver. For the CPU's, {_how_to_get_a_cpu_driver()}"
+
+
+def linker_advice() -> str:
+    if command := _conda_command(["binutils"]) or system_command(pocl=False):
+        return f"Run: {command}" + f" (without root, {_PIXI})" * command.startswith("sudo")
+    return f"Install binutils, or {_PIXI}"

@@ -11,7 +11,7 @@ from clnn.public import public
 from clnn.runtime import discovery
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.contexts import context_of
-from clnn.runtime.device import Device
+from clnn.runtime.device import Device, computes_in, require_dtype
 from clnn.runtime.program import driver_errors
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, devices, get_devices, only_device
@@ -186,9 +186,11 @@ def read_pyopencl(array: Any) -> np.ndarray:
     return np.asarray(array.get(array.queue or cl.CommandQueue(array.context)))
 
 
-def device_for(spec: DeviceSpec, homes: list[Device], work: str) -> Device:
-    """Choose the device: one of the operands' `homes`, if any is on a device."""
-    named = homes if homes and spec is None else get_devices(spec)
+def device_for(
+    spec: DeviceSpec, homes: list[Device], work: str, dtype: np.dtype | None = None
+) -> Device:
+    """Choose the device: one of the operands' `homes`, or else one that computes in `dtype`."""
+    named = homes if homes and spec is None else get_devices(spec, dtype)
     there = [device for device in named if device in homes]
     device = there[0] if there else only_device(named, work)
     for home in homes:
@@ -198,3 +200,19 @@ def device_for(spec: DeviceSpec, homes: list[Device], work: str) -> Device:
                 "Move it with to_device(matrix, device=...)."
             )
     return device
+
+
+def require_product_dtype(device: Device, dtype: np.dtype, **operands: Any) -> None:
+    """Refuse a product in a type that the device lacks, and say which casts would do."""
+    if computes_in(device, dtype):
+        return
+    casts = []
+    for name, operand in operands.items():
+        own = getattr(operand, "dtype", None)
+        if own is None or not computes_in(device, np.result_type(own, np.float32)):
+            narrow = "np.complex64" if own is not None and own.kind == "c" else "np.float32"
+            if hasattr(operand, "get") and hasattr(operand, "device"):
+                casts.append(f"clnn.to_device({name}.get().astype({narrow}))")
+            else:
+                casts.append(f"{narrow}({name})" if own is None else f"{name}.astype({narrow})")
+    require_dtype(device, dtype, f"Pass {' and '.join(casts)}")

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pyopencl as cl
 
-from clnn.runtime import disk_cache, signals
+from clnn.runtime import disk_cache, intel_runtime, signals
 
 # pyopencl's own caches raise raw errors if their folder is unwritable or their database is damaged,
 # and wait on a stale lock. This is PYOPENCL_NO_CACHE, which is read only as pyopencl is imported.
@@ -16,6 +16,7 @@ CACHING_PLATFORMS = ("Portable Computing Language", "NVIDIA CUDA")
 
 def build(context: cl.Context, source: str, options: list[str]) -> cl.Program:
     (device,) = context.devices
+    options = options + intel_runtime.build_options(device)
     with signals.blocked(), warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)
         if device.platform.name in CACHING_PLATFORMS:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from clnn.runtime import discovery, profiling, shutdown, signals
+from clnn.runtime import discovery, intel_runtime, profiling, shutdown, signals
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
 from clnn.runtime.staging import Staging
@@ -19,15 +19,15 @@ _SHARED_POOL_BYTES = 2**29  # that lie idle at the most, where they are the host
 class Context:
     """What the threads that use one device share: its context and its built programs."""
 
-    def __init__(self, handle: cl.Context) -> None:
-        self.handle = handle
+    def __init__(self, handle: cl.Context, queue_properties: int) -> None:
+        self.handle, self._queue_properties = handle, queue_properties
         self.programs: dict[Hashable, Program] = {}
         self.lock = threading.Lock()
         self._per_thread = threading.local()
 
     def thread_state(self) -> "ThreadState":
         if not hasattr(self._per_thread, "state"):
-            self._per_thread.state = ThreadState(self.handle)
+            self._per_thread.state = ThreadState(self.handle, self._queue_properties)
         state: ThreadState = self._per_thread.state
         return state
 
@@ -40,21 +40,26 @@ class ThreadState:
     stay referenced until that thread has waited.
     """
 
-    def __init__(self, context: cl.Context) -> None:
-        self.queue, self.thread = profiling.new_queue(context, False), threading.get_ident()
+    def __init__(self, context: cl.Context, properties: Any) -> None:
+        self.queue, self.thread = cl.CommandQueue(context, None, properties), threading.get_ident()
+        self._properties = properties
         self._plain_queue, self.is_timed, self.is_busy = self.queue, False, False
         self.staging: Staging | None = None
         shutdown.workers.add(self)
 
-    def switch_timing(self) -> None:
-        """Go over to the queue that times its commands, or back."""
-        self.queue.finish()
-        self.is_timed = not self.is_timed
-        self.queue = self._timed_queue if self.is_timed else self._plain_queue
+    def current_queue(self) -> cl.CommandQueue:
+        """Return the queue for one more command. Under a profile, it is one that times them."""
+        if self.is_timed != bool(profiling.active):
+            self.queue.finish()
+            self.is_timed = not self.is_timed
+            self.queue = self._timed_queue if self.is_timed else self._plain_queue
+        return self.queue
 
     @cached_property
     def _timed_queue(self) -> cl.CommandQueue:
-        return profiling.new_queue(self.queue.context, True)
+        """Timing slows some drivers down, so the usual queue does none."""
+        properties = self._properties | cl.command_queue_properties.PROFILING_ENABLE
+        return cl.CommandQueue(self.queue.context, None, properties)
 
     @cached_property
     def _pool(self) -> Any:
@@ -92,9 +97,14 @@ _lock = threading.Lock()
 
 def context_of(device: Device, offered: cl.Context | None = None) -> Context:
     """Return the device's context. If it has none yet, one that is `offered` becomes it."""
+    if context := _contexts.get(device.index):
+        return context
     with _lock:
         if device.index not in _contexts:
             with signals.blocked():  # some drivers start their threads here
                 handle = offered or cl.Context([discovery.handle_of(device)])
-            _contexts[device.index] = Context(handle)
+            in_thread = discovery.is_in_thread(device) and intel_runtime.has_in_thread_queue(
+                handle.devices[0]
+            )
+            _contexts[device.index] = Context(handle, intel_runtime.IN_THREAD_QUEUE * in_thread)
         return _contexts[device.index]

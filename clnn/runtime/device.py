@@ -113,20 +113,17 @@ def multiprocessors(device: Device) -> float:
     return device.compute_units * device.lanes_per_unit / MULTIPROCESSOR_LANES
 
 
-def require_dtype(device: Device, dtype: np.dtype) -> None:
-    """Refuse float64 on a device that lacks it."""
-    if dtype == np.float64 and not device.fp64:
+def computes_in(device: Device, dtype: np.dtype | None) -> bool:
+    """Tell whether the device has this type's arithmetic. Only float64's is optional."""
+    return device.fp64 or dtype is None or dtype.char not in "dD"
+
+
+def require_dtype(device: Device, dtype: np.dtype, remedy: str = "Use float32") -> None:
+    if not computes_in(device, dtype):
         raise InputError(
-            f"{device.name} has no float64 arithmetic (fp64). Use float32, "
+            f"{device.name} has no float64 arithmetic (fp64). {remedy}, "
             "or choose a device for which `clnn devices` shows fp64."
         )
-
-
-def capable(devices: list[Device], dtype: np.dtype) -> list[Device]:
-    """Return the devices that compute in this type, or raise an error if there is none."""
-    able = [device for device in devices if dtype != np.float64 or device.fp64]
-    require_dtype((able or devices)[0], dtype)
-    return able
 
 
 def budget(device: Device, parts: int, most: int | None = None) -> int:

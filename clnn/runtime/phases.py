@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clnn.runtime import intel_runtime
 from clnn.runtime.device import Device
 from clnn.runtime.knobs import knob
 from clnn.runtime.program import Kernel
@@ -21,7 +22,8 @@ _WAITS_IN_A_LAUNCH = 4  # a launch costs about as much as this many waits inside
 def can_wait(device: Device) -> bool:
     """Tell whether its threads can wait for each other inside a launch."""
     is_known = platform.machine().lower() in ("x86_64", "amd64", "aarch64", "arm64")
-    return is_known and device.kind == "cpu" and device.driver.startswith("PoCL")
+    is_native = device.driver.startswith("PoCL") or intel_runtime.is_recent(device.driver)
+    return is_known and device.kind == "cpu" and is_native
 
 
 def phase_flops(device: Device) -> int:

@@ -37,5 +37,9 @@ def _library_folders() -> set[Path]:
     return folders
 
 
+def is_pocl(handle: cl.Device) -> bool:
+    return handle.platform.name == "Portable Computing Language"
+
+
 def is_in_thread(handle: cl.Device) -> bool:
-    return handle.name.startswith(("basic-", "cpu-minimal-"))
+    return is_pocl(handle) and handle.name.startswith(("basic-", "cpu-minimal-"))

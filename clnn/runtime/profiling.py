@@ -65,7 +65,7 @@ class Profile:
             seconds = math.nan
             with suppress(cl.Error):  # it failed, or was queued as the profile began
                 event.wait()
-                seconds = (event.profile.end - event.profile.start) * 1e-9
+                seconds = (event.profile.end - event.profile.start) * _tick(command.device)
             self._commands.append(command._replace(seconds=seconds))
         return self._commands
 
@@ -90,6 +90,12 @@ class Profile:
         return "\n".join([*lines, totals])
 
     __repr__ = __str__
+
+
+def _tick(device: Device) -> float:
+    """Give the unit of an event's times. On its own chips, Apple counts a clock of 24 MHz."""
+    is_apple = device.driver.startswith("Apple") and device.name.startswith("Apple")
+    return 1 / 24e6 if is_apple else 1e-9
 
 
 def _seconds(commands: list[Any]) -> float:
@@ -148,9 +154,3 @@ def note_wait() -> None:
 def note_allocation(array: Any = None) -> None:
     for recorded in active:
         recorded._allocations.append(None if array is None else weakref.ref(array))
-
-
-def new_queue(context: cl.Context, is_timed: bool) -> cl.CommandQueue:
-    """Make a command queue. A timed one is slower on some drivers, so only a profile uses it."""
-    properties: Any = cl.command_queue_properties.PROFILING_ENABLE if is_timed else 0
-    return cl.CommandQueue(context, None, properties)

@@ -1,8 +1,7 @@
-"""Build programs, and check every launch against its kernel's signature and limits."""
+"""Build programs, and check arguments against their kernels' signatures."""
 
 import os
 import re
-import threading
 from collections.abc import Hashable, Mapping
 from operator import index
 from typing import Any, NamedTuple
@@ -10,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from clnn.errors import DeviceError, format_bytes
-from clnn.runtime import profiling, shutdown, signals
+from clnn.errors import DeviceError
+from clnn.runtime import shutdown, signals
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.building import build
-from clnn.runtime.device import Device
 from clnn.runtime.launch_guard import guard_of
+from clnn.runtime.pocl_devices import is_pocl
 from clnn.runtime.templates import dump, render
 
 _C_TYPES = {
@@ -31,6 +30,9 @@ _C_TYPES = {
 _SIGNATURE = re.compile(r"__kernel\s+((?:[A-Z_]+\s+)*)void\s+(\w+)\s*\(([^)]*)\)")
 _UNTIMED_SLOWNESS = 8
 _QUALIFIERS = {"const", "restrict", "__global", "__local", "*"}
+# Intel's runtime would copy an array marked READ_ONLY, unless it is aligned to 128 bytes.
+_READ = cl.mem_flags.USE_HOST_PTR
+_WRITE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 
 
 class driver_errors:
@@ -55,88 +57,112 @@ class Parameter(NamedTuple):
     place: int
     space: str  # "global", "local" or "value"
     dtype: np.dtype
-    values: range | None  # that an integer can take
-    is_const: bool
+    least: int  # and `most` are an integer's limits, or else 0
+    most: int
+    access: int  # the flags of a buffer on a NumPy array
 
 
 class Kernel:
     """A built kernel, with the parameters that its source declares.
 
-    Its `slowness` is how many times longer than estimated its last timed launch took. `holder`
-    stands for the `Call` whose arguments the `handle` has.
+    Its `slowness` is how many times longer than estimated its last timed launch took.
     """
 
     def __init__(
         self, built: cl.Program, template: str, signature: tuple[str, str, str], real: Any
     ) -> None:
         marks, name, declared = signature
-        self.name, self.template, self.built = name, template, built
+        self.name, self.template, self._built, self._context = name, template, built, built.context
         self.is_sliceable, self.slowness = "SLICEABLE" in marks, float(_UNTIMED_SLOWNESS)
-        self.holder: object = None
         self._linked = set[tuple[int, bool]]()
-        driver = built.devices[0].platform.version
-        self.guard = guard_of(driver, template, name) if "pocl" in driver.lower() else None
-        # Arguments are state of the kernel object.
-        self.lock = self.guard.lock if self.guard else threading.Lock()
+        (device,) = built.devices
+        self._guard = guard_of(device.platform.version, template, name) if is_pocl(device) else None
         self.parameters: dict[str, Parameter] = {}
         for place, text in enumerate(declared.split(",")):
             words = text.replace("*", " * ").split()
             c_type, label = (word for word in words if word not in _QUALIFIERS)
             space = "local" if "__local" in words else "global" if "*" in words else "value"
             dtype: Any = np.dtype(real if c_type in ("real", "element") else _C_TYPES[c_type])
-            values = (
-                range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind in "iu" else None
-            )
-            self.parameters[label] = Parameter(place, space, dtype, values, "const" in words)
+            limits = np.iinfo(dtype) if space == "value" and dtype.kind in "iu" else None
+            least, most = (limits.min, limits.max) if limits else (0, 0)
+            access = (_READ if "const" in words else _WRITE) if space == "global" else 0
+            self.parameters[label] = Parameter(place, space, dtype, least, most, access)
+        # Plain tuples unpack twice as fast, which shows in a call of some microseconds.
+        self._plain_parameters: Any = {name: tuple(p) for name, p in self.parameters.items()}
         self.local_parameters = [n for n, p in self.parameters.items() if p.space == "local"]
-        self.handle = self.new_handle()
-        info, device = cl.kernel_work_group_info, built.devices[0]
-        self.max_group_size: int = self.handle.get_work_group_info(info.WORK_GROUP_SIZE, device)
-        self.local_memory: int = self.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
+        # Arguments are state of a handle, so each launch under way has one of its own.
+        self._idle = [handle := self._new_handle()]
+        info = cl.kernel_work_group_info
+        self.max_group_size: int = handle.get_work_group_info(info.WORK_GROUP_SIZE, device)
+        self.local_memory: int = handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
 
-    def new_handle(self) -> cl.Kernel:
+    def _new_handle(self) -> cl.Kernel:
         """Make a handle to keep. pyopencl generates code for each one, and never frees it."""
-        handle = cl.Kernel(self.built, self.name)
+        handle = cl.Kernel(self._built, self.name)
         handle.set_scalar_arg_dtypes(
             [p.dtype if p.space == "value" else None for p in self.parameters.values()]
         )
         return handle
 
     def start(
-        self, queue: cl.CommandQueue, handle: cl.Kernel, groups: range, size: int, planes: int = 1
+        self,
+        queue: cl.CommandQueue,
+        values: list[Any],
+        groups: range,
+        size: int,
+        planes: int = 1,
+        fixed_grid: bool = False,
     ) -> cl.Event:
-        """Queue one of its handles, whose arguments are set. The caller holds the `lock`."""
+        """Queue some work-groups of this `size`, with a `converted` value for each parameter.
+
+        Launches of a kernel that has a `fixed_grid` need not be kept apart by the guard.
+        """
         if (form := (size, groups.start > 0)) not in self._linked:
             self._linked.add(form)
             with signals.blocked():  # an in-thread device runs its linker now
-                return self.start(queue, handle, groups, size, planes)
-        if self.guard:
-            self.guard.wait(queue.int_ptr, (len(groups), planes, *form))
-        grid: Any = (len(groups) * size, planes), (size, 1), (groups.start * size, 0)
-        event = cl.enqueue_nd_range_kernel(queue, handle, *grid[: 3 if groups.start else 2])
-        return self.guard.noted(queue.int_ptr, event) if self.guard else event
+                return self.start(queue, values, groups, size, planes)
+        try:
+            handle = self._idle.pop()
+        except IndexError:
+            handle = self._new_handle()
+        grid, offset = (len(groups) * size, planes), (groups.start * size, 0) if form[1] else None
+        try:
+            if (guard := self._guard) is None or fixed_grid:
+                return handle(queue, grid, (size, 1), *values, global_offset=offset)
+            with guard.lock:
+                guard.wait(queue.int_ptr, (*grid, *form))
+                event = handle(queue, grid, (size, 1), *values, global_offset=offset)
+                return guard.noted(queue.int_ptr, event)
+        finally:
+            self._idle.append(handle)
 
-    def note(self, device: Device, groups: int, size: int, nbytes: int, event: cl.Event) -> None:
-        """Add a launch to the profiles."""
-        launch = profiling.Launch(self.name, self.template, groups * size, size, nbytes, device)
-        profiling.note(launch, event)
+    def converted(self, arguments: Mapping[str, Any], values: list[Any]) -> list[Any]:
+        """Check the arguments that it declares, and put them in `values` as the driver takes them.
 
-    def convert(self, name: str, value: Any) -> Any:
-        """Check one argument, and give it in the form that the driver takes."""
-        _, space, dtype, values, _ = self.parameters[name]
-        if space == "value":
-            if values is None:
-                return float(value)
-            if index(value) not in values:
-                raise DeviceError(f"Kernel {self.name} cannot take {name}={value} as an {dtype}.")
-            return value
-        if space == "local":
-            return cl.LocalMemory(max(value.size, 1) * dtype.itemsize)
-        if value is None:
-            return None
-        if not isinstance(value, Buffer) or value.dtype != dtype:
-            raise TypeError(f"{self.name}: {name} must be a buffer of {dtype}, not {value}")
-        return value.handle
+        An empty NumPy array becomes a null pointer.
+        """
+        find, context = self._plain_parameters.get, self._context
+        for name, value in arguments.items():
+            if (parameter := find(name)) is None:
+                continue
+            place, space, dtype, least, most, access = parameter
+            if most:
+                if not least <= index(value) <= most:
+                    raise DeviceError(
+                        f"Kernel {self.name} cannot take {name}={value} as an {dtype}."
+                    )
+            elif (kind := type(value)) is np.ndarray and access and value.dtype == dtype:
+                value = cl.Buffer(context, access, 0, value) if value.size else None
+            elif kind is Buffer and value.dtype == dtype:
+                value = value.handle
+            elif space == "value":
+                value = float(value)
+            elif space == "local":
+                value = cl.LocalMemory(max(value.size, 1) * dtype.itemsize)
+            elif value is not None:
+                raise TypeError(f"{self.name}: {name} must be a buffer of {dtype}, not {value}")
+            values[place] = value
+        return values
 
 
 class Program:
@@ -162,82 +188,3 @@ class Program:
 
     def __getitem__(self, name: str) -> Kernel:
         return self.kernels[name]
-
-
-class Call:
-    """A kernel with its arguments, checked once and launched any number of times.
-
-    Arguments that the kernel does not declare are ignored, so that the kernels of one program can
-    share a table of them; a missing one is an error at the launch. A launch that is given `planes`
-    repeats its groups so many times along a second dimension.
-    """
-
-    def __init__(
-        self, device: Device, kernel: Kernel, group_size: int, arguments: Mapping[str, Any]
-    ) -> None:
-        limit = min(device.max_group_size, kernel.max_group_size)
-        if group_size > limit:
-            raise DeviceError(
-                f"Kernel {kernel.name} was planned with {group_size} work-items a group; "
-                f"{device.name} allows it {limit}."
-            )
-        declared = kernel.parameters
-        # PoCL does not refuse too much local memory itself.
-        local = kernel.local_memory + sum(
-            arguments[name].size * declared[name].dtype.itemsize for name in kernel.local_parameters
-        )
-        if local > device.local_memory:
-            raise DeviceError(
-                f"Kernel {kernel.name} needs {format_bytes(local)} of local memory; "
-                f"{device.name} has {format_bytes(device.local_memory)}."
-            )
-        self.kernel, self.group_size, self._device = kernel, group_size, device
-        self._given = {name: arguments[name] for name in declared if name in arguments}
-        self._missing = declared.keys() - arguments.keys()
-        self._values = [
-            kernel.convert(name, arguments[name]) if name in arguments else None
-            for name in declared
-        ]
-        self._token = object()  # the kernel must not keep the call's buffers alive
-        self._latest: dict[str, Any] = {}
-
-    def enqueue(self, queue: cl.CommandQueue, groups: range, rest: Mapping[str, Any]) -> cl.Event:
-        kernel, planes = self.kernel, rest.get("planes", 1)
-        with kernel.lock:
-            is_set = kernel.holder is self._token and rest.keys() == self._latest.keys()
-            kernel.holder = None
-            (self._set_changed if is_set else self._set_all)(rest)
-            kernel.holder = self._token
-            event = kernel.start(queue, kernel.handle, groups, self.group_size, planes)
-        if profiling.active:
-            given = (v for n, v in (self._given | dict(rest)).items() if n in kernel.parameters)
-            nbytes = sum({id(v.handle): v.nbytes for v in given if isinstance(v, Buffer)}.values())
-            kernel.note(self._device, len(groups) * planes, self.group_size, nbytes, event)
-        return event
-
-    def _set_all(self, rest: Mapping[str, Any]) -> None:
-        kernel = self.kernel
-        if not self._missing <= rest.keys():
-            raise TypeError(f"{kernel.name}: no value for {sorted(self._missing - rest.keys())}")
-        values = self._values.copy()
-        for name, value in rest.items():
-            if name in kernel.parameters:
-                values[kernel.parameters[name].place] = kernel.convert(name, value)
-        kernel.handle.set_args(*values)
-        self._latest = {n: v if v is None or type(v) is int else ... for n, v in rest.items()}
-
-    def _set_changed(self, rest: Mapping[str, Any]) -> None:
-        """Set only what may differ from this call's last launch, which keeps no buffer alive."""
-        kernel, latest = self.kernel, self._latest
-        for name, value in rest.items():
-            is_remembered = value is None or type(value) is int
-            if (parameter := kernel.parameters.get(name)) and not (
-                is_remembered and value == latest[name]
-            ):
-                if (converted := kernel.convert(name, value)) is None:
-                    return self._set_all(rest)  # older pyopencl's set_arg takes no null pointer
-                is_value = parameter.space == "value"
-                kernel.handle.set_arg(
-                    parameter.place, parameter.dtype.type(converted) if is_value else converted
-                )
-                latest[name] = value if is_remembered else ...

@@ -12,11 +12,12 @@ import numpy.typing as npt
 import pyopencl as cl
 
 from clnn.errors import DeviceError
-from clnn.runtime import discovery, forks, pocl_threads, profiling, shutdown
+from clnn.runtime import discovery, forks, profiling, shutdown
 from clnn.runtime.buffer import HUGE_BYTES, PAGE, Buffer, aligned_empty, aligned_zeros
+from clnn.runtime.call import Call
 from clnn.runtime.contexts import context_of
-from clnn.runtime.device import Device, require_room
-from clnn.runtime.program import Call, Kernel, Program, driver_errors
+from clnn.runtime.device import GPU_GROUP_SIZE, Device, require_room
+from clnn.runtime.program import Kernel, Program, driver_errors
 from clnn.runtime.staging import Staging
 
 # A queued launch cannot be cancelled and a wait cannot be interrupted. So long work is fed in
@@ -81,11 +82,8 @@ class Queue:
     @property
     def handle(self) -> cl.CommandQueue:
         """The driver's queue, for one more command."""
-        state = self._state
-        if state.is_timed != bool(profiling.active):
-            state.switch_timing()
-        state.is_busy = True
-        return state.queue
+        self._state.is_busy = True
+        return self._state.current_queue()
 
     def program(self, template: str, **parameters: Hashable) -> Program:
         """Render and build a template, once per device and set of parameters."""
@@ -175,8 +173,10 @@ class Queue:
         if span in self._shared:  # as in X @ X.T
             return self._shared[span].view(array.dtype)
         if self._reads_in_place(*span):
-            # Intel's driver cannot pin read-only pages, and copies them only with this flag.
+            # Intel's GPU driver cannot pin read-only pages, and needs this flag to copy them.
             flags = _FLAGS.READ_ONLY | _FLAGS.HOST_READ_ONLY * (not array.flags.writeable)
+            if discovery.works_in_place(self.device):
+                flags = 0  # Intel's runtime for CPUs would copy an unaligned READ_ONLY array
             self._shared[span] = self._on_array(array, flags)
             return self._shared[span]
         return self._sent(array)
@@ -221,11 +221,19 @@ class Queue:
             profiling.note(profiling.Copy(direction, nbytes, self.device), event)
 
     def clear(self, buffer: Buffer) -> None:
-        if nbytes := buffer.nbytes:
-            with driver_errors("clearing a buffer"):
+        if not (nbytes := buffer.nbytes):
+            return
+        with driver_errors("clearing a buffer"):
+            if self.device.kind == self.device.family == "cpu":
                 zero = np.zeros(1, f"u{math.gcd(nbytes, 8)}")
                 event = cl.enqueue_fill_buffer(self.handle, buffer.handle, zero, 0, nbytes)
-                self._note_copy("fill", nbytes, event)
+            else:  # that command has left wrong values on Apple's GPUs, and fails on NVIDIA's
+                element, count = ("uchar", nbytes) if nbytes % 4 else ("uint", nbytes // 4)
+                kernel = self.program("runtime/clear", element=element)["clear"]
+                size = min(GPU_GROUP_SIZE, self.device.max_group_size, kernel.max_group_size)
+                groups = range(min(-(-count // size), 16 * self.device.compute_units))
+                event = kernel.start(self.handle, [buffer.handle, count], groups, size)
+            self._note_copy("fill", nbytes, event)
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         """Fill `target` from the start of `source`."""
@@ -323,11 +331,9 @@ class Queue:
             kernel.slowness, first = max(measured, kernel.slowness / 4, 1), piece.stop
 
     def _enqueue(self, call: Call, groups: range, seconds: float, rest: dict[str, Any]) -> None:
-        if self.device.kind == "cpu" and not discovery.is_in_thread(self.device):
-            pocl_threads.prepare(len(groups), seconds)
         shutdown.enter_driver()
         try:
-            event = call.enqueue(queue := self.handle, groups, rest)
+            event = call.enqueue(queue := self.handle, groups, seconds, rest)
             self._slice_fill += max(seconds / SLICE_SECONDS, 1 / _SLICE_LAUNCHES)
             if self._slice_fill >= 1:
                 self._slice_fill = 0.0

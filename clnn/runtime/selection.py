@@ -7,11 +7,13 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from clnn.errors import DeviceError, InputError, warn
 from clnn.public import public
-from clnn.runtime import discovery, tuning_file
+from clnn.runtime import cores, discovery, tuning_file
 from clnn.runtime.advice import install_advice
-from clnn.runtime.device import Device, multiprocessors, with_family
+from clnn.runtime.device import Device, computes_in, multiprocessors, require_dtype, with_family
 
 OneDevice = Device | str | int
 DeviceSpec = OneDevice | Sequence[OneDevice] | None
@@ -65,10 +67,25 @@ def get_device(spec: DeviceSpec = None) -> Device:
     return get_devices(spec)[0]
 
 
-def get_devices(spec: DeviceSpec = None) -> list[Device]:
-    """Return every device that `spec` names, the best first."""
-    chosen = dict.fromkeys(alike[0] for alike in _choices(spec))
+def get_devices(spec: DeviceSpec = None, dtype: np.dtype | None = None) -> list[Device]:
+    """Return every device that `spec` names, the best first.
+
+    Those that cannot compute in `dtype` are passed over, unless there are no others.
+    """
+    chosen = dict.fromkeys(alike[0] for alike in _able(_choices(spec), dtype))
     return sorted(chosen, key=_merit, reverse=True) if len(chosen) > 1 else list(chosen)
+
+
+def model_devices(spec: DeviceSpec, dtype: np.dtype) -> list[Device]:
+    """Return the devices for a model that has a parameter `dtype`, or say how to change that."""
+    named = get_devices(spec, dtype)
+    require_dtype(named[0], dtype, "Set the model's dtype to float32")
+    return named
+
+
+def _able(choices: list[list[Device]], dtype: np.dtype | None) -> list[list[Device]]:
+    able = ([d for d in alike if computes_in(d, dtype) and not d.problem] for alike in choices)
+    return list(filter(None, able)) or choices
 
 
 def only_device(named: Sequence[Device], work: str) -> Device:
@@ -78,18 +95,19 @@ def only_device(named: Sequence[Device], work: str) -> Device:
     return named[0]
 
 
-def device_of_rank(spec: DeviceSpec, place: int, threads: int) -> Device:
+def device_of_rank(spec: DeviceSpec, dtype: np.dtype, place: int, threads: int) -> Device:
     """Give a node's ranks turns over the devices named, or over all that are as good as the one.
 
     Of a CPU, a rank takes `threads` unless CLNN_THREADS says otherwise.
     """
     discovery.discover(threads)
-    choices = _choices(spec)
+    model_devices(spec, dtype)
+    choices = _able(_choices(spec), dtype)
     best = choices[0][0]
     equals = [device for device in choices[0] if _merit(device) == _merit(best)]
     named = [alike[0] for alike in choices] if len(choices) > 1 else equals
     device = named[place % len(named)]
-    if device.kind == "cpu" and not discovery.requested_threads():
+    if device.kind == "cpu" and not cores.requested_threads():
         return replace(device, compute_units=min(device.compute_units, threads))
     return device
 
@@ -134,7 +152,7 @@ def _configured(device: Device) -> Device:
     """Apply its tuning, CLNN_THREADS and CLNN_KERNELS."""
     if tuning := tuning_file.stored(device):
         device = replace(device, tuning=tuning)
-    threads = discovery.requested_threads()
+    threads = cores.requested_threads()
     if threads and device.kind == "cpu" and threads < device.compute_units:
         device = replace(device, compute_units=threads)
     text = os.environ.get("CLNN_KERNELS", "").lower()
@@ -151,7 +169,7 @@ def _configured(device: Device) -> Device:
 def _merit(device: Device) -> tuple[object, ...]:
     """Usable first; then by kind, a card before integrated graphics, size, and newer driver.
 
-    Kernels that are forced on a device are slower than its own.
+    Kernels that are forced on a device are slower than its own, and PoCL is the fastest on a CPU.
     """
     return (
         device.problem is None,
@@ -159,6 +177,7 @@ def _merit(device: Device) -> tuple[object, ...]:
         (device.family == "cpu") == (device.kind == "cpu"),
         not device.shares_memory,
         multiprocessors(device),
+        device.kind == "cpu" and device.driver.startswith("PoCL"),
         [int(number) for number in re.findall(r"\d+", device.driver)],
     )
 

@@ -51,7 +51,7 @@ def total(queue: Queue, values: Buffer) -> Any:
     """Add up values in short runs, which keeps the rounding error small."""
     one = np.ones((1, 1), values.dtype)
     while values.size > 1:
-        pointers = np.append(np.arange(0, values.size, _RUN), values.size).astype(np.int32)
+        pointers = np.hstack([np.arange(0, values.size, _RUN), values.size]).astype(np.int32)
         arrays = queue.upload(pointers), queue.zeros(values.size, np.int32), values
         values = queue.empty(len(pointers) - 1, values.dtype)
         times_dense.enqueue(queue, Compressed((values.size, 1), True, *arrays), one, values)

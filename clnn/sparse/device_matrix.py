@@ -176,23 +176,30 @@ class DeviceMatrix(LinearOperator):
             return clnn.sparse.matmul(self, x)
         return self._times(x) if _is_number(x) else super().dot(x)
 
+    def __call__(self, x: Any) -> Any:
+        return self.dot(x)
+
     def __mul__(self, other: Any) -> Any:
-        return super().__mul__(self._unambiguous(other))
+        self._refuse_elementwise("*", other)
+        return super().__mul__(other)
 
     def __rmul__(self, other: Any) -> Any:
+        self._refuse_elementwise("*", other)
         if isinstance(other, DeviceArray):
             return clnn.sparse.matmul(other, self)
-        return (
-            self._times(other) if _is_number(other) else super().__rmul__(self._unambiguous(other))
-        )
+        return self._times(other) if _is_number(other) else super().__rmul__(other)
 
-    def _unambiguous(self, other: Any) -> Any:
-        if is_sparse(other) and self._operand.as_array:
+    def __pow__(self, power: Any) -> Any:
+        self._refuse_elementwise("**", self)
+        return super().__pow__(power)
+
+    def _refuse_elementwise(self, symbol: str, other: Any) -> None:
+        """For one of SciPy's sparse arrays, these operators do not mean the matrix product."""
+        if self._operand.as_array and not (_is_number(other) or _is_lazy(other)):
             raise TypeError(
-                "For SciPy's sparse arrays * is element-wise, which a device matrix is not. "
-                "Use @ for the matrix product, or .get() first."
+                f"For SciPy's sparse arrays {symbol} is element-wise, which a device matrix is "
+                "not. Use @ for the matrix product, or .get() first."
             )
-        return other
 
     def _direct_product(self, dense: Any) -> Any:
         """Multiply by a direct call, or return None if that is for the queued path."""

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clnn.runtime.device import Device
-from clnn.runtime.direct import DirectKernel, NearCpu, direct_kernel, is_plain
+from clnn.runtime.call import Call
+from clnn.runtime.direct import NearCpu, direct_call, is_plain
 from clnn.runtime.phases import new_board
 from clnn.sparse import host, transpose_cpu
 from clnn.sparse.matrix import Compressed, stored_bytes
@@ -21,6 +21,7 @@ _SAMPLES = 3  # of a pattern
 _KINDS = {kind: form for form, kind in host.CLASSES.items()}
 _INDEX_TYPES = {np.dtype(np.int32): "int", np.dtype(np.int64): "long"}
 NUMBERS = {np.dtype(code) for code in "?bBhHiIlLqQfdFD"}
+_NAMES = {p: (f"{p}pointers", f"{p}indices", f"{p}values") for p in ("", "a_", "b_")}
 COMMON = {"family": "cpu", "denormals": True}
 
 
@@ -45,6 +46,11 @@ class Arrays(NamedTuple):
     @property
     def steps(self) -> int:
         return len(self.indices) + sum(self.shape)
+
+    def arguments(self, prefix: str = "") -> dict[str, Any]:
+        """Name its arrays as kernels do."""
+        pointers, indices, values = _NAMES[prefix]
+        return {pointers: self.pointers, indices: self.indices, values: self.values}
 
 
 def of_scipy(cpu: NearCpu, matrix: Any) -> Arrays | None:
@@ -76,22 +82,28 @@ def of_resident(matrix: Compressed, as_array: bool) -> Arrays | None:
 
 
 @lru_cache(maxsize=16)
-def _check(cpu: NearCpu, dtype: np.dtype) -> DirectKernel:
+def _check(cpu: NearCpu, dtype: np.dtype) -> Call:
     index = _INDEX_TYPES[dtype]
-    return direct_kernel(cpu.alone, "sparse/direct_check_cpu", "check", index=index)
+    return direct_call(cpu.alone, "sparse/direct_check_cpu", "check", index=index)
 
 
 def is_sound(cpu: NearCpu, a: Arrays) -> bool:
-    sound = np.empty(1, np.int32)
-    _check(cpu, a.indices.dtype)(1, a.pointers, a.indices, *a.sides, len(a.indices), sound)
+    sound, (lines, length), call = np.empty(1, np.int32), a.sides, _check(cpu, a.indices.dtype)
+    call.run(1, **a.arguments(), lines=lines, length=length, entries=len(a.indices), sound=sound)
     return bool(sound[0])
 
 
 @lru_cache(maxsize=64)
-def _kernel(cpu: NearCpu, is_shared: bool, name: str, itemsize: int) -> DirectKernel:
-    device: Device = cpu.threaded if is_shared else cpu.alone
+def _kernel(cpu: NearCpu, is_shared: bool, name: str, itemsize: int) -> Call:
+    device = cpu.threaded if is_shared else cpu.alone
     parameters = COMMON | {"dtype": f"|V{itemsize}", "packs": True}
-    return direct_kernel(device, "sparse/transpose_cpu", name, **parameters)
+    return direct_call(device, "sparse/transpose_cpu", name, **parameters).given(
+        window=transpose_cpu.WINDOW,
+        samples=_SAMPLES,
+        shift=0,
+        first_phase=0,
+        phases=transpose_cpu.PHASES,
+    )
 
 
 def flipped(cpu: NearCpu, a: Arrays) -> Arrays | None:
@@ -99,16 +111,32 @@ def flipped(cpu: NearCpu, a: Arrays) -> Arrays | None:
     (lines, length), entries, dtype = a.sides, len(a.indices), a.values.dtype
     if transpose_cpu.needs_survey(length, entries, stored_bytes(lines, entries, dtype)):
         survey, streams = _kernel(cpu, False, "survey", dtype.itemsize), np.empty(_SAMPLES, "i")
-        survey(1, a.indices, entries, transpose_cpu.WINDOW, _SAMPLES, streams)
+        survey.run(1, indices=a.indices, entries=entries, streams=streams)
         if streams.sum() > _SAMPLES * transpose_cpu.OPEN_LINES:
             return None
     gain = entries * transpose_cpu.ENTRY_SECONDS / 3  # since the threads share one memory
     parts = cpu.threads_for(gain, max(1, entries // length))
     result = np.empty(length + 1, "i"), np.empty(entries, "i"), np.empty(entries, dtype)
     slots, notes = np.empty(parts * length, "i"), np.empty(parts * transpose_cpu.NOTE, "i")
-    sizes, phases = (lines, length, entries), (new_board(parts), parts, 0, transpose_cpu.PHASES)
-    kernel = _kernel(cpu, parts > 1, "transpose", dtype.itemsize)
-    kernel(parts, *a[:3], *sizes, *result, 0, length, slots, notes, *phases)
+    call = _kernel(cpu, parts > 1, "transpose", dtype.itemsize)
+    raw = call.kernel.parameters["values"].dtype
+    call.run(
+        parts,
+        pointers=a.pointers,
+        indices=a.indices,
+        values=a.values.view(raw),
+        lines=lines,
+        length=length,
+        entries=entries,
+        bin_starts=result[0],
+        t_indices=result[1],
+        t_values=result[2].view(raw),
+        bins=length,
+        slots=slots,
+        all_notes=notes,
+        board=new_board(parts),
+        parts=parts,
+    )
     is_faulty = any(notes.tolist()[:: transpose_cpu.NOTE])
     return None if is_faulty else Arrays(*result, a.shape, not a.by_rows, a.as_array)
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from clnn.runtime import forks
-from clnn.runtime.device import Device
-from clnn.runtime.direct import DirectKernel, NearCpu, direct_kernel, is_plain
+from clnn.runtime.call import Call
+from clnn.runtime.direct import NearCpu, direct_call, is_plain
 from clnn.runtime.phases import new_board
 from clnn.runtime.tiles import ceil_div, round_up
 from clnn.sparse import host, times_dense
@@ -27,10 +27,11 @@ _LONGEST = 0.1  # seconds, since a direct call does not hear Ctrl-C
 
 
 @lru_cache(maxsize=64)
-def _kernel(cpu: NearCpu, is_shared: bool, name: str, dtype: np.dtype) -> DirectKernel:
+def _kernel(cpu: NearCpu, is_shared: bool, name: str, dtype: np.dtype) -> Call:
     parameters = COMMON | dict.fromkeys(("clips", "masks", "direct", "sorts"), False)
     device = cpu.threaded if is_shared else cpu.alone
-    return direct_kernel(device, "sparse/direct_product_cpu", name, dtype=dtype.name, **parameters)
+    call = direct_call(device, "sparse/direct_product_cpu", name, dtype=dtype.name, **parameters)
+    return call.given(first_phase=0, phases=2)
 
 
 def sparse_product(cpu: NearCpu, left: Arrays, right: Arrays) -> Any:
@@ -46,24 +47,30 @@ def sparse_product(cpu: NearCpu, left: Arrays, right: Arrays) -> Any:
         return None
     a, b = (left, alike) if left.by_rows else (alike, left)
     room, numbers = round_up(length, MARK_SPAN), np.empty(lines + 3 + inner // 8, np.int64)
-    operands, pointers = (*a[:3], *b[:3], lines, length, numbers), np.empty(lines + 1, np.int32)
-    _kernel(cpu, False, "count_terms", dtype)(1, *operands, len(a.values), inner, len(b.values))
+    operands = a.arguments("a_") | b.arguments("b_")
+    operands |= {"lines": lines, "length": length, "numbers": numbers}
+    sizes = {"a_entries": len(a.values), "b_lines": inner, "b_entries": len(b.values)}
+    _kernel(cpu, False, "count_terms", dtype).run(1, **operands, **sizes)
     if (terms := int(numbers[lines + 1])) > _MOST_TERMS:
         return None
     # With few terms it is quicker to make room for them all than to count the entries first.
+    pointers = np.empty(lines + 1, np.int32)
     counts, pointers[0] = terms > _TERMS_ALONE, 0
     parts = cpu.threads_for(terms * _TERM_SECONDS, 1 + terms // room) if counts else 1
 
-    def run(name: str, place_bytes: int, *rest: Any) -> None:
+    operands |= {"room": room, "c_pointers": pointers, "parts": parts}
+
+    def run(name: str, place_bytes: int, **rest: Any) -> None:
         scratch = np.zeros(parts * room * (2 * place_bytes + 1) // 16, np.uint64)
-        phases = new_board(parts), parts, 0, 2
-        _kernel(cpu, parts > 1, name, dtype)(parts, *operands, room, scratch, *phases, *rest)
+        call = _kernel(cpu, parts > 1, name, dtype)
+        call.run(parts, **operands, scratch=scratch, board=new_board(parts), **rest)
 
     if counts:
-        run("count_all", 2, pointers)
+        run("count_all", 2)
     entries = pointers[-1] if counts else terms
     indices, values = np.empty(entries, np.int32), np.empty(entries, dtype)
-    run("fill_all", dtype.itemsize, pointers, indices, values, np.empty(lines, np.int32), counts)
+    result = {"c_indices": indices, "c_values": values, "kept": np.empty(lines, np.int32)}
+    run("fill_all", dtype.itemsize, **result, counted=counts)
     if (kept := pointers[-1]) < entries:  # as in SciPy, a little unused memory is not worth a copy
         indices, values = (
             x[:kept].copy() if 2 * kept < entries else x[:kept] for x in (indices, values)
@@ -71,21 +78,30 @@ def sparse_product(cpu: NearCpu, left: Arrays, right: Arrays) -> Any:
     return host.assembled(left.as_array, left.by_rows, shape, values, indices, pointers)
 
 
+@lru_cache(maxsize=64)
+def _dense_kernel(cpu: NearCpu, is_shared: bool, name: str, dtype: np.dtype, width: int) -> Call:
+    device = cpu.threaded if is_shared else cpu.alone
+    parameters = COMMON | times_dense.cpu_parameters(device, dtype, width, True)
+    call = direct_call(device, "sparse/times_dense_cpu", name, **parameters)
+    return call.given(width=width, found=None)
+
+
 class DenseProduct:
     """Multiplies one matrix by dense operands of its dtype and one `width`."""
 
-    def __init__(self, a: Arrays, width: int, device: Device, threads: int) -> None:
-        parameters = COMMON | times_dense.cpu_parameters(device, a.values.dtype, width, True)
-        name = "gather" if a.by_rows else "scatter"
-        self._kernel = kernel = direct_kernel(device, "sparse/times_dense_cpu", name, **parameters)
-        self._matrix = *map(kernel.keep, a[:3]), *a.sides
-        self._rows, self._width = a.shape[0], width
+    def __init__(self, cpu: NearCpu, a: Arrays, width: int, threads: int) -> None:
+        name, self._result = ("gather", "c") if a.by_rows else ("scatter", "parts")
+        call, (lines, length) = (
+            _dense_kernel(cpu, threads > 1, name, a.values.dtype, width),
+            a.sides,
+        )
+        self._call, self._rows = call.given(**a.arguments(), lines=lines, length=length), a.shape[0]
         # Several shares a thread let one that starts late, or runs slowly, take fewer.
         self._groups = 1 if threads == 1 else 4 * threads
 
     def __call__(self, dense: np.ndarray) -> np.ndarray:
         result = np.empty((self._rows, *dense.shape[1:]), dense.dtype)
-        self._kernel(self._groups, *self._matrix, dense, result, self._width, None)
+        self._call.run(self._groups, b=dense, **{self._result: result})
         return result
 
 
@@ -108,8 +124,8 @@ def _planned(cpu: NearCpu, a: Arrays, dense: np.ndarray) -> DenseProduct | None:
         return None
     width = dense.size // len(dense)
     seconds = a.steps * ceil_div(width, 4) * _ENTRY_SECONDS
-    device, threads = cpu.for_work(seconds, 2**30 if a.by_rows else 1)
+    threads = cpu.threads_for(seconds, 2**30 if a.by_rows else 1)
     longest = _LONGEST if a.by_rows and cpu.is_chosen else _MOST_STEPS * _ENTRY_SECONDS
     if seconds > longest or dense.dtype not in NUMBERS:
         return None
-    return DenseProduct(a, width, device, threads)
+    return DenseProduct(cpu, a, width, threads)

@@ -8,7 +8,7 @@ import numpy as np
 from clnn.dense.output import Output
 from clnn.errors import InputError
 from clnn.public import public
-from clnn.runtime.array import DeviceArray, contents, device_for
+from clnn.runtime.array import DeviceArray, contents, device_for, require_product_dtype
 from clnn.runtime.device import Device
 from clnn.runtime.direct import near_cpu
 from clnn.runtime.queue import Queue
@@ -139,13 +139,17 @@ def matmul(
             f"Shapes {shapes[0]} and {shapes[1]} do not multiply: A has {shapes[0][-1]} columns "
             f"and B has {shapes[1][0]} rows."
         )
+    is_float = bias is not None or relu
+    dtype = np.result_type(left.dtype, right.dtype, np.float32 if is_float else bool)
+    chosen = _device_for(device, A, B, mask, out, bias, dtype=dtype)
+    require_product_dtype(chosen, dtype, A=A, B=B)
     if selects:
         if not is_usual or min(map(len, shapes)) == 1:
             raise InputError(
                 "mask and top_k are for two matrices, without variant, bias, relu or out."
             )
         places = None if mask is None else _sparse(mask, "mask")
-        with Queue(_device_for(device, A, B, mask)) as queue:
+        with Queue(chosen) as queue:
             matrix = selective_product(queue, _plain(left), _plain(right), places, top_k)
             sparse = (x for x in (left, right, places) if isinstance(x, OnHost | OnDevice))
             return _result(queue, matrix, next((x.as_array for x in sparse), True), A, B, mask)
@@ -153,7 +157,7 @@ def matmul(
         right = replace(right, matrix=right.matrix.T)
 
     shape = shapes[0][:-1] + shapes[1][1:]
-    with Queue(_device_for(device, A, B, out, bias)) as queue:
+    with Queue(chosen) as queue:
         if isinstance(left, Dense) or isinstance(right, Dense):
             return _dense_result(queue, left, right, shape, variant, out, bias, relu)
         if bias is not None and not relu:
@@ -202,7 +206,7 @@ def to_device(A: Any, *, device: DeviceSpec = None) -> "DeviceMatrix":
     matrix = host.compressed(A, "A")
     if A.ndim == 1:
         raise InputError(f"A must be a matrix; its shape is {A.shape}.")
-    with Queue(_device_for(device)) as queue:
+    with Queue(_device_for(device, dtype=matrix.dtype)) as queue:
         sent = checked(queue, host.send(queue, matrix, "A", copy=True))
         return DeviceMatrix(OnDevice(sent, queue.device, host.is_array(A)))
 
@@ -266,10 +270,10 @@ def _sparse_or_dense(value: Any, name: str) -> Operand | Dense:
     return array
 
 
-def _device_for(spec: DeviceSpec, *operands: Any) -> Device:
+def _device_for(spec: DeviceSpec, *operands: Any, dtype: np.dtype | None = None) -> Device:
     """Choose the device: where the operands already are, if any is on one."""
     homes = [x.device for x in operands if isinstance(x, DeviceMatrix | DeviceArray)]
-    return device_for(spec, homes, "A sparse product or transpose")
+    return device_for(spec, homes, "A sparse product or transpose", dtype)
 
 
 def _result(queue: Queue, matrix: Compressed, as_array: bool, *operands: Any) -> Any:

@@ -110,7 +110,7 @@ def extended(queue: Queue, matrix: Compressed, values: np.ndarray, across: bool)
     if across:
         pointers[1:] += np.cumsum(values != 0)
     else:
-        pointers = np.append(pointers, entries)
+        pointers = np.hstack([pointers, entries])
     sent = queue.upload(pointers.astype(np.int32))
     result = allocate(queue, shape, matrix.by_rows, entries, matrix.dtype, sent)
     if across:

@@ -47,13 +47,15 @@ def enqueue(queue: Queue, matrix: Compressed, dense: Dense, result: Buffer) -> C
     if 0 in (matrix.entries, matrix.shape[0], *dense.shape):
         queue.clear(result)
         return partial(checked, queue, matrix)
-    matrix, found, stray = narrowed(queue, matrix), new_flag(queue), np.empty(1, np.int32)
+    matrix, stray = narrowed(queue, matrix), np.zeros(1, np.int32)
+    found = None if matrix.checked else new_flag(queue)
     arguments: dict[str, Any] = matrix.arguments()
     arguments |= {"b": _by_rows(queue, dense, matrix.dtype), "c": result, "found": found}
     arguments |= {"lines": matrix.lines, "length": matrix.length, "width": width}
     gather = _gather_cpu if queue.device.family == "cpu" else times_dense_gpu.gather
     (gather if matrix.by_rows else _scatter)(queue, matrix, width, arguments)
-    queue.read_later(found, stray)
+    if found:
+        queue.read_later(found, stray)
     return lambda: stray[0] and refuse_indices(queue, matrix)
 
 

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from clnn.runtime.buffer import Local
+from clnn.runtime.call import Call
 from clnn.runtime.device import Device, multiprocessors
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div, group_size, power_above, power_below, rough_seconds
@@ -60,16 +62,16 @@ def plan(device: Device, steps: int, width: int, dtype: np.dtype) -> Plan:
     return Plan(dtype, width, size, across, block, span, rounds, ceil_div(all_rounds, rounds))
 
 
-def gather(queue: Queue, matrix: Compressed, width: int, arguments: dict[str, Any]) -> None:
-    steps = matrix.lines + matrix.entries
-    own, program = queue.plan_and_build(lambda limits: plan(limits, steps, width, matrix.dtype))
-    arguments = arguments | {
+@lru_cache(maxsize=256)
+def _calls(device: Device, steps: int, width: int, dtype: np.dtype) -> tuple[Plan, Call, Call]:
+    """Bind all but the operands and the working memory."""
+    queue = Queue(device)
+    own, program = queue.plan_and_build(lambda limits: plan(limits, steps, width, dtype))
+    arguments = {
         "across": own.across,
         "span": own.span,
         "share": own.rounds * own.round_steps,
         "parts": own.parts,
-        "carry_lines": queue.empty(own.parts, np.int32),
-        "carries": queue.empty(own.parts * width, matrix.dtype),
         "ends": Local(own.round_steps),
         "own_indices": Local(own.round_steps * (width > 1)),
         "own_values": Local(own.round_steps),
@@ -79,6 +81,16 @@ def gather(queue: Queue, matrix: Compressed, width: int, arguments: dict[str, An
     first, second = (
         queue.bind(program[name], own.group_size, **arguments) for name in ("gather", "add_carries")
     )
+    return own, first, second
+
+
+def gather(queue: Queue, matrix: Compressed, width: int, arguments: dict[str, Any]) -> None:
+    steps = matrix.lines + matrix.entries
+    own, first, second = _calls(queue.device, steps, width, matrix.dtype)
+    arguments = arguments | {
+        "carry_lines": queue.empty(own.parts, np.int32),
+        "carries": queue.empty(own.parts * width, matrix.dtype),
+    }
     seconds = rough_seconds(queue.device, _STEP_FLOPS * steps * (width + 4))
-    queue.launch(first, own.parts * own.strips, seconds)
-    queue.launch(second, (own.parts - 1) * own.strips)
+    queue.launch(first, own.parts * own.strips, seconds, **arguments)
+    queue.launch(second, (own.parts - 1) * own.strips, **arguments)

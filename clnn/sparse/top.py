@@ -53,7 +53,7 @@ def of_product(queue: Queue, left: Factor, right: Factor, most: int) -> Compress
 
 def _room(queue: Queue, shape: Any, dtype: np.dtype, sizes: np.ndarray, most: int) -> Compressed:
     """Allocate a result whose rows could have so many entries, but keep only the `most`."""
-    pointers = np.append(0, np.minimum(sizes, min(most, shape[1])).cumsum(dtype=np.int64))
+    pointers = np.hstack([0, np.minimum(sizes, min(most, shape[1])).cumsum(dtype=np.int64)])
     return allocate(
         queue, shape, True, int(pointers[-1]), dtype, queue.upload(pointers.astype("i"))
     )

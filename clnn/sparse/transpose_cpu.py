@@ -93,12 +93,12 @@ def blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
     # Runs of bins with equal shares of the entries, and room in each for its largest.
     first_bins = np.unique(np.searchsorted(starts, np.arange(parts) * matrix.entries // parts))
     first_bins = first_bins[first_bins < len(starts) - 1].astype(np.int64)
-    rooms = np.append(0, np.maximum.reduceat(np.diff(starts), first_bins)).cumsum(dtype=np.int64)
+    rooms = np.hstack([0, np.maximum.reduceat(np.diff(starts), first_bins)]).cumsum(dtype=np.int64)
     kernels.run(
         "sort_bins",
         len(first_bins),
         **arguments,
-        first_bins=queue.upload(np.append(first_bins, len(starts) - 1)),
+        first_bins=queue.upload(np.hstack([first_bins, len(starts) - 1])),
         rooms=queue.upload(rooms),
         all_keys=queue.scratch(int(rooms[-1]), np.uint32),
         all_values=queue.scratch(int(rooms[-1]), matrix.raw),

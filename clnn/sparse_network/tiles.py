@@ -142,7 +142,7 @@ class Tiles(ABC):
         """Return the samples' numbers in rising order, and the three arrays of their CSR form."""
         slots = np.flatnonzero(self.rows >= 0)
         counts, order = self._counts[slots], np.argsort(self.rows[slots])
-        pointers, starts = np.append(0, counts[order].cumsum()), np.empty_like(slots)
+        pointers, starts = np.hstack([0, counts[order].cumsum()]), np.empty_like(slots)
         starts[order] = pointers[:-1]
         with Queue(self.device) as queue:
             values, indices = (

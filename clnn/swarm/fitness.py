@@ -74,7 +74,7 @@ class Fitness:
         }
         if job.measure == "f1":
             weights = objectives.positives(job.network, feed.samples)
-            counted = np.append(weights, np.count_nonzero(weights))
+            counted = np.hstack([weights, np.count_nonzero(weights)])
             arguments["positives"] = queue.upload(counted.astype(dtype))
         self._calls = {
             name: queue.bind(kernel, self._plan.group_size, **arguments)

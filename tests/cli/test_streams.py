@@ -1,14 +1,18 @@
 """Pipes and terminals that die while a command runs."""
 
+import errno
 import os
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import clnn
+from clnn.cli import streams
 from clnn.models import saving
 
 CLNN = [sys.executable, "-m", "clnn"]
@@ -100,3 +104,16 @@ def test_a_checkpoint_that_cannot_be_written_costs_no_model(run):
     )
     assert clnn.load("m").n_iter_ == 9 and "Saved m" in out and "Saved /dev/full" not in out
     assert err.count("warning: The checkpoint") == 1 and "error: /dev/full: No space" in err
+
+
+@pytest.mark.parametrize(("system", "is_closed"), [("win32", True), ("linux", False)])
+def test_windows_calls_a_closed_pipe_an_invalid_argument(monkeypatch, system, is_closed):
+    def write(_):
+        raise failure
+
+    failure = OSError(errno.EINVAL, "Invalid argument")
+    stream = SimpleNamespace(buffer=SimpleNamespace(write=write), flush=bool, failure=failure)
+    monkeypatch.setattr(streams, "sys", SimpleNamespace(platform=system, stdout=stream))
+    for step in (lambda: streams.write_bytes(b"1"), streams.require_delivered):
+        with nullcontext() if is_closed else pytest.raises(OSError, match="Invalid argument"):
+            step()

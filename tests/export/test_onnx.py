@@ -5,11 +5,9 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 import scipy.sparse
-import skl2onnx
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.pipeline import make_pipeline
@@ -36,6 +34,7 @@ SMALL = {"hidden_layer_sizes": (9, 5), "max_iter": 8, "random_state": 0, "scalin
 
 def answers(proto, given):
     onnx.checker.check_model(proto, full_check=True)
+    onnxruntime = pytest.importorskip("onnxruntime")  # which lags behind a new Python
     session = onnxruntime.InferenceSession(proto.SerializeToString())
     feed = {}
     for own in session.get_inputs():
@@ -174,6 +173,8 @@ def test_a_perceptron_takes_its_files_columns():
 @pytest.mark.parametrize("opset", [12, None])
 @pytest.mark.parametrize("target", ["text", "integers", "multilabel", "values"])
 def test_skl2onnx_converts_a_pipeline(target, opset):
+    # It fails to import beside a scikit-learn that is newer than itself.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
     kind, rows = (
         clnn.MLPRegressor if target == "values" else clnn.MLPClassifier,
         blobs()[0].astype("f"),

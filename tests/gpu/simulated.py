@@ -15,44 +15,41 @@ from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
 from tests.gpu.workload import WORK
 
-# The kernel of `clnn devices --check` squares its values in place. These are its faulty twins.
+# Faulty kernels, each of which takes the place of the one in `clnn devices --check`.
 PLANTED = {
-    "race": "__local float room[8]; room[get_local_id(0)] = 1; values[get_global_id(0)] = room[0];",
-    "overrun": "values[get_global_id(0) + 1] = 0;",
+    "race": "__local float room[8]; room[get_local_id(0)] = 1; states[get_global_id(0)] = room[0];",
+    "overrun": "states[get_global_id(0) + 1] = 0;",
     "barrier": "if (get_local_id(0) < 4) barrier(CLK_LOCAL_MEM_FENCE);",
 }
 
 
 def check(device):
     with Queue(device) as queue:
-        values = queue.upload(np.arange(8, dtype=np.float32))
-        queue.launch(queue.bind(queue.program("runtime/check")["square"], 8, values=values), 1)
-        yield queue.read(values)
-        if "iterate" in (kernels := queue.program("runtime/check").kernels):
-            states = queue.zeros(1, np.uint32)
-            queue.launch(queue.bind(kernels["iterate"], 1, states=states, turns=9), 1)
-            yield queue.read(states)
+        states = queue.upload(np.arange(8, dtype=np.uint32))
+        kernel = queue.program("runtime/check")["iterate"]
+        queue.launch(queue.bind(kernel, 8, states=states, turns=9), 1)
+        yield queue.read(states)
 
 
 if __name__ == "__main__":
     name, path = sys.argv[1:]
     warnings.simplefilter("ignore")
     if name in PLANTED:
-        source = f"__kernel void square(__global float *values) {{ {PLANTED[name]} }}"
+        source = f"__kernel void iterate(__global uint *states) {{ {PLANTED[name]} }}"
         program.render = lambda *_, **__: source
     launched, names = set(), {}
-    build, launch = Queue.program, Queue.launch
+    build, start = Queue.program, program.Kernel.start
 
     def noted_build(queue, template, **parameters):
         kernels = build(queue, template, **parameters)
         names.update({kernel: f"{template}.{kernel.name}" for kernel in kernels.kernels.values()})
         return kernels
 
-    def noted_launch(queue, call, groups, *rest, **more):
-        launched.update([names[call.kernel]] * (groups > 0))
-        launch(queue, call, groups, *rest, **more)
+    def noted_start(kernel, *arguments):
+        launched.add(names[kernel])
+        return start(kernel, *arguments)
 
-    Queue.program, Queue.launch = noted_build, noted_launch
+    Queue.program, program.Kernel.start = noted_build, noted_start
     # The pool's buffers are larger than was asked for, which would hide an overrun.
     ThreadState.pooled = lambda state, nbytes: cl.Buffer(
         state.queue.context, cl.mem_flags.READ_WRITE, nbytes

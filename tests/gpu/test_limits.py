@@ -15,8 +15,8 @@ from clnn.network.device_network import DeviceNetwork
 from clnn.network.optimizers import Settings
 from clnn.rbm import machine as rbm
 from clnn.rbm import steps as rbm_steps
+from clnn.runtime.call import Call
 from clnn.runtime.feed import Feed
-from clnn.runtime.program import Call
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
 from clnn.runtime.templates import render

@@ -11,7 +11,7 @@ from tests.gpu.workload import WORK
 from tests.helpers import assert_close, python
 
 MESA = {"RUSTICL_ENABLE": "llvmpipe", "CLNN_DEVICE": "", "CLNN_KERNELS": ""}
-UNREFUSED = "from clnn.runtime import discovery; discovery.find_problem = lambda _: None\n"
+UNREFUSED = "from clnn.runtime import vetting; vetting.find_problem = lambda _: None\n"
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def test_it_is_never_the_default_and_cannot_be_chosen(llvmpipe):
 
 
 def test_the_check_catches_its_short_loops_without_its_name(llvmpipe):
-    code = f"from clnn.runtime import check; check._run_kernels({llvmpipe['index']})"
+    code = "import clnn.cli.check; clnn.cli.check._run_long_loop(clnn.get_device('llvmpipe'))"
     assert "turns gave a wrong answer" in python("-c", UNREFUSED + code, **MESA).stderr
 
 

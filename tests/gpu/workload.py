@@ -222,3 +222,4 @@ WORK = {
 _KERNELS = ROOT / "cl_kernels"
 _NAMES = (path.relative_to(_KERNELS).as_posix() for path in _KERNELS.rglob("*.cl.mako"))
 TEMPLATES = {name.partition(".")[0] for name in _NAMES if "cpu" not in name}
+TEMPLATES.remove("runtime/vector_width")  # it is only ever built, and only for a CPU

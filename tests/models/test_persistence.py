@@ -26,7 +26,7 @@ CASES = {
         clnn.MLPClassifier(random_state=np.random.RandomState(1)),
         pd.Series(list("xyz"))[Y],
     ),
-    "dates": (clnn.MLPClassifier(), np.datetime64("2020-01-01") + Y),
+    "dates": (clnn.MLPClassifier(), np.datetime64("2020-01-01") + Y.astype("m8[D]")),
     "truth": (clnn.MLPClassifier(np.array([3, 2]), n_iter_no_change=np.inf), Y == 1),
     "numbers": (clnn.MLPClassifier(class_weight={10: 2}, early_stopping=True), 10 * Y),
     "multilabel": (clnn.MLPClassifier([4], dtype=np.float32), X[:, :3] > 0),

@@ -227,7 +227,7 @@ def a_split_communicator_is_cloned_but_not_pickled():
 def the_cores_are_shared():
     ranks, cores = RankGroup(COMM), len(os.sched_getaffinity(0))
     with ranks.together():
-        (device,) = ranks.devices(None)
+        (device,) = ranks.devices(None, "float32")
     threads = device.compute_units if device.kind == "cpu" else 0
     assert sum(COMM.allgather(threads)) <= max(cores, SIZE)
 

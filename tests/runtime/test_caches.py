@@ -101,11 +101,12 @@ def test_binaries_for_a_driver_without_a_cache(monkeypatch, tmp_path):
 
     def is_from_source(folder):
         monkeypatch.setenv("CLNN_CACHE", str(folder))
-        values = np.array([3], "f")
+        values, turns = np.array([0], np.uint32), np.int32(1)
         buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
-        building.build(context, render("runtime/check"), []).square(queue, (1,), (1,), buffer)
+        built = building.build(context, render("runtime/check"), [])
+        built.iterate(queue, (1,), (1,), buffer, turns)
         cl.enqueue_copy(queue, values, buffer)
-        assert values[0] == 9
+        assert values[0] == 1
         return made[-1] == 2
 
     assert is_from_source(tmp_path) and not is_from_source(tmp_path)

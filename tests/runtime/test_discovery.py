@@ -2,13 +2,15 @@
 
 import os
 import subprocess
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pyopencl as cl
 import pytest
 
 import clnn
-from clnn.runtime import check, discovery
+from clnn.cli import check, main
+from clnn.runtime import cores, vetting
 from tests.helpers import NO_DRIVER, python
 
 MULTIPLY = "import clnn, numpy; print(clnn.matmul(*numpy.ones((2, 3), 'f')))"
@@ -41,29 +43,37 @@ def test_without_a_linker(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "compiles", "message"),
+    ("change", "compiled", "message"),
     [
-        ({"available": False}, True, "unavailable"),
-        ({"compiler_available": False}, True, "no compiler"),
-        ({"version": "OpenCL 3.0 PoCL x86_64-generic"}, False, "newer than its driver's compiler"),
-        ({"version": "OpenCL 3.0 PoCL aarch64-generic"}, True, None),
+        ({"available": False}, 8, "unavailable"),
+        ({"compiler_available": False}, 8, "no compiler"),
+        ({}, 8, None),
+        ({}, 0, "does not know this processor"),  # it cannot compile at all
+        ({}, 4, "does not know this processor"),
+        ({}, 16, "does not know this processor"),
+        ({"native_vector_width_float": 4}, 8, "does not know this processor"),
+        ({"native_vector_width_float": 16}, 8, None),
+        ({"version": "OpenCL 3.0 PoCL aarch64-generic"}, 0, None),
     ],
 )
-def test_unusable_devices(monkeypatch, change, compiles, message):
-    monkeypatch.setattr(discovery, "_compiles", lambda handle: compiles)
+def test_unusable_devices(monkeypatch, change, compiled, message):
+    monkeypatch.setattr(vetting, "vector_width", lambda handle: compiled)
     handle = {
         "available": True,
         "compiler_available": True,
         "platform": SimpleNamespace(name="Portable Computing Language"),
         "type": cl.device_type.CPU,
         "driver_version": "3.1",
-        "version": "",
+        "version": "OpenCL 3.0 PoCL HSTR: pthread-x86_64-pc-linux-gnu-goldmont",
+        "native_vector_width_float": 8,
     }
-    problem = discovery.find_problem(SimpleNamespace(**handle | change))
+    problem = vetting.find_problem(SimpleNamespace(**handle | change))
     assert problem is None if message is None else message in problem
 
 
-def test_clnn_threads_reaches_the_driver():
+@pytest.mark.parametrize("variable", ["CLNN_THREADS", "LOKY_MAX_CPU_COUNT"])
+def test_a_limit_on_threads_reaches_the_driver(variable):
+    """joblib's count takes its own variable as it takes a container's quota."""
     if clnn.get_device().kind != "cpu":
         pytest.skip("only a CPU has threads")
     code = """
@@ -72,7 +82,19 @@ from clnn.runtime.discovery import discover
 handle = discover()[clnn.get_device().index].handle
 print(handle.max_compute_units, "POCL_MAX_PTHREAD_COUNT" in os.environ)
 """
-    assert python("-c", code, CLNN_THREADS="1").stdout == "1 False\n"
+    assert python("-c", code, **{variable: "1"}).stdout == "1 False\n"
+
+
+@pytest.mark.parametrize(
+    ("quota", "requested", "of_a_rank", "threads"),
+    [(16, "", None, None), (3, "", None, 3), (3, "", 8, 3), (16, "", 8, 8), (3, "6", 2, 6)],
+)
+def test_threads_follow_the_quota(monkeypatch, quota, requested, of_a_rank, threads):
+    monkeypatch.setattr(os, "cpu_count", lambda: 16)
+    monkeypatch.setattr(cores, "allowed", lambda: set(range(16)))
+    monkeypatch.setattr("joblib.cpu_count", lambda: quota)
+    monkeypatch.setenv("CLNN_THREADS", requested)
+    assert cores.thread_limit(of_a_rank) == threads
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -89,18 +111,17 @@ def test_check_survives_a_driver_that_kills_its_process(monkeypatch):
     assert check.check_device(clnn.get_device()).endswith("signal 9. boom")
 
 
-def test_the_trial_build_passes_on_a_working_device():
-    assert discovery._compiles(discovery.discover()[clnn.get_device().index].handle)
+def test_check_notices_a_fit_that_goes_wrong(monkeypatch):
+    predict = clnn.MLPClassifier.predict_proba
+    monkeypatch.setattr(clnn.MLPClassifier, "predict_proba", lambda *given: predict(*given) * 0.99)
+    with pytest.raises(clnn.ClnnError, match="a small fit gave a wrong answer"):
+        check._fit(clnn.get_device())
 
 
-@pytest.mark.parametrize(
-    ("target", "reported", "width"),
-    [("znver3", 16, 8), ("znver4", 16, 16), ("skylake-avx512", 16, 16), ("znver1", 4, 4)],
-)
-def test_vectors_are_as_wide_as_the_compiler_makes_them(target, reported, width):
-    handle = SimpleNamespace(
-        platform=SimpleNamespace(name="Portable Computing Language"),
-        version=f"OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-{target}",
-        native_vector_width_float=reported,
-    )
-    assert discovery.vector_width(handle) == width
+def test_check_fails_if_the_default_device_does(monkeypatch, capsys):
+    default = clnn.get_device()
+    listed = [default, replace(default, index=7)]
+    monkeypatch.setattr("clnn.runtime.selection.devices", lambda: listed)
+    monkeypatch.setattr(check, "check_device", lambda d: "it crashed." if d == default else None)
+    assert main(["devices", "--check"]) == 1
+    assert "Set CLNN_DEVICE to 7" in capsys.readouterr().err

@@ -77,7 +77,8 @@ def test_no_two_buffers_lie_on_one_array():
         assert result.host.ctypes.data % 4096 == result.handle.size % 64 == 0
 
 
-def test_a_read_only_array_is_marked_so(tmp_path):
+def test_a_read_only_array_is_marked_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("clnn.runtime.discovery.works_in_place", lambda _: False)
     np.save(tmp_path / "x.npy", np.arange(9.0))
     with Queue(replace(clnn.get_device("cpu"), shares_memory=True)) as queue:
         mapped = queue.share(np.load(tmp_path / "x.npy", mmap_mode="r"))

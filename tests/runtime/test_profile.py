@@ -2,6 +2,7 @@ import linecache
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
@@ -9,9 +10,10 @@ import pytest
 
 import clnn
 from clnn.cli import main
+from clnn.runtime import profiling
 from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
-from tests.helpers import blobs, flat, python
+from tests.helpers import blobs, described, flat, python
 
 A, B = np.ones((70, 40), np.float32), np.ones((40, 33), np.float32)
 
@@ -110,3 +112,14 @@ def test_the_rendered_source_is_dumped(tmp_path):
 def test_a_dump_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
     assert "CLNN_DUMP is" in python("-c", PRODUCTS, CLNN_DUMP=str(tmp_path / "file")).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "driver", "seconds"),
+    [("Apple M2", "Apple 1.2 1.0", 1e-3), ("AMD Radeon Pro 5500M", "Apple 1.2", 24e-6)],
+)
+def test_apples_own_chips_count_time_in_ticks(name, driver, seconds):
+    event = SimpleNamespace(wait=lambda: None, profile=SimpleNamespace(start=0, end=24_000))
+    with clnn.profile() as recorded:
+        profiling.note(profiling.Copy("fill", 4, described(name, driver=driver)), event)
+    assert recorded.copies[0].seconds == pytest.approx(seconds)

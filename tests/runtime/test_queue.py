@@ -7,8 +7,9 @@ import pytest
 
 import clnn
 from clnn.errors import DeviceError
-from clnn.runtime import program, templates
+from clnn.runtime import discovery, program, templates
 from clnn.runtime.buffer import Local
+from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
 
 SOURCE = """
@@ -107,3 +108,41 @@ def test_threads_share_kernels_without_mixing_arguments():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(multiply, range(8)))
+
+
+@pytest.mark.parametrize("size", [1, 3, 4, 1001, 70_000])
+def test_clearing_reaches_every_byte_and_no_more(any_memory, size):
+    with Queue(any_memory) as queue:
+        whole = queue.upload(np.ones(size + 5, np.uint8))
+        queue.clear(replace(whole, size=size))
+        assert queue.read(whole).tolist() == [0] * size + [1] * 5
+
+
+def test_a_gpu_is_not_cleared_by_its_drivers_command(monkeypatch):
+    monkeypatch.delattr("pyopencl.enqueue_fill_buffer")
+    with Queue(with_family(clnn.get_device(), "gpu")) as queue:
+        assert not queue.read(queue.zeros(10, np.int32)).any()
+
+
+def test_a_call_runs_on_the_hosts_arrays(queue, renders):
+    if not discovery.works_in_place(queue.device):
+        pytest.skip("needs a CPU that works in place")
+    values = np.zeros(5, np.float32)
+    call = queue.bind(queue.program("add")["add"], 1, room=Local(1))
+    call.run(2, values=values[1:], amount=3)
+    call.given(values=values, amount=1).run(3)
+    assert values.tolist() == [1, 4, 4, 0, 0]
+    with pytest.raises(TypeError, match=r"no value for \['values'\]"):
+        call.run(1, amount=1)
+    with pytest.raises(TypeError, match="values must be a buffer of float32"):
+        call.run(1, values=np.zeros(5), amount=1)
+
+
+def test_an_unaligned_array_is_read_where_it_lies(queue):
+    """Intel's runtime copies one whose buffer is marked as read-only."""
+    if not discovery.works_in_place(queue.device):
+        pytest.skip("needs a CPU that works in place")
+    array = np.zeros(4097, np.float32)[1:]
+    shared = queue.share(array)
+    array[:] = 3
+    assert (queue.read(shared) == 3).all()

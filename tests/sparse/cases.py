@@ -20,7 +20,7 @@ def messy(rows, columns, entries, dtype=np.float32, seed=0, skew=1):
     random = np.random.default_rng(seed)
     entries *= bool(rows and columns)
     lines, indices = (random.random((2, entries)) ** skew * [[rows], [columns]]).astype(np.int32)
-    pointers = np.append(0, np.bincount(lines, minlength=rows).cumsum()).astype(np.int32)
+    pointers = np.hstack([0, np.bincount(lines, minlength=rows).cumsum()]).astype(np.int32)
     data = values(entries, dtype, random)
     data[::7] = 0
     return sp.csr_array((data, indices, pointers), shape=(rows, columns))

@@ -85,7 +85,7 @@ def test_sums_and_multiples_do_not_wrap_or_overflow_early(any_memory):
         (small / 2.0**200, 2.0**-300),
     ):
         assert result.get().data.tolist() == [wanted]
-    assert type(clnn.to_device(np.ones(1), device=any_memory) * D) is clnn.DeviceArray
+    assert type(clnn.to_device(np.ones(1), device=any_memory) @ D) is clnn.DeviceArray
 
 
 def test_a_long_sum_keeps_its_digits(any_memory):

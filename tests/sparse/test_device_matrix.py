@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.sparse import linalg
 
+import clnn
 from clnn.runtime.queue import Queue
 from clnn.sparse import matmul, to_device, transpose
 from tests.helpers import needs
@@ -85,3 +86,18 @@ def test_a_star_between_arrays_is_not_taken_for_the_matrix_product():
         with pytest.raises(TypeError, match="Use @"):
             left * right
     assert_product((to_device(sp.csr_matrix(a)) * a).get(), sp.csr_matrix(a), a)
+
+
+def test_operators_keep_scipys_meaning_or_are_refused():
+    a, column = np.float32([[0, 1, 1], [1, 0, 0], [2, 1, 0]]), np.float32([[1], [2], [3]])
+    array, matrix = to_device(sp.csr_array(a)), to_device(sp.csr_matrix(a))
+    for dense in (column, column.ravel(), a, a.tolist(), clnn.to_device(a)):
+        for left, right in ((array, dense), (dense, array)):
+            with pytest.raises(TypeError, match=r"\* is element-wise"):
+                left * right
+    with pytest.raises(TypeError, match=r"\*\* is element-wise"):
+        array**2
+    for product in (matrix * column, array @ column, array(column), array.dot(column)):
+        assert np.array_equal(product, a @ column)
+    assert np.array_equal(matrix**2 @ column, a @ a @ column)
+    assert np.array_equal((2 * array * 3).get().toarray(), 6 * a)

@@ -9,7 +9,7 @@ from sklearn import neural_network, preprocessing
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from clnn.errors import InputError
+from clnn.errors import DeviceError, InputError
 from clnn.models.mlp_classifier import MLPClassifier
 from clnn.models.mlp_regressor import MLPRegressor
 from clnn.models.preprocessing import Preprocessing
@@ -18,6 +18,8 @@ from clnn.models.preprocessing.quantities import Quantities
 from clnn.models.preprocessing.scaling import Scaler
 from clnn.models.rbm import WEIGHTS, BernoulliRBM
 from clnn.public import public
+from clnn.runtime.device import computes_in
+from clnn.runtime.selection import DeviceSpec, get_devices
 from clnn.training.state import Progress, Tensors, TrainingState
 
 TWINS: dict[Any, Any] = {
@@ -38,8 +40,8 @@ def from_sklearn(model: Any, **parameters: Any) -> Any:
     model : MLPClassifier, MLPRegressor or BernoulliRBM of scikit-learn's, or a Pipeline
         A Pipeline must be scalers and then an MLP; the scalers become the model's own `scaling`.
     **parameters
-        Further parameters for the clnn model. Its `dtype` is that of the weights unless given here;
-        "float32" is about twice as fast as "float64".
+        Further parameters for the clnn model. Its `dtype` is that of the weights, or "float32" if
+        no device has float64, unless it is given here. "float32" is about twice as fast.
 
     Returns
     -------
@@ -73,7 +75,8 @@ def from_sklearn(model: Any, **parameters: Any) -> Any:
     for name in parameters.keys() & {"activation", "hidden_layer_sizes", "n_components"}:
         raise InputError(f"{name} belongs to the fitted network, so from_sklearn cannot change it.")
     own = {name: getattr(last, name) for name in known().get_params() if hasattr(last, name)}
-    own["dtype"] = (last.components_ if is_machine else last.coefs_[0]).dtype.name
+    dtype = (last.components_ if is_machine else last.coefs_[0]).dtype
+    own["dtype"] = dtype.name if _has_device_for(dtype, parameters.get("device")) else "float32"
     twin = TWINS[known](**deepcopy(own)).set_params(**parameters)
     twin._check_params()
     copy_attributes(last, twin, OF_THE_DATA + OF_A_MACHINE * is_machine)
@@ -83,6 +86,14 @@ def from_sklearn(model: Any, **parameters: Any) -> Any:
         twin._pack_weights()
         twin.loss_, twin.checkpoint_error_ = getattr(last, "loss_", math.nan), None
     return twin
+
+
+def _has_device_for(dtype: np.dtype, spec: DeviceSpec) -> bool:
+    """A machine with no driver may still convert a model, for use elsewhere."""
+    try:
+        return computes_in(get_devices(spec, dtype)[0], dtype)
+    except DeviceError:
+        return True
 
 
 def copy_attributes(source: Any, target: Any, names: tuple[str, ...]) -> None:

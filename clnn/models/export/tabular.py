@@ -90,7 +90,7 @@ def _ranked(numbers: Value, ranking: Ranking) -> tuple[Value, Value]:
     below = graph.constant(firsts, np.int64)
     for step in reversed(range(steps)):
         below = (below + 2**step).replaced(knots.take(below + 2**step) > places, below)
-    slopes = np.append(np.diff(ranking.ranks) / np.diff(ranking.knots), 0)
+    slopes = np.hstack([np.diff(ranking.ranks) / np.diff(ranking.knots), 0])
     starts, slopes_at = (graph.constant(a, np.float64).take(below) for a in (ranking.ranks, slopes))
     ranks = starts + slopes_at * (places - knots.take(below))
     return values, ranks.replaced(gaps, ranking.gap_ranks)

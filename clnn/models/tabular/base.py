@@ -26,7 +26,6 @@ from clnn.network.layers.dense import perceptron
 from clnn.network.losses import Head
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import checksum
-from clnn.runtime.device import capable
 from clnn.runtime.samples import Samples
 from clnn.runtime.selection import DeviceSpec
 from clnn.sklearn_private import Interval, StrOptions
@@ -98,7 +97,7 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
         """
         ranks = RankGroup.of(self.comm)
         with ranks.together(), self._fitting(), validation.input_errors():
-            devices = self._devices() if ranks.size == 1 else ranks.devices(self.device)
+            devices = ranks.devices(self.device, self._dtype)
             samples, given = self._learn_coding(RawTable.of(X), y, sample_weight, like)
             hidden = validation.hidden_sizes(self.hidden_layer_sizes)
             network = self._network(hidden, self._dtype)
@@ -113,9 +112,7 @@ class BaseTabular(TabularParameters, DeviceEstimator, ABC):
             trained = replace(
                 self._network(hidden, self._dtype, training.dropout_of(self) > 0), optimizer="adamw"
             )
-            states = training.train(
-                self, trained, samples, given, capable(devices, self._dtype), ranks
-            )
+            states = training.train(self, trained, samples, given, devices, ranks)
             self._ensemble = Ensemble(network, [state.tensors for state in states])
             self._note_curves(states)
         return self

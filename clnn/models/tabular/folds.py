@@ -50,5 +50,5 @@ def splits(order: np.ndarray, share: float, count: int) -> Iterator[tuple[np.nda
 
 def _places_within(values: np.ndarray) -> np.ndarray:
     """Number each value from 0 within its run of equal ones."""
-    places, begins = np.arange(len(values)), np.append(True, values[1:] != values[:-1])
+    places, begins = np.arange(len(values)), np.hstack([True, values[1:] != values[:-1]])
     return places - np.maximum.accumulate(places * begins)

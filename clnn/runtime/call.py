@@ -1,0 +1,108 @@
+"""A kernel with its arguments. Every launch, on every driver, goes through a `Call`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from clnn.errors import DeviceError, format_bytes
+from clnn.runtime import discovery, forks, pocl_threads, profiling, shutdown
+from clnn.runtime.buffer import Buffer
+from clnn.runtime.contexts import context_of
+from clnn.runtime.device import Device
+from clnn.runtime.program import Kernel
+
+
+class Call:
+    """A kernel's arguments, checked once for any number of launches from any thread.
+
+    Those that change from launch to launch are left out, and given to each. Arguments that the
+    kernel does not declare are ignored, so that the kernels of one program can share a table of
+    them. A launch that is given `planes` repeats its groups so many times along a second dimension.
+
+    On a CPU that works in place, an aligned and contiguous NumPy array can stand for a buffer,
+    here and in `run`.
+    """
+
+    def __init__(
+        self, device: Device, kernel: Kernel, group_size: int, arguments: Mapping[str, Any]
+    ) -> None:
+        limit = min(device.max_group_size, kernel.max_group_size)
+        if group_size > limit:
+            raise DeviceError(
+                f"Kernel {kernel.name} was planned with {group_size} work-items a group; "
+                f"{device.name} allows it {limit}."
+            )
+        declared = kernel.parameters
+        # PoCL does not refuse too much local memory itself.
+        local = kernel.local_memory + sum(
+            arguments[name].size * declared[name].dtype.itemsize for name in kernel.local_parameters
+        )
+        if local > device.local_memory:
+            raise DeviceError(
+                f"Kernel {kernel.name} needs {format_bytes(local)} of local memory; "
+                f"{device.name} has {format_bytes(device.local_memory)}."
+            )
+        self.kernel, self.group_size, self._device = kernel, group_size, device
+        self._in_thread = discovery.is_in_thread(device)
+        self._wakes_threads = device.kind == "cpu" and not self._in_thread
+        self._given: dict[str, Any] = {}
+        self._missing, self._values = set(declared), [None] * len(declared)
+        self._add({name: arguments[name] for name in declared if name in arguments})
+
+    def given(self, **arguments: Any) -> "Call":
+        """Return a call that has these arguments too."""
+        call = object.__new__(Call)
+        vars(call).update(vars(self))
+        call._add(arguments)
+        return call
+
+    def _add(self, arguments: dict[str, Any]) -> None:
+        self._given = self._given | arguments  # which keeps their memory alive
+        self._missing = self._missing.difference(arguments)
+        self._values = self.kernel.converted(arguments, self._values.copy())
+
+    def enqueue(
+        self,
+        queue: cl.CommandQueue,
+        groups: range,
+        seconds: float,
+        rest: Mapping[str, Any],
+        fixed_grid: bool = False,
+    ) -> cl.Event:
+        """Queue these groups, which are expected to take roughly `seconds`."""
+        kernel, planes = self.kernel, rest.get("planes", 1)
+        if self._missing.difference(rest):
+            raise TypeError(f"{kernel.name}: no value for {sorted(self._missing - rest.keys())}")
+        if self._wakes_threads:
+            pocl_threads.prepare(len(groups), seconds)
+        values = kernel.converted(rest, self._values.copy())
+        event = kernel.start(queue, values, groups, self.group_size, planes, fixed_grid)
+        if profiling.active:
+            given = (v for n, v in (self._given | dict(rest)).items() if n in kernel.parameters)
+            memory = (v for v in given if isinstance(v, Buffer | np.ndarray))
+            nbytes = sum({id(getattr(v, "handle", v)): v.nbytes for v in memory}.values())
+            grid = len(groups) * planes * self.group_size, self.group_size
+            launch = profiling.Launch(kernel.name, kernel.template, *grid, nbytes, self._device)
+            profiling.note(launch, event)
+        return event
+
+    def run(self, groups: int, /, **rest: Any) -> None:
+        """Launch and wait, without the cost of a `Queue`. It is for work that is soon over."""
+        if forks.is_forked:
+            forks.require_usable(self._in_thread)
+        shutdown.enter_driver()
+        try:
+            queue = context_of(self._device).thread_state().current_queue()
+            try:
+                # An in-thread device is given one group, and would hold the guard until it ends.
+                self.enqueue(queue, range(groups), 0.0, rest, fixed_grid=self._in_thread)
+            finally:  # even after Ctrl-C, since the arrays are about to be freed
+                queue.finish()
+        except cl.Error as error:
+            raise DeviceError(f"Kernel {self.kernel.name} failed: {error}") from error
+        finally:
+            shutdown.leave_driver()
+        if profiling.active:
+            profiling.note_wait()
