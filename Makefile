@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-oldest lint docs bench figures device
+.PHONY: demo test test-all test-oldest test-newest test-conda test-intel lint docs bench drivers figures device
 
 demo: device
 	$(BIN)/clnn demo
@@ -16,6 +16,20 @@ test-all: device .venv/dev.installed
 test-oldest: device .venv/oldest/installed
 	.venv/oldest/bin/python -m pytest tests/test_smoke.py tests/formats $(ARGS)
 
+# The quick tests on the newest Python that clnn installs on. It needs micromamba.
+test-newest: .venv/newest/installed
+	.venv/newest/bin/python -m pytest -n auto --maxprocesses 4 -m quick $(ARGS)
+
+# The smoke test in the environment of environment.yml. It needs micromamba too.
+test-conda: .venv/conda/installed
+	micromamba run --prefix $(CURDIR)/.venv/conda python -m pytest tests/test_smoke.py $(ARGS)
+
+# Some tests on Intel's runtime, found as it is on Windows. It is for x86-64 only.
+test-intel: .venv/dev.installed .venv/drivers/intel
+	PYTHONPATH=$$(echo .venv/drivers/intel/lib/*/site-packages) CLNN_DEVICE='Intel(R) OpenCL 20' \
+		$(BIN)/python -m pytest -n auto --maxprocesses 4 tests/test_smoke.py \
+		tests/runtime/test_queue.py tests/models/test_small_calls.py $(ARGS)
+
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -26,8 +40,19 @@ docs: .venv/docs.installed
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/site
 	@echo 'The manual is in build/site/docs/index.html'
 
-bench: device .venv/bench.installed
+bench: device .venv/bench.installed $(filter drivers,$(ARGS))
 	$(BIN)/python -m experiments.bench $(ARGS)
+
+# The CPU drivers that `make bench ARGS=drivers` compares, on x86-64 Linux. None is registered with
+# the system, so no program's choice of device changes.
+drivers: .venv/drivers/intel
+	-$(MAKE) .venv/drivers/conda-forge
+
+.venv/drivers/intel: | $(BIN)/pip
+	$(BIN)/pip install --quiet --ignore-installed --prefix $@ intel-opencl-rt intel-cmplr-lib-rt
+
+.venv/drivers/conda-forge:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge pocl-cpu
 
 # Without ARGS it is the gallery's own run. Rao's and Mofrad's whole ranges would take days.
 figures: device
@@ -58,4 +83,13 @@ $(BIN)/pip:
 	$(PYTHON) -m venv --clear .venv/oldest
 	sed -n '/^install_requires/,/^$$/s/^ \{1,\}\(.*\)>=/\1==/p' setup.cfg > .venv/oldest/bounds.txt
 	.venv/oldest/bin/pip install --quiet --requirement .venv/oldest/bounds.txt pytest hypothesis
+	@touch $@
+
+.venv/newest/installed: setup.cfg
+	sh scripts/newest-python.sh $(CURDIR)/.venv/newest
+	@touch $@
+
+.venv/conda/installed: setup.cfg environment.yml
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/conda --file environment.yml
+	.venv/conda/bin/python -m pip install --quiet pytest hypothesis
 	@touch $@

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -36,4 +35,6 @@ def peak_bytes() -> int:
     status = Path("/proc/self/status")
     if status.exists():  # Linux's getrusage would count the peak of the parent as well
         return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
+    import resource  # which Windows lacks
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -16,6 +16,9 @@ from tests.helpers import quick_patterns
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 
+if os.name != "posix":  # these are about signals and terminals
+    collect_ignore = ["cli/test_faults.py", "cli/test_streams.py"]
+
 
 @pytest.fixture(scope="session", params=["cpu", "gpu"])
 def device(request):
@@ -97,8 +100,10 @@ def ctrl_c_after_two_epochs(monkeypatch):
 
 
 def pytest_collection_modifyitems(items):
-    """Mark the tests that quick.txt lists, for `make test`."""
+    """Mark the tests that quick.txt lists, and those that choose their own family of kernels."""
     patterns = quick_patterns()
     for item in items:
         if any(pattern.match(item.nodeid) for pattern in patterns):
             item.add_marker(pytest.mark.quick)
+        if {"device", "any_memory"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.both_families)

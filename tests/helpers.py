@@ -12,12 +12,18 @@ from clnn.runtime.device import Device
 from clnn.runtime.discovery import discover
 
 ROOT = Path(__file__).parents[1]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX system")
 NO_DRIVER = {"OCL_ICD_VENDORS": "/nonexistent/libno-such-driver.so"}
 
 
 def needs(dtype):
     if np.dtype(dtype) == np.float64 and not clnn.get_device().fp64:
         pytest.skip("the device has no fp64")
+
+
+def needs_pocl():
+    if not clnn.get_device().driver.startswith("PoCL"):
+        pytest.skip("needs PoCL as the default device")
 
 
 def needs_lanes(device):

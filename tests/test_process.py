@@ -10,8 +10,9 @@ import pytest
 import scipy.sparse
 
 import clnn
-from clnn.runtime import program
-from tests.helpers import NO_DRIVER, blobs, python
+from clnn.dense import matmul_calls
+from clnn.runtime import contexts, program
+from tests.helpers import NO_DRIVER, blobs, needs_pocl, python
 
 X, Y = blobs()
 
@@ -89,6 +90,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 def test_without_the_in_thread_device_a_forked_child_is_told_to_spawn():
+    needs_pocl()
     *errors, size = python("-c", FORKED, POCL_DEVICES="pthread").stdout.splitlines()
     assert len(errors) == 3 and all("spawn" in error for error in errors) and size == "150"
 
@@ -161,7 +163,9 @@ class Sly(str):
 def test_no_string_of_the_users_reaches_the_compiler(monkeypatch, tmp_path):
     seen, build = [], program.cl.Program.build
     render = program.render
-    monkeypatch.setattr("clnn.runtime.contexts._contexts", {})  # so that all is built again
+    for context in contexts._contexts.values():  # so that all is built again
+        monkeypatch.setattr(context, "programs", {})
+    matmul_calls.calls_for.cache_clear()
     monkeypatch.setattr(program, "render", lambda *a, **k: seen.append(render(*a, **k)) or seen[-1])
     monkeypatch.setattr(program.cl.Program, "build", lambda p, o: seen.extend(o) or build(p, o))
     frame = pd.DataFrame(X, columns=[f"INJECTED{n}" for n in range(7)])

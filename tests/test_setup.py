@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from tests.helpers import ROOT, python, quick_patterns
+from tests.helpers import ROOT, posix_only, python, quick_patterns
 
 
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
@@ -44,6 +44,7 @@ def test_the_pocl_wheel_is_required_only_with_glibc(tmp_path, libc):
     assert ("pyopencl[pocl]" in metadata) == (libc == "glibc")
 
 
+@posix_only
 @pytest.mark.parametrize(
     ("works", "user", "sudo", "installs", "status"),
     [

@@ -3,6 +3,7 @@
 import io
 import mmap
 import os
+import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -91,7 +92,12 @@ class Source:
 
 
 def _mapped(file: Any) -> mmap.mmap | None:
-    """Map a large text file. Return None for a small one, an archive or a binary format."""
+    """Map a large text file. Return None for a small one, an archive or a binary format.
+
+    Windows locks a mapped file, so it could not be corrected while an error about it is kept.
+    """
+    if sys.platform == "win32":
+        return None
     if not (is_path(file) and os.path.isfile(file) and os.path.getsize(file) > HEAD_BYTES):
         return None
     require_memory(name_of(file), os.path.getsize(file))

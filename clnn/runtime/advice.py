@@ -19,7 +19,7 @@ _INSTALLERS = {
     "zypper": ("zypper install", "pocl"),
     "apk": ("apk add", "pocl"),
 }
-_PIXI = "install pixi (https://pixi.sh), and in a clone of clnn run: pixi run demo"
+_ENVIRONMENT = "get micromamba, and in a clone of clnn run: micromamba create -f environment.yml"
 
 
 def shell_command(words: Sequence[str]) -> str:
@@ -64,13 +64,13 @@ def _how_to_get_a_cpu_driver() -> str:
             return "the CPU of Windows on Arm has none, so use WSL"
         pip = ["-m", "pip", "install", "--force-reinstall", "intel-opencl-rt", "intel-cmplr-lib-rt"]
         return f"run: {shell_command([sys.executable, *pip])}"
-    # pip's pyopencl has a loader of its own, which sees none of conda-forge's drivers.
+    # pip's pyopencl sees none of conda-forge's drivers, so that has to come from there too.
     apple = ["ocl_icd_wrapper_apple"] * (sys.platform == "darwin")
-    if command := _conda_command(["pocl", "pyopencl", *apple]):
+    if command := _conda_command(["pocl-cpu", "pyopencl", *apple]):
         return f"run: {command}"
     if command := system_command():
-        return f"run: {command}" + f" (without root, {_PIXI})" * command.startswith("sudo")
-    return _PIXI
+        return f"run: {command}" + f" (without root, {_ENVIRONMENT})" * command.startswith("sudo")
+    return _ENVIRONMENT
 
 
 def install_advice() -> str:
@@ -84,5 +84,5 @@ def install_advice() -> str:
 
 def linker_advice() -> str:
     if command := _conda_command(["binutils"]) or system_command(pocl=False):
-        return f"Run: {command}" + f" (without root, {_PIXI})" * command.startswith("sudo")
-    return f"Install binutils, or {_PIXI}"
+        return f"Run: {command}" + f" (without root, {_ENVIRONMENT})" * command.startswith("sudo")
+    return f"Install binutils, or {_ENVIRONMENT}"

@@ -9,7 +9,7 @@ import pyopencl as cl
 from clnn.errors import DeviceError, format_bytes
 from clnn.runtime import discovery, forks, pocl_threads, profiling, shutdown
 from clnn.runtime.buffer import Buffer
-from clnn.runtime.contexts import context_of
+from clnn.runtime.contexts import Context
 from clnn.runtime.device import Device
 from clnn.runtime.program import Kernel
 
@@ -26,7 +26,12 @@ class Call:
     """
 
     def __init__(
-        self, device: Device, kernel: Kernel, group_size: int, arguments: Mapping[str, Any]
+        self,
+        device: Device,
+        context: Context,
+        kernel: Kernel,
+        group_size: int,
+        arguments: Mapping[str, Any],
     ) -> None:
         limit = min(device.max_group_size, kernel.max_group_size)
         if group_size > limit:
@@ -45,7 +50,7 @@ class Call:
                 f"{device.name} has {format_bytes(device.local_memory)}."
             )
         self.kernel, self.group_size, self._device = kernel, group_size, device
-        self._in_thread = discovery.is_in_thread(device)
+        self._context, self._in_thread = context, discovery.is_in_thread(device)
         self._wakes_threads = device.kind == "cpu" and not self._in_thread
         self._given: dict[str, Any] = {}
         self._missing, self._values = set(declared), [None] * len(declared)
@@ -94,7 +99,7 @@ class Call:
             forks.require_usable(self._in_thread)
         shutdown.enter_driver()
         try:
-            queue = context_of(self._device).thread_state().current_queue()
+            queue = self._context.thread_state().current_queue()
             try:
                 # An in-thread device is given one group, and would hold the guard until it ends.
                 self.enqueue(queue, range(groups), 0.0, rest, fixed_grid=self._in_thread)

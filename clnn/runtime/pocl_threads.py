@@ -26,7 +26,7 @@ def adopt(started: set[int], devices: int, cores: set[int]) -> None:
 
     Unless each device has one for each of the `cores`, it is unclear whose they are.
     """
-    if len(started) == devices * len(cores) and "POCL_AFFINITY" not in os.environ:
+    if started and len(started) == devices * len(cores) and "POCL_AFFINITY" not in os.environ:
         _cores.update(cores)
         _core_of.update(zip(sorted(started), sorted(cores) * devices, strict=True))
 

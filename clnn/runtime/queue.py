@@ -296,7 +296,7 @@ class Queue:
 
     def bind(self, kernel: Kernel, group_size: int, /, **arguments: Any) -> Call:
         """Check a kernel's arguments. Those that change from launch to launch may be left out."""
-        return Call(self.device, kernel, group_size, arguments)
+        return Call(self.device, self._context, kernel, group_size, arguments)
 
     def launch(self, call: Call, groups: int, seconds: float = 0.0, /, **rest: Any) -> None:
         """Queue `groups` work-groups, which are expected to take roughly `seconds`.

@@ -31,13 +31,16 @@ _SHORT = 1e-3  # seconds, below which a call's fixed cost may show
 
 
 def _libraries() -> list[Path]:
-    """Find the wheel's PoCL, and those that scripts/fetch-drivers.sh has put in the environment."""
-    spec, fetched = find_spec("pyopencl"), Path(sys.prefix, "drivers")
+    """Find the wheel's PoCL, Debian's, and the drivers that `make drivers` has fetched."""
+    spec = find_spec("pyopencl")
     assert spec and spec.origin
-    found = list(Path(spec.origin).parent.glob(".libs/libpocl-*.so"))
-    for name in ("libpocl.so.2", "libintelocl.so"):
-        found += sorted(path.resolve() for path in fetched.rglob(name))
-    return found
+    places = (
+        (Path(spec.origin).parent, ".libs/libpocl-*.so"),
+        (Path("/usr/lib"), "*/libpocl.so.2"),
+        (Path(sys.prefix), "drivers/conda-forge/lib/libpocl.so.2"),
+        (Path(sys.prefix), "drivers/intel/lib/libintelocl.so"),
+    )
+    return [library for folder, pattern in places for library in folder.glob(pattern)]
 
 
 def _calls() -> dict[str, Callable[[], Any]]:

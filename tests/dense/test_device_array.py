@@ -152,8 +152,11 @@ OWN_CONTEXT = """
 import warnings, numpy as np, pyopencl as cl, pyopencl.array, pytest, clnn
 from clnn.runtime.discovery import handle_of
 
+contexts = []  # Intel's runtime does not keep one alive for its queue
+
 def own():
-    queue = cl.CommandQueue(cl.Context([handle_of(clnn.get_device())]))
+    contexts.append(cl.Context([handle_of(clnn.get_device())]))
+    queue = cl.CommandQueue(contexts[-1])
     return cl.array.to_device(queue, np.ones((2, 2), "f"))
 
 warnings.filterwarnings("error", "This pyopencl")

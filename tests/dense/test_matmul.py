@@ -154,7 +154,7 @@ def test_bad_input(a, options, message):
 
 
 def test_limits_of_the_device_are_named():
-    with pytest.raises(ValueError, match=r"no float64.*Use float32"):
+    with pytest.raises(ValueError, match=r"no float64.*a\.astype\(np\.float32\)"):
         clnn.matmul(np.eye(2), np.eye(2), device=replace(clnn.get_device(), fp64=False))
     with pytest.raises(ValueError, match=r"64 × 64 product needs 16 KiB.* at most 4 KiB"):
         clnn.matmul(*operands(64, 1, 64), device=replace(clnn.get_device(), max_buffer=4096))

@@ -14,6 +14,7 @@ from hypothesis.extra.numpy import arrays
 
 import clnn
 from clnn.formats import source
+from tests.helpers import posix_only
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is read as cp1252")
 
@@ -301,6 +302,7 @@ def test_a_fault_far_into_a_large_file(read, late, message):
         read(b"a,b,c\n" + b"1.5,2,3\n" * 60000 + late + b"\n1,2,3\n")
 
 
+@posix_only
 def test_a_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=(FORMS["gzip"],), daemon=True).start()

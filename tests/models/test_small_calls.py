@@ -24,7 +24,7 @@ X, Y = blobs(160, 19, 4)
 @pytest.fixture(autouse=True)
 def cpu():
     if not (found := direct.near_cpu(None)) or not found.in_thread:
-        pytest.skip("needs PoCL's in-thread device, with the CPU's kernels")
+        pytest.skip("needs an in-thread device, with the CPU's kernels")
     return found
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from clnn.runtime import advice
 
-CONDA = "install -p {prefix} -c conda-forge pocl pyopencl"
+CONDA = "install -p {prefix} -c conda-forge pocl-cpu pyopencl"
 
 
 @pytest.mark.parametrize(
@@ -18,10 +18,10 @@ CONDA = "install -p {prefix} -c conda-forge pocl pyopencl"
     [
         ("linux", "aarch64", "", "apt-get", 0, "run: apt-get install pocl-opencl-icd binutils"),
         ("linux", "aarch64", "", "dnf", 9, "run: sudo dnf install pocl binutils (without root, "),
-        ("linux", "x86_64", "", "conda", 9, "in a clone of clnn run: pixi run demo"),
+        ("linux", "x86_64", "", "conda", 9, "micromamba create -f environment.yml"),
         ("linux", "x86_64", "history", "apt-get micromamba", 9, f"run: micromamba {CONDA}"),
-        ("linux", "x86_64", "pixi", "apt-get", 9, "run: pixi add pocl pyopencl"),
-        ("darwin", "arm64", "", "conda", 9, "in a clone of clnn run: pixi run demo"),
+        ("linux", "x86_64", "pixi", "apt-get", 9, "run: pixi add pocl-cpu pyopencl"),
+        ("darwin", "arm64", "", "conda", 9, "micromamba create -f environment.yml"),
         ("darwin", "arm64", "history", "conda", 9, f"run: conda {CONDA} ocl_icd_wrapper_apple"),
         ("win32", "AMD64", "history", "conda", 9, "pip install --force-reinstall intel-opencl-rt"),
         ("win32", "ARM64", "", "", 9, "use WSL"),

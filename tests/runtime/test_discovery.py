@@ -11,7 +11,7 @@ import pytest
 import clnn
 from clnn.cli import check, main
 from clnn.runtime import cores, vetting
-from tests.helpers import NO_DRIVER, python
+from tests.helpers import NO_DRIVER, needs_pocl, python
 
 MULTIPLY = "import clnn, numpy; print(clnn.matmul(*numpy.ones((2, 3), 'f')))"
 
@@ -99,6 +99,7 @@ def test_threads_follow_the_quota(monkeypatch, quota, requested, of_a_rank, thre
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_gets_advice():
+    needs_pocl()
     code = f"{MULTIPLY}\nimport os\nif os.fork():\n    os.wait()\nelse:\n    {MULTIPLY}"
     assert 'get_context("spawn")' in python("-c", code, POCL_DEVICES="pthread").stderr
 

@@ -1,11 +1,11 @@
-"""PoCL's in-thread device is used for small work, and shows nowhere."""
+"""The in-thread device is used for small work, and shows nowhere."""
 
 import os
 
 import pytest
 
 from clnn.runtime import direct, pocl_devices
-from tests.helpers import python
+from tests.helpers import needs_pocl, python
 
 LIST = "import clnn, os; print(clnn.devices(), os.environ.get('POCL_DEVICES'))"
 SMALL = """
@@ -22,7 +22,7 @@ print(clnn.matmul(a, a)[1, 1], product[1, 1], model.predict(a), near_cpu(None).i
 @pytest.fixture
 def twinned():
     if "POCL_DEVICES" in os.environ or not (cpu := direct.near_cpu(None)) or not cpu.in_thread:
-        pytest.skip("needs PoCL's in-thread device, with the CPU's kernels")
+        pytest.skip("needs an in-thread device, with the CPU's kernels")
 
 
 def test_the_list_of_devices_is_the_drivers_own(twinned):
@@ -34,6 +34,7 @@ def test_the_list_of_devices_is_the_drivers_own(twinned):
 
 @pytest.mark.parametrize(("devices", "lacks_it"), [("pthread", True), ("basic", False)])
 def test_the_users_own_choice_holds(twinned, devices, lacks_it):
+    needs_pocl()
     child = python("-c", SMALL, POCL_DEVICES=devices)
     assert child.stdout == f"22.0 22.0 [0 1] {lacks_it}\n", child.stderr
 
