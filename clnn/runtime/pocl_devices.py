@@ -42,4 +42,4 @@ def is_pocl(handle: cl.Device) -> bool:
 
 
 def is_in_thread(handle: cl.Device) -> bool:
-    return is_pocl(handle) and handle.name.startswith(("basic-", "cpu-minimal-"))
+    return is_pocl(handle) and handle.name.startswith(("basic", "cpu-minimal"))
