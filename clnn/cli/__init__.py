@@ -28,7 +28,7 @@ from clnn.cli import (
 from clnn.errors import ClnnError
 from clnn.formats.doubts import Doubt, flags
 from clnn.runtime import signals
-from clnn.runtime.advice import shell_command
+from clnn.shell import shell_command
 
 INTERRUPTED = 130
 _COMMANDS = (
@@ -109,7 +109,8 @@ def _profiled() -> Iterator[None]:
 def _remedy(doubt: Doubt, arguments: Sequence[str]) -> str:
     """Suggest the same command, with the options that settle the doubts."""
     added = [word for answer in doubt.answer.items() for word in flags(*answer)]
-    command = shell_command(["clnn", *arguments, *added])
+    as_module = getattr(sys.modules["__main__"].__spec__, "name", "") == "clnn.__main__"
+    command = shell_command([*["python", "-m"] * as_module, "clnn", *arguments, *added])
     lead = "One command that settles them all:\n  " if len(doubt.lines) > 1 else "To go on: "
     return lead + command if added else ""
 

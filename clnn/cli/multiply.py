@@ -17,8 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     import numpy as np
 
-    from clnn.runtime.device import require_dtype
-    from clnn.runtime.selection import get_devices
     from clnn.sparse import matmul
 
     a = matrices.read(options.a, options.shape_a, options)
@@ -28,7 +26,6 @@ def run(options: argparse.Namespace) -> int:
             f"{options.a} has {a.shape[1]} columns and {options.b} has {b.shape[0]} rows. "
             "Triplets end at their highest indices unless --shape-a or --shape-b says otherwise."
         )
-    dtype = np.result_type(a.dtype, b.dtype)
-    require_dtype(get_devices(options.device, dtype)[0], dtype, "Add --float32")
+    shared.require_arithmetic(options, np.result_type(a.dtype, b.dtype), "Add --float32")
     matrices.write(options.output, matmul(a, b, device=options.device, variant=options.variant))
     return 0

@@ -87,3 +87,13 @@ def shape(text: str) -> tuple[int, ...]:
     if len(sides) != 2 or not all(side.strip().isdecimal() for side in sides):
         raise argparse.ArgumentTypeError(f"expected rows and columns such as 30,20, got {text!r}")
     return tuple(map(int, sides))
+
+
+def require_arithmetic(options: argparse.Namespace, dtype: Any, remedy: str) -> None:
+    """Refuse a dtype that no device allowed by --device has, with the command's own remedy."""
+    import numpy as np
+
+    from clnn.runtime.device import require_dtype
+    from clnn.runtime.selection import get_devices
+
+    require_dtype(get_devices(options.device, dtype := np.dtype(dtype))[0], dtype, remedy)

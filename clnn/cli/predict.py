@@ -8,7 +8,7 @@ from typing import Any
 import clnn
 from clnn.cli import options as shared
 from clnn.cli import reading, streams
-from clnn.errors import InputError
+from clnn.errors import InputError, warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +71,22 @@ def load_predictor(options: argparse.Namespace, flag: str, output: str | None) -
     if not hasattr(model, "predict"):
         raise InputError(f"{options.model} is a {type(model).__name__}, which does not predict.")
     model.device = options.device
+    _suit_dtype_to_device(model)
     return model
+
+
+def _suit_dtype_to_device(model: Any) -> None:
+    """Let a float64 model predict on a machine that has no float64."""
+    import numpy as np
+
+    from clnn.runtime.device import computes_in
+    from clnn.runtime.selection import get_devices
+
+    dtype = np.dtype(model.dtype)
+    device = get_devices(model.device, dtype)[0]
+    if not computes_in(device, dtype) and hasattr(model, "set_params"):
+        warn(f"{device.name} has no float64, so the model computes in float32.")
+        model.set_params(dtype="float32")
 
 
 def inputs_for(model: Any, dataset: Any) -> Any:

@@ -242,7 +242,10 @@ def run(options: argparse.Namespace) -> int:
 
     ranks, say = options.ranks, partial(shared.say, options)
     earlier = None if ranks.rank else _settle(options)
-    devices = ranks.devices(options.device, ranks.from_first(options.dtype) or "float32")
+    dtype = ranks.from_first(options.dtype) or "float32"
+    if ranks.size == 1:  # several must open OpenCL together
+        shared.require_arithmetic(options, dtype, "Start a new run with --dtype float32")
+    devices = ranks.devices(options.device, dtype)
     task, parameters = _dealt(options, earlier, shared.describe_devices(ranks, devices))
     parameters |= {p: v for o, p in _PARAMETERS.items() if (v := getattr(options, o)) is not None}
     if options.objective and ":" in options.objective:

@@ -1,11 +1,13 @@
 """What a file leaves open, and the arguments that settle it."""
 
 import re
+import sys
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 from clnn.errors import InputError
+from clnn.shell import shell_command
 
 _MOST_SHOWN = 20
 _PLAIN = re.compile(r"[\w-]+(,[\w-]+)*")  # in need of no quotes
@@ -61,7 +63,13 @@ def flags(name: str, value: Any) -> list[str]:
     return [part for w in words for part in ([f"{flag}={w}"] if w[:1] == "-" else [flag, w])]
 
 
+def _shown(word: str) -> str:
+    """Quote a word. Python's way shows a tab, and suits every shell but those of Windows."""
+    if _PLAIN.fullmatch(word):
+        return word
+    return shell_command([word]) if sys.platform == "win32" and word.isprintable() else repr(word)
+
+
 def option(name: str, value: Any) -> str:
     """Write an option for a message, as the command line and Python each spell it."""
-    shown = [word if _PLAIN.fullmatch(word) else repr(word) for word in flags(name, value)]
-    return f"{' '.join(shown)} ({name}={value!r})"
+    return f"{' '.join(map(_shown, flags(name, value)))} ({name}={value!r})"

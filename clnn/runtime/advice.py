@@ -2,14 +2,12 @@
 
 import os
 import platform
-import shlex
 import shutil
-import subprocess
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from clnn.runtime import pocl_cache
+from clnn.shell import shell_command
 
 # Package manager: the command that installs a package, and its name for PoCL.
 _INSTALLERS = {
@@ -20,23 +18,6 @@ _INSTALLERS = {
     "apk": ("apk add", "pocl"),
 }
 _ENVIRONMENT = "get micromamba, and in a clone of clnn run: micromamba create -f environment.yml"
-
-
-def shell_command(words: Sequence[str]) -> str:
-    """Quote a command for this system's shell."""
-    if sys.platform != "win32":
-        return shlex.join(words)
-    # cmd.exe and PowerShell both take double quotes, and give a meaning to most punctuation.
-    plain = {*"-_./\\:="}
-    return " ".join(
-        word if word and all(c.isalnum() or c in plain for c in word) else _quoted(word)
-        for word in words
-    )
-
-
-def _quoted(word: str) -> str:
-    """Escape a word as Windows' programs expect. The space makes `list2cmdline` quote it."""
-    return subprocess.list2cmdline([f" {word}"]).replace(" ", "", 1)
 
 
 def system_command(*, pocl: bool = True) -> str | None:

@@ -195,9 +195,10 @@ def device_for(
     device = there[0] if there else only_device(named, work)
     for home in homes:
         if home.index != device.index:
+            apart = " Only one of them has float64, so to_device puts float64 arrays there."
             raise InputError(
                 f"An operand is on {home.index}: {home}, and the work on {device.index}: {device}. "
-                "Move it with to_device(matrix, device=...)."
+                "Move it with to_device(matrix, device=...)." + apart * (home.fp64 != device.fp64)
             )
     return device
 

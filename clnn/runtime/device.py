@@ -17,6 +17,8 @@ SCRATCH_BYTES = 64 * 2**20
 
 MULTIPROCESSOR_LANES = 128
 
+_CAST_FIRST = "Cast each operand to float32 on the host, before it goes to the device"
+
 Tuning = tuple[tuple[str, Any], ...]
 
 
@@ -118,11 +120,11 @@ def computes_in(device: Device, dtype: np.dtype | None) -> bool:
     return device.fp64 or dtype is None or dtype.char not in "dD"
 
 
-def require_dtype(device: Device, dtype: np.dtype, remedy: str = "Use float32") -> None:
+def require_dtype(device: Device, dtype: np.dtype, remedy: str = _CAST_FIRST) -> None:
     if not computes_in(device, dtype):
         raise InputError(
             f"{device.name} has no float64 arithmetic (fp64). {remedy}, "
-            "or choose a device for which `clnn devices` shows fp64."
+            "or keep the work and its arrays on a device for which `clnn devices` shows fp64."
         )
 
 

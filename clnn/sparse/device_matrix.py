@@ -160,10 +160,13 @@ class DeviceMatrix(LinearOperator):
     def __radd__(self, other: Any) -> Any:
         if type(other) is int and not other:  # as sum() begins
             return self
-        return self._plus(other, 1) if is_sparse(other) else NotImplemented
+        if not is_sparse(other):
+            return NotImplemented
+        # In SciPy, the left operand decides whether a sum is an array or a matrix.
+        return DeviceMatrix(replace(self._operand, as_array=host.is_array(other)))._plus(other, 1)
 
     def __rsub__(self, other: Any) -> Any:
-        return (-self)._plus(other, 1) if is_sparse(other) else NotImplemented
+        return (-self).__radd__(other) if is_sparse(other) else NotImplemented
 
     def __neg__(self) -> "DeviceMatrix":
         return self._times(-1)
@@ -184,7 +187,7 @@ class DeviceMatrix(LinearOperator):
         return super().__mul__(other)
 
     def __rmul__(self, other: Any) -> Any:
-        self._refuse_elementwise("*", other)
+        self._refuse_elementwise("*", other, isinstance(other, scipy.sparse.sparray))
         if isinstance(other, DeviceArray):
             return clnn.sparse.matmul(other, self)
         return self._times(other) if _is_number(other) else super().__rmul__(other)
@@ -193,9 +196,9 @@ class DeviceMatrix(LinearOperator):
         self._refuse_elementwise("**", self)
         return super().__pow__(power)
 
-    def _refuse_elementwise(self, symbol: str, other: Any) -> None:
+    def _refuse_elementwise(self, symbol: str, other: Any, left_is_array: bool = False) -> None:
         """For one of SciPy's sparse arrays, these operators do not mean the matrix product."""
-        if self._operand.as_array and not (_is_number(other) or _is_lazy(other)):
+        if (left_is_array or self._operand.as_array) and not (_is_number(other) or _is_lazy(other)):
             raise TypeError(
                 f"For SciPy's sparse arrays {symbol} is element-wise, which a device matrix is "
                 "not. Use @ for the matrix product, or .get() first."

@@ -117,3 +117,25 @@ def test_alone_a_float64_model_predicts_once_it_is_changed_as_told(monkeypatch):
     with pytest.raises(ValueError, match="Set the model's dtype to float32"):
         model.predict_proba(X)
     assert_close(model.set_params(dtype="float32").predict_proba(X), expected, "float32", 50)
+
+
+@pytest.mark.parametrize("kind", ["mlp", "tabular"])
+def test_alone_the_commands_use_a_float64_model(monkeypatch, tmp_path, capsys, kind):
+    needs("float64")
+    monkeypatch.chdir(tmp_path)
+    np.savetxt("data.csv", np.column_stack([X, Y]), "%g", ",")
+    train = ["train", "data.csv", "--model", kind, "--epochs", "2", "--dtype", "float64", "-o", "m"]
+    assert main([*train, "--seed", "0"]) == 0
+    assert main(["predict", "m", "data.csv", "-o", "expected.csv"]) == 0
+    install(monkeypatch, with_cpu=False)
+    assert main(["predict", "m", "data.csv", "-o", "found.csv"]) == 0
+    assert "so the model computes in float32" in capsys.readouterr().err
+    assert (tmp_path / "found.csv").read_text() == (tmp_path / "expected.csv").read_text()
+    assert main(train) == 1
+    assert "Start a new run with --dtype float32" in capsys.readouterr().err
+
+
+def test_operands_that_their_dtypes_have_parted_are_told_so(monkeypatch):
+    install(monkeypatch, with_cpu=True)
+    with pytest.raises(ValueError, match="Only one of them has float64"):
+        clnn.to_device(X) @ clnn.to_device(X.T.astype("f"))

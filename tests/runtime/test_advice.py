@@ -8,7 +8,9 @@ import sys
 
 import pytest
 
+from clnn.formats.doubts import option
 from clnn.runtime import advice
+from clnn.shell import shell_command
 
 CONDA = "install -p {prefix} -c conda-forge pocl-cpu pyopencl"
 
@@ -60,5 +62,13 @@ def test_a_command_is_quoted_for_the_shell(monkeypatch, word, posix, windows):
     for system, quoted in (("linux", posix), ("win32", windows)):
         with monkeypatch.context() as patch:
             patch.setattr(sys, "platform", system)
-            command = advice.shell_command(["clnn", word])
+            command = shell_command(["clnn", word])
         assert command == f"clnn {quoted}"
+
+
+@pytest.mark.parametrize(("system", "quoted"), [("linux", "'id no'"), ("win32", '"id no"')])
+def test_so_is_an_option_in_a_message(monkeypatch, system, quoted):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", system)
+        suggestion = option("ignore", "id no")
+    assert suggestion == f"--ignore {quoted} (ignore='id no')"

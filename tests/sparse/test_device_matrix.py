@@ -101,3 +101,9 @@ def test_operators_keep_scipys_meaning_or_are_refused():
         assert np.array_equal(product, a @ column)
     assert np.array_equal(matrix**2 @ column, a @ a @ column)
     assert np.array_equal((2 * array * 3).get().toarray(), 6 * a)
+    with pytest.raises(TypeError, match="element-wise"):
+        sp.csr_array(a) * matrix
+    for left, right in ((sp.csr_array(a), matrix), (sp.csr_matrix(a), array)):
+        for result in (left + right, 3 * left - right):
+            assert type(result.get()) is type(left)
+            assert np.array_equal(result.get().toarray(), 2 * a)
