@@ -137,9 +137,8 @@ def _enumerate(threads: int | None, hides: bool) -> list[Found]:
             device = _describe(len(found), handle)
             alike = twins or [handle] * intel_runtime.has_in_thread_queue(handle)
             twin = alike[0] if alike and device.kind == "cpu" else None
-            found.append(
-                Found(device, handle, place, vendor.name, twin, bool(twin) or is_pocl(handle))
-            )
+            in_place = twin is not None or is_pocl(handle)
+            found.append(Found(device, handle, place, vendor.name, twin, in_place))
     return found
 
 

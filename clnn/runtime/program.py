@@ -117,20 +117,33 @@ class Kernel:
 
         Launches of a kernel that has a `fixed_grid` need not be kept apart by the guard.
         """
-        if (form := (size, groups.start > 0)) not in self._linked:
-            self._linked.add(form)
-            with signals.blocked():  # an in-thread device runs its linker now
-                return self.start(queue, values, groups, size, planes)
+        grid = len(groups) * size, planes
+        offset = (groups.start * size, 0) if groups.start else None
+        if (form := (size, groups.start > 0)) in self._linked:
+            return self._launch(queue, values, grid, size, offset, fixed_grid)
+        with signals.blocked():  # an in-thread device runs its linker now
+            event = self._launch(queue, values, grid, size, offset, False)
+        self._linked.add(form)
+        return event
+
+    def _launch(
+        self,
+        queue: cl.CommandQueue,
+        values: list[Any],
+        grid: tuple[int, int],
+        size: int,
+        offset: tuple[int, int] | None,
+        fixed_grid: bool,
+    ) -> cl.Event:
         try:
             handle = self._idle.pop()
         except IndexError:
             handle = self._new_handle()
-        grid, offset = (len(groups) * size, planes), (groups.start * size, 0) if form[1] else None
         try:
             if (guard := self._guard) is None or fixed_grid:
                 return handle(queue, grid, (size, 1), *values, global_offset=offset)
             with guard.lock:
-                guard.wait(queue.int_ptr, (*grid, *form))
+                guard.wait(queue.int_ptr, (*grid, size, bool(offset)))
                 event = handle(queue, grid, (size, 1), *values, global_offset=offset)
                 return guard.noted(queue.int_ptr, event)
         finally:

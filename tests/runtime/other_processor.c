@@ -41,6 +41,8 @@ static void answer(int number, siginfo_t *about, void *context)
         ecx = vendor[2];
     } else if (leaf == 1) {
         eax = signature;
+    } else if (leaf == 0x80000001 && vendor[0] == signature_INTEL_ebx) {
+        ecx &= bit_LAHF_LM | bit_LZCNT | bit_PRFCHW;  // the rest are AMD's
     } else if (leaf == 7 && hides_avx512 && subleaf == 0) {
         ebx &= ~(bit_AVX512F | bit_AVX512DQ | bit_AVX512IFMA | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL);
         ecx &= ~(bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI | bit_AVX512BITALG | bit_AVX512VPOPCNTDQ);

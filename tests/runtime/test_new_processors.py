@@ -34,8 +34,8 @@ def on(tmp_path_factory):
     libraries = list(Path(cl.__file__).parent.glob(".libs/libpocl-*.so"))
     if not libraries:
         pytest.skip("needs the PoCL that pip installs")
-    if not {"cpuid_fault", *AVX2} <= set(Path("/proc/cpuinfo").read_text().split()):
-        pytest.skip("this processor cannot mock another: it lacks cpuid_fault or AVX2")
+    if not {"cpuid_fault", "sha_ni", *AVX2} <= set(Path("/proc/cpuinfo").read_text().split()):
+        pytest.skip("this processor cannot mock another: it lacks cpuid_fault, SHA or AVX2")
     folder, source = tmp_path_factory.mktemp("mock"), Path(__file__).with_name("other_processor.c")
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", folder / "mock.so", "-ldl"], check=True)
 
