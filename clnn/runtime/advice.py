@@ -60,7 +60,9 @@ def install_advice() -> str:
             f"The CPU driver cannot use its kernel cache, {pocl_cache.usual_folder()}, nor a "
             "temporary one. Set POCL_CACHE_DIR to a writable folder with some free space."
         )
-    return f"Install your GPU's OpenCL driver. For the CPU's, {_how_to_get_a_cpu_driver()}"
+    # While it is set, a driver that the user installs may never be loaded.
+    first = "Unset OCL_ICD_VENDORS, or install" if "OCL_ICD_VENDORS" in os.environ else "Install"
+    return f"{first} your GPU's OpenCL driver. For the CPU's, {_how_to_get_a_cpu_driver()}"
 
 
 def linker_advice() -> str:

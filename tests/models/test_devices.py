@@ -160,7 +160,7 @@ def test_naming_what_is_not_there(node, spec, message):
     ("spec", "indices"), [(None, [1, 2, 1]), ("3,cpu", [3, 0, 3]), (2, [2] * 3)]
 )
 def test_ranks_take_turns_over_a_nodes_devices(node, spec, indices):
-    taken = [selection.device_of_rank(spec, place, 5) for place in range(3)]
+    taken = [selection.device_of_rank(spec, np.dtype("f"), place, 5) for place in range(3)]
     assert [device.index for device in taken] == indices
     assert all(device.compute_units == (5 if device.kind == "cpu" else 40) for device in taken)
 

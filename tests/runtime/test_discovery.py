@@ -31,6 +31,7 @@ def test_without_a_driver():
         result = python("-m", "clnn", *command, **NO_DRIVER)
         assert result.returncode == 1 and result.stderr.count("\n") == 1
         assert "No OpenCL platform" in result.stderr and "pocl" in result.stderr
+        assert "Unset OCL_ICD_VENDORS" in result.stderr
 
 
 def test_without_a_linker(tmp_path):
