@@ -20,9 +20,10 @@ test-oldest: device .venv/oldest/installed
 test-newest: .venv/newest/installed
 	.venv/newest/bin/python -m pytest -n auto --maxprocesses 4 -m quick $(ARGS)
 
-# The smoke test in the environment of environment.yml. It needs micromamba too.
+# The smoke test and a kernel that its PoCL is apt to miscompile, in environment.yml's environment.
 test-conda: .venv/conda/installed
-	micromamba run --prefix $(CURDIR)/.venv/conda python -m pytest tests/test_smoke.py $(ARGS)
+	micromamba run --prefix $(CURDIR)/.venv/conda python -m pytest tests/test_smoke.py \
+		'tests/sparse/test_products.py::test_sparse_times_sparse[gpu-float32-auto]' $(ARGS)
 
 # Some tests on Intel's runtime, found as it is on Windows. It is for x86-64 only.
 test-intel: .venv/dev.installed .venv/drivers/intel

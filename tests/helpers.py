@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import clnn
+from clnn.dense import matmul_calls
 from clnn.runtime.device import Device
 from clnn.runtime.discovery import discover
+from clnn.sparse import times_dense_gpu
 
 ROOT = Path(__file__).parents[1]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX system")
@@ -31,6 +33,12 @@ def needs_lanes(device):
     found = discover()[device.index]
     if found.device.vector_width < min(device.vector_width, found.handle.native_vector_width_float):
         pytest.skip("this driver cannot compile vectors of the processor's own width")
+
+
+def forget_bound_calls():
+    """Make the products ask for their programs again, for a test that watches what is built."""
+    matmul_calls.calls_for.cache_clear()
+    times_dense_gpu._calls.cache_clear()
 
 
 def assert_close(actual, expected, dtype, epsilons):

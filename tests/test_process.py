@@ -10,9 +10,8 @@ import pytest
 import scipy.sparse
 
 import clnn
-from clnn.dense import matmul_calls
 from clnn.runtime import contexts, program
-from tests.helpers import NO_DRIVER, blobs, needs_pocl, python
+from tests.helpers import NO_DRIVER, blobs, forget_bound_calls, needs_pocl, python
 
 X, Y = blobs()
 
@@ -165,7 +164,7 @@ def test_no_string_of_the_users_reaches_the_compiler(monkeypatch, tmp_path):
     render = program.render
     for context in contexts._contexts.values():  # so that all is built again
         monkeypatch.setattr(context, "programs", {})
-    matmul_calls.calls_for.cache_clear()
+    forget_bound_calls()
     monkeypatch.setattr(program, "render", lambda *a, **k: seen.append(render(*a, **k)) or seen[-1])
     monkeypatch.setattr(program.cl.Program, "build", lambda p, o: seen.extend(o) or build(p, o))
     frame = pd.DataFrame(X, columns=[f"INJECTED{n}" for n in range(7)])

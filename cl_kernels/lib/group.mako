@@ -29,6 +29,7 @@
 ## Sorts each `piece` of the `size` elements of `keys`, in local memory, by a bitonic sort. Both are powers
 ## of two. Every item must get here, and needs a barrier before it reads the result.
 <%def name="sort(kind, keys, size, piece)">\
+        barrier(CLK_LOCAL_MEM_FENCE);  // without which PoCL 7.1 miscompiles a loop just before this one
         for (int run = 2, reach = 1; run <= ${piece}; run *= reach == 1 ? 2 : 1, reach = reach == 1 ? run / 2 : reach / 2) {
             barrier(CLK_LOCAL_MEM_FENCE);
             for (int pair = get_local_id(0); pair < ${size} / 2; pair += get_local_size(0)) {

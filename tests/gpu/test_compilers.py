@@ -15,6 +15,7 @@ from experiments.gpu.cards import CARDS
 from experiments.gpu.compilers import COMPILERS, Missing
 from tests.gpu.simulated import check
 from tests.gpu.workload import SPARSE, TEMPLATES, WORK, X, Y
+from tests.helpers import forget_bound_calls
 
 SPILLING = """
 #define EACH _Pragma("unroll") for (int i = 0; i < 400; i++)
@@ -68,6 +69,7 @@ def programs(card):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Queue, "program", noted)
+        forget_bound_calls()
         device = card.stand_in()
         for work in (*WORK.values(), check):
             list(work(device))
