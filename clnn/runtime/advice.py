@@ -39,6 +39,11 @@ def _conda_command(packages: list[str]) -> str | None:
     return shell_command([tool, "install", "-p", sys.prefix, "-c", "conda-forge", *packages])
 
 
+def _with_alternative(command: str) -> str:
+    """Add a way that needs no root, if the command does."""
+    return f"{command} (without root, {_ENVIRONMENT})" if command.startswith("sudo") else command
+
+
 def _how_to_get_a_cpu_driver() -> str:
     if sys.platform == "win32":
         if platform.machine().lower() != "amd64":
@@ -50,7 +55,7 @@ def _how_to_get_a_cpu_driver() -> str:
     if command := _conda_command(["pocl-cpu", "pyopencl", *apple]):
         return f"run: {command}"
     if command := system_command():
-        return f"run: {command}" + f" (without root, {_ENVIRONMENT})" * command.startswith("sudo")
+        return f"run: {_with_alternative(command)}"
     return _ENVIRONMENT
 
 
@@ -67,5 +72,5 @@ def install_advice() -> str:
 
 def linker_advice() -> str:
     if command := _conda_command(["binutils"]) or system_command(pocl=False):
-        return f"Run: {command}" + f" (without root, {_ENVIRONMENT})" * command.startswith("sudo")
+        return f"Run: {_with_alternative(command)}"
     return f"Install binutils, or {_ENVIRONMENT}"

@@ -1,4 +1,4 @@
-"""A kernel with its arguments. Every launch, on every driver, goes through a `Call`."""
+"""A kernel with its arguments. Every operation launches through a `Call`, on every driver."""
 
 from collections.abc import Mapping
 from typing import Any

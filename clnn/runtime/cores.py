@@ -36,5 +36,6 @@ def thread_limit(usual_threads: int | None) -> int | None:
     """
     if requested := requested_threads():
         return min(requested, len(allowed()))
-    threads = min(usual_threads or usable(), usable())
+    most = usable()
+    threads = min(usual_threads or most, most)
     return threads if threads < (os.cpu_count() or 1) else None

@@ -101,7 +101,7 @@ def device_of_rank(spec: DeviceSpec, dtype: np.dtype, place: int, threads: int) 
     Of a CPU, a rank takes `threads` unless CLNN_THREADS says otherwise.
     """
     discovery.discover(threads)
-    model_devices(spec, dtype)
+    model_devices(spec, dtype)  # which refuses a dtype that no device has
     choices = _able(_choices(spec), dtype)
     best = choices[0][0]
     equals = [device for device in choices[0] if _merit(device) == _merit(best)]

@@ -91,10 +91,8 @@ class DenseProduct:
 
     def __init__(self, cpu: NearCpu, a: Arrays, width: int, threads: int) -> None:
         name, self._result = ("gather", "c") if a.by_rows else ("scatter", "parts")
-        call, (lines, length) = (
-            _dense_kernel(cpu, threads > 1, name, a.values.dtype, width),
-            a.sides,
-        )
+        call = _dense_kernel(cpu, threads > 1, name, a.values.dtype, width)
+        lines, length = a.sides
         self._call, self._rows = call.given(**a.arguments(), lines=lines, length=length), a.shape[0]
         # Several shares a thread let one that starts late, or runs slowly, take fewer.
         self._groups = 1 if threads == 1 else 4 * threads

@@ -76,7 +76,9 @@ def from_sklearn(model: Any, **parameters: Any) -> Any:
         raise InputError(f"{name} belongs to the fitted network, so from_sklearn cannot change it.")
     own = {name: getattr(last, name) for name in known().get_params() if hasattr(last, name)}
     dtype = (last.components_ if is_machine else last.coefs_[0]).dtype
-    own["dtype"] = dtype.name if _has_device_for(dtype, parameters.get("device")) else "float32"
+    own["dtype"] = dtype.name
+    if dtype == np.float64 and "dtype" not in parameters:  # else OpenCL need not be opened yet
+        own["dtype"] = "float64" if _has_device_for(dtype, parameters.get("device")) else "float32"
     twin = TWINS[known](**deepcopy(own)).set_params(**parameters)
     twin._check_params()
     copy_attributes(last, twin, OF_THE_DATA + OF_A_MACHINE * is_machine)
