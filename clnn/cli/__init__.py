@@ -11,7 +11,6 @@ from typing import NoReturn
 
 import clnn
 from clnn.cli import (
-    abbreviations,
     challenge,
     demo,
     devices,
@@ -58,7 +57,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.add_argument(
             "--profile", action="store_true", default=argparse.SUPPRESS, help=_PROFILE_HELP
         )
-        abbreviations.keep(name, command)
     arguments = sys.argv[1:] if arguments is None else arguments
     with ExitStack() as stack:
         stack.enter_context(streams.guarded())

@@ -1,8 +1,6 @@
-"""Losses, scorers, objectives and weights from the command line, and its abbreviations."""
+"""Losses, scorers, objectives and weights from the command line."""
 
-import argparse
 import json
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +8,6 @@ import pandas as pd
 import pytest
 
 import clnn
-from clnn.cli import abbreviations
-from tests.helpers import ROOT
 
 
 @pytest.fixture
@@ -79,19 +75,3 @@ def test_a_column_of_weights_is_no_feature(run, rows, more):
 )
 def test_refusals(run, rows, line, message):
     assert message in run(f"train {line}", 1).err
-
-
-@pytest.mark.parametrize(
-    ("name", "listed"), json.loads((ROOT / "tests/fixtures/options1.json").read_text()).items()
-)
-def test_every_abbreviation_of_release_1_keeps_its_meaning(name, listed):
-    parser, old = argparse.ArgumentParser(), listed.split()
-    import_module(f"clnn.cli.{name}").add_arguments(parser)
-    parser.add_argument("--profile")
-    abbreviations.keep(name, parser)
-    actions = parser._option_string_actions
-    for option in old:
-        for short in (option[:end] for end in range(3, len(option) + 1)):
-            if sum(other.startswith(short) for other in old) == 1:
-                meant = [short] if short in actions else [o for o in actions if o.startswith(short)]
-                assert [actions[own] for own in meant] == [actions[option]], short
