@@ -46,7 +46,7 @@ __all__ = [
 _HOMES = {
     "BernoulliRBM": "clnn.models.rbm",
     "ClnnError": "clnn.errors",
-    "Dataset": "clnn.formats.dataset",  # only for pickles to name
+    "Dataset": "clnn.datasets.dataset",  # only for pickles to name
     "Device": "clnn.runtime.device",
     "DeviceArray": "clnn.runtime.array",
     "GaussianRBM": "clnn.models.rbm",
@@ -64,7 +64,7 @@ _HOMES = {
     "load": "clnn.models.saving",
     "matmul": "clnn.dense.matmul",
     "profile": "clnn.runtime.profiling",
-    "read_dataset": "clnn.formats.reading",
+    "read_dataset": "clnn.datasets.reading",
     "read_matrix": "clnn.formats.matrices",
     "save": "clnn.models.saving",
     "sparse": "clnn.sparse",
@@ -75,10 +75,10 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from clnn import sparse
+    from clnn.datasets.reading import read_dataset
     from clnn.dense.matmul import matmul
     from clnn.errors import ClnnError
     from clnn.formats.matrices import read_matrix
-    from clnn.formats.reading import read_dataset
     from clnn.models.export.from_sklearn import from_sklearn
     from clnn.models.export.onnx_model import to_onnx
     from clnn.models.export.to_sklearn import to_sklearn

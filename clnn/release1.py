@@ -21,11 +21,12 @@ class Weights:
         return dict(zip(("components", "hidden", "visible"), arrays, strict=True))
 
 
-Scaler = Labels = Standing = Progress = SimpleNamespace
+Scaler = Labels = Standing = Progress = Schema = Column = SimpleNamespace
 Stop = str  # it was an enum, and only its value is pickled
 
 # A module of release 1: the one that has its pickled names now.
 _MOVED = {
+    "clnn.formats.dataset": __name__,
     "clnn.models.labels": __name__,
     "clnn.models.scaling": __name__,
     "clnn.training.progress": __name__,
@@ -45,7 +46,7 @@ class _Moved(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # tools that walk sys.modules must not set off an import
             raise AttributeError(name)
-        return getattr(import_module(_MOVED[self.__name__]), name)
+        return getattr(import_module("clnn" if name == "Dataset" else _MOVED[self.__name__]), name)
 
 
 sys.modules.update({name: _Moved(name) for name in _MOVED})
@@ -63,7 +64,7 @@ def saved_form(attributes: dict[str, Any]) -> dict[str, Any] | None:
     if "_labels" in old:
         description["labels"] = vars(old["_labels"])
     if "_schema" in old:
-        description["schema"] = old["_schema"].as_json()
+        description["schema"] = old["_schema"]
     if state := old.get("_standing"):
         description |= {"solver": state.solver, "watch": state.watch}
         description |= {"progress": vars(state.progress), "state_arrays": len(state.slots)}

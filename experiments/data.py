@@ -10,8 +10,8 @@ import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import clnn
+from clnn.datasets.dataset import Dataset
 from clnn.formats import radix_net
-from clnn.formats.dataset import Dataset
 
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 

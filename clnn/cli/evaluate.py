@@ -60,7 +60,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _read(options: argparse.Namespace, model: Any, is_classifier: bool) -> Any:
     """A model that does not know its target's name takes the last column, if that is no input."""
-    from clnn.formats.dataset import Schema
+    from clnn.datasets.dataset import schema_of
 
     def read(target: Any) -> Any:
         own = {"labels": is_classifier, "drop_unlabelled": options.drop_unlabelled}
@@ -68,7 +68,7 @@ def _read(options: argparse.Namespace, model: Any, is_classifier: bool) -> Any:
             options.data, target, like=model, **own, **reading.arguments(options)
         )
 
-    schema = Schema.of(model)
+    schema = schema_of(model)
     if options.target or schema.targets:
         dataset = read(reading.target(options))
     else:
@@ -76,9 +76,11 @@ def _read(options: argparse.Namespace, model: Any, is_classifier: bool) -> Any:
             dataset = read(None)
         except InputError:  # a column more than the model takes, perhaps
             dataset = None
-        if dataset is None or (dataset.target is None and dataset.format in ("csv", "arff")):
+        if dataset is None or (dataset.target is None and dataset.format in reading.TABLES):
             dataset = read(-1)
-    is_input = schema.named and {c.name for c in schema.columns} & {*dataset.target_names}
+    is_input = schema.named and {c.name for c in schema.columns if c.kind != "ignored"} & {
+        *dataset.target_names
+    }
     if dataset.target is None or is_input:
         known = f" {list(schema.targets)}" if schema.targets else ""
         raise InputError(f"{options.data} has no target{known}. Name it or its file with --target.")
@@ -89,8 +91,9 @@ def _truth(dataset: Any, model: Any, path: str) -> Any:
     """Return the targets, if they are of the sort that the model gives."""
     import numpy as np
 
+    from clnn.cli.scores import as_labels
     from clnn.cli.tasks import as_numbers
-    from clnn.formats.words import as_labels, matched_labels
+    from clnn.datasets.reading import matched_labels
 
     y, classes = dataset.target, getattr(model, "classes_", None)
     first = model.predict(predict.inputs_for(model, dataset)[:1])

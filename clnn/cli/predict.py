@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from pathlib import Path
 from typing import Any
 
 import clnn
@@ -26,21 +25,24 @@ def run(options: argparse.Namespace) -> int:
     import pandas as pd
     import scipy.sparse
 
-    from clnn.formats.dataset import Schema, numbered
+    from clnn.datasets.dataset import schema_of
     from clnn.formats.files import replacing
     from clnn.formats.spreadsheet import as_csv
+    from clnn.formats.table import numbered
 
     model = load_predictor(options, "-o", options.output)
     if options.proba and not hasattr(model, "predict_proba"):
         raise InputError(f"--proba needs a classifier, and {options.model} is a regressor.")
-    dataset = clnn.read_dataset(options.data, False, like=model, **reading.arguments(options))
+    dataset = clnn.read_dataset(
+        options.data, False, like=model, keep=options.keep, **reading.arguments(options)
+    )
     for line in reading.repairs(dataset, options.data):
         print(line, file=sys.stderr)
     X = inputs_for(model, dataset)
 
     predicted = model.predict(X)
     table = pd.DataFrame(predicted.toarray() if scipy.sparse.issparse(predicted) else predicted)
-    schema = Schema.of(model)
+    schema = schema_of(model)
     targets = [] if schema.is_inferred else list(schema.targets)  # its y may have been another
     if len(targets) != table.shape[1] or all(name.isdecimal() for name in targets):
         suffixes = numbered(table.shape[1]) if table.shape[1] > 1 else [""]
@@ -51,7 +53,7 @@ def run(options: argparse.Namespace) -> int:
         for label, column in zip(labels, model.predict_proba(X).T, strict=False):
             table[f"p({label})"] = column
     if options.keep:
-        kept = _kept(options, dataset)
+        kept = dataset.kept
         table.columns = [f"predicted {name}" if name in kept else name for name in table]
         table = pd.concat([kept, table], axis=1)
 
@@ -101,22 +103,3 @@ def inputs_for(model: Any, dataset: Any) -> Any:
         return data.set_axis(names, axis=1)
     dense = data.toarray() if scipy.sparse.issparse(data) else data
     return pd.DataFrame(dense, columns=names, copy=False)
-
-
-def _kept(options: argparse.Namespace, dataset: Any) -> Any:
-    """Read the columns of --keep once more, as they are written."""
-    from dataclasses import replace
-
-    from clnn.formats.dataset import Column, Schema, numbered
-
-    if not (layout := dataset.schema.layout) or not Path(options.data).is_file():
-        raise InputError(f"--keep needs a table in a file that can be read twice: {options.data}.")
-    by_number = dict(zip(numbers := numbered(len(layout)), layout, strict=True))
-    names = list(dict.fromkeys(n if n in layout else by_number.get(n, n) for n in options.keep))
-    columns = tuple(Column(name, is_text=True) for name in names)
-    own = {"layout": layout, "marks": dataset.schema.marks, "named": True, "is_raw": True}
-    like = replace(dataset, target=None, schema=Schema(len(names), columns, **own))
-    plain: dict[str, Any] = {"header": list(layout) != numbers, "fill": None, "missing": ()}
-    return clnn.read_dataset(
-        options.data, False, like=like, **reading.arguments(options) | plain
-    ).data

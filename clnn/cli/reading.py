@@ -3,8 +3,9 @@
 import argparse
 from typing import Any
 
+TABLES = ("csv", "xlsx", "parquet", "arff")
 # These hold for every file of a command, where the others are about the first.
-_FORM = ("header", "separator", "decimal", "quote", "escape", "encoding", "fill", "missing")
+_FORM = ("header", "separator", "decimal", "quote", "escape", "encoding", "fill", "day_first")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
     add("--quote", choices=['"', "'", "none"], metavar="MARK", help="around a value; or none")
     add("--escape", choices=["\\", "none"], metavar="MARK", help="a backslash, or none")
+    add(
+        "--day-first",
+        action=argparse.BooleanOptionalAction,
+        help="whether 01/02/2024 is in February",
+    )
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
     add("--encoding", metavar="NAME", help="of the text, such as cp1250")
-    add("--format", metavar="NAME", help="csv, arff, proben1, fann, idx, svmlight, npy or npz")
+    add(
+        "--format",
+        metavar="NAME",
+        help="csv, xlsx, parquet, arff, proben1, fann, idx, svmlight, npy or npz",
+    )
 
 
 def form(options: argparse.Namespace) -> dict[str, Any]:
@@ -43,7 +54,9 @@ def form(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def arguments(options: argparse.Namespace) -> dict[str, Any]:
-    return form(options) | {"skip_lines": options.skip_lines, "format": options.format}
+    return form(options) | {
+        name: getattr(options, name) for name in ("skip_lines", "sheet", "format")
+    }
 
 
 def target(options: argparse.Namespace) -> Any:

@@ -8,10 +8,15 @@ import numpy as np
 import scipy.sparse
 from sklearn import metrics
 
-from clnn.formats.words import as_labels
-
 _MOST_SHOWN = 20  # classes in a printed confusion matrix
 _WIDEST_LABEL = 16
+
+
+def as_labels(values: np.ndarray) -> np.ndarray:
+    """Write numbers as text."""
+    if values.dtype.kind == "U":
+        return values
+    return np.array([str(number).removesuffix(".0") for number in values.tolist()])
 
 
 @dataclass(frozen=True)

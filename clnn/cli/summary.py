@@ -8,11 +8,12 @@ from typing import Any
 
 from clnn.cli import scores as scoring
 from clnn.cli.options import say
+from clnn.cli.reading import TABLES
 
 _KINDS = {
     "category": "Categorical",
     "date": "Dates",
-    "ignored": "Constant or identifiers, left out",
+    "ignored": "Columns left out",
 }
 
 
@@ -60,7 +61,7 @@ def report(
         curves = {"training": model.loss_curve_, "validation": model.validation_loss_curve_}
         plot_losses(options.plot, Path(options.data).name, curves, best)
         say(options, f"Wrote {options.plot}")
-    if not options.model and task.like.format in ("csv", "arff"):
+    if not options.model and task.like.format in TABLES:
         say(options, "On a table, --model tabular is usually more accurate.")
     if options.json:
         result: dict[str, Any] = {

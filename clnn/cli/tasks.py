@@ -13,13 +13,11 @@ import scipy.sparse
 
 import clnn
 from clnn.cli import reading
-from clnn.cli.scores import Answers
-from clnn.cli.weights import split_off_weights
+from clnn.cli.scores import Answers, as_labels
+from clnn.datasets.dataset import Dataset
 from clnn.errors import InputError
-from clnn.formats.dataset import Dataset
 from clnn.formats.doubts import Doubt
-from clnn.formats.numerals import WHOLE_NUMBER, are_long_labels
-from clnn.formats.words import as_labels
+from clnn.formats.numerals import WHOLE_NUMBER, amount, are_long_labels
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import even_shares
 
@@ -51,7 +49,7 @@ class Task:
         y = self.parts["train"][1]
         if self.kind == "classification" and y.ndim == 1:
             lines.append(f"Classes: {_some(np.unique(y).tolist())}")
-        if counted := [f"{c.name} ({len(c.categories)})" for c in schema.columns if c.categories]:
+        if counted := [f"{name} ({len(own)})" for name, own in self.like.categories.items()]:
             lines.append(f"Categorical: {', '.join(counted)}")
         return lines + self.repairs
 
@@ -61,7 +59,7 @@ class Task:
 
     def fingerprint(self) -> str:
         """Return a digest of the features' names and of all rows that training sees."""
-        names = [name for column in self.like.schema.columns for name in column.features]
+        names = self.like.feature_names if self.like.schema.columns else []
         digest = hashlib.sha256(json.dumps(names).encode())
         for X, y in (part for name, part in sorted(self.parts.items()) if name != "test"):
             sparse = scipy.sparse.issparse(X)
@@ -117,14 +115,10 @@ class Task:
         return part, Answers.joined(list(filter(None, answers))).scores()
 
 
-def read_task(options: argparse.Namespace) -> Task:
-    dataset, is_tabular = _read(options), options.model == "tabular"
-    weights = None
-    if options.sample_weight:
-        if dataset.filled_cells:  # a weight is no feature, so it is not filled
-            unfilled = argparse.Namespace(**vars(options) | {"fill": None, "model": "tabular"})
-            split_off_weights(_read(unfilled), options.sample_weight, options.data)
-        dataset, weights = split_off_weights(dataset, options.sample_weight, options.data)
+def read_task(options: argparse.Namespace, resumed: Any = None) -> Task:
+    """Read the files. A run that is `resumed` from a model reads them as that did."""
+    dataset, is_tabular = _read(options, resumed), options.model == "tabular"
+    weights = _weights(dataset, options.data) if options.sample_weight else None
     files = [(dataset, options.data)]
     y = _target_of(dataset, options.data)
     kind = options.task or _infer_kind(y)
@@ -153,13 +147,14 @@ def read_task(options: argparse.Namespace) -> Task:
     counts = ("filled_cells", "dropped_rows")
     repaired = {count: sum(getattr(read, count) for read, _ in files) for count in counts}
     repairs = [line for file in files for line in reading.repairs(*file)]
-    like = replace(dataset, data=None, target=None, split=None)
+    like = replace(dataset, data=None, target=None, split=None, kept=None)
     weighted = {} if weights is None else {n: weights[r] for n, r in rows.items() if n != "test"}
     return Task(kind, like, scaling, parts, sizes, repaired, repairs, weighted)
 
 
-def _read(options: argparse.Namespace) -> Dataset:
-    own = {name: getattr(options, name) for name in ("categorical", "ignore")}
+def _read(options: argparse.Namespace, like: Any) -> Dataset:
+    own = {name: getattr(options, name) for name in ("categorical", "numeric", "ignore")}
+    own |= {"keep": options.sample_weight, "like": like}
     own |= {"labels": options.task == "classification", "as_frame": options.model == "tabular"}
     own |= {"drop_unlabelled": bool(options.drop_unlabelled), **reading.arguments(options)}
     try:
@@ -169,6 +164,17 @@ def _read(options: argparse.Namespace) -> Dataset:
             raise
         hint = "Or give --model tabular, which takes gaps, dates and identifiers as they are."
         raise Doubt("\n".join(doubt.lines) + f" {hint}", **doubt.answer) from None
+
+
+def _weights(dataset: Dataset, path: str) -> np.ndarray:
+    if (name := dataset.kept.columns[0]) in dataset.target_names:
+        raise InputError("--sample-weight is also the target. Name another with --target.")
+    words, decimal = dataset.kept[name], dataset.schema.marks[1:] or "."
+    weights = np.array([found.value if (found := amount(w, decimal)) else -1 for w in words], float)
+    if not (is_sound := np.isfinite(weights) & (weights >= 0)).all():
+        row = is_sound.argmin() + 1
+        raise InputError(f"{path}: a weight must be a number from 0 up. See {name!r} in row {row}.")
+    return weights
 
 
 def _read_test(options: argparse.Namespace, like: Dataset) -> Dataset:

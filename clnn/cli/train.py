@@ -1,4 +1,4 @@
-"""Train a network on a CSV, ARFF, Proben1, FANN, idx, svmlight, .npy or .npz file."""
+"""Train on a CSV, .xlsx, Parquet, ARFF, Proben1, FANN, idx, svmlight, .npy or .npz file."""
 
 import argparse
 import time
@@ -91,6 +91,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "also the labels file; for .npz, an array",
     )
     add("--categorical", action="append", metavar="COLUMN", help="take as categories; may repeat")
+    add(
+        "--numeric",
+        action="append",
+        metavar="COLUMN",
+        help="take as numbers, even if it looks like codes or row numbers; may repeat",
+    )
     add(
         "--sample-weight",
         metavar="COLUMN",
@@ -288,7 +294,7 @@ def _dealt(options: argparse.Namespace, earlier: Any, devices: str) -> tuple[Any
 
     ranks, shares, parameters = options.ranks, [], {}
     if not ranks.rank:
-        task = read_task(options)
+        task = read_task(options, earlier or None)
         if options.checkpoint:
             notes = {"options": resuming.recorded(options), "data": task.fingerprint()}
             parameters = {

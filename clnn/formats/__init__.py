@@ -1,1 +1,1 @@
-"""One reader per file format, and model files. Nothing here touches a device."""
+"""Files as tables of cells and as matrices, and model files. No column's kind is decided here."""

@@ -7,21 +7,20 @@ import numpy as np
 
 from clnn.errors import InputError
 from clnn.formats import idx, npy
-from clnn.formats.arrays import ArrayTable, from_arrays
-from clnn.formats.dataset import Dataset, Request
+from clnn.formats.arrays import Arrays, from_arrays
 from clnn.formats.doubts import option
-from clnn.formats.features import to_dataset
 from clnn.formats.files import File, FilePath, is_file, name_of, read_bytes
 from clnn.formats.matrices import matrix_from_npz, require_backed
+from clnn.formats.request import Request
 from clnn.formats.source import Source
-from clnn.formats.svmlight import from_sparse
+from clnn.formats.table import Table
 
 _FEATURES = ("x", "data", "features", "inputs", "images", "arr_0")
 _TARGETS = ("y", "target", "targets", "labels", "label", "outputs", "arr_1")
 _PARTS = {"train": "train", "val": "validation", "valid": "validation", "test": "test"}
 
 
-def read_idx(source: Source, request: Request) -> Dataset:
+def read_idx(source: Source, request: Request) -> Arrays | Table:
     """Read images as rows. By default, the labels come from the file that MNIST's naming gives."""
     path, target = source.path, request.target
     images = idx.read_array(source.content, path)
@@ -31,28 +30,28 @@ def read_idx(source: Source, request: Request) -> Dataset:
         target = idx.labels_beside(Path(path))
     elif target is not False and not is_file(target):
         raise InputError(f"{path} is an idx file, so target is its labels file, not {target!r}.")
-    return from_arrays(path, images, _labels(target) if target else None, request, "idx", "label")
+    return from_arrays(path, images, _labels(target) if target else None, "label")
 
 
-def read_npy(source: Source, request: Request) -> Dataset:
-    return _from_one(source.path, npy.read_npy(source.content, source.path), request, "npy")
+def read_npy(source: Source, request: Request) -> Arrays | Table:
+    return _from_one(source.path, npy.read_npy(source.content, source.path), request)
 
 
-def read_npz(source: Source, request: Request) -> Dataset:
+def read_npz(source: Source, request: Request) -> Arrays | Table:
     path, target = source.path, request.target
     arrays = npy.read_npz(source.content, path)
     if {"format", "shape", "data"} <= arrays.keys():
         matrix = matrix_from_npz(source.content, path)
         require_backed(path, matrix.shape[0], matrix.nnz)
-        return from_sparse(path, matrix, _labels(target) if target else None, request, "npz")
+        return from_arrays(path, matrix, _labels(target) if target else None, "target")
     if len(arrays) == 1:
-        return _from_one(path, next(iter(arrays.values())), request, "npz")
+        return _from_one(path, next(iter(arrays.values())), request)
     lowered = {name.lower(): array for name, array in arrays.items()}
     if parts := _parts(lowered):
         return _from_parts(path, parts, request)
     matrices = [name for name, array in lowered.items() if array.ndim > 1]
     if not matrices and (len(arrays) > 2 or not lowered.keys() & _TARGETS):
-        return to_dataset(ArrayTable(path, list(arrays.values()), list(arrays)), request, "npz")
+        return Table(list(arrays.values()), list(arrays), path)
     wanted = target.lower() if isinstance(target, str) else None
     listed = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
     if target and wanted not in lowered:
@@ -73,23 +72,23 @@ def read_npz(source: Source, request: Request) -> Dataset:
             f"Name it, as in {option('target', list(arrays)[-1])}."
         )
     y = lowered.get(wanted or "")
-    return from_arrays(path, lowered[features], y, request, "npz", wanted or "target")
+    return from_arrays(path, lowered[features], y, wanted or "target")
 
 
-def _from_one(path: FilePath, array: np.ndarray, request: Request, format: str) -> Dataset:
-    """Make a dataset of one array. A matrix is a table, unless another file has the target."""
+def _from_one(path: FilePath, array: np.ndarray, request: Request) -> Arrays | Table:
+    """Read one array. A matrix is a table, unless another file has the target."""
     target = request.target
     if array.dtype.names and array.ndim == 1:
         names = list(array.dtype.names)
-        return to_dataset(ArrayTable(path, [array[name] for name in names], names), request, format)
+        return Table([array[name] for name in names], names, path)
     if array.ndim == 1 and request.like and request.like.width > 1:  # one sample
         array = array[None]
     in_file = is_file(target) and not (isinstance(target, str) and target.isdecimal())
     if array.ndim == 2 and not in_file:
-        return to_dataset(ArrayTable(path, array), request, format)
+        return Table(array, None, path)
     if request.names_target and not in_file:
         raise InputError(f"{path} has shape {array.shape}, so target is a file, not {target!r}.")
-    return from_arrays(path, array, _labels(target) if in_file else None, request, format)
+    return from_arrays(path, array, _labels(target) if in_file else None, "target")
 
 
 def _labels(file: File) -> np.ndarray:
@@ -112,7 +111,9 @@ def _parts(arrays: dict[str, np.ndarray]) -> dict[str, list[np.ndarray]]:
     return {p: [found[p][False], found[p][True]] for p in _PARTS.values() if p in found and whole}
 
 
-def _from_parts(path: FilePath, parts: dict[str, list[np.ndarray]], request: Request) -> Dataset:
+def _from_parts(
+    path: FilePath, parts: dict[str, list[np.ndarray]], request: Request
+) -> Arrays | Table:
     first_x, first_y = next(iter(parts.values()))
     for name, (x, y) in parts.items():
         alike = (x.shape[1:], y.shape[1:]) == (first_x.shape[1:], first_y.shape[1:])
@@ -122,4 +123,4 @@ def _from_parts(path: FilePath, parts: dict[str, list[np.ndarray]], request: Req
         raise InputError(f"{path} names its features and targets itself, so give no target.")
     x, y = (np.concatenate(arrays) for arrays in zip(*parts.values(), strict=True))
     sizes = {name: len(y) for name, (_, y) in parts.items()} if "train" in parts else None
-    return from_arrays(path, x, y, request, "npz", parts=sizes)
+    return from_arrays(path, x, y, "target")._replace(parts=sizes)

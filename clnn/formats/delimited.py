@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import dropwhile, islice
@@ -16,13 +16,14 @@ import pandas as pd
 
 from clnn.errors import InputError
 from clnn.formats import numerals
-from clnn.formats.dataset import Request
+from clnn.formats.cells import EXACT_INTEGERS, Words, as_word
 from clnn.formats.dialect import SPACES, Row
 from clnn.formats.doubts import Doubt, option
 from clnn.formats.layout import find_layout
 from clnn.formats.limits import MOST_EMPTY_COLUMNS, require_memory
+from clnn.formats.request import Request
 from clnn.formats.source import Source
-from clnn.formats.table import Cells, Place, Table, Words
+from clnn.formats.table import Table
 
 # Before 3.1, pandas gets the last digit wrong unless asked not to; later, asking is deprecated.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
@@ -34,79 +35,54 @@ _NO_QUOTES = f"If quotes are part of the values, give {option('quote', 'none')}.
 
 
 class TextTable(Table):
+    """It knows its names from the start, and has its cells after `load`."""
+
     def __init__(self, source: Source, request: Request) -> None:
         self._source, self._given_decimal = source, request.decimal
         self._layout = layout = find_layout(source, request)
         self._separator, quote, _ = layout.dialect
         self._has_quotes = bool(quote and source.utf8.find(quote.encode()) >= 0)
-        super().__init__(source.path, layout.width, layout.names, layout.has_index)
+        header = layout.names and list(map(as_word, layout.names))
+        super().__init__(np.empty((0, layout.width)), header, source.path)
+        self.columns = self.columns[layout.has_index :]
         earlier = request.like.marks if request.like else ""
         self._earlier_decimal = earlier[1] if earlier[:1] == self._separator else None
-        self._seen: list[tuple[int, Any]] = []
-        if not layout.sample:
-            raise InputError(f"{self.path} has no rows of data.")
+        self._lines: list[int] = []  # of the rows that messages have needed so far
+        self._unseen = self._rows()
 
-    def load(self, used: Collection[int], as_text: Collection[int]) -> None:
-        numeric = [column for column in used if column not in as_text]
+    def load(self, numeric: Collection[int], as_text: Collection[int], keep_empty: bool) -> None:
         samples = {column: self._sample(column) for column in numeric}
         shown = self._given_decimal or numerals.decimal_of(samples.values())
-        self.decimal = shown or "."
+        earlier = self._given_decimal or self._earlier_decimal
+        self.decimal, self._keeps_empty = shown or ".", keep_empty
         # Where semicolons separate, 1.234 is as likely to be a thousand as not.
-        doubted = ".," if self._separator == ";" or self._earlier_decimal == "," else ","
+        doubted = ".," if self._separator == ";" or earlier == "," else ","
+        is_open = shown != (earlier or shown) if shown else "." in doubted
         text = {*as_text, *(c for c in numeric if _needs_text(samples[c]))}
         frame = self._parse(text)
-        kinds = [dtype.kind for dtype in frame.dtypes]
-        suspect = "OSUbf" if not shown and "." in doubted else "OSUb"
-        if more := {c for c in numeric if c not in text and kinds[c] in suspect}:
+        if more := {c for c in {*numeric} - text if _is_misread(frame[c], samples[c], is_open)}:
             frame = self._parse(text := text | more)
-        self._take(frame, used, text)
-        if not shown:
-            words = {c: cells for c in numeric if isinstance(cells := self._cells[c], Words)}
-            shown = numerals.decimal_of(w.distinct for w in words.values()) or self._earlier_decimal
-            if shown == ",":
-                self.decimal = shown
-                text |= {c for c in numeric if kinds[c] == "f"}
-                self._take(self._parse(text), used, text)
-            elif not shown:
-                self._refuse_ambiguous(words, doubted)
+        self._take(frame)
+        words = {c: Words.of(self.cells(c)) for c in numeric if c in text}
+        shown = shown or numerals.decimal_of(own.distinct for own in words.values())
+        if shown and shown != (earlier or shown):  # one odd number must not change the others
+            self._refuse_ambiguous(words, ".,", "others show another mark than training's did")
+        if not (shown := shown or earlier):
+            self._refuse_ambiguous(words, doubted, "no other number shows which")
+        elif shown != self.decimal:
+            self.decimal = shown
+            self._take(self._parse(text | {c for c in numeric if frame[c].dtype.kind == "f"}))
         self.marks = self._separator + shown if shown else ""
+        self._refuse_totals()
+        self._refuse_swallowed_rows()
+        self._refuse_second_header([*numeric, *as_text])
 
-    def holds_codes(self, column: int) -> bool:
-        return numerals.are_codes(
-            [word for word in self._sample(column) if word.lower() not in numerals.NO_NUMBER]
-        )
-
-    def _all_cells(self, column: int) -> Cells:
-        return self._cells[column]
-
-    def _all_block(self, columns: Sequence[int]) -> np.ndarray | None:
-        if any(isinstance(self._cells[column], Words) for column in columns):
-            return None
-        is_run = list(columns) == list(range(columns[0], columns[-1] + 1))
-        picked = slice(columns[0], columns[-1] + 1) if is_run else list(columns)
-        values: np.ndarray = self._frame.iloc[:, picked].to_numpy(np.float64)
-        values.setflags(write=True)  # it may be a view of the frame, which nobody else has
-        return values
-
-    def _place(self, row: int, column: int) -> Place:
-        # A row stays joined until it is asked for, since as a list it takes ten times the memory.
-        passed = islice(self._unseen, max(0, row + 1 - len(self._seen)))
-        self._seen += [(line, "\0".join(values)) for line, values in passed]
-        if row >= len(self._seen):
-            return Place(f"{self.path}, row {row + 1}", self.names[column], "")
-        line, cells = self._seen[row]
-        if isinstance(cells, str):
-            self._seen[row] = line, (cells := cells.split("\0"))
-        cell = cells[column] if column < len(cells) else ""
-        return Place(f"{self.path}, line {line}", self.names[column], cell, line)
-
-    @cached_property
-    def _unseen(self) -> Iterator[Row]:
-        """The rows past those that `_place` has needed so far."""
-        return self._rows()
+    def line(self, row: int, column: int) -> int | None:
+        self._lines += (own for own, _ in islice(self._unseen, max(0, row + 1 - len(self._lines))))
+        return self._lines[row] if row < len(self._lines) else None
 
     def _rows(self) -> Iterator[Row]:
-        rows = self._layout.dialect.records(self._source.text)
+        rows = self._layout.dialect.records(self._source.text, self._keeps_empty)
         with suppress(csv.Error):
             yield from dropwhile(lambda row: row[0] <= self._layout.skip, rows)
 
@@ -132,6 +108,7 @@ class TextTable(Table):
                     header=None,
                     names=range(self._longest_row + spare),
                     dtype=dict.fromkeys(as_text, object) or None,  # with a dict, it is slower
+                    skip_blank_lines=layout.width > 1 or not self._keeps_empty,
                     skipinitialspace=self._has_quotes,  # numbers may follow blanks
                     keep_default_na=False,
                     na_values=[""],
@@ -160,39 +137,27 @@ class TextTable(Table):
                 f"{self.path} has {layout.width} columns, and a row with {longest - 1} separators. "
                 f"The limit is {MOST_EMPTY_COLUMNS} past the last column."
             )
-        if longest > 32:
+        if longest > 32 or not self._source.is_plain:
             lines = self._source.utf8[:].count(b"\n")
-            require_memory(f"{self.path}, as {lines} rows of {longest},", 16 * lines * longest)
+            require_memory(f"{self.path}, as {lines} rows of {longest},", 24 * lines * longest)
         return longest
 
     def _body(self) -> bytes:
-        return self._source.text.split("\n", self._layout.skip)[-1].encode()
+        return self._source.text.split("\n", self._layout.skip)[-1].rstrip("\n").encode()
 
-    def _take(self, frame: pd.DataFrame, used: Collection[int], text: Collection[int]) -> None:
-        """Keep the used columns, without the rows that have nothing in any column."""
+    def _take(self, frame: pd.DataFrame) -> None:
+        """Keep the rows that count."""
+        self.hold(frame)
         width = self._layout.width
         has_index = not isinstance(frame.index, pd.RangeIndex)  # pandas' answer to a long first row
-        if has_index or not all(_empty(frame[column]).all() for column in frame.columns[width:]):
+        if has_index or not all(self.gaps(column).all() for column in frame.columns[width:]):
             self._refuse_long_rows()
             raise InputError(f"{self.path} has a row of more than {width} values.")
-        blank = np.ones(len(frame), bool)
+        blank = np.full(len(frame), not self._keeps_empty)
         for column in range(width):
-            if blank.any():
-                blank &= _empty(frame[column])
-        # In a table of one column, that is how pandas writes a missing value.
-        if width == 1 and (gap := re.search(r'(?m)^""$', self._source.text)):
-            line = self._source.text.count("\n", 0, gap.start()) + 1
-            raise InputError(f"{self.path}, line {line}: the only value is missing.")
-        frame = frame[~blank] if blank.any() else frame
-        self.rows, self._frame = len(frame), frame
-        self._cells: dict[int, Cells] = {
-            c: Words.of(frame[c].to_numpy()) if c in text else frame[c].to_numpy() for c in used
-        }
-        if not self.rows:
-            raise InputError(f"{self.path} has no rows of data.")
-        self._refuse_totals()
-        self._refuse_swallowed_rows()
-        self._refuse_second_header()
+            blank &= blank.any() and self.gaps(column)
+        if blank.any():
+            self.hold(frame[~blank])
 
     def _refuse_long_rows(self) -> None:
         width = self._layout.width
@@ -209,52 +174,54 @@ class TextTable(Table):
         raise InputError(message) if len(long) > _MOST_SKIPPED else Doubt(message, skip_lines=lines)
 
     def _refuse_totals(self) -> None:
-        last: Any = self._frame[0].iloc[-1]
+        last: Any = self.data[0].iloc[-1] if self.rows > 2 else None
         named = isinstance(last, str) and _TOTAL.fullmatch(last.strip())
-        if named and self.rows > 2 and (self._frame[0] == last).sum() == 1:
-            raise self.no_data([self.rows - 1], f"begins with {last!r}, like a row of totals")
+        if named and (self.data[0] == last).sum() == 1:
+            raise self._no_data([self.rows - 1], f"begins with {last!r}, like a row of totals")
 
     def _refuse_swallowed_rows(self) -> None:
         """Refuse two stray quotes that have made one value of all the rows between them."""
         marks = self._layout.width - 1
         for column in range(self._layout.width) if self._has_quotes and marks else ():
-            cells = self._frame[column]
+            cells = self.data[column]
             for row, cell in enumerate(() if cells.dtype.kind in "biuf" else cells.tolist()):
                 if not isinstance(cell, str) or "\n" not in cell:
                     continue
                 first, *inner, last = (line.count(self._separator) for line in cell.split("\n"))
                 if first + last == marks and all(count in (0, marks) for count in inner):
-                    line = (self.place(row, column).line or 0) - len(inner) - 1
+                    line = (self.line(row, column) or 0) - len(inner) - 1
                     raise Doubt(
                         f"{self.path}, line {line}: a quote opens here and closes {len(inner) + 1} "
                         f"lines on, with what look like rows between. {_NO_QUOTES}",
                         quote="none",
                     )
 
-    def _refuse_second_header(self) -> None:
+    def _refuse_second_header(self, used: list[int]) -> None:
         """Refuse joined files, in which the names come again in every column."""
-        repeats = np.full(self.rows, self.named and len(self._cells) > 1)
-        for column, cells in self._cells.items():
-            if not isinstance(cells, Words) or self.names[column] not in cells.distinct:
+        repeats = np.full(self.rows, self.named and len(used) > 1)
+        for column in used:
+            if not (repeats.any() and isinstance(cells := self.cells(column), Words)):
                 return
-            repeats &= cells.codes == cells.distinct.index(self.names[column])
+            repeats &= cells.where({self.names[column]})
         if repeats.any():
-            raise self.no_data(np.flatnonzero(repeats).tolist(), "repeats the header")
+            raise self._no_data(np.flatnonzero(repeats).tolist(), "repeats the header")
 
-    def _refuse_ambiguous(self, words: dict[int, Words], marks: str) -> None:
+    def _no_data(self, rows: list[int], reason: str) -> Doubt:
+        lines = [self.line(row, 0) or 0 for row in rows]
+        advice = f"Pass over it with {option('skip_lines', lines[:1])}."
+        return Doubt(f"{self.path}, line {lines[0]} {reason}. {advice}", skip_lines=lines)
+
+    def _refuse_ambiguous(self, words: dict[int, Words], marks: str, reason: str) -> None:
         for column, cells in words.items():
-            doubtful = [
-                numerals.is_ambiguous(word) and any(mark in word for mark in marks)
-                for word in cells.distinct
-            ]
-            if any(doubtful) and numerals.are_numbers(cells.distinct):
-                place = self.place(int(np.argmax(np.array(doubtful)[cells.codes])), column)
+            marked = (word for word in cells.distinct if any(mark in word for mark in marks))
+            doubtful = set(filter(numerals.is_ambiguous, marked))
+            if doubtful and numerals.are_numbers(cells.distinct):
+                place = self.place(cells.where(doubtful).argmax(), column)
                 # Where a comma is quoted, it marks thousands. Elsewhere take the mark for decimal.
                 likely, other = ",." if "," in place.cell and self._separator != "," else ".,"
                 raise Doubt(
-                    f"{place}: {place.cell!r} may have a decimal mark or a thousands mark, and no "
-                    f"other number shows which. Name the decimal mark: "
-                    f"{option('decimal', likely)} or {other!r}.",
+                    f"{place}: {place.cell!r} may have a decimal mark or a thousands mark, and "
+                    f"{reason}. Name the decimal mark: {option('decimal', likely)} or {other!r}.",
                     decimal=likely,
                 )
 
@@ -264,7 +231,9 @@ def _needs_text(sample: list[str]) -> bool:
     return any(re.match(r"[^-+.,\d]|0\d+$", word) for word in sample)
 
 
-def _empty(cells: pd.Series) -> np.ndarray:
-    if cells.dtype.kind in "biuf":
-        return cells.isna().to_numpy()
-    return (cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy()
+def _is_misread(cells: pd.Series, sample: list[str], is_mark_open: bool) -> bool:
+    """Tell whether pandas found no numbers, may have taken the wrong mark, or lost long digits."""
+    if cells.dtype.kind != "f":
+        return cells.dtype.kind not in "iu"
+    are_whole = all(map(numerals.WHOLE_NUMBER.fullmatch, sample))
+    return is_mark_open or (are_whole and bool(cells.abs().max() >= EXACT_INTEGERS))

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -46,6 +46,25 @@ def together(doubts: Sequence[Doubt]) -> Doubt:
             answer[name] = value
     lists = {name: list(dict.fromkeys(v)) for name, v in answer.items() if isinstance(v, list)}
     return Doubt("\n".join(line for doubt in doubts for line in doubt.lines), **answer | lists)
+
+
+def each(read: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
+    """Do as `map` does, but go on after a doubt, and raise all of them together."""
+    results, doubts = [], []
+    for own in zip(*arguments, strict=True):
+        try:
+            results.append(read(*own))
+        except Doubt as doubt:
+            doubts.append(doubt)
+    if doubts:  # a line that is no data raises one in many columns, and the first is enough
+        raise next((d for d in doubts if "skip_lines" in d.answer), None) or together(doubts)
+    return results
+
+
+def more(bad: Any) -> str:
+    """Say how many rows are `bad` besides the first."""
+    others = int(bad.sum()) - 1
+    return f" The column has {others} more like it." if others else ""
 
 
 def flags(name: str, value: Any) -> list[str]:

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from clnn.errors import InputError
-from clnn.formats.arrays import from_arrays
-from clnn.formats.dataset import Dataset, Request
+from clnn.formats.arrays import Arrays, from_arrays
 from clnn.formats.files import FilePath
 from clnn.formats.numerals import NO_NUMBER, is_number
+from clnn.formats.request import Request
 from clnn.formats.source import Source
 
 _PARTS = {"train": "training", "validation": "validation", "test": "test"}
@@ -25,7 +25,7 @@ def is_proben1(head: str) -> bool:
     return match is not None and match[1].lower() in _KEYS
 
 
-def read_proben1(source: Source, request: Request) -> Dataset:
+def read_proben1(source: Source, request: Request) -> Arrays:
     """Read the examples, with the file's own split."""
     counts, start = {}, 0
     while match := _COUNT.match(source.text, start):
@@ -36,8 +36,8 @@ def read_proben1(source: Source, request: Request) -> Dataset:
         )
     sizes = [counts[f"{part}_examples"] for part in _PARTS.values()]
     shape = sum(sizes), *(counts[f"bool_{side}"] + counts[f"real_{side}"] for side in ("in", "out"))
-    parts = dict(zip(_PARTS, sizes, strict=True))
-    return _read(source, request, "proben1", start, shape, not counts["real_out"], parts)
+    arrays = _read(source, request, "proben1", start, shape, not counts["real_out"])
+    return arrays._replace(parts=dict(zip(_PARTS, sizes, strict=True)))
 
 
 def is_fann(source: Source) -> bool:
@@ -65,7 +65,7 @@ def is_fann(source: Source) -> bool:
     return named or regular or widths == [inputs, outputs]
 
 
-def read_fann(source: Source, request: Request) -> Dataset:
+def read_fann(source: Source, request: Request) -> Arrays:
     if not (match := _FANN.match(source.text)):
         raise InputError(
             f"{source.path}: a FANN file begins with the counts of examples, inputs and outputs."
@@ -74,14 +74,8 @@ def read_fann(source: Source, request: Request) -> Dataset:
 
 
 def _read(
-    source: Source,
-    request: Request,
-    format: str,
-    start: int,
-    shape: tuple[int, ...],
-    boolean: bool,
-    parts: dict[str, int] | None = None,
-) -> Dataset:
+    source: Source, request: Request, format: str, start: int, shape: tuple[int, ...], boolean: bool
+) -> Arrays:
     path, (examples, inputs, outputs) = source.path, shape
     if request.names_target:
         raise InputError(f"{path} is in {format} format, whose header says what the target is.")
@@ -100,7 +94,7 @@ def _read(
 
     table = values.reshape(examples, width)
     x, y = table[:, :inputs].copy(), _target(table[:, inputs:], boolean) if outputs else None
-    return from_arrays(path, x, y, request, format, line_of=line_of, parts=parts)
+    return from_arrays(path, x, y, "target", line_of)
 
 
 def _numbers(text: str, start: int, path: FilePath) -> tuple[np.ndarray, list[int]]:

@@ -90,11 +90,11 @@ def is_zip(content: bytes) -> bool:
     return content.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
-def members(archive: zipfile.ZipFile, path: FilePath) -> list[str]:
-    """Return the files that someone put in, without those that macOS adds."""
+def members(archive: zipfile.ZipFile, path: FilePath, growth: int = 1) -> list[str]:
+    """Return the files that someone put in, without macOS's. Read, they grow by `growth` times."""
     files = (file for file in archive.infolist() if file.filename and not file.is_dir())
     own = [file for file in files if not file.filename.startswith("__MACOSX/")]
-    require_memory(f"{path}, unpacked,", sum(file.file_size for file in own))
+    require_memory(f"{path}, unpacked,", growth * sum(file.file_size for file in own))
     return [file.filename for file in own]
 
 

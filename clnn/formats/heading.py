@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from clnn.formats.dataset import Schema
 from clnn.formats.dialect import Row
 from clnn.formats.doubts import Doubt
 from clnn.formats.numerals import NO_NUMBER, is_number, to_numbers
+from clnn.formats.request import Request
 
 _TELLING_ROWS = 10  # in fewer, it says nothing that a value does not come again
 
@@ -29,12 +29,12 @@ def usual_width(rows: list[Row]) -> int:
     return max(filled(cells) for _, cells in rows if len(cells) == length)
 
 
-def untitled(rows: list[Row], like: Schema | None) -> list[Row]:
+def untitled(rows: list[Row], request: Request) -> list[Row]:
     """Drop what stands above the names: narrower rows, and those that an empty line sets apart."""
     rows = _uncommented(rows)
     width, length = usual_width(rows), _usual_length(rows)
     for number, (line, cells) in enumerate(rows[:-1]):
-        if _known(cells, like)[1]:
+        if _known(cells, request)[1]:
             break
         if filled(cells) < width:
             continue
@@ -47,16 +47,17 @@ def untitled(rows: list[Row], like: Schema | None) -> list[Row]:
     # Above data without names, a title is one cell of text that could not begin a row of it.
     while len(rows) > 1 and filled(first := rows[0][1]) == 1 < width and not is_number(first[0]):
         is_short = len(first) < length or rows[1][0] > rows[0][0] + 1
-        if _known(first, like)[1] or not (is_short or is_number(rows[-1][1][0])):
+        if _known(first, request)[1] or not (is_short or is_number(rows[-1][1][0])):
             break
         rows = rows[1:]
     return rows
 
 
-def is_header(first: list[str], body: list[list[str]], like: Schema | None, where: str) -> bool:
-    as_names, as_values = _known(first, like)
+def is_header(first: list[str], body: list[list[str]], request: Request, where: str) -> bool:
+    as_names, as_values = _known(first, request)
     if as_names != as_values:
         return as_names > as_values
+    like = request.like
     if like and like.named and set(first) >= {column.name for column in like.columns}:
         return True
     numbers, words = _above_numbers(first, body)
@@ -83,7 +84,7 @@ def is_header(first: list[str], body: list[list[str]], like: Schema | None, wher
     if not numbers or (counting and (words or texts or fractions or len(numbers) > 5)):
         return True
     is_series = _is_lone_series(first, body)
-    if is_series and len(numbers) > 2 and _are_years(to_numbers(numbers, ".")):
+    if is_series and len(numbers) > 2 and _are_years(to_numbers(numbers)):
         return True
     if body and (words or counting):
         reason = f"mixes numbers with the text {words[0]!r}" if words else "counts up from 0"
@@ -93,11 +94,11 @@ def is_header(first: list[str], body: list[list[str]], like: Schema | None, wher
     return False
 
 
-def _known(cells: list[str], like: Schema | None) -> tuple[int, int]:
+def _known(cells: list[str], request: Request) -> tuple[int, int]:
     """Count the cells that are an earlier file's names, and those that are its categories."""
-    columns = like.columns if like else ()
+    columns = request.like.columns if request.like else ()
     names = {column.name.casefold() for column in columns if not is_number(column.name)}
-    values = {word.casefold() for column in columns for word in column.categories}
+    values = {word.casefold() for column in columns for word in column.words if word}
     folded = [cell.casefold() for cell in cells]
     return sum(c in names for c in folded), sum(c in values - names for c in folded)
 
@@ -159,7 +160,7 @@ def _stands_out(first: list[str], numbers: list[str], body: list[list[str]]) -> 
     """Tell whether two signs set it apart: rising numbers, the only whole ones, a lone word."""
     if len(body) < _TELLING_ROWS:
         return False
-    rising = len(numbers) > 1 and all(a < b for a, b in pairwise(to_numbers(numbers, ".")))
+    rising = len(numbers) > 1 and all(a < b for a, b in pairwise(to_numbers(numbers)))
     whole = (all(c.isdecimal() for c in row if is_number(c)) for row in (first, *body))
     alone_whole = next(whole) and not any(whole)
     lone_word = False
@@ -175,7 +176,7 @@ def _is_lone_series(first: list[str], body: list[list[str]]) -> bool:
     places = [at for at, cell in enumerate(first) if is_number(cell)]
     if len(places) < 2 or not (rows := [row for row in body if len(row) > places[-1]]):
         return False
-    top, *below = (to_numbers([row[at] for at in places], ".") for row in (first, *rows))
+    top, *below = (to_numbers([row[at] for at in places]) for row in (first, *rows))
     if _are_years(top):
         return not any(map(_are_years, below))
     with np.errstate(invalid="ignore", over="ignore"):

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from clnn.errors import InputError, warn
-from clnn.formats.dataset import Request
 from clnn.formats.dialect import SEPARATORS, SPACES, Dialect, Row, excel_hint, find_dialect
 from clnn.formats.heading import filled, is_header, untitled, usual_width
 from clnn.formats.limits import MOST_COLUMNS
 from clnn.formats.numerals import is_number
+from clnn.formats.request import Request
 from clnn.formats.source import Source
 
 _SAMPLE_ROWS = 200
@@ -49,7 +49,7 @@ def find_layout(source: Source, request: Request) -> Layout:
         ) from error
     if not rows:
         raise InputError(f"{source.path} has no rows that can be read as a table.")
-    rows = untitled(rows, request.like)
+    rows = untitled(rows, request)
     (line, first), body = rows[0], [cells for _, cells in rows[1:]]
     header = request.header
     if header is not False and _has_row_names(first, body, head.split("\n", line)[-1]):
@@ -62,12 +62,15 @@ def find_layout(source: Source, request: Request) -> Layout:
             )
         return Layout(dialect, len(first) + 1, ["", *first], line, body)
     if header is None:
-        header = is_header(first, body, request.like, f"{source.path}, line {line}")
+        header = is_header(first, body, request, f"{source.path}, line {line}")
     if header:
         # Past the last name, only a column that every row fills is one.
         width = max(filled(first), min(len(first), min(map(filled, body), default=0)))
         return Layout(dialect, width, first[:width], line, body)
     start = line - 1 - sum(cell.count("\n") for cell in first)
+    above = head.split("\n", start)[:start]
+    if all(dialect.separator in own and not own.strip(dialect.separator) for own in above):
+        start = 0  # they are empty rows, which a later file keeps
     return Layout(dialect, usual_width(rows), None, start, [first, *body])
 
 

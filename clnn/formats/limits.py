@@ -1,6 +1,7 @@
 """What a file may ask for. A few bytes of header must not be able to exhaust the machine."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,19 +18,24 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 
 def most_bytes() -> int:
-    """Half of the memory that the machine, or its container, has."""
+    """Half of the memory that the machine or its container has, or that a cap leaves free."""
     limits = [2**63]
     with suppress(AttributeError, ValueError):  # Windows does not say
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     for name in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(name).read_text()))
+    with suppress(OSError):  # Linux alone enforces the caps of ulimit
+        about = Path("/proc/self/limits").read_text() + Path("/proc/self/status").read_text()
+        for cap, used in (("address space", "VmSize"), ("data size", "VmData")):
+            if found := re.search(rf"(?s)Max {cap} +(\d+).*{used}:\s+(\d+)", about):
+                limits.append(max(0, int(found[1]) - 1024 * int(found[2])))
     return min(limits) // 2
 
 
 def require_memory(what: str, nbytes: int, advice: str = "") -> None:
     if nbytes > 2**20 and nbytes > (most := most_bytes()):
         raise InputError(
-            f"{what} would take {format_bytes(nbytes)}; the limit is half of this machine's "
-            f"memory, {format_bytes(most)}. {advice}".strip()
+            f"{what} would take {format_bytes(nbytes)}; the limit is half of the memory that "
+            f"clnn may use, {format_bytes(most)}. {advice}".strip()
         )

@@ -12,7 +12,7 @@ import safetensors.numpy
 from clnn.errors import InputError
 from clnn.formats.files import File, FilePath, name_of, raw_bytes, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def write_model(file: File, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:

@@ -43,8 +43,8 @@ def read_npz(content: bytes, path: FilePath) -> dict[str, np.ndarray]:
         zipfile.ZipFile(io.BytesIO(content)) as archive,
     ):
         names = members(archive, path)
-        if "xl/workbook.xml" in names or "content.xml" in names:
-            raise InputError(f"{path} is a spreadsheet's own file. Save the sheet as CSV.")
+        if "content.xml" in names or "xl/workbook.bin" in names:
+            raise InputError(f"{path} is another kind of workbook. Save it as .xlsx or CSV.")
         if not names or not all(name.endswith(".npy") for name in names):
             raise InputError(
                 f"{path} is an archive of {len(names)} files ({', '.join(names[:5])}). "

@@ -4,11 +4,13 @@ import io
 import mmap
 import os
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from clnn.errors import InputError
 from clnn.formats.files import File, is_path, name_of, read_bytes
@@ -16,27 +18,27 @@ from clnn.formats.limits import require_memory
 from clnn.formats.text import decode, guess_encoding
 
 HEAD_BYTES = 2**18
+_COPIES = 4  # of a text that are held while it is parsed
 
-_FORMATS = "CSV, ARFF, Proben1, FANN, idx, svmlight, .npy and .npz"
+_FORMATS = "CSV, .xlsx, Parquet, ARFF, Proben1, FANN, idx, svmlight, .npy and .npz"
 
 
 @dataclass(frozen=True)
 class Source:
     """`unpacked` is its bytes. Those of a large text file are mapped, which saves a copy.
 
-    Lines in `skipped` read as empty. `known_words` are those of an earlier file.
+    Lines in `skipped` read as empty.
     """
 
     path: str
     unpacked: bytes | mmap.mmap
     given_encoding: str | None
-    known_words: Iterable[str]
     skipped: Collection[int] = ()
 
     @classmethod
-    def of(cls, file: File, encoding: str | None, known_words: Iterable[str]) -> "Source":
+    def of(cls, file: File, encoding: str | None) -> "Source":
         encoding = "utf-8" if isinstance(file, io.TextIOBase) else encoding
-        return cls(name_of(file), _mapped(file) or read_bytes(file), encoding, known_words)
+        return cls(name_of(file), _mapped(file) or read_bytes(file), encoding)
 
     @property
     def content(self) -> bytes:
@@ -53,10 +55,11 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        return self.given_encoding or guess_encoding(self.unpacked, self.path, self.known_words)
+        return self.given_encoding or guess_encoding(self.unpacked, self.path)
 
     @cached_property
     def text(self) -> str:
+        require_memory(f"{self.path}, as text,", _COPIES * len(self.unpacked))
         text = decode(self.content, self.path, self.encoding, _FORMATS)
         if not self.skipped:
             return text
@@ -71,15 +74,16 @@ class Source:
         if isinstance(mapped := self.unpacked, bytes) or self.skipped:
             return False
         has_rows = mapped[:HEAD_BYTES].count(b"\n") >= 8 and mapped.find(b"\n", HEAD_BYTES) > 0
-        is_clean = mapped.find(b"\0") < 0 and mapped[-1:] != b"\x1a"
-        return has_rows and is_clean and self.encoding in ("ascii", "utf-8", "utf-8-sig")
+        is_ascii = np.frombuffer(mapped, np.int8).min() > 0
+        is_clean = (is_ascii or mapped.find(b"\0") < 0) and mapped[-1:] != b"\x1a"
+        return has_rows and is_clean and (is_ascii or self.encoding in ("utf-8", "utf-8-sig"))
 
     @cached_property
     def head(self) -> str:
         """The first lines, at least eight if there are so many."""
         if self.is_plain:
             start = self.unpacked[: self.unpacked.find(b"\n", HEAD_BYTES) + 1]
-            return decode(start, self.path, self.encoding, _FORMATS)
+            return decode(start, self.path, "utf-8", _FORMATS)
         end = HEAD_BYTES
         for _ in range(8):
             end = self.text.find("\n", end) + 1 or len(self.text)

@@ -5,15 +5,15 @@ import re
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from clnn.errors import InputError, warn
-from clnn.formats.arrays import Locator, checked_target, with_target
-from clnn.formats.dataset import Dataset, Request, Schema
+from clnn.errors import InputError
+from clnn.formats.arrays import Arrays, from_arrays
+from clnn.formats.cells import EXACT_INTEGERS
 from clnn.formats.doubts import Doubt, option
 from clnn.formats.files import FilePath
-from clnn.formats.limits import UNBACKED_FEATURES, require_memory
-from clnn.formats.numerals import EXACT_INTEGERS, are_long_labels
+from clnn.formats.limits import require_memory
+from clnn.formats.numerals import are_long_labels
+from clnn.formats.request import Request
 from clnn.formats.source import Source
 
 _COMMENT = re.compile(r"#.*")
@@ -41,7 +41,7 @@ def is_svmlight(source: Source) -> bool:
     return len(set(pairs)) > 1 or len(cells) > 1 or not has_names
 
 
-def read_svmlight(source: Source, request: Request) -> Dataset:
+def read_svmlight(source: Source, request: Request) -> Arrays:
     path, like = source.path, request.like
     if request.names_target:
         raise InputError(f"{path} is in svmlight format, where each line begins with its target.")
@@ -73,51 +73,10 @@ def read_svmlight(source: Source, request: Request) -> Dataset:
     # As scikit-learn reads it: from 1, unless there is an index 0. A model knows from training.
     first = int(not (x.indices == 0).any())
     first = first if like is None or like.first_index is None else like.first_index
-    y = _indicators(y, path, like) if multilabel else _whole_labels(y, lines)
+    known = len(like.targets) if like else 0
+    y = _indicators(y, path, known) if multilabel else _whole_labels(y, lines)
     y = None if unlabelled and not wants_labels else y
-    return from_sparse(path, x, y, request, "svmlight", first, line_of)
-
-
-def from_sparse(
-    path: FilePath,
-    x: Any,
-    y: np.ndarray | None,
-    request: Request,
-    format: str,
-    first: int | None = None,
-    line_of: Locator | None = None,
-) -> Dataset:
-    """Make a dataset.
-
-    With `first`, the columns are indices that count from it, and have no width.
-    """
-    if request.categorical or request.ignore:
-        raise InputError(f"{path} is sparse, so its columns cannot be ignored or made categorical.")
-    x, like, shift = scipy.sparse.csr_array(x), request.like, first or 0
-    if x.dtype.kind not in "biuf" or not np.isfinite(x.data).all():
-        raise InputError(f"{path} has values that are not finite real numbers.")
-    width = like.width if like else x.shape[1] - shift
-    if like is None and not 0 < width <= max(UNBACKED_FEATURES, x.nnz):
-        raise InputError(
-            f"{path} has {width} features and {x.nnz} values; the limit is from 1 to "
-            f"{UNBACKED_FEATURES} features, or one for each value."
-        )
-    if first is None and x.shape[1] != width:
-        raise InputError(f"{path} has {x.shape[1]} features; the model takes {width}.")
-    columns = x.indices - shift
-    known = (columns >= 0) & (columns < width)
-    if not known.all():
-        warn(
-            f"{path}: the index {x.indices[known.argmin()]} was not in the training data. "
-            f"It is left out, as are {np.sum(~known) - 1} more values like it."
-        )
-    pointers = np.concatenate([[0], np.cumsum(known)])[x.indptr]
-    data = scipy.sparse.csr_array((x.data[known], columns[known], pointers), (x.shape[0], width))
-    y, unlabelled = checked_target(path, y, x.shape[0], request, line_of)
-    data = data[np.flatnonzero(~unlabelled)] if unlabelled.any() else data
-    schema = Schema(width, first_index=1 if first is None else first)
-    dataset = Dataset(data, None, schema, format, dropped_rows=int(unlabelled.sum()))
-    return with_target(dataset, y, "label" if format == "svmlight" else "target")
+    return from_arrays(path, x, y, "label", line_of)._replace(first_index=first)
 
 
 def _whole_labels(labels: np.ndarray, lines: list[str]) -> np.ndarray:
@@ -161,12 +120,12 @@ def _parse_or_explain(lines: list[str], multilabel: bool, path: FilePath) -> tup
     raise Doubt(f"{message} {advice}", skip_lines=[high])
 
 
-def _indicators(labels: list[tuple[float, ...]], path: FilePath, like: Schema | None) -> np.ndarray:
-    """Return a column of 0 or 1 for each label number, from 0."""
+def _indicators(labels: list[tuple[float, ...]], path: FilePath, known: int) -> np.ndarray:
+    """Return a column of 0 or 1 for each label number from 0, and for all that are `known`."""
     flat = np.array([label for row in labels for label in row])
     if not ((flat >= 0) & (flat < 2**31) & (flat == np.round(flat))).all():
         raise InputError(f"{path}: in a list of labels, each must be a whole number from 0.")
-    width = max(int(flat.max(initial=0)) + 1, len(like.targets) if like else 0)
+    width = max(int(flat.max(initial=0)) + 1, known)
     if width > max(2**10, len(flat)):
         raise InputError(f"{path} has the label number {width - 1} among only {len(flat)} labels.")
     require_memory(f"{path}, with {width} labels for {len(labels)} rows,", len(labels) * width)

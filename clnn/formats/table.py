@@ -1,8 +1,8 @@
-"""Columns of cells, whichever file they came from, and which of them a request means."""
+"""Columns of cells, whichever file or frame they came from."""
 
-import unicodedata
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -10,34 +10,11 @@ import numpy as np
 import pandas as pd
 
 from clnn.errors import InputError
-from clnn.formats.dataset import Request, Schema, numbered
-from clnn.formats.doubts import Doubt, option
+from clnn.formats.cells import Words, as_cells, as_word, loosely
 from clnn.formats.files import FilePath
-from clnn.formats.words import unquoted
 
-
-class Words(NamedTuple):
-    """A column of text: for each row, the number of its word among the `distinct` ones."""
-
-    codes: np.ndarray
-    distinct: list[str]
-
-    @classmethod
-    def of(cls, cells: np.ndarray) -> "Words":
-        codes, raw = pd.factorize(cells.astype(object), use_na_sentinel=False)
-        words = [cleaned(word) for word in raw]
-        again, distinct = pd.factorize(np.array(words, object))
-        return cls(again[codes], list(distinct))
-
-    def take(self, rows: np.ndarray) -> "Words":
-        codes, kinds = pd.factorize(self.codes[rows])
-        return Words(codes, [self.distinct[kind] for kind in kinds])
-
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.codes, minlength=len(self.distinct))
-
-
-Cells = np.ndarray | Words
+# The line of the file that has a row's value in a column.
+Locator = Callable[[int, int], int]
 
 
 class Place(NamedTuple):
@@ -46,163 +23,136 @@ class Place(NamedTuple):
     row: str
     column: str
     cell: str
-    line: int | None = None
+    line: int | None
 
     def __str__(self) -> str:
         return f"{self.row}, column {self.column!r}"
 
 
-def cleaned(word: Any) -> str:
-    if isinstance(word, str):
-        return unicodedata.normalize("NFC", word.strip())
-    return "" if word != word else str(word).removesuffix(".0")
+def numbered(count: int, first: int = 1) -> list[str]:
+    """Make names for columns that have none."""
+    return [str(number) for number in range(first, first + count)]
 
 
-def _folded(name: str) -> str:
-    return " ".join(unquoted(name).casefold().split())
+class Table:
+    """`data` is a DataFrame, a matrix or a list of vectors. `columns` are those that hold data.
 
+    Without a `path` it is the caller's own X, whose rows and columns count from 0.
+    """
 
-class Table(ABC):
-    """`columns` are those that hold data. After `load`, it knows its `rows` and has its `cells`."""
-
-    rows = 0
-    dropped = 0  # rows without a target, which `rows` does not count
-    nominal: frozenset[int] = frozenset()  # the columns that the file declares as categorical
-    decimal = "."
+    # What the file or the caller says of it.
+    categorical: Collection[int] = ()
+    numeric: Collection[int] = ()
+    blanks: tuple[str, ...] = ()  # further words for no value, in lower case
+    day_first: bool | None = None
+    decimal: str | None = None
     marks = ""  # the separator and the decimal mark, if the file has shown both
 
     def __init__(
-        self, path: FilePath, width: int, header: Sequence[str] | None, has_index: bool = False
+        self, data: Any, header: Any, path: FilePath | None = None, line_of: Locator | None = None
     ) -> None:
-        self.path, self.named = path, header is not None
-        given = [cleaned(name) for name in header or [""] * width]
-        self.names = [name or n for name, n in zip(given, numbered(width), strict=True)]
-        self.nameless = {column for column in range(width) if self.named and not given[column]}
-        self._kept: np.ndarray | None = None
-        self.columns = range(has_index, width)
-        self.layout = ("",) * has_index + tuple(self.names[has_index:])
-        self._by_name: dict[str, list[int]] = {}
-        for column in self.columns:
-            self._by_name.setdefault(_folded(self.names[column]), []).append(column)
+        self.path, self.is_file, self.named = path or "X", path is not None, header is not None
+        self.columns = range(len(data) if isinstance(data, list) else data.shape[1])
+        self.header, self._line_of = header or [""] * len(self.columns), line_of
+        self.names = [name or str(at + self.is_file) for at, name in enumerate(self.header)]
+        self.hold(data)
 
-    @abstractmethod
-    def load(self, used: Collection[int], as_text: Collection[int]) -> None:
-        """Get the `used` columns ready. Those `as_text` must keep how they are written."""
+    def hold(self, data: Any, numbers: np.ndarray | None = None) -> None:
+        """Take this `data`, whose rows have these `numbers` in the file if some were left out."""
+        self.data, self.numbers = data, numbers
+        self.rows = len(data[0] if isinstance(data, list) and data else data)
+        self._vectors = data if isinstance(data, list) else []
+        self._cells: dict[int, Any] = {}
+        if isinstance(data, list) and (odd := {vector.shape for vector in data} - {(self.rows,)}):
+            raise InputError(f"{self.path} has {self.rows} rows, and a column of shape {min(odd)}.")
 
-    @abstractmethod
-    def _all_cells(self, column: int) -> Cells: ...
+    def load(self, numeric: Collection[int], as_text: Collection[int], keep_empty: bool) -> None:
+        """Get these columns ready. A row of text without any value stays only with `keep_empty`."""
 
-    @abstractmethod
-    def _all_block(self, columns: Sequence[int]) -> np.ndarray | None: ...
+    def __len__(self) -> int:
+        return self.rows
 
-    @abstractmethod
-    def _place(self, row: int, column: int) -> Place:
-        """Say where a row is in the file, counting the dropped rows too."""
+    def at_rows(self, rows: np.ndarray) -> Any:
+        """Return the data of these rows, as a DataFrame or a matrix."""
+        data = self.data
+        if isinstance(data, list):
+            data = pd.DataFrame(dict(enumerate(data)))
+            data.columns = self.names if self.named else data.columns
+        return data.take(rows, axis=0)
 
-    def cells(self, column: int) -> Cells:
-        """Numbers, with NaN for an empty cell, or words."""
-        cells = self._all_cells(column)
-        return cells if self._kept is None else cells.take(self._kept)
+    def vector(self, column: int) -> Any:
+        if not self._vectors and isinstance(self.data, pd.DataFrame):
+            self._vectors = [series for _, series in self.data.items()]
+        return self._vectors[column] if self._vectors else self.data[:, column]
 
-    def block(self, columns: Sequence[int]) -> np.ndarray | None:
-        """Return these columns as one matrix of numbers, if the file holds them so."""
-        block = self._all_block(columns)
-        return block if self._kept is None or block is None else block[self._kept]
+    def matrix(self, columns: list[int]) -> np.ndarray | None:
+        """Return a file's columns as one matrix, uncopied if it can be, or None if any is text."""
+        if isinstance(data := self.data, list) or not self.is_file:
+            return None
+        is_run = columns == list(range(columns[0], columns[-1] + 1))
+        picked: Any = slice(columns[0], columns[-1] + 1) if is_run else columns
+        if isinstance(data, np.ndarray):
+            return data[:, picked] if data.dtype.kind in "biuf" else None
+        if not all(isinstance(self.cells(column), np.ndarray) for column in columns):
+            return None
+        values: np.ndarray = data.iloc[:, picked].astype(np.float64).to_numpy()
+        with suppress(ValueError):
+            values.setflags(write=True)  # it may be a view of the frame, which nobody else has
+        return np.require(values, None, "W")
 
-    def place(self, row: int, column: int) -> Place:
-        return self._place(row if self._kept is None else int(self._kept[row]), column)
+    def cells(self, column: int) -> Any:
+        """Return numbers with NaN for no value, a DatetimeIndex, or `Words`."""
+        if column not in self._cells:
+            if (vector := self.vector(column)).dtype.kind in "cV":
+                what = f"{self.path} has {vector.dtype} in column {self.names[column]!r}"
+                raise InputError(f"Complex data not supported: {what}.")
+            self._cells[column] = as_cells(vector)
+        return self._cells[column]
 
-    def holds_codes(self, column: int) -> bool:
-        """Tell, before `load`, whether its digits are written with zeros in front."""
-        return False
+    def words(self, column: int) -> Words:
+        return Words.of(self.cells(column))
 
-    def is_empty(self, column: int) -> bool:
+    def gaps(self, column: int, words: Collection[str] = ("",)) -> np.ndarray:
+        """Mark the cells that hold nothing, or one of these `words`."""
         cells = self.cells(column)
-        return cells.distinct == [""] if isinstance(cells, Words) else bool(np.isnan(cells).all())
+        return cells.where(words) if isinstance(cells, Words) else np.asarray(pd.isna(cells))
 
-    def drop_unlabelled(self, unlabelled: np.ndarray) -> None:
-        if unlabelled.all():
-            raise InputError(f"{self.path} has no row with a target. Is --target (target=) right?")
-        self._kept = np.flatnonzero(~unlabelled)
-        self.rows, self.dropped = len(self._kept), int(unlabelled.sum())
+    def place(self, row: Any, column: int) -> Place:
+        number = int(row if self.numbers is None else self.numbers[row])
+        line, cell = self.line(number, column), next(iter(self.vector(column).take([row])))
+        where = f"line {line}" if line else f"row {number + self.is_file}"
+        return Place(f"{self.path}, {where}", self.names[column], as_word(cell), line)
 
-    def no_data(self, rows: list[int], reason: str) -> Doubt:
-        """Word the doubt about rows that are no samples."""
-        first, *_ = places = [self.place(row, self.columns[0]) for row in rows]
-        lines = [place.line for place in places if place.line]
-        advice = f" Pass over it with {option('skip_lines', lines[:1])}." if lines else ""
-        return Doubt(f"{first.row} {reason}.{advice}", skip_lines=lines)
+    def line(self, row: int, column: int) -> int | None:
+        return self._line_of(row, column) if self._line_of else None
 
-    def _named(self, name: str) -> list[int]:
-        alike = self._by_name.get(_folded(cleaned(name)), [])
-        return [column for column in alike if self.names[column] == name] or alike
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        by_name: dict[str, list[int]] = {}
+        for column in self.columns:
+            by_name.setdefault(loosely(self.names[column]), []).append(column)
+        return by_name
+
+    def called(self, name: str) -> int | None:
+        """Find the column of this name, as it is written or else in any letter case."""
+        alike = self._by_name.get(loosely(name), [])
+        if len(found := [at for at in alike if self.names[at] == name] or alike) > 1:
+            raise InputError(f"{self.path} has two columns named {name!r}. Rename one.")
+        return found[0] if found else None
 
     def find(self, name: Any) -> int:
-        """Find a column by name in any case, or by position: from 0 as an int, from 1 as text."""
+        """Find a column by name, or by position: from 0 as an int, and from 1 as text."""
         if isinstance(name, Integral) and not isinstance(name, bool):
             if -len(self.columns) <= int(name) < len(self.columns):
                 return self.columns[int(name)]
         elif isinstance(name, str):
-            if len(found := self._named(name)) > 1:
-                raise InputError(f"{self.path} has two columns named {name!r}. Rename one.")
-            if found:
-                return found[0]
+            if (found := self.called(name)) is not None:
+                return found
             if name.isdecimal() and len(name) < 10 and int(name) - 1 in self.columns:
                 return int(name) - 1
-        raise self._no_column(name)
+        raise self.no_column(name)
 
-    def _no_column(self, name: Any) -> InputError:
+    def no_column(self, name: Any) -> InputError:
         listed = ", ".join(self.names[:30]) + (", ..." if len(self.names) > 30 else "")
-        if not self.named:
-            listed += " (it has no header)"
+        listed += "" if self.named else " (it has no header)"
         return InputError(f"{self.path} has no column {name!r}. Its columns are: {listed}.")
-
-    def choose(self, request: Request) -> tuple[list[int], list[int]]:
-        """Return the columns of the features and of the target."""
-        target, like = request.target, request.like
-        wanted = list(target) if isinstance(target, list | tuple) else [target]
-        outputs = [] if target is None or target is False else list(map(self.find, wanted))
-        if len(set(outputs)) < len(outputs):
-            raise InputError(f"{self.path}: a column is named twice in the target {wanted}.")
-        if like is not None:
-            inputs, own = self._matching(like, outputs)
-            return inputs, own if target is None else outputs
-        ignored = set(map(self.find, request.ignore))
-        kept = [column for column in self.columns if column not in ignored]
-        outputs = kept[-1:] if target is None else outputs
-        inputs = sorted(set(kept).difference(outputs))
-        if not inputs:
-            raise InputError(
-                f"{self.path} has no column besides the target. If its values are separated by "
-                f"another mark, name it, as in {option('separator', ':')}."
-            )
-        firsts: dict[str, int] = {}
-        twins = [c for c in outputs + inputs if firsts.setdefault(self.names[c], c) != c]
-        if twins:
-            numbers = [str(column + 1) for column in twins]
-            raise Doubt(
-                f"{self.path} has two columns named {self.names[twins[0]]!r}. Rename "
-                f"one, or leave it out with {option('ignore', numbers[0])}.",
-                ignore=numbers,
-            )
-        return inputs, outputs
-
-    def _matching(self, like: Schema, outputs: list[int]) -> tuple[list[int], list[int]]:
-        """Match an earlier file's columns: by name if both have names, else by their order."""
-        names = [column.name for column in like.columns] or numbered(like.width)
-        if self.named and like.named:
-            if absent := next((name for name in names if not self._named(name)), None):
-                raise self._no_column(absent)
-            has_targets = all(map(self._named, like.targets))
-            return list(map(self.find, names)), list(map(self.find, like.targets * has_targets))
-        others = sorted(set(self.columns).difference(outputs))
-        if len(others) == len(names):
-            return others, []
-        places = dict(zip(like.layout, self.columns, strict=False))
-        if len(self.columns) == len(like.layout) and all(name in places for name in names):
-            return [places[n] for n in names], [places[n] for n in like.targets if n in places]
-        whole = f", or the {len(like.layout)} of the training file" * bool(like.layout)
-        raise InputError(
-            f"{self.path} has {len(self.columns)} columns, and no names to match them by. "
-            f"Expected the {len(names)} features alone{whole}."
-        )

@@ -5,11 +5,10 @@ import re
 import numpy as np
 
 from clnn.errors import InputError
-from clnn.formats.arrays import ArrayTable
-from clnn.formats.dataset import Dataset, Request
-from clnn.formats.features import to_dataset
 from clnn.formats.limits import require_memory
+from clnn.formats.request import Request
 from clnn.formats.source import Source
+from clnn.formats.table import Table
 
 _START = re.compile(r"(?:\s*+%.*+)*+\s*+@relation\b", re.IGNORECASE)
 _DATA = re.compile(r"(?im)^[ \t]*@data\b")
@@ -26,7 +25,7 @@ def is_arff(head: str) -> bool:
     return _START.match(head) is not None
 
 
-def read_arff(source: Source, request: Request) -> Dataset:
+def read_arff(source: Source, request: Request) -> Table:
     from clnn.sklearn_private import arff
 
     path, text = source.path, source.text
@@ -54,10 +53,9 @@ def read_arff(source: Source, request: Request) -> Dataset:
         column.astype(float) if kind in ("NUMERIC", "REAL") else np.where(column, column, "")
         for column, kind in zip(values, kinds, strict=True)
     ]
-    table = ArrayTable(path, vectors, names, lambda row, _: row_lines[row])
-    if request.like is None:
-        table.nominal = frozenset(at for at, kind in enumerate(kinds) if isinstance(kind, list))
-    return to_dataset(table, request, "arff")
+    table = Table(vectors, names, path, lambda row, _: row_lines[row])
+    table.categorical = [at for at, kind in enumerate(kinds) if isinstance(kind, list)]
+    return table
 
 
 def _plain_header(header: str) -> tuple[str, list[str]]:

@@ -16,15 +16,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
+from clnn.datasets.dataset import schema_of
 from clnn.errors import InputError, warn
-from clnn.formats import origins
-from clnn.formats.dataset import Schema
 from clnn.models import connections, initial, output_biases, pruning, scoring, sparsity
 from clnn.models.checkpoints import CheckpointFile, checkpoint_file
 from clnn.models.parameters import AIMS, OF_ONE_RANK, SOLVERS, spelled
 from clnn.models.preprocessing import Preprocessing, scaling
 from clnn.models.preprocessing.labels import Labels
-from clnn.models.raw_rows import naming_the_column
+from clnn.models.raw_rows import as_features, naming_the_column
 from clnn.models.repeating import RepeatedStep, can_repeat
 from clnn.models.steering import steering
 from clnn.models.validation import input_errors
@@ -60,7 +59,7 @@ def fit(model: Any, data: Data, validation: Data, incremental: bool = False, **m
     if stop is None:
         ranks = RankGroup.of(model.comm)
         with ranks.together(), model._fitting():
-            stop = Fit(model, ranks, incremental).run(data, validation=validation, **more)
+            stop = Fit(model, ranks, incremental).run(data, validation, **more)
         if ranks.rank:
             return
     if model.verbose and stop:
@@ -104,16 +103,27 @@ class Fit:
             common = {n: spelled(v) for n, v in parameters.items() if n not in OF_ONE_RANK}
             ranks.require_same(common | {"fresh start": self.is_fresh})
 
-    def run(self, data: Data, **more: Any) -> Stop | None:
+    def run(self, data: Data, validation: Data, **more: Any) -> Stop | None:
         """Train. `more` goes to `prepare`."""
         model, ranks = self.model, self.ranks
-        solver, problem, supervision = self.prepare(data, **more)
+        data, validation = (self._encoded(own, more.get("like")) for own in (data, validation))
+        solver, problem, supervision = self.prepare(data, validation, **more)
         with ranks.uninterrupted():
             stop = self.finish(ranks.from_first(solver.train(problem, supervision)), problem)
             if self.incremental and can_repeat(solver, problem, supervision):
                 model._repeat = RepeatedStep(solver, problem, supervision)
                 model._repeat.note(model)
         return stop
+
+    def _encoded(self, data: Data, like: Any) -> Data:
+        """Encode raw rows, by the model's schema or else by that of `like`."""
+        X, y, weights = data
+        if not self.is_fresh and like is None:
+            return self.model._features(X), y if y is None else self.model._as_known(y), weights
+        schema = None if like is None else schema_of(like)
+        if schema is None or schema.is_raw or list(getattr(X, "columns", ())) == schema.features:
+            return data
+        return as_features(X, schema, None), y, weights
 
     def finish(self, state: TrainingState, problem: Problem) -> Stop | None:
         """Give the model what training has reached, and return why it ended."""
@@ -256,9 +266,7 @@ class Fit:
             )
         else:
             known = model._preprocessing
-        schema = known.schema if like is None else Schema.of(like)
-        if like is None and self.is_fresh and not given.is_spread:
-            schema = origins.schema_of(given.x)
+        schema = known.schema if like is None else schema_of(like)
         if schema and schema.is_raw:
             raise InputError(
                 "like is a raw table, which is for a tabular model. Leave out as_frame."

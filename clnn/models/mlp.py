@@ -94,8 +94,7 @@ class BaseMLP(MLPParameters, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         like : result of `clnn.read_dataset`, default=None
             The dataset that X is taken from. The model remembers how its file was read, so that
             ``clnn predict`` and ``read_dataset(like=model)`` read other files in the same way, and
-            `predict` takes raw rows in a DataFrame. It is not needed while X has the very rows of
-            a CSV or ARFF dataset that is still in memory.
+            every method takes raw rows in a DataFrame or a dict.
 
         Returns
         -------
@@ -251,6 +250,10 @@ class BaseMLP(MLPParameters, DeviceEstimator, ConvertedBySkl2onnx, ABC):
 
     def _features(self, X: Any) -> Any:
         return as_features(X, self._preprocessing.schema, vars(self).get("feature_names_in_"))
+
+    def _as_known(self, y: Any) -> Any:
+        """Spell the targets of raw rows as the training file did."""
+        return y
 
     def _scaled(self, X: Any) -> tuple[Any, type]:
         with validation.input_errors():

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
@@ -15,6 +16,7 @@ from clnn.models.mlp import BaseMLP, has_partial_fit
 from clnn.models.pickling import fallback
 from clnn.models.preprocessing import Preprocessing
 from clnn.models.preprocessing.labels import Labels
+from clnn.models.validation import as_classes
 from clnn.network.losses import Head
 from clnn.sklearn_private import StrOptions
 
@@ -321,6 +323,24 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             return self._layer_outputs(X, len(self.coefs_), "identity")
         sums, dtype = self._outputs(X)
         return (sums.ravel() if sums.shape[1] == 1 else sums).astype(dtype, copy=False)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the accuracy of `predict`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
+        predicted = self.predict(X)
+        return float(accuracy_score(self._as_known(y), predicted, sample_weight=sample_weight))
+
+    def _as_known(self, y: Any) -> Any:
+        return as_classes(y, self.classes_) if self._preprocessing.schema else y
 
     def _probabilities(self, outputs: np.ndarray, dtype: type) -> np.ndarray:
         return self._labels.probabilities(outputs.astype(dtype, copy=False))

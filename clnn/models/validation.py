@@ -7,11 +7,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
+from clnn.columns.categories import spelt_as
 from clnn.errors import ClnnError, InputError
 from clnn.models.preprocessing import resident
 from clnn.models.preprocessing.scaling import Scaler, prepare
@@ -99,6 +101,32 @@ def finite_outputs(
             "Its values are far larger than those the model was trained on."
         )
     return outputs
+
+
+def plain_targets(y: Any) -> Any:
+    """Refuse gaps, and give nullable or object labels the type that they hold."""
+    y = resident.unwrapped(y, False)
+    if y is not None and np.ndim(gaps := np.asarray(pd.isna(y))) and gaps.any():
+        raise InputError(
+            f"Input y contains NaN: row {np.argwhere(gaps)[0, 0]} has no target. Leave out such "
+            "rows."
+        )
+    # scikit-learn would make floats of nullable labels.
+    if isinstance(y, pd.Series | np.ndarray) and y.ndim == 1 and y.dtype.kind in "biuO":
+        y = (
+            pd.Series(y).astype(object).infer_objects().to_numpy()
+            if y.dtype == object or not isinstance(y, np.ndarray)
+            else y
+        )
+    if isinstance(y, np.ndarray) and pd.api.types.infer_dtype(y) in ("mixed", "mixed-integer"):
+        raise InputError(f"Unknown label type: y mixes types, as in {y[:5].tolist()}.")
+    return y
+
+
+def as_classes(y: Any, classes: np.ndarray) -> Any:
+    """Give labels the spelling of `classes` that are text, as those from a file are."""
+    y, listed = plain_targets(y), classes.tolist()
+    return spelt_as(np.asarray(y), listed) if np.ndim(y) == 1 and isinstance(listed[0], str) else y
 
 
 def sample_weights(weights: Any, count: int) -> np.ndarray | None:

@@ -40,7 +40,9 @@ class RowPredictor:
         longest = _LONGEST if cpu.is_chosen else BESIDE_A_GPU
         self._most_rows = (longest - self._reading_seconds) / self._row_seconds
         self._most_entries = longest * _BYTES / (network.sizes[1] * packed.itemsize)
-        self._idle: dict[tuple[int, int, np.dtype], list[tuple[Call, np.ndarray]]] = {}
+        self._idle: dict[
+            tuple[Any, ...], list[tuple[Call, np.ndarray, np.ndarray, np.ndarray]]
+        ] = {}
 
     def __call__(self, x: Any, choices: bool = False) -> np.ndarray | None:
         """Return the outputs, or with `choices` the likeliest classes' numbers.
@@ -64,17 +66,25 @@ class RowPredictor:
             x = x.copy()
         device, threads = self._cpu.for_work(self._reading_seconds + count * self._row_seconds)
         parts = 1 if count >= _MOST_ROWS * threads else threads
-        idle = self._idle.setdefault((device.index, parts, x.dtype), [])
+        name = "choices" if choices else "outputs"
+        shape, dtype = ((count,), np.int64) if choices else ((count, self._outputs), self._dtype)
+        is_one = count == 1 and not entries
+        idle = self._idle.setdefault((device.index, parts, x.dtype, is_one and name), [])
         try:
-            call, failed = bound = idle.pop()
+            call, failed, row, answer = bound = idle.pop()
         except IndexError:
-            call, failed = bound = self._bind(device, parts, x.dtype)
-        if choices:
-            result = np.empty(count, np.int64)
-            call.run(threads, given=x, total=count, choices=result, **entries)
+            call, failed = self._bind(device, parts, x.dtype)
+            row, answer = np.empty((1, width), x.dtype), np.empty((1, *shape[1:]), dtype)
+            # Copying one row in and out is quicker than making buffers of the caller's arrays.
+            call = call.given(given=row, total=1, **{name: answer}) if is_one else call
+            bound = call, failed, row, answer
+        if is_one:
+            row[...] = x
+            call.run(threads)
+            result = answer.copy()
         else:
-            result = np.empty((count, self._outputs), self._dtype)
-            call.run(threads, given=x, total=count, outputs=result, **entries)
+            result = np.empty(shape, dtype)
+            call.run(threads, given=x, total=count, **{name: result}, **entries)
         if failed[0]:  # and the scratch may be left with such a value, so it is dropped
             return None
         idle.append(bound)

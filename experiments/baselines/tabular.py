@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn import ensemble
 
-from clnn.models.tabular.encoding import Encoding
-from clnn.models.tabular.table import RawTable
+from clnn.columns.embedding import Encoding
+from clnn.formats.frames import as_table
 from clnn.models.tabular.training import dropout_of
+from clnn.network.layers.embedding import Embedding
 from experiments.peers import import_catboost, import_torch, torch_device
 
 
@@ -48,14 +49,14 @@ def batched_ensemble(
     """
     torch, device = import_torch(), torch_device()
     torch.manual_seed(0)
-    encoding, members = Encoding.of(RawTable.of(X), ()), like.n_estimators
+    encoding, members = like._encoding, like.n_estimators
     inputs = _bags(encoding, X)
     is_regression = not hasattr(like, "classes_")
     coded = (y - y.mean()) / y.std() if is_regression else np.unique(y, return_inverse=True)[1]
     targets = torch.tensor(coded, dtype=torch.long if like.n_outputs_ > 1 else torch.float32).to(
         device
     )
-    sizes = [encoding.layer.fan_out, *like.hidden_layer_sizes, like.n_outputs_]
+    sizes = [Embedding.of(*encoding.sizes).fan_out, *like.hidden_layer_sizes, like.n_outputs_]
     table = _first_table(encoding, members)
     weights = [
         torch.randn(members, a, b, device=device) * (2 / (a + b)) ** 0.5 for a, b in pairwise(sizes)
@@ -124,14 +125,17 @@ def batched_ensemble(
 
 
 def _first_table(encoding: Encoding, members: int) -> Any:
-    tables = [encoding.layer.draw(np.random.RandomState(n), 6)["weights"] for n in range(members)]
+    tables = [
+        Embedding.of(*encoding.sizes).draw(np.random.RandomState(n), 6)["weights"]
+        for n in range(members)
+    ]
     return import_torch().tensor(np.array(tables, np.float32)).to(torch_device())
 
 
 def _bags(encoding: Encoding, X: pd.DataFrame) -> tuple[Any, Any]:
     """Work out beforehand the five rows of the table that each slot sums, and their weights."""
-    layer, torch = encoding.layer, import_torch()
-    x = encoding(RawTable.of(X), range(X.shape[1]), np.dtype(np.float32))
+    layer, torch = Embedding.of(*encoding.sizes), import_torch()
+    x = encoding(as_table(X), range(X.shape[1]), np.dtype(np.float32))
     values, ranks, codes = np.split(x, [layer.numbers, 2 * layer.numbers], axis=1)
     places = np.zeros((len(x), layer.fan_out // 4, 5), np.int64)
     factors, is_there = np.zeros(places.shape, np.float32), ranks >= 0

@@ -68,7 +68,7 @@ def test_a_column_of_weights_is_no_feature(run, rows, more):
         ("kinds.csv --solver pso --objective math:cost", "names no function"),
         ("kinds.csv --sample-weight a", "from 0 up. See 'a' in row 2"),
         ("kinds.csv --sample-weight kind", "is also the target"),
-        ("kinds.csv --sample-weight b", "besides the target"),
+        ("kinds.csv --sample-weight b", "no column 'b'"),
         ("gaps.csv --sample-weight w --fill mean", "See 'w' in row 1"),
         ("kinds.csv --solver pso --objective own.py", "FILE.py:FUNCTION"),
     ],

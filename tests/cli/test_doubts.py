@@ -20,7 +20,7 @@ def test_the_command_in_the_error_settles_every_doubt(run, capsys):
     Path("messy.csv").write_text(table(COLUMNS, ("a", "b", "a", "NA", "b"), below=[["Total"]]))
     error, printed = retried(run, "train messy.csv --epochs 1 --ignore name -o m", capsys)
     assert all(f"column {name!r}" in error for name in list(COLUMNS)[1:])
-    assert "messy.csv: filled 28 missing cells and left out 8 rows without a target" in printed.out
+    assert "messy.csv: filled 26 missing cells and left out 8 rows without a target" in printed.out
     assert Path("m").exists()
 
 

@@ -13,6 +13,7 @@ from sklearn.model_selection import train_test_split
 
 import clnn
 from tests.cli.table import TABLE
+from tests.helpers import flat
 from tests.tabular.shop import QUICK, shop
 
 X, Y = shop()
@@ -55,8 +56,10 @@ def test_perceptrons_go_both_ways(run):
     run("train shop.csv --fill mean --epochs 2 -o trained")
     dataset = clnn.read_dataset("shop.csv", fill="mean")
     part, _, targets, _ = train_test_split(dataset.data.astype("float32"), dataset.target)
-    clnn.save(clnn.MLPRegressor(max_iter=2).fit(dataset.data, dataset.target), "whole")
-    clnn.save(clnn.MLPRegressor(max_iter=2).fit(part, targets), "part")
+    clnn.save(
+        clnn.MLPRegressor(max_iter=2).fit(dataset.data, dataset.target, like=dataset), "whole"
+    )
+    clnn.save(clnn.MLPRegressor(max_iter=2).fit(part, targets, like=dataset), "part")
     for name in ("trained", "whole", "part"):
         model, found = clnn.load(name), printed(run(f"predict {name} shop.csv")).iloc[:, 0]
         for rows in (X, PLAIN, pd.read_csv("shop.csv")):
@@ -65,26 +68,58 @@ def test_perceptrons_go_both_ways(run):
     np.testing.assert_allclose(model.predict(dataset.data), found, rtol=1e-5)
     coded, trained = pd.DataFrame(dataset.data, columns=dataset.feature_names), clnn.load("trained")
     assert (trained.predict(coded.astype(object)) == trained.predict(coded)).all()
-    coded.to_csv("coded.csv", index=False)
-    np.testing.assert_allclose(
-        printed(run("predict part coded.csv"))["prediction"], found, rtol=1e-5
-    )
     with pytest.raises(clnn.ClnnError, match="no column 'town'"):
         model.predict(X[["price", "age"]])
 
 
-def test_other_rows_are_not_taken_for_a_files(run):
-    dataset = clnn.read_dataset("table.csv", "kind")
-    clnn.save(clnn.MLPClassifier(max_iter=1).fit(dataset.data / 1000, dataset.target), "m")
-    assert "no names to match" in run("predict m table.csv", 1).err
-    dataset.data[:, 0] /= 1000
-    clnn.save(clnn.MLPClassifier(max_iter=1).fit(dataset.data, dataset.target), "m")
-    assert "no names to match" in run("predict m table.csv", 1).err
+def test_raw_rows_for_a_model_without_like_get_that_advice(run):
+    dataset = clnn.read_dataset("table.csv", "a")
+    clnn.save(model := clnn.MLPRegressor(max_iter=1).fit(dataset.data, dataset.target), "m")
+    assert "like=dataset" in run("predict m table.csv", 1).err
+    for rows in (TABLE, TABLE[["b", "c"]]):
+        with pytest.raises(clnn.ClnnError, match="like=dataset"):
+            model.predict(rows)
+
+
+@pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [0.5, 1.5]])
+def test_raw_rows_also_score_and_train_a_perceptron(run, labels):
+    table = PLAIN.assign(y=np.array(labels)[(Y > 2) * 1])
+    table.to_csv("a.csv", index=False)
+    run("train a.csv --fill mean --task classification --epochs 2 -o m")
+    dataset = clnn.read_dataset("a.csv", like=(model := clnn.load("m")))
+    coded = pd.DataFrame(dataset.data, columns=dataset.feature_names)
+    assert model.score(table, table["y"]) == model.score(coded, dataset.target) > 0
+    model.partial_fit(table, table["y"])
+    assert (flat(model) == flat(clnn.load("m").partial_fit(coded, dataset.target))).all()
+
+
+@pytest.mark.parametrize("model", ["--epochs 1", TABULAR])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_every_command_takes_every_format_and_answers_every_row(run, model, suffix):
+    def save(table, name):
+        getattr(table, f"to_{suffix.replace('xlsx', 'excel')}")(f"{name}.{suffix}", index=False)
+
+    table = TABLE.round(3).assign(No=range(1, 301), price=["$4.99", "$9.99", "free"] * 100)
+    table.to_csv("clean.csv", index=False)
+    save(table, "a")
+    save(table[:4].mask(table["No"] == 2), "b")
+    assert "'No' only numbers the rows" in run(f"train a.{suffix} --target kind {model} -o m").err
+    run(f"train clean.csv --target kind {model} -o clean")
+    found = printed(run(f"predict m b.{suffix} --proba --keep No"))
+    wanted = printed(run("predict clean clean.csv --proba --keep No"))
+    assert len(found) == 4
+    pd.testing.assert_frame_equal(found.iloc[[0, 2, 3]], wanted.iloc[[0, 2, 3]], check_dtype=False)
+    assert run(f"evaluate m a.{suffix} --json").out == run("evaluate clean clean.csv --json").out
+    assert "numbers the rows" not in run(f"train a.{suffix} --target kind {model} --numeric No").err
 
 
 @pytest.mark.parametrize(
     ("column", "fault"),
-    [("zip2", "holds text, such as 'x'"), ("age", "has no value in row"), ("when", "holds times")],
+    [
+        ("zip2", "holds text.*such as 'x'"),
+        ("age", "has no value in row"),
+        ("when", "holds.* times"),
+    ],
 )
 def test_a_perceptron_names_the_column_that_it_cannot_take(column, fault):
     table = X.assign(zip2="x", when=pd.Timestamp(0))[["price", column]]

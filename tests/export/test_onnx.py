@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import clnn
+from clnn.columns import dates
 from clnn.models.export import columns, graph, layers
-from clnn.models.tabular import dates
 from clnn.network.activations import ACTIVATIONS
 from tests.helpers import NO_DRIVER, blobs, python
 
@@ -24,6 +24,7 @@ X = (X * [1, 10, 100, 1, 1, 1, 1] + [0, 0, 0, 1e6, 0, 0, 0]).astype(np.float32)
 TARGETS = {
     "text": np.array(["é", "b", "c"])[Y],
     "integers": Y.astype(np.uint8) * 7,
+    "hashes": np.array([5, 2**63 + 1, 2**63 + 2], "u8")[Y],
     "truths": Y == 1,
     "floats": Y * 2.0,
     "multilabel": (X[:, :3] > 0).astype(int),
@@ -158,7 +159,39 @@ def test_the_calendar(seconds):
     times, built = np.concatenate([seconds, *ends_of_february]).astype(float), graph.Graph()
     built.output("out", columns._calendar(built.input("X", float, 1)), (graph.ROWS, 5))
     (found,) = answers(built.proto("calendar", {}), times[:, None])
-    np.testing.assert_array_equal(found, dates.features(times))
+    np.testing.assert_array_equal(found, dates.calendar(times).T)
+
+
+@pytest.mark.parametrize(("start", "kind"), [(0, "float"), (1.7e9, "double")])
+def test_the_input_is_float64_where_float32_would_lose_it(start, kind):
+    times = start + np.linspace(0, 600, 150)[:, None]
+    model = clnn.MLPRegressor(**SMALL).fit(times, Y)
+    assert kind.upper() in onnx.helper.printable_graph(clnn.to_onnx(model).graph).split("\n")[1]
+    check(model, times)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("as_frame", [False, True])
+@pytest.mark.parametrize("decimal", ".,")
+def test_words_bounds_and_sentinels_among_numbers(as_frame, decimal):
+    marks = str.maketrans(".,", decimal + ",."[decimal == ","])
+    prices = ["$4.99", "free", "($1,200.50)", "<$2.25", "<=$3", "-$7.10", "$3+", "", "$-1"]
+    prices += [f"${n}.25" for n in range(21)]
+    towns = ["Ko\u0308ln", "Bonn", "007"]
+    frame = pd.DataFrame({"price": [p.translate(marks) for p in prices] * 3, "town": towns * 30})
+    frame = frame.assign(age=[30, 45, -1, 52, 61] * 18, No=range(90))
+    text = frame.assign(y=np.arange(90) % 7).to_csv(index=False, sep=";")
+    data = clnn.read_dataset(io.StringIO(text), fill="mean", missing=-1, as_frame=as_frame)
+    model = clnn.TabularRegressor(0, max_iter=6) if as_frame else clnn.MLPRegressor(**SMALL)
+    check(model.fit(data.data, data.target, like=data), frame)
+
+
+@pytest.mark.parametrize("zone", ["Australia/Lord_Howe", "America/New_York", "+05:30"])
+def test_times_are_brought_to_the_zone_of_training(zone):
+    times = pd.date_range("2021-03-14", periods=1500, freq="427min", tz="UTC")
+    frame = pd.DataFrame({"at": times.tz_convert(zone)})
+    model = clnn.TabularRegressor(0, n_estimators=1, max_iter=4).fit(frame, frame["at"].dt.hour)
+    check(model, frame, pd.DataFrame({"at": times.map(pd.Timestamp.timestamp)}))
 
 
 def test_a_perceptron_takes_its_files_columns():
@@ -189,7 +222,7 @@ def test_skl2onnx_converts_a_pipeline(target, opset):
 def test_export_opens_no_device(tmp_path):
     clnn.save(clnn.MLPClassifier(**SMALL).fit(X, Y), tmp_path / "m")
     result = python("-m", "clnn", "export", tmp_path / "m", "-o", tmp_path / "m.onnx", **NO_DRIVER)
-    assert "Input 'X': float32 (rows, 7)" in result.stdout, result.stderr
+    assert "Input 'X': float64 (rows, 7)" in result.stdout, result.stderr
     check(clnn.load(tmp_path / "m"), X, proto=onnx.load(tmp_path / "m.onnx"))
 
 

@@ -88,7 +88,7 @@ class Bomb:
         (npy(X * 1j), "complex64"),
         (npy(np.empty((0, 3))), "no values"),
         (npz(X=X, y=Y[1:]), r"4 samples, but their labels have shape \(3,\)"),
-        (npz(X=X, y=np.where(Y, np.nan, 0)), "row 2: the target is missing"),
+        (npz(X=X, y=np.where(Y, np.nan, 0)), "row 2, column 'y': the value is missing"),
         (npz(p=X, q=X, r=Y), r"which of its arrays has the features: p \(4, 3\)"),
         (npz(X=X, q=Y, r=Y), "which of its arrays is the target.*--target"),
         (npz(X=X, y=Y)[:-30], "cut-off archive"),

@@ -75,10 +75,10 @@ def test_further_marks_of_no_value(read):
     [
         ("1 oops", "line 3, column 'x': 'oops' is not a finite number.*--categorical x"),
         ("1 2 n.d. n.d. n.d. n.d.", "line 4, column 'x': 'n.d.'.*3 more.*--missing 'n.d.'"),
-        ("1 2 #DIV/0!", "line 4, column 'x': '#DIV/0!'"),
-        ("1 2 1e999", "line 4, column 'x': '1e999' is not a finite number"),
+        ("1 2 #DIV/0!", r"line 4, column 'x': the value is missing \('#DIV/0!'\)"),
+        ("1 2 1e999", "line 4, column 'x': 'inf' is not a finite number"),
         ("1 2 1_0", "line 4, column 'x': '1_0' is not a finite number"),
-        ("1kg 2kg 5kg", "line 2, column 'x': '1kg'.*numbers with units.*--ignore x"),
+        ("1kg 2kg 5lb", "line 4, column 'x': '5lb' is not a finite number"),
         (" ".join(f"id{n}" for n in range(30)), "30 different texts in 30 rows.*--ignore x"),
         ("a b NA", r"line 4, column 'x': the value is missing \('NA'\)"),
         ("NA NA", "line 2, column 'x': the value is missing, as are all.*--ignore x"),
@@ -128,7 +128,10 @@ def test_a_later_file_keeps_the_decimal_mark_unless_it_shows_another(read):
     like = read("a\tb\ty\n1.868\t2,5\tu\n-99,9\t3\tv\n", missing="-99,9", fill="mean")
     assert like.data[:, 0].tolist() == [1868, 1868]
     assert read("a\tb\n1.200\t3\n", like=like).data.tolist() == [[1200, 3]]
-    assert read("a\tb\n1.200\t3.5\n", like=like).data.tolist() == [[1.2, 3.5]]
+    assert read("a\tb\n1.25\t3.5\n", like=like).data.tolist() == [[1.25, 3.5]]
+    assert read("a,b\n1.200,3.5\n", like=like).data.tolist() == [[1.2, 3.5]]
+    with pytest.raises(ValueError, match=r"'1\.200' may have a decimal mark.*--decimal"):
+        read("a\tb\n1.200\t3\n7\t3.5\n", like=like)
 
 
 def test_row_numbers_without_names_are_not_taken_for_a_feature(read):
@@ -145,10 +148,40 @@ def test_a_missing_target_is_never_filled_or_dropped_unasked(read, first, last):
         read(f"x,y\n1,{first}\n2,{last}\n3,{first}\n", fill="mean")
 
 
-def test_the_only_value_of_a_row_is_not_taken_for_a_blank_line(read):
-    like = read("x,y\n1,2\n")
-    with pytest.raises(ValueError, match="line 3: the only value is missing"):
-        read('x\n1\n""\n2\n', like=like)
+@pytest.mark.parametrize("gap", ['""', ""])
+def test_the_only_value_of_a_row_is_not_taken_for_a_blank_line(read, gap):
+    like = read("x,y\n1,2\n9,2\n")
+    assert read(f"x\n1\n{gap}\n2\n\n", like=like).data.ravel().tolist() == [1, 5, 2]
+
+
+@pytest.mark.parametrize("header", ["size,colour,new\n", ""])
+def test_rows_to_predict_stay_even_if_they_are_empty(read, header):
+    with pytest.warns(UserWarning, match=f"line {1 + bool(header)} has no value.*2 of 3"):
+        later = read(f"{header},,\n5,blue,0\n\n,,\n", like=read(TRAINING))
+    usual = [4, 0, 1, 2 / 3]
+    np.testing.assert_allclose(later.data, [usual, [5, 1, 0, 0], usual])
+    assert later.filled_cells == 6
+
+
+def test_a_later_fill_never_comes_from_the_later_rows(read):
+    with pytest.raises(ValueError, match="line 3, column 'size': the value is missing"):
+        read("size,colour,new\n100,blue,0\n,red,0\n", like=read(TRAINING), fill="median")
+
+
+def test_recurring_words_and_bounds_are_features_beside_the_number(read):
+    cells = [*map(str, range(10, 30)), "<10", "lost", "lost"]
+    dataset = read("x,y\n" + "".join(f"{cell},1\n" for cell in cells))
+    assert dataset.feature_names == ["x", "x=<", "x=lost"]
+    mean = (sum(range(10, 30)) + 10) / 21
+    np.testing.assert_allclose(dataset.data[-4:-1], [[29, 0, 0], [10, 1, 0], [mean, 0, 1]])
+
+
+def test_the_order_of_a_later_files_dates_can_be_named(read):
+    like = read("day,y\n2024-01-05,1\n2024-03-07,2\n", as_frame=True)
+    with pytest.raises(ValueError, match=r"line 2, column 'day'.*--day-first"):
+        read("day,n\n01/02/2024,1\n", like=like)
+    later = read("day,n\n01/02/2024,1\n", like=like, day_first=True)
+    assert later.data["day"].tolist() == ["2024-02-01 00:00:00"]
 
 
 def test_labels_that_differ_only_in_case_are_pointed_out(read):

@@ -16,8 +16,8 @@ COLUMNS = {
     "name": [f"person {i}" for i in range(ROWS)],
     "born": [f"19{i + 10}-01-02" for i in range(ROWS)],
     "gaps": ["", *map(str, range(2, ROWS + 1))],
-    "lost": [f"{i}.5" if i % 9 != 4 else "n.d." for i in range(ROWS)],
-    "children": ["0", "1", "3+", "2"] * (ROWS // 4),
+    "lost": [f"{i}.5" if i != 4 else "n.d." for i in range(ROWS)],
+    "children": ["0", "1", "3 or 4", "2"] + ["0", "1"] * (ROWS // 2 - 2),
     "void": [""] * ROWS,
     "ratio": ["1.5", "inf", "2.5", "-inf"] * (ROWS // 4),
     "colour": ["red", "?", "blue", "red"] * (ROWS // 4),
@@ -44,17 +44,17 @@ def test_every_doubt_is_in_one_error(read):
         "skip_lines": [43, 2],
         "ignore": ["name", "born", "void"],
         "fill": "mean",
-        "missing": ["n.d.", "inf", "-inf"],
+        "missing": ["n.d.", "-inf", "inf"],
         "categorical": ["children"],
         "drop_unlabelled": True,
     }
     for name in [*COLUMNS, "y"]:
         assert f"column {name!r}" in str(doubt)
-    assert "The arguments skip_lines=[43, 2], ignore=['name'," in str(doubt)
+    assert "The arguments skip_lines=[43, 2], drop_unlabelled=True, ignore=['name'," in str(doubt)
     assert str(pickle.loads(pickle.dumps(doubt))) == str(doubt)
     dataset = read(text, **doubt.answer)
     assert (len(dataset.data), dataset.dropped_rows) == (32, 8)
-    assert dataset.filled_cells == 1 + 3 + 16 + 8
+    assert dataset.filled_cells == 1 + 1 + 16 + 8
 
 
 @settings(max_examples=60)
@@ -80,7 +80,7 @@ def test_the_answer_always_settles_the_file(read, names, target, below):
         ('a,b,y\nr,1,u\n",2,v\nb,3,u\n",4,v\nr,3,u', {"quote": "none"}),
         ("1,two,3\n1,2,3\n1,2,3\n", {"header": True}),
         ("2 3 2\n1 1:1 3:2\n0 2:1 3:5\n", {"skip_lines": [1]}),
-        ("a,b,y\n$1,,1\n$2,1,0\n€3,2,0\n", {}),
+        ("a;b;y\n1,5;;1\n2,5;1;0\n3.5;2;0\n", {}),
     ],
 )
 def test_answers(read, text, answer):
@@ -164,7 +164,7 @@ def test_years_as_values_are_no_header(read):
 
 
 @pytest.mark.parametrize(
-    ("header", "first", "step", "warns"),
+    ("header", "first", "step", "is_left_out"),
     [
         ("", 1, 1, True),
         ("", 500, 1, True),
@@ -175,12 +175,13 @@ def test_years_as_values_are_no_header(read):
     ],
 )
 @pytest.mark.parametrize("shuffled", [False, True])
-def test_a_column_that_numbers_the_rows(read, header, first, step, warns, shuffled):
+def test_a_column_that_numbers_the_rows(read, header, first, step, is_left_out, shuffled):
     order = np.random.default_rng(0).permutation(60) if shuffled else range(60)
     text = header + "".join(f"{first + step * i},{i % 7}.5,{i // 20}\n" for i in order)
     with warnings.catch_warnings(record=True, action="always") as heard:
-        assert read(text).data.shape == (60, 2)
-    assert ["numbers the rows" in str(warning.message) for warning in heard] == [True] * warns
+        assert read(text).data.shape == (60, 2 - is_left_out)
+        assert read(text, numeric=0).data.shape == (60, 2)
+    assert ["numbers the rows" in str(warning.message) for warning in heard] == [True] * is_left_out
 
 
 @pytest.mark.parametrize("text", ["2 2 1\n4 5 0\n7 8 1\n", "2\t3\t3\n" + "1\t2\t3\n" * 4])

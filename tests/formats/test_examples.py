@@ -88,7 +88,7 @@ def test_a_table_of_three_whole_numbers_is_not_fann(tmp_path):
         ("99999999999999 2 1\n0 0.5\n1\n", "promises 99999999999999 examples"),
         ("9 999999999999 999999999999\n0 0.5\n1\n", "promises 9 examples"),
         ("2 2 1\n0 0.5\n1\n1 ?\n0\n", "line 4, column '2': the value is missing"),
-        ("2 2 1\n0 0.5\n1\n1 2\nnan\n", "line 5: the target is missing"),
+        ("2 2 1\n0 0.5\n1\n1 2\nnan\n", "line 5, column 'target': the value is missing"),
     ],
     ids=range(5),
 )

@@ -41,7 +41,7 @@ def test_several_labels(read):
         ("cat 1:1", "line 5: expected"),
         ("1:1", "line 5: the label is missing"),
         ("1 2:nan", "line 5, index 2: nan is not a finite number"),
-        ("nan 2:1", "line 5: the target is missing"),
+        ("nan 2:1", "line 5, column 'label': the value is missing"),
         ("1 2000000000:1", "2000000000 features and 7 values; the limit"),
         ("1 99999999999999:1", r"line 5.*at most 2\*\*31 - 1"),
         ("1,2000000000 1:1", "whole number from 0"),

@@ -33,15 +33,10 @@ def test_a_code_page_is_found_and_named(read, encoding):
     assert dataset.target[:2].tolist() == WORDS[encoding]
 
 
-@pytest.mark.parametrize(
-    "word",
-    ["café", "£5", "°C", "µg", "m²", "naïve", "España", "Suède", "São João", "Tromsø", "ÅÄÖ"],
-)
-@pytest.mark.parametrize("rows", [2, 3000])
-def test_little_evidence_leaves_windows_1252(read, word, rows):
-    text = table(["a", "b"], rows) + f"1,{word}\n"
+@pytest.mark.parametrize("word", ["café", "Köln", "São João", "Besançon", "£5"])
+def test_a_short_western_table_is_in_windows_1252(read, word):
     with pytest.warns(UserWarning, match="is read as cp1252"):
-        assert read(text.encode("cp1252")).target[-1] == word
+        assert read((table(["a", "b"], 2) + f"1,{word}\n").encode("cp1252")).target[-1] == word
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
@@ -52,16 +47,10 @@ def test_unicode_and_a_named_encoding_need_no_warning(read, encoding):
         assert read(text.encode("koi8-r"), encoding="koi8-r").target[0] == "кошка"
 
 
-@pytest.mark.filterwarnings("ignore:.*is not Unicode")
-def test_a_short_later_file_is_read_in_an_encoding_that_has_the_known_words(read):
-    like = read("size,y\nя,1\nяд,2\n")
-    assert read("size\nя\n".encode("cp1251"), like=like).data.tolist() == [[1, 0]]
-
-
-def test_a_file_in_two_encodings_names_the_line(read):
-    content = table(["é", "ü"], 9000).encode() + b"1,caf\xe9\n"
-    with pytest.raises(ValueError, match=r"not in utf-8 at line 9002.*--encoding"):
-        read(content)
+def test_a_wrong_encoding_names_the_line_and_does_not_advise_itself(read):
+    content = table(["é", "ü"], 9000).encode("cp1252") + b"1,\x9d\n"
+    with pytest.raises(ValueError, match=r"not in cp1252 at line 9002.*--encoding \("):
+        read(content, encoding="cp1252")
 
 
 def test_control_characters_as_separators(read):

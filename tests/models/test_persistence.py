@@ -71,7 +71,7 @@ def test_a_model_loads_on_any_device(tmp_path, device):
 def test_the_file_is_plain_safetensors_and_needs_no_driver(saved):
     assert safetensors.numpy.load_file(saved)["weights.coefs.0"].shape == (7, 5)
     with safetensors.safe_open(saved, "np") as file:
-        assert file.metadata()["format_version"] == "2"
+        assert file.metadata()["format_version"] == "3"
         assert json.loads(file.metadata()["model"])["kind"] == "MLPClassifier"
     assert (
         python("-c", f"import clnn; print(clnn.load({str(saved)!r}).n_iter_)", **NO_DRIVER).stdout
@@ -86,7 +86,7 @@ def test_the_file_is_plain_safetensors_and_needs_no_driver(saved):
         (lambda content: b"", "not a clnn model"),
         (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
         (lambda content: content.replace(b"relu", b"tanh"), "checksum"),
-        (lambda content: content.replace(b'version":"2', b'version":"3'), "version 3.*Upgrade"),
+        (lambda content: content.replace(b'version":"3', b'version":"4'), "version 4.*Upgrade"),
         (lambda content: safetensors.numpy.save({"a": np.ones(1)}), "not a model that clnn saved"),
     ],
 )

@@ -1,6 +1,7 @@
 """A pickle that a release made opens, whole, in every later one."""
 
 import io
+import json
 import pickle
 
 import numpy as np
@@ -12,11 +13,17 @@ from tests.fixtures.saved import FIXTURES, LABELS, TABLE, X, answer
 from tests.helpers import flat, python
 from tests.models.test_saved_formats import ANSWERS
 
+SECOND = json.loads(FIXTURES.with_name("format2").joinpath("answers.json").read_text())
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-def unpickled(name):
-    return pickle.loads((PICKLES / f"{name}.pickle").read_bytes())
+def unpickled(name, release=1):
+    return pickle.loads((PICKLES.with_name(f"pickles{release}") / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("name", sorted(SECOND.keys() - {"checkpoint", "table"}))
+def test_a_model_of_release_2_answers_as_it_did(name):
+    np.testing.assert_allclose(answer(unpickled(name, 2))[:4], SECOND[name], rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", sorted(ANSWERS.keys() - {"checkpoint"}))
@@ -34,11 +41,12 @@ def test_training_goes_on_from_one():
     np.testing.assert_allclose(flat(model), flat(saved.partial_fit(X, LABELS)), atol=1e-6)
 
 
-def test_an_objective_a_matrix_and_a_dataset():
+@pytest.mark.parametrize("release", [1, 2])
+def test_an_objective_a_matrix_and_a_dataset(release):
     positions = np.random.default_rng(0).normal(size=(3, fitness().n_weights))
-    np.testing.assert_array_equal(unpickled("fitness")(positions), fitness()(positions))
-    np.testing.assert_allclose(unpickled("matrix") @ X[0], MATRIX @ X[0])
-    dataset = unpickled("dataset")
+    np.testing.assert_array_equal(unpickled("fitness", release)(positions), fitness()(positions))
+    np.testing.assert_allclose(unpickled("matrix", release) @ X[0], MATRIX @ X[0])
+    dataset = unpickled("dataset", release)
     np.testing.assert_array_equal(clnn.read_dataset(TABLE, like=dataset).data, dataset.data)
 
 

@@ -1,6 +1,7 @@
 """A file that a release saved opens, whole, in every later one."""
 
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -10,12 +11,12 @@ import clnn
 from clnn.cli import main, tasks
 from clnn.formats.model_file import FORMAT_VERSION, read_model
 from clnn.models import saving
+from tests.fixtures import raw_tables
 from tests.fixtures.saved import FIXTURES, LABELS, TRAIN, X, answer
 from tests.helpers import flat
 
 ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
-
-
+TABLES = FIXTURES.with_name("tables2")
 FILES = sorted(FIXTURES.parent.glob("format*/*.clnn"))
 
 
@@ -34,6 +35,9 @@ def test_nothing_is_lost_on_the_way(path):
     description, arrays = read_model(path)
     again, arrays_again = saving.describe(clnn.load(path))
     np.testing.assert_equal(arrays_again, arrays)
+    if path.parent.name != f"format{FORMAT_VERSION}":  # the answers to raw rows test these
+        description.pop("columns", None)
+        description.get("schema", {}).pop("columns", None)
     assert contains(json.loads(json.dumps(again)), description)
 
 
@@ -44,6 +48,32 @@ def contains(new, old):
     if isinstance(old, list):
         return len(new) == len(old) and all(map(contains, new, old))
     return new == old
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["frame", "file", "found", "command"])
+def test_release_2s_models_answer_raw_rows_as_they_did(name):
+    expected = json.loads((TABLES / "answers.json").read_text())[name]
+    models = [clnn.load(TABLES / f"{name}.clnn")]
+    pickled = pickle.loads((TABLES / "models.pickle").read_bytes())
+    models += [pickle.loads(pickle.dumps(models[0])), pickled.get(name, models[0])]
+    for model in models:
+        np.testing.assert_allclose(raw_tables.answers(model), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_release_2s_raw_dataset_still_trains_a_model():
+    raw = pickle.loads((TABLES / "models.pickle").read_bytes())["dataset"]
+    model = clnn.TabularRegressor(n_estimators=1, max_iter=1).fit(raw.data, raw.target, like=raw)
+    assert model.column_kinds_["day"] == "date"
+    assert clnn.read_dataset(raw_tables.as_file(raw_tables.LATER), like=raw).data.shape == (8, 13)
+
+
+def test_a_checkpoint_of_release_2_resumes_with_its_row_numbers(tmp_path):
+    raw_tables.FLAT.to_csv(data := tmp_path / "flat.csv", index=False)
+    state = shutil.copy(TABLES / "command.clnn", tmp_path)
+    assert main(["train", str(data), "--epochs", "3", "--resume", state]) == 0
+    assert clnn.load(state).feature_names_in_[0] == "No" and clnn.load(state).n_iter_ == 3
 
 
 def test_every_kind_has_one():

@@ -14,9 +14,9 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import clnn
+from clnn.formats.frames import as_table
 from clnn.formats.model_file import read_model, write_model
 from clnn.models.tabular import folds
-from clnn.models.tabular.table import RawTable
 from clnn.runtime.device import with_family
 from tests.helpers import assert_close, blobs, needs
 from tests.reference import embedding
@@ -50,7 +50,7 @@ def test_thousands_of_categories_need_no_matrix_of_them():
     codes, effects = np.arange(24000) % 3000, random.normal(size=3000)
     table = pd.DataFrame({"user": [f"u{code}" for code in codes]})
     model = clnn.TabularRegressor(**QUICK | {"max_iter": 8}).fit(table, effects[codes])
-    assert model.score(table, effects[codes]) > 0.9 and model._encoding.layer.fan_in < 9
+    assert model.score(table, effects[codes]) > 0.9 and model._ensemble.network.layers[0].fan_in < 9
     assert abs(model.predict({"user": "nobody"})[0]) < 2
 
 
@@ -59,10 +59,10 @@ def test_thousands_of_categories_need_no_matrix_of_them():
 def test_it_predicts_the_mean_and_spread_of_its_networks(any_memory, dtype, rows):
     needs(dtype)
     model = clnn.TabularRegressor(device=any_memory, dtype=dtype, **QUICK).fit(X, Y)
-    x = model._encoding(RawTable.of(X), range(11), float)[:rows]
+    x = model._encoding(as_table(X), range(11), float)[:rows]
     each = []
     for table, hidden, last in model._ensemble.members:
-        a = embedding.forward(model._encoding.layer, table["weights"].astype(float), x)
+        a = embedding.forward(model._ensemble.network.layers[0], table["weights"].astype(float), x)
         a = ACTIVATIONS["silu"][0](a @ hidden["weights"] + hidden["biases"])
         each.append((a @ last["weights"] + last["biases"])[:, 0] * Y.std(ddof=0) + Y.mean())
     mean, spread = model.predict(X[:rows], return_std=True)
@@ -175,8 +175,8 @@ def test_a_file_a_pickle_and_a_copy_keep_everything(kind, y):
     [
         lambda d, a: a.update({"ranking.ranks": 9 * a["ranking.ranks"]}),
         lambda d, a: a.update({"weights.0": a["weights.0"][:, :-1]}),
-        lambda d, a: d["columns"][4]["words"]["tuple"].append("Rome"),
-        lambda d, a: d["columns"].pop(2),
+        lambda d, a: d["schema"]["columns"][4]["words"].append("Rome"),
+        lambda d, a: d["schema"]["columns"].pop(2),
         lambda d, a: d.update(bins=[0, 32]),
     ],
 )

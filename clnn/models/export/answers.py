@@ -46,8 +46,8 @@ def of_values(outputs: Value, targets: Quantities, width: int) -> list[Answer]:
 
 
 def _storable(classes: np.ndarray) -> np.ndarray:
-    """Return the labels as int64, truths, floats or text."""
+    """Return the labels as int64 or uint64, truths, floats or text."""
     values = np.array(classes.tolist()) if classes.dtype == object else classes
     if values.dtype.kind in "iu":
-        return values.astype(np.int64)
+        return values.astype(np.uint64 if int(values.max()) >= 2**63 else np.int64)
     return values if values.dtype.kind in "bf" else values.astype(str).astype(object)

@@ -1,82 +1,135 @@
-"""A table's columns as a graph's inputs, and their encodings as ONNX operators."""
+"""A table's columns as a graph's inputs, and their reading as ONNX operators."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+import re
+from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 
-from clnn.formats import numerals
-from clnn.formats.dataset import Column, Schema
-from clnn.formats.words import find_words, unquoted
+from clnn.columns.categories import GAP, Categories
+from clnn.columns.column import Column, Misfit
+from clnn.columns.dates import Dates
+from clnn.columns.numbers import Numbers
+from clnn.columns.schema import Schema
+from clnn.formats.numerals import NO_NUMBER, amount
 from clnn.models.export.graph import Graph, Value, joined
-from clnn.models.tabular.columns import Categories, Dates, Numbers
 
-_NUMBER, _CATEGORY = "A number, or NaN for none.", "A category, or empty for none."
-_DATE = "Seconds since 1970 in UTC, or NaN for none."
-_GAPS = (*sorted(numerals.NO_NUMBER), "NaN", "NaT")
 _DAYS_TO_1970 = 719468  # from the 1st of March of the year 0
+_SYNONYMS = ("True", "False", "0", "1", "NaN", "NaT", *sorted(NO_NUMBER))
+_MIDNIGHT = " 00:00:00"
+_NUMBER = r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d\d?)?|inf)"
 
 
 def file_features(graph: Graph, schema: Schema, dtype: np.dtype) -> Value:
     """Make a perceptron's features from an input for each column of its training file."""
     parts = []
     for column in schema.columns:
-        if column.categories:
-            words = graph.input(column.name, object, 1, _CATEGORY)
-            codes = _codes(words, column.categories, partial(_places, column), -1)
-            parts.append(codes.apply("Equal", np.arange(len(column.categories))).astype(dtype))
-        else:
-            values = graph.input(column.name, dtype, 1, _NUMBER if column.fill is not None else "")
-            is_filled = column.fill is not None
-            parts.append(
-                values.replaced(values.apply("IsNaN"), column.fill) if is_filled else values
-            )
+        values, codes = column_input(graph, column, column.name, dtype)
+        if values and codes:  # a word has the mean beside it, unless there is a fill
+            values = values.replaced(values.apply("IsNaN").apply("And", codes > 0), column.usual)
+        parts += [values] if values else []
+        if codes and column.words:
+            parts.append(codes.apply("Equal", 1 + np.arange(len(column.words))).astype(dtype))
     return joined(parts)
 
 
-def _places(column: Column, words: list[str]) -> list[int]:
-    """Find words among a column's categories. A gap takes the one that fills it, or none."""
-    places = find_words(words, column.categories)
-    filler = (
-        -1 if column.fill is None else int(find_words([str(column.fill)], column.categories)[0])
-    )
-    is_gap = np.array([word.lower() in numerals.NO_WORD for word in words]) & (places < 0)
-    return list(np.where(is_gap, filler, places).tolist())
+def column_input(graph: Graph, column: Column, name: str, dtype: np.dtype) -> tuple[Any, Any]:
+    """Add a column's input. Return its values and its codes, with None for what it has not."""
+    if isinstance(column, Categories):
+        return None, _codes(graph.input(name, object, 1, "A category, or empty for none."), column)
+    if isinstance(column, Dates):
+        clock = "on its own clock" if column.offsets else "in UTC"
+        seconds = graph.input(name, np.float64, 1, f"Seconds since 1970 {clock}, or NaN for none.")
+        return _calendar(_on_the_clock(seconds, column)), None
+    if not isinstance(column, Numbers):
+        return None, None
+    if column.code_count:
+        text = graph.input(name, object, 1, "A number or a word as in training, or empty for none.")
+        values, codes = _parsed(text, column)
+    else:
+        values, codes = graph.input(name, dtype, 1, "A number, or NaN for none."), None
+    return without_gaps(values, [column]).astype(dtype), codes
 
 
-def table_inputs(
-    graph: Graph, columns: Sequence[Any], dtype: np.dtype
-) -> tuple[list[Value], list[Value]]:
-    """Give a tabular model an input for each column that it uses. Return numbers and codes."""
-    numbers, codes = [], []
-    for column in columns:
-        if isinstance(column, Dates):
-            numbers.append(_calendar(graph.input(column.name, np.float64, 1, _DATE)))
-        elif isinstance(column, Numbers):
-            numbers.append(graph.input(column.name, dtype, 1, _NUMBER).astype(np.float64))
-        elif isinstance(column, Categories):
-            words = graph.input(column.name, object, 1, _CATEGORY)
-            codes.append(_codes(words, column.words, partial(map, column._code), 0))
-    return numbers, codes
+def without_gaps(values: Value, columns: list[Any]) -> Value:
+    """Turn the numbers that stand for no value into NaN, and fill the gaps where allowed."""
+    each = [getattr(column, "sentinels", []) for column in columns]
+    for n in range(max(map(len, each))):
+        is_sentinel = values.apply("Equal", [[*own[n:], np.nan][0] for own in each])
+        values = values.replaced(is_sentinel, np.nan)
+    fills = np.array([own.fill if isinstance(own, Numbers) else None for own in columns], float)
+    return values if np.isnan(fills).all() else values.replaced(values.apply("IsNaN"), fills)
 
 
-def _codes(
-    words: Value, known: Sequence[str], code: Callable[[list[str]], Iterable[int]], unknown: int
-) -> Value:
+def _codes(words: Value, column: Column, unknown: int = 0) -> Value:
     """Look words up. ONNX matches them exactly, so the table has other spellings too."""
-    plain = [form for word in (*known, *_GAPS) for form in (word, unquoted(word))]
-    forms = [form for w in plain for form in (w, w.lower(), w.upper(), w.title(), f"{w}.0")]
-    width = max(map(len, known))  # as in a database's column of fixed width
-    keys = list(dict.fromkeys(key for w in forms for key in (w, f" {w}", f"{w} ", w.ljust(width))))
-    table = dict(zip(keys, code([key.strip() for key in keys]), strict=True))
-    table = {key: own for key, own in table.items() if own != unknown}
+    known = [*column.words, *column.blanks, *_SYNONYMS]
+    known += [f for w in known for f in (w.strip("'"), w.lstrip("0"), w.removesuffix(_MIDNIGHT))]
+    known += [form for w in known for form in (w.lower(), w.upper(), w.title())]
+    known += [f for w in known if w[-1:].isdigit() for f in (f"{w}.0", w + _MIDNIGHT)]
+    known += [normalize("NFD", word) for word in known]
+    width = max(map(len, column.words), default=0)  # as in a database's column of fixed width
+    filler = column.words.index(column.fill) + 1 if isinstance(column.fill, str) else 0
+    table: dict[str, int] = {}
+    for word in dict.fromkeys(known):
+        with suppress(Misfit):
+            if (code := column.parse(normalize("NFC", word))[1]) != unknown:
+                keys = word, f" {word}", f"{word} ", word.ljust(width)
+                table |= dict.fromkeys(keys, filler if code == GAP else code)
     given = {"keys_strings": list(table), "values_int64s": list(table.values())}
     return words.apply("LabelEncoder", dtype=np.int64, default_int64=unknown, **given)
 
 
+def _parsed(text: Value, column: Numbers) -> tuple[Value, Value]:
+    """Do as `Numbers.parse` does: take the unit and the marks off, and convert what is left."""
+    marks = [word for word in column.words if amount(f"1{word}", ".") or amount(f"{word}1", ".")]
+    marks.sort(key=len, reverse=True)
+    pieces = [f for w in (*marks, column.unit or "$") for f in (w, w.upper(), w.title())]
+    bare = text
+    for piece in dict.fromkeys([*pieces, " ", "(", ")", ",."[column.decimal == ","]]):
+        bare = _rejoined(bare, piece, "", 4)
+    bare = _rejoined(bare, ",", ".", 2) if column.decimal == "," else bare
+    is_number = bare.apply("RegexFullMatch", pattern=_NUMBER)
+    values = text.alike("NaN").replaced(is_number, bare).astype(np.float64)
+    codes = _codes(text, column, len(column.words) + 1 if column.is_open else -1).apply("Max", 0)
+    beside = codes * 0
+    for mark in reversed(marks):
+        beside = beside.replaced(_has(text, mark), column.words.index(mark) + 1)
+    return values.replaced(_has(text, "("), -values), codes.replaced(is_number, beside)
+
+
+def _has(text: Value, piece: str) -> Value:
+    return text.apply("RegexFullMatch", pattern=f"(?i).*{re.escape(piece)}.*")
+
+
+def _rejoined(text: Value, old: str, new: str, count: int) -> Value:
+    """Split at `old`, and join the first `count` pieces with `new`."""
+    pieces = text.apply("StringConcat", old * count).apply("StringSplit", delimiter=old)
+    text = pieces.take(0, axis=2)
+    for at in range(1, count):
+        text = text.apply("StringConcat", new).apply("StringConcat", pieces.take(at, axis=2))
+    return text
+
+
+def _on_the_clock(seconds: Value, column: Dates) -> Value:
+    """Add the offset of the column's zone, with each of its changes from 1900 to 2100."""
+
+    def offsets(times: np.ndarray) -> np.ndarray:
+        there = pd.to_datetime(times, unit="s", utc=True).tz_convert(column.clock).tz_localize(None)
+        return np.asarray((there - pd.Timestamp(0)).total_seconds()) - times
+
+    daily = offsets(days := 86400 * np.arange(-25567, 47482))
+    minutes = np.ravel(days[:-1][np.diff(daily) != 0, None] + np.arange(0, 86401, 60))
+    if not len(at := np.flatnonzero(steps := np.diff(offsets(minutes)))):
+        return seconds + daily[0]
+    is_past = (seconds < minutes[at + 1]).apply("Not").astype(np.float64)
+    return seconds + daily[0] + is_past @ steps[at, None]
+
+
 def _calendar(seconds: Value) -> Value:
-    """Do as `dates.features` does. Years count from March here, so a leap day comes last."""
+    """Do as `dates.calendar` does. Years count from March here, so a leap day comes last."""
 
     def over(value: Value, divisor: float) -> Value:
         return (value / divisor).apply("Floor")

@@ -8,10 +8,11 @@ import numpy as np
 import clnn
 from clnn.errors import InputError, MissingExtraError, format_bytes
 
-# Old enough for the runtimes of 2022. A perceptron's operators mean the same from opset 11 on.
+# Old enough for the runtimes of 2022, unless a graph parses text. A perceptron's operators mean the
+# same from opset 11 on.
 _OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 3}, 8
 _DOMAINS = {"LabelEncoder": "ai.onnx.ml"}
-_TESTS = {"Greater", "Less", "Equal", "IsNaN"}
+_TESTS = {"Greater", "Less", "Equal", "IsNaN", "RegexFullMatch"}
 MOST_BYTES = 2**31 - 2**24  # of constants; a protocol buffer holds 2 GiB
 
 Shape = tuple[int | str, ...]
@@ -70,6 +71,10 @@ class Value:
 
     def clip(self, low: Any, high: Any) -> "Value":
         return self.apply("Max", low).apply("Min", high)
+
+    def mean(self, count: int) -> "Value":
+        """Average over the first axis, which is `count` long."""
+        return self.apply("ReduceSum", self.graph.constant([0], np.int64), keepdims=0) / count
 
     def astype(self, dtype: Any) -> "Value":
         is_so = np.dtype(dtype) == self.dtype
@@ -147,11 +152,13 @@ class Graph:
                 for own, (dtype, shape, meaning) in tensors.items()
             ]
 
+        is_newer = any(node.operator == "StringSplit" for node in self.nodes)
+        opsets, version = (_OPSETS | {"": 20}, 9) if is_newer else (_OPSETS, _IR_VERSION)
         nodes = [
             helper.make_node(
                 n.operator,
                 n.inputs,
-                [n.output],
+                [n.output, *[f"{n.output}/counts"] * (n.operator == "StringSplit")],
                 domain=_DOMAINS.get(n.operator),
                 **attributes_of(n),
             )
@@ -164,8 +171,8 @@ class Graph:
         domains = dict.fromkeys(["", *(node.domain for node in nodes)])
         model = helper.make_model(
             graph,
-            opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains],
-            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid(domain, opsets[domain]) for domain in domains],
+            ir_version=version,
             producer_name="clnn",
             producer_version=clnn.__version__,
         )

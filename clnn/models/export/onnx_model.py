@@ -6,18 +6,23 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from clnn.columns.schema import features_of
+from clnn.datasets.dataset import schema_of
 from clnn.errors import InputError
-from clnn.formats.dataset import Schema
 from clnn.models.export import networks, tabular
 from clnn.models.export.answers import Answer
-from clnn.models.export.columns import file_features
+from clnn.models.export.columns import file_features, without_gaps
 from clnn.models.export.graph import Graph, Value
 from clnn.models.mlp import BaseMLP
+from clnn.models.preprocessing import Preprocessing
 from clnn.models.rbm_base import BaseBoltzmann
 from clnn.models.sparse_network import SparseNetwork
 from clnn.models.tabular.base import BaseTabular
 from clnn.models.validation import float_dtype
 from clnn.public import public
+
+# Past so many spreads from 0, float32 rounds a value by more than 1e-5 of its spread.
+_MOST_SPREADS = 2**8
 
 
 @public
@@ -33,7 +38,7 @@ def to_onnx(model: Any, *, dtype: Any = None, columns: bool | None = None) -> An
         For a Pipeline that holds one, use skl2onnx.
     dtype : {"float32", "float64"}, default=None
         The type of the numbers that go in and come out. By default it is the model's, or float64
-        for a tabular model.
+        for a tabular model and wherever float32 would round away what the model's scaling keeps.
     columns : bool, default=None
         True gives each column of the table an input of shape (rows, 1), under its name. False gives
         one matrix, "X". By default a model takes columns if it has categories or dates, or is a
@@ -67,9 +72,7 @@ def to_onnx(model: Any, *, dtype: Any = None, columns: bool | None = None) -> An
         own = float_dtype(dtype or "float64")
         outputs = tabular.ensemble(model, graph, own, _takes_table_columns(model, columns))
     else:
-        outputs = on_features(
-            model, _features(model, graph, float_dtype(dtype or model.dtype), columns)
-        )
+        outputs = on_features(model, _features(model, graph, dtype, columns))
     for answer in outputs:
         graph.output(*answer)
     known = {"classes": "classes_", "feature_names": "feature_names_in_"}
@@ -89,7 +92,7 @@ def on_features(model: Any, x: Value) -> list[Answer]:
 
 
 def _takes_table_columns(model: Any, columns: bool | None) -> bool:
-    others = [name for name, kind in model.column_kinds_.items() if kind in ("category", "date")]
+    others = [own.name for own in model._encoding.columns if own.code_count or own.width > 1]
     if columns is not None and not columns and others:
         raise InputError(f"columns=False needs a table of numbers, and {others[0]!r} is not one.")
     is_named = hasattr(model, "feature_names_in_")
@@ -97,28 +100,30 @@ def _takes_table_columns(model: Any, columns: bool | None) -> bool:
     return is_used and bool(others or is_named if columns is None else columns)
 
 
-def _features(model: Any, graph: Graph, dtype: np.dtype, columns: bool | None) -> Value:
+def _features(model: Any, graph: Graph, dtype: Any, columns: bool | None) -> Value:
     is_bare = isinstance(model, SparseNetwork) and model._coder is None
-    schema = None if is_bare else model._preprocessing.schema
-    if columns is None:
-        has_categories = schema and any(column.categories for column in schema.columns)
-        columns = bool(schema and has_categories and not schema.is_inferred)
+    coding = Preprocessing() if is_bare else model._preprocessing
+    dtype = float_dtype(dtype or ("float64" if _needs_float64(coding) else model.dtype))
+    own = coding.schema.columns if coding.schema else ()
+    if columns is None and coding.schema:
+        is_encoded = any(column.words or column.kind == "ignored" for column in own)
+        columns = is_encoded and not coding.schema.is_inferred
     if columns:
-        schema = Schema.of(model) if hasattr(model, "n_features_in_") else None
+        schema = schema_of(model) if hasattr(model, "n_features_in_") else None
         if not (schema and schema.columns):
             raise InputError("columns=True needs a model that knows its columns by name.")
         return file_features(graph, schema, dtype)
     x = graph.input("X", dtype, _width(model))
-    if schema and any(
-        column.fill is not None and not column.categories for column in schema.columns
-    ):
-        fills = [
-            np.nan if column.categories or column.fill is None else column.fill
-            for column in schema.columns
-            for _ in column.features
-        ]
-        return x.replaced(x.apply("IsNaN"), fills)
-    return x
+    sources = [c if name == c.name else None for c in own for name in features_of(c)]
+    return without_gaps(x, sources) if sources else x
+
+
+def _needs_float64(coding: Preprocessing) -> bool:
+    scalers = filter(None, (coding.x_scaler, getattr(coding.targets, "scaler", None)))
+    return any(
+        ((abs(own.shift) > _MOST_SPREADS * own.scale) | (abs(np.log10(own.scale)) > 30)).any()
+        for own in scalers
+    )
 
 
 def _width(model: Any) -> int:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from clnn.columns.ranking import LARGEST, SPACING, Ranking
 from clnn.models.export import answers, columns
 from clnn.models.export.answers import Answer
 from clnn.models.export.graph import Graph, Value, joined
 from clnn.models.export.layers import ACTIVATIONS
 from clnn.models.preprocessing.labels import Labels
-from clnn.models.tabular.ranks import LARGEST, SPACING, Ranking
 from clnn.network.layers.embedding import WIDTH
 
 # As in cl_kernels/network/layers/embedding.mako.
@@ -19,23 +19,27 @@ _SLOPE_GAIN, _COARSE_GAIN, _FINE_GAIN, _CATEGORY_GAIN = 16, 2, 0.25, 2
 def ensemble(model: Any, graph: Graph, dtype: np.dtype, by_columns: bool) -> list[Answer]:
     encoding, network, members = model._encoding, model._ensemble.network, model._ensemble.members
     if by_columns:
-        numbers, codes = columns.table_inputs(graph, encoding.columns, dtype)
+        each = zip(encoding.columns, model.column_kinds_, strict=True)
+        read = [columns.column_input(graph, column, name, dtype) for column, name in each]
+        numbers = [values.astype(np.float64) for values, _ in read if values]
+        codes = [own for _, own in read if own]
     else:
-        x, kinds = graph.input("X", dtype, len(encoding.columns)), model.column_kinds_.values()
-        used = [at for at, kind in enumerate(kinds) if kind == "number"]
+        x = columns.without_gaps(graph.input("X", dtype, len(encoding.columns)), encoding.columns)
+        used = [at for at, column in enumerate(encoding.columns) if column.width]
         numbers, codes = [x.take(used or [0], axis=1).astype(np.float64)], []
     if not numbers:  # the layer then has one number, which is always 0
         numbers = [(codes[0] * 0).astype(np.float64)]
     tables = np.hstack([member[0]["weights"] for member in members])
     table = graph.constant(tables, network.dtype)
-    slots = [_embedded_numbers(joined(numbers), encoding, table)]
+    layer = network.layers[0]
+    slots = [_embedded_numbers(joined(numbers), encoding.ranking, layer, table)]
     if codes:
-        layer, lookups = encoding.layer, joined(codes).take(encoding.sources, axis=1)
+        lookups = joined(codes).take(encoding.sources, axis=1)
         rows = lookups + (layer.numbers * layer.number_rows + encoding.firsts)
         slots.append(table.take(rows) * _CATEGORY_GAIN)
     # From (rows, slots, members × WIDTH) to (members, rows, slots × WIDTH).
     a = joined(slots).reshape(0, 0, len(members), WIDTH).apply("Transpose", perm=[2, 0, 1, 3])
-    a = a.reshape(0, 0, encoding.layer.fan_out)
+    a = a.reshape(0, 0, layer.fan_out)
     for number, own in enumerate(network.layers[1:], 1):
         weights, biases = (np.array([m[number][n] for m in members]) for n in ("weights", "biases"))
         a = ACTIVATIONS[own.activation](a @ weights + biases[:, None])
@@ -45,20 +49,19 @@ def ensemble(model: Any, graph: Graph, dtype: np.dtype, by_columns: bool) -> lis
 def _averaged(model: Any, z: Value, members: int, dtype: np.dtype) -> list[Answer]:
     targets, output = model._preprocessing.targets, model._ensemble.network.head.output
     if not isinstance(targets, Labels):
-        mean = ACTIVATIONS[output](z).astype(dtype).apply("ReduceMean", axes=[0], keepdims=0)
+        mean = ACTIVATIONS[output](z).astype(dtype).mean(members)
         return answers.of_values(mean, targets, model.n_outputs_)
     each = answers.probabilities(z.reshape(-1, model.n_outputs_), targets, output).astype(dtype)
     width = max(model.n_outputs_, 2)
-    mean = each.reshape(members, -1, width).apply("ReduceMean", axes=[0], keepdims=0)
+    mean = each.reshape(members, -1, width).mean(members)
     if len(targets.classes) == 1:
         mean, width = mean.take([0], axis=1) * 0 + 1, 1
     return answers.of_classes(targets, mean, width, mean - 0.5 if targets.multilabel else mean)
 
 
-def _embedded_numbers(numbers: Value, encoding: Any, table: Value) -> Value:
+def _embedded_numbers(numbers: Value, ranking: Ranking, layer: Any, table: Value) -> Value:
     """Give each number's weighted sum of the table's rows, as (rows, numbers, table's width)."""
-    layer = encoding.layer
-    values, ranks = (own.astype(table.dtype) for own in _ranked(numbers, encoding.ranking))
+    values, ranks = (own.astype(table.dtype) for own in _ranked(numbers, ranking))
     blocks, is_gap = np.arange(layer.numbers) * layer.number_rows, ranks < 0
     present, ranks = (ranks > -0.5).astype(table.dtype), ranks.apply("Max", 0)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from clnn.formats.dataset import Schema
+from clnn.columns.schema import Schema
 from clnn.models.preprocessing.labels import Labels
 from clnn.models.preprocessing.quantities import Quantities
 from clnn.models.preprocessing.scaling import Scaler

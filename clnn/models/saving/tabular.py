@@ -1,11 +1,13 @@
 """The tabular models in their saved form."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from clnn.columns.embedding import Encoding
+from clnn.columns.ranking import Ranking
 from clnn.models.saving import preprocessing
 from clnn.models.saving.values import (
     Arrays,
@@ -13,13 +15,9 @@ from clnn.models.saving.values import (
     build_estimator,
     describe_estimator,
     plain_section,
-    restored_section,
     under,
 )
-from clnn.models.tabular.columns import KINDS as COLUMN_KINDS
-from clnn.models.tabular.encoding import Encoding
 from clnn.models.tabular.ensemble import Ensemble
-from clnn.models.tabular.ranks import Ranking
 from clnn.network.layout import COMPACT
 from clnn.network.losses import Head
 
@@ -37,9 +35,9 @@ def describe(model: Any) -> tuple[Description, Arrays]:
     description, arrays = describe_private(model)
     if "labels" in description:
         description["labels"] = plain_section(description["labels"])
-    description |= describe_estimator(model, _ATTRIBUTES, ["categorical_features"])
-    declared = model.categorical_features
-    listed = {"categorical_features": None if declared is None else list(declared)}
+    declared = {name: getattr(model, name) for name in ("categorical_features", "numeric_features")}
+    description |= describe_estimator(model, _ATTRIBUTES, list(declared))
+    listed = {name: None if own is None else list(own) for name, own in declared.items()}
     description["parameters"] |= plain_section(listed)
     return description, arrays
 
@@ -57,9 +55,8 @@ def describe_private(model: Any) -> tuple[Description, Arrays]:
     description, arrays = preprocessing.describe(model._preprocessing)
     encoding, ensemble = model._encoding, model._ensemble
     description |= {
-        "columns": [plain_section(asdict(c) | {"kind": c.kind}) for c in encoding.columns],
         "lookups": encoding.lookups,
-        "bins": [encoding.layer.coarse, encoding.layer.fine],
+        "bins": list(encoding.sizes[-1]),
         "hidden": list(ensemble.network.sizes[2:-1]),
         "output": ensemble.network.head.output,  # `loss` may have been set anew since the fit
     }
@@ -72,15 +69,14 @@ def describe_private(model: Any) -> tuple[Description, Arrays]:
 
 def build_private(model: Any, description: Description, arrays: Arrays) -> None:
     model._preprocessing = preprocessing.build(description, arrays)
-    stored = map(restored_section, description["columns"])
-    columns = [COLUMN_KINDS[column.pop("kind")](**column) for column in stored]
+    columns = model._preprocessing.schema.columns
     ranking, (coarse, fine) = Ranking(**under("ranking.", arrays)), description["bins"]
     # The kernels trust the ranks and the bins to stay within the table.
     are_sound = all(np.isfinite(a).all() for name, a in vars(ranking).items() if name != "scale")
     are_sound &= bool((ranking.scale > 0).all() and (np.diff(ranking.knots) > 0).all())
     if not are_sound or max(*ranking.ranks, *ranking.gap_ranks) > 1 or min(coarse, fine) < 1:
         raise ValueError("its ranks or bins are out of range")
-    numbers, lookups = sum(getattr(c, "width", 0) for c in columns), description["lookups"]
+    numbers, lookups = sum(column.width for column in columns), description["lookups"]
     if len(columns) != model.n_features_in_ or len(ranking.median) != max(numbers, 1):
         raise ValueError("its columns are not those that it has ranks for")
     model._encoding = Encoding(columns, ranking, lookups, (coarse, fine))

@@ -6,10 +6,12 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from scipy.special import logit
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from clnn.models.estimator import estimator
 from clnn.models.preprocessing.labels import Labels
 from clnn.models.tabular.base import BaseTabular
+from clnn.models.validation import as_classes
 from clnn.network.losses import Head
 from clnn.sklearn_private import StrOptions
 
@@ -49,6 +51,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         is the one with the least error rate plus half the Brier score.
     categorical_features : list, default=None
         Columns to take as categories whatever they hold: their names, places or a mask.
+    numeric_features : list, default=None
+        Columns to take as numbers, even if they look like codes or only number the rows.
     verbose : bool, default=False
         Whether to show a progress bar.
     device : str, int, Device or list, default=None
@@ -65,8 +69,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
     classes_ : ndarray
         The labels, in the order of the columns of `predict_proba`.
     column_kinds_ : dict
-        How each column is taken: "number", "category", "date", or "ignored" if it is constant or
-        names the rows.
+        How each column is taken: "number", "category", "date", or "ignored". `fit` warns of
+        those that it leaves out, and says why.
     n_iter_ : int
         The epochs that were run.
     best_epochs_ : ndarray
@@ -181,6 +185,23 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         if self._labels.multilabel:
             return np.asarray(logit(np.minimum(np.exp(logs), np.nextafter(1, 0))))
         return logs if self._labels.exclusive else logs[:, -1] - logs[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the accuracy of `predict`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
+        predicted = self.predict(X)
+        return float(
+            accuracy_score(as_classes(y, self.classes_), predicted, sample_weight=sample_weight)
+        )
 
     @property
     def _labels(self) -> Labels:

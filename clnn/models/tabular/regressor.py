@@ -90,7 +90,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         return Head(output, self.loss, parameter=regression_losses.loss_parameter(self))
 
     def _learn_targets(self, y: np.ndarray, weights: Any) -> tuple[Quantities, np.ndarray, Any]:
-        if (largest := np.abs(values := as_matrix(y)).max()) > _LARGEST:
+        if (largest := float(np.abs(values := as_matrix(y)).max())) > _LARGEST:
             raise InputError(f"y holds {largest:.3g}, whose square overflows. Scale it down.")
         regression_losses.warn_if_unused(self)
         regression_losses.require_counts(self, values)

@@ -105,7 +105,7 @@ def _members(
 
 def _by_scorer(model: Any, given: Samples, rows: np.ndarray) -> Callable[[np.ndarray], float]:
     """Let the scorer ask a copy of the model, which answers with one member's outputs."""
-    X, y = given.x.taken(rows).cells, np.asarray(given.y)[rows]
+    X, y = given.x.at_rows(rows), np.asarray(given.y)[rows]
     twin, weights = copy(model), None if given.weights is None else given.weights[rows]
 
     def score(outputs: np.ndarray) -> float:

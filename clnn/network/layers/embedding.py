@@ -8,7 +8,6 @@ from clnn.network.layers.base import Action, Layer, Padding, Tensor
 from clnn.runtime.tiles import ceil_div, round_up
 
 WIDTH = 4  # outputs for each number or lookup
-NO_RANK = -1  # the rank of a number that is missing
 _PADDED_ROWS = 16
 _SPREAD = 0.125  # of the first weights, before the template's gains
 

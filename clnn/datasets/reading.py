@@ -1,7 +1,7 @@
 """Read a dataset in whichever format its contents show."""
 
-import codecs
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,31 +9,36 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from pandas.api.types import is_list_like
 
-from clnn.errors import InputError
-from clnn.formats import binary, examples, idx, npy, origins, svmlight, weka
-from clnn.formats.dataset import Dataset, Request, Schema
+from clnn.columns.categories import spelt_as
+from clnn.datasets.dataset import Dataset, schema_of
+from clnn.datasets.tables import to_dataset
+from clnn.errors import InputError, warn
+from clnn.formats import binary, examples, idx, npy, parquet, svmlight, weka, workbook
 from clnn.formats.delimited import TextTable
 from clnn.formats.doubts import Doubt, together
-from clnn.formats.features import to_dataset
 from clnn.formats.files import File, is_zip
+from clnn.formats.request import Request
 from clnn.formats.source import Source
-from clnn.formats.words import matched_labels
 from clnn.public import public
 
 _MOST_ATTEMPTS = 12
+_LISTS = ("categorical", "numeric", "ignore", "keep", "missing", "skip_lines")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 # Format: its test and its reader. The first that passes is taken.
-FORMATS: dict[str, tuple[Callable[[Source], bool], Callable[[Source, Request], Dataset]]] = {
+FORMATS: dict[str, tuple[Callable[[Source], bool], Callable[[Source, Request], Any]]] = {
     "idx": (lambda source: idx.is_idx(source.start), binary.read_idx),
     "npy": (lambda source: npy.is_npy(source.start), binary.read_npy),
+    "parquet": (lambda source: source.start.startswith(b"PAR1\x15"), parquet.read_parquet),
+    "xlsx": (workbook.is_workbook, workbook.read_workbook),
     "npz": (lambda source: is_zip(source.start), binary.read_npz),
     "arff": (lambda source: weka.is_arff(source.head), weka.read_arff),
     "proben1": (lambda source: examples.is_proben1(source.head), examples.read_proben1),
     "fann": (examples.is_fann, examples.read_fann),
     "svmlight": (svmlight.is_svmlight, svmlight.read_svmlight),
-    "csv": (bool, lambda source, asked: to_dataset(TextTable(source, asked), asked, "csv")),
+    "csv": (bool, TextTable),
 }
 
 
@@ -45,7 +50,9 @@ def read_dataset(
     like: Any = None,
     labels: bool = False,
     categorical: Any = (),
+    numeric: Any = (),
     ignore: Any = (),
+    keep: Any = (),
     fill: str | float | None = None,
     missing: Any = (),
     drop_unlabelled: bool = False,
@@ -55,11 +62,13 @@ def read_dataset(
     decimal: str | None = None,
     quote: str | None = None,
     escape: str | None = None,
+    day_first: bool | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     format: str | None = None,
     as_frame: bool = False,
 ) -> Dataset:
-    """Read a CSV or TSV, ARFF, Proben1, FANN, idx, svmlight, .npy or .npz file, packed or not.
+    """Read a CSV, .xlsx, Parquet, ARFF, Proben1, FANN, idx, svmlight, .npy or .npz file.
 
     The contents decide whatever is not given. What they leave open is one error, which lists each
     doubt and the arguments that settle them. A column is a name in any letter case, or a position
@@ -79,8 +88,12 @@ def read_dataset(
         Whether the target holds classes, which are then kept as written, such as ``1.10``.
     categorical : list of columns, default=()
         Columns to take as categories, whatever they hold.
+    numeric : list of columns, default=()
+        Columns to take as numbers, even if they look like codes or only number the rows.
     ignore : list of columns, default=()
         Columns to leave out.
+    keep : list of columns, default=()
+        Columns to give as text in `kept`. They are no features, unless those of `like` are.
     fill : {"mean", "median"} or float, default=None
         What stands in for a missing feature. A category gets the commonest one.
     missing : list, default=()
@@ -99,10 +112,14 @@ def read_dataset(
         The mark around a value, or "none".
     escape : str, default=None
         The mark before a quote within a value, or "none".
+    day_first : bool, default=None
+        Whether ``01/02/2024`` is in February.
     encoding : str, default=None
         The encoding of the text. It is guessed, with a warning unless it is Unicode.
-    format : {"csv", "arff", "proben1", "fann", "idx", "svmlight", "npy", "npz"}, default=None
-        The format of the file.
+    sheet : str, default=None
+        The name of a workbook's sheet. By default it is the first.
+    format : str, default=None
+        "csv", "xlsx", "parquet", "arff", "proben1", "fann", "idx", "svmlight", "npy" or "npz".
     as_frame : bool, default=False
         Whether `data` is a DataFrame that keeps its text, dates and gaps, as
         `clnn.TabularClassifier` takes them. With `like`, the data is a DataFrame
@@ -112,7 +129,7 @@ def read_dataset(
     -------
     Dataset
         Its `data` and `target` are what `fit` takes. It also has `feature_names`, `target_names`,
-        `categories`, `split`, `format`, `filled_cells` and `dropped_rows`.
+        `categories`, `split`, `format`, `filled_cells`, `dropped_rows` and `kept`.
 
     Examples
     --------
@@ -122,59 +139,50 @@ def read_dataset(
     >>> dataset.feature_names
     ['size', 'colour=blue', 'colour=red']
     """
-    separator = _SEPARATOR_NAMES.get(separator or "", separator)
-    skipped = set(_listed(skip_lines))
+    given: Any = {name: _listed(own) if name in _LISTS else own for name, own in locals().items()}
+    separator = given["separator"] = _SEPARATOR_NAMES.get(separator or "", separator)
     _require("format", format, format in FORMATS, f"one of {', '.join(FORMATS)}")
     _require("decimal", decimal, decimal in (".", ","), "'.' or ','")
-    _require("separator", separator, _is_separator(separator), "one ASCII mark, tab or space")
+    is_mark = re.fullmatch(r'(?a)(?![^\W_]|["\n\r.])[\x01-\x7f]', str(separator))
+    _require("separator", separator, bool(is_mark), "one ASCII mark, tab or space")
     _require("quote", quote, quote in ('"', "'", "none"), """'"', "'" or 'none'""")
     _require("escape", escape, escape in ("\\", "none"), "a backslash or 'none'")
     _require("encoding", encoding, _is_encoding(encoding), "the name of an encoding")
     is_amount = isinstance(fill, Real) and math.isfinite(fill)
     _require("fill", fill, is_amount or fill in ("mean", "median"), "mean, median or a number")
-    are_lines = all(isinstance(line, Integral) and int(line) > 0 for line in skipped)
+    are_lines = all(isinstance(line, Integral) and int(line) > 0 for line in given["skip_lines"])
     _require("skip_lines", skip_lines, are_lines, "line numbers from 1")
-    schema = None if like is None else Schema.of(like)
-    request = Request(
-        target,
-        schema,
-        labels,
-        _listed(categorical),
-        _listed(ignore),
-        float(fill) if isinstance(fill, Real) else fill,
-        [str(word) for word in _listed(missing)],
-        header,
-        separator,
-        decimal,
-        quote,
-        escape,
-        list(skipped),
-        drop_unlabelled,
-        format,
-        schema.is_raw if schema else as_frame,
-    )
-    source = Source.of(path, encoding, request.like.words if request.like else ())
+    given["fill"] = float(given["fill"]) if is_amount else fill
+    given["missing"] = list(map(str, given["missing"]))
+    if like is not None:
+        given |= {"like": (schema := schema_of(like)), "as_frame": schema.is_raw}
+    source, request = Source.of(given.pop("path"), given.pop("encoding")), Request(**given)
     try:
         dataset = _read(source, request)
     except Doubt as first:
         raise _all_doubts(first, source, request) from None
     if dataset.target is not None and dataset.target.ndim == 1 and (classes := _classes(like)):
-        labels_as_known = matched_labels(dataset.target, classes, source.path)
-        dataset = replace(dataset, target=labels_as_known)
-    origins.note(dataset)
+        dataset = replace(dataset, target=matched_labels(dataset.target, classes, source.path))
     return dataset
+
+
+def matched_labels(labels: np.ndarray, classes: list[str], path: str) -> np.ndarray:
+    """Return the labels as the `classes` spell them, and warn of one that is not among them."""
+    if (unseen := ~np.isin(spelt := spelt_as(labels, classes), classes)).any():
+        warn(
+            f"{path}: the label {str(spelt[unseen.argmax()])!r} was not in the training data. "
+            f"{unseen.sum()} of the {len(labels)} rows have such a label."
+        )
+    return spelt
 
 
 def _read(source: Source, request: Request) -> Dataset:
     source = replace(source, skipped=request.skip_lines)
     format = request.format or next(name for name, (fits, _) in FORMATS.items() if fits(source))
-    dataset = FORMATS[format][1](source, request)
-    if request.as_frame and not dataset.schema.is_raw:
-        raise InputError(f"{source.path} is sparse, and so is no table for a tabular model.")
-    if request.like and (width := dataset.data.shape[1]) != request.like.width:
-        raise InputError(
-            f"{source.path} has {width} features; the model takes {request.like.width}."
-        )
+    request, like, path = replace(request, format=format), request.like, source.path
+    dataset = to_dataset(FORMATS[format][1](source, request), request, path)
+    if like and (width := dataset.data.shape[1]) != like.width:
+        raise InputError(f"{path} has {width} features; the model takes {like.width}.")
     return dataset
 
 
@@ -201,9 +209,7 @@ def _classes(like: Any) -> list[str]:
 
 
 def _listed(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return list(value) if is_list_like(value) else [] if value is None else [value]
 
 
 def _require(name: str, value: Any, holds: bool, wanted: str) -> None:
@@ -211,13 +217,8 @@ def _require(name: str, value: Any, holds: bool, wanted: str) -> None:
         raise InputError(f"{name} must be {wanted}; got {value!r}.")
 
 
-def _is_separator(mark: Any) -> bool:
-    is_one = isinstance(mark, str) and len(mark) == 1 and mark.isascii()
-    return is_one and not mark.isalnum() and mark not in '"\n\r\0.'
-
-
 def _is_encoding(name: Any) -> bool:
     try:
-        return codecs.lookup(name) is not None and " ".encode(name) is not None
+        return bool(" ".encode(name))
     except (LookupError, TypeError, ValueError):
         return False

@@ -1,11 +1,11 @@
 """Bring columns of numbers to the two inputs that the embedding takes: a value and a rank."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from clnn.network.layers.embedding import NO_RANK
-
+NO_RANK = -1  # the rank of a number that is missing, as the embedding's template knows it
 _KNOTS = 257  # of a column's map from values to ranks
 LARGEST = 1e150  # whose square is finite
 SPACING = 1024  # between the columns on their common axis; asinh(LARGEST) is 346
@@ -51,9 +51,7 @@ def _bounded(values: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(values, -LARGEST), LARGEST)
 
 
-def _scaled(
-    values: np.ndarray, median: np.ndarray | float, scale: np.ndarray | float
-) -> np.ndarray:
+def _scaled(values: np.ndarray, median: Any, scale: Any) -> np.ndarray:
     return _bounded((_bounded(values) - median) / scale)
 
 

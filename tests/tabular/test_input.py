@@ -1,7 +1,7 @@
 """A table gives the same answers however its cells are typed, or an error that names the column."""
 
-import datetime
 import io
+import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -13,12 +13,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import clnn
-from clnn.models.tabular.detection import detected
-from clnn.models.tabular.ranks import Ranking
+from clnn.columns.ranking import Ranking
 from tests.tabular.shop import QUICK, shop
 
 X, Y = shop()
-DAYS = pd.date_range("2023-12-25", periods=30)
+pytestmark = pytest.mark.filterwarnings("ignore:Columns are left out")
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +50,7 @@ def through_csv(table, **options):
         lambda t: t.to_dict("records"),
         lambda t: t.to_dict("list"),
         lambda t: t.assign(town=" " + t["town"].str.upper(), day=t["day"].dt.date),
-        lambda t: t.assign(day=t["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+        lambda t: t.drop(columns=["order_id", "shop"]),
         lambda t: t.assign(day=t["day"].dt.to_period("D"), price=t["price"].map(Decimal)),
         through_csv,
         lambda t: t.assign(day=t["day"].dt.strftime("%d.%m.%Y")),
@@ -73,57 +72,6 @@ def test_an_array_goes_by_order_with_a_warning(model):
         assert (model.predict(X.to_numpy()) == model.predict(X)).all()
 
 
-@pytest.mark.parametrize(
-    ("cells", "values"),
-    [
-        (["1.5", " ", "$0", "NA", "-2e3"], [1.5, np.nan, 0, np.nan, -2000]),
-        (["1,5", "2.000,25"], [1.5, 2000.25]),
-        (["$1,200", "$3"], [1200, 3]),
-        ([True, "false", None], [1, 0, np.nan]),
-        ([datetime.timedelta(1), None], [86400, np.nan]),
-    ],
-)
-def test_numbers_as_people_write_them(cells, values):
-    cells = pd.Series(cells, dtype=object)
-    np.testing.assert_array_equal(detected("a", cells, False).values(cells), values)
-
-
-@pytest.mark.parametrize(
-    "form",
-    ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"],
-)
-def test_dates_as_people_write_them(form):
-    cells = pd.Series(DAYS.strftime(form))
-    since = (DAYS - pd.Timestamp(0)).total_seconds()
-    wanted = np.array([since, DAYS.day_of_year - 1, DAYS.day - 1, DAYS.day_of_week, DAYS.hour]).T
-    column = detected("a", cells, False)
-    np.testing.assert_array_equal(column.values(cells), wanted)
-    np.testing.assert_array_equal(column.values(cells[8:9]), wanted[8:9])  # 2 January
-
-
-@pytest.mark.parametrize(
-    "cells",
-    [["0", "1", "2", "3+"], ["007", "12"], ["1.2.3", "1.10.0"], ["May", "June"], ["10-14", "5-9"]],
-)
-def test_words_that_only_look_like_numbers_or_dates(cells):
-    assert detected("a", pd.Series(cells * 9), False).kind == "category"
-
-
-def test_later_dates_may_be_written_another_way():
-    column, written = detected("a", pd.Series(DAYS), False), pd.Series(DAYS.strftime("%d/%m/%Y"))
-    np.testing.assert_array_equal(column.values(written), column.values(pd.Series(DAYS)))
-    with pytest.warns(UserWarning, match="the day or the month"):
-        column.values(written[8:9])
-
-
-def test_doubtful_cells_are_warned_of():
-    with pytest.warns(UserWarning, match=r"'a' holds numbers, so \['unknown'\]"):
-        column = detected("a", cells := pd.Series([*range(30), "unknown"]), False)
-    assert np.isnan(column.values(cells)).tolist() == [False] * 30 + [True]
-    with pytest.warns(UserWarning, match="the day or the month"):
-        detected("a", pd.Series(["01/02/2020", "03/04/2020"]), False)
-
-
 @given(arrays(float, st.tuples(st.integers(1, 40), st.integers(1, 3))), st.floats())
 def test_any_numbers_give_inputs_in_range_and_in_order(values, other):
     ranking, width = Ranking.of(values), values.shape[1]
@@ -139,9 +87,10 @@ def test_any_numbers_give_inputs_in_range_and_in_order(values, other):
     ("change", "message"),
     [
         (lambda t: t.drop(columns="town"), r"lacks the columns \['town'\]"),
-        (lambda t: t.assign(price="cheap"), "'price' has 'cheap'"),
-        (lambda t: t.assign(price=pd.Timestamp(0)), "'price' has '1970"),
-        (lambda t: t.assign(day="soon"), "'day' has 'soon'"),
+        (lambda t: t.assign(price="cheap"), "row 0, column 'price': 'cheap'"),
+        (lambda t: t.assign(price=pd.Timestamp(0)), "'price': '1970"),
+        (lambda t: t.assign(day="soon"), "'day': 'soon'"),
+        (lambda t: t.assign(day=t["day"].dt.tz_localize("UTC")), "'day'.*has the zone UTC"),
         (lambda t: pd.concat([t, t["age"]], axis=1), "two columns named 'age'"),
         (lambda t: t.to_numpy()[:, 1:], "has 10 features"),
         (lambda t: t[:0], "0 sample"),
@@ -179,26 +128,29 @@ def test_labels_that_are_not_text_go_by_name_too(labels):
     assert (model.predict(table.iloc[:, ::-1]) == model.predict(table)).all()
 
 
+def test_a_column_that_is_left_out_is_named_with_the_reason():
+    reasons = "'order_id' only numbers.*'note' has text that.*'shop' is constant; 'void' has no val"
+    with pytest.warns(UserWarning, match=reasons):
+        clnn.TabularRegressor(**QUICK).fit(X.assign(void=None), Y)
+    kept = clnn.TabularRegressor(numeric_features=["order_id", "zip"], **QUICK).fit(X, Y)
+    assert kept.column_kinds_["order_id"] == kept.column_kinds_["zip"] == "number"
+
+
+@pytest.mark.parametrize("rows", [8, 200])
 @pytest.mark.parametrize(
-    ("name", "cells", "kind"),
-    [
-        ("at", [datetime.time(n // 2, n) for n in range(40)], "number"),
-        ("quarter", [f"20{n // 4 + 10}Q{n % 4 + 1}" for n in range(40)], "date"),
-        ("price_index", range(40), "number"),
-        ("paid", range(40), "number"),
-        ("PassengerId", range(40), "ignored"),
-        ("Unnamed: 0", range(40), "ignored"),
-        ("account", [f"1234567890123456789{n % 3}" for n in range(40)], "category"),
-    ],
+    ("name", "cell", "what"),
+    [("town", "OSL", "a value that"), ("town", None, "no value"), ("price", np.nan, "no value")],
 )
-def test_columns_that_are_easily_mistaken(name, cells, kind):
-    assert detected(name, pd.Series(cells), False).kind == kind
+def test_a_column_that_is_mostly_unseen_or_newly_empty_is_named(model, rows, name, cell, what):
+    with pytest.warns(UserWarning, match=f"'{name}' has {what}.* in {rows} of these {rows}"):
+        model.predict(X[:rows].assign(**{name: cell}))
+    with warnings.catch_warnings(action="error"):
+        model.predict(X[:rows]), model.predict(X[:1].assign(**{name: cell}))
 
 
-def test_columns_that_teach_nothing_are_warned_of():
-    with pytest.warns(UserWarning, match="amounts in 'kg'|Every column") as heard:
-        clnn.TabularRegressor(**QUICK).fit({"weight": [f"{n}.5 kg" for n in range(600)]}, Y)
-    assert len(heard) == 2
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_target_of_float32():
+    assert clnn.TabularRegressor(**QUICK).fit(X, Y.astype("f")).score(X, Y.astype("Float32")) < 1
 
 
 @pytest.mark.parametrize(
@@ -207,9 +159,11 @@ def test_columns_that_teach_nothing_are_warned_of():
         ([False, True], "boolean"),
         ([2**60, 2**60 + 1], "Int64"),
         ([3, 4], object),
+        ([False, True], object),
         ([3, 4], "category"),
     ],
 )
 def test_labels_keep_their_type(labels, dtype):
-    found = clnn.TabularClassifier(**QUICK).fit(X, pd.Series(labels * 300, dtype=dtype)).classes_
-    assert repr(found.tolist()) == repr(labels)
+    model = clnn.TabularClassifier(**QUICK).fit(X, y := pd.Series(labels * 300, dtype=dtype))
+    assert repr(model.classes_.tolist()) == repr(labels)
+    assert model.score(X, y) == np.mean(model.predict(X) == labels * 300)
