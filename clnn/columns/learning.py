@@ -75,10 +75,8 @@ def _measured(column: Numbers, table: Table, at: int, is_free: bool, is_alone: b
 
 def present(table: Table, at: int) -> dict[str, int]:
     """Count the cells of each word that stands for a value."""
-    gaps = numerals.NO_NUMBER.union(table.blanks)
-    return {
-        word: count for word, count in table.words(at).counts().items() if word.lower() not in gaps
-    }
+    gaps, counts = numerals.NO_NUMBER.union(table.blanks), table.words(at).counts()
+    return {word: count for word, count in counts.items() if word.lower() not in gaps}
 
 
 def numbers_in(table: Table, at: int, counts: dict[str, int]) -> Numbers | None:

@@ -29,11 +29,11 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 # Format: its test and its reader. The first that passes is taken.
 FORMATS: dict[str, tuple[Callable[[Source], bool], Callable[[Source, Request], Any]]] = {
-    "idx": (lambda source: idx.is_idx(source.start), binary.read_idx),
-    "npy": (lambda source: npy.is_npy(source.start), binary.read_npy),
-    "parquet": (lambda source: source.start.startswith(b"PAR1\x15"), parquet.read_parquet),
+    "idx": (lambda source: idx.is_idx(source.unpacked[:16]), binary.read_idx),
+    "npy": (lambda source: npy.is_npy(source.unpacked[:16]), binary.read_npy),
+    "parquet": (lambda source: source.unpacked[:16].startswith(b"PAR1\x15"), parquet.read_parquet),
     "xlsx": (workbook.is_workbook, workbook.read_workbook),
-    "npz": (lambda source: is_zip(source.start), binary.read_npz),
+    "npz": (lambda source: is_zip(source.unpacked[:16]), binary.read_npz),
     "arff": (lambda source: weka.is_arff(source.head), weka.read_arff),
     "proben1": (lambda source: examples.is_proben1(source.head), examples.read_proben1),
     "fann": (examples.is_fann, examples.read_fann),

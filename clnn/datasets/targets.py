@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +18,7 @@ from clnn.formats.table import Table
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,14}")
 
 
-def read_target(
-    tables: list[Table], outputs: Sequence[int], labels: bool, drop: bool
-) -> np.ndarray:
+def read_target(tables: list[Table], outputs: Any, labels: bool, drop: bool) -> np.ndarray:
     """Read it from the first of the `tables`. With `drop`, all lose the rows that have none."""
     read = [_column(table := tables[0], at, labels, len(outputs) == 1) for at in outputs]
     columns, gaps = zip(*read, strict=True)

@@ -59,20 +59,17 @@ def read_npz(source: Source, request: Request) -> Arrays | Table:
     wanted = wanted or next((name for name in _TARGETS if name in lowered), None)
     others = [name for name in matrices or lowered if name != wanted]
     features = next((name for name in _FEATURES if name in others), others[0] if others else None)
-    if features is None or (features not in _FEATURES and len(others) > 1):
-        raise InputError(
-            f"{path} does not show which of its arrays has the features: {listed}. Name it X, "
-            f"or name the other as the target, as in {option('target', list(arrays)[-1])}."
-        )
     if wanted is None and len(arrays) == 2:
-        (wanted,) = lowered.keys() - {features}
-    if wanted is None and target is None and request.like is None:
+        wanted = next(name for name in lowered if name != features)
+    is_known = features is not None and (features in _FEATURES or len(others) == 1)
+    if not is_known or (wanted is None and target is None and request.like is None):
+        role = "is the target" if is_known else "has the features"
         raise InputError(
-            f"{path} does not show which of its arrays is the target: {listed}. "
-            f"Name it, as in {option('target', list(arrays)[-1])}."
+            f"{path} does not show which of its arrays {role}: {listed}. Name the features X, or "
+            f"name the target, as in {option('target', list(arrays)[-1])}."
         )
     y = lowered.get(wanted or "")
-    return from_arrays(path, lowered[features], y, wanted or "target")
+    return from_arrays(path, lowered[features or ""], y, wanted or "target")
 
 
 def _from_one(path: FilePath, array: np.ndarray, request: Request) -> Arrays | Table:
@@ -111,9 +108,7 @@ def _parts(arrays: dict[str, np.ndarray]) -> dict[str, list[np.ndarray]]:
     return {p: [found[p][False], found[p][True]] for p in _PARTS.values() if p in found and whole}
 
 
-def _from_parts(
-    path: FilePath, parts: dict[str, list[np.ndarray]], request: Request
-) -> Arrays | Table:
+def _from_parts(path: FilePath, parts: dict[str, list[np.ndarray]], request: Request) -> Arrays:
     first_x, first_y = next(iter(parts.values()))
     for name, (x, y) in parts.items():
         alike = (x.shape[1:], y.shape[1:]) == (first_x.shape[1:], first_y.shape[1:])

@@ -30,6 +30,7 @@ _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 _SPARE_COLUMNS = 16
 _MOST_SKIPPED = 100  # with more long rows than this, the marks are wrong rather than the rows
+_TEXT = re.compile(r"[^-+.,\d]|0\d+$")  # pandas would fail on it, or lose the zeros of a code
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe):?", re.IGNORECASE)
 _NO_QUOTES = f"If quotes are part of the values, give {option('quote', 'none')}."
 
@@ -58,7 +59,7 @@ class TextTable(Table):
         # Where semicolons separate, 1.234 is as likely to be a thousand as not.
         doubted = ".," if self._separator == ";" or earlier == "," else ","
         is_open = shown != (earlier or shown) if shown else "." in doubted
-        text = {*as_text, *(c for c in numeric if _needs_text(samples[c]))}
+        text = {*as_text, *(c for c in numeric if any(map(_TEXT.match, samples[c])))}
         frame = self._parse(text)
         if more := {c for c in {*numeric} - text if _is_misread(frame[c], samples[c], is_open)}:
             frame = self._parse(text := text | more)
@@ -94,10 +95,11 @@ class TextTable(Table):
         layout, dialect = self._layout, self._layout.dialect
         # pandas reads a named file on several threads. It would count a title's lines otherwise.
         direct = self._source.is_plain and layout.skip <= 1 and layout.width > 1 and not spare
+        body = "" if direct else self._source.text.split("\n", layout.skip)[-1].rstrip("\n")
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 return pd.read_csv(
-                    str(Path(self.path).resolve()) if direct else io.BytesIO(self._body()),
+                    str(Path(self.path).resolve()) if direct else io.BytesIO(body.encode()),
                     skiprows=layout.skip if direct else 0,
                     compression=None,
                     sep=r"\s+" if self._separator == SPACES else self._separator,
@@ -141,9 +143,6 @@ class TextTable(Table):
             lines = self._source.utf8[:].count(b"\n")
             require_memory(f"{self.path}, as {lines} rows of {longest},", 24 * lines * longest)
         return longest
-
-    def _body(self) -> bytes:
-        return self._source.text.split("\n", self._layout.skip)[-1].rstrip("\n").encode()
 
     def _take(self, frame: pd.DataFrame) -> None:
         """Keep the rows that count."""
@@ -224,11 +223,6 @@ class TextTable(Table):
                     f"{reason}. Name the decimal mark: {option('decimal', likely)} or {other!r}.",
                     decimal=likely,
                 )
-
-
-def _needs_text(sample: list[str]) -> bool:
-    """Tell whether pandas would fail on these cells, or lose the zeros that make them codes."""
-    return any(re.match(r"[^-+.,\d]|0\d+$", word) for word in sample)
 
 
 def _is_misread(cells: pd.Series, sample: list[str], is_mark_open: bool) -> bool:

@@ -28,14 +28,8 @@ class Dialect(NamedTuple):
         lines: Iterator[str] = io.StringIO(text)
         if self.separator == SPACES:
             lines = (line.replace("\t", " ").strip() for line in lines)
-        reader = csv.reader(
-            lines,
-            delimiter=self.separator,
-            quotechar=self.quote,
-            quoting=self.quoting,
-            escapechar=self.escape,
-            skipinitialspace=True,
-        )
+        marks: Any = {"delimiter": self.separator, "quotechar": self.quote, "quoting": self.quoting}
+        reader = csv.reader(lines, **marks, escapechar=self.escape, skipinitialspace=True)
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]) or (with_empty and cells[1:]):
                 yield reader.line_num, stripped

@@ -3,6 +3,7 @@
 import math
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def read_proben1(source: Source, request: Request) -> Arrays:
         )
     sizes = [counts[f"{part}_examples"] for part in _PARTS.values()]
     shape = sum(sizes), *(counts[f"bool_{side}"] + counts[f"real_{side}"] for side in ("in", "out"))
-    arrays = _read(source, request, "proben1", start, shape, not counts["real_out"])
+    arrays = _read(source, request, start, shape, not counts["real_out"])
     return arrays._replace(parts=dict(zip(_PARTS, sizes, strict=True)))
 
 
@@ -45,19 +46,15 @@ def is_fann(source: Source) -> bool:
     if not (match := _FANN.match(source.head)):
         return False
     examples, inputs, outputs = map(int, match.groups())
-    lines = [
-        words for line in source.head[match.end() :].split("\n", 8)[:8] if (words := line.split())
-    ]
+    lines = list(filter(None, map(str.split, source.head[match.end() :].split("\n", 8)[:8])))
     widths = [len(words) for words in lines[:2]]
     suffixes = set(Path(source.path.lower()).suffixes)
     if widths == [3] * len(widths) and widths:
-        fits = (
-            3 in (inputs + outputs, inputs == outputs and inputs) and not source.is_named_as_table
-        )
-        return fits and len(source.text.split()) == 3 + examples * (inputs + outputs)
-    if source.is_named_as_table and all(
-        line.count("\t") == 2 for line in source.head.split("\n", 3)[:3]
-    ):
+        fits = inputs + outputs == 3 or inputs == outputs == 3
+        values = 3 + examples * (inputs + outputs)
+        return fits and not source.is_named_as_table and len(source.text.split()) == values
+    tabs = {line.count("\t") for line in source.head.split("\n", 3)[:3]}
+    if source.is_named_as_table and tabs == {2}:
         return False  # a table with empty cells
     named = bool(_FANN_SUFFIXES & suffixes)
     alternates = len(lines) > 1 and [len(words) for words in lines[2:4]] == widths[: len(lines) - 2]
@@ -70,13 +67,11 @@ def read_fann(source: Source, request: Request) -> Arrays:
         raise InputError(
             f"{source.path}: a FANN file begins with the counts of examples, inputs and outputs."
         )
-    return _read(source, request, "fann", match.end(), tuple(map(int, match.groups())), True)
+    return _read(source, request, match.end(), tuple(map(int, match.groups())), True)
 
 
-def _read(
-    source: Source, request: Request, format: str, start: int, shape: tuple[int, ...], boolean: bool
-) -> Arrays:
-    path, (examples, inputs, outputs) = source.path, shape
+def _read(source: Source, request: Request, start: int, shape: Any, boolean: bool) -> Arrays:
+    path, format, (examples, inputs, outputs) = source.path, request.format, shape
     if request.names_target:
         raise InputError(f"{path} is in {format} format, whose header says what the target is.")
     if not (examples and inputs and (outputs or request.like or request.target is False)):

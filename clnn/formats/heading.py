@@ -8,7 +8,7 @@ import numpy as np
 
 from clnn.formats.dialect import Row
 from clnn.formats.doubts import Doubt
-from clnn.formats.numerals import NO_NUMBER, is_number, to_numbers
+from clnn.formats.numerals import NO_NUMBER, amount, is_number
 from clnn.formats.request import Request
 
 _TELLING_ROWS = 10  # in fewer, it says nothing that a value does not come again
@@ -39,10 +39,10 @@ def untitled(rows: list[Row], request: Request) -> list[Row]:
         if filled(cells) < width:
             continue
         body = [row for _, row in rows[number + 1 :]]
-        if not _could_name(cells, body):
+        if not _names(cells, body, surely=False):
             break
         is_apart = rows[number + 1][0] > line + 1
-        if not (is_apart and _surely_names(body[0], body[1:])):
+        if not (is_apart and _names(body[0], body[1:], surely=True)):
             return rows[number:]
     # Above data without names, a title is one cell of text that could not begin a row of it.
     while len(rows) > 1 and filled(first := rows[0][1]) == 1 < width and not is_number(first[0]):
@@ -69,9 +69,8 @@ def is_header(first: list[str], body: list[list[str]], request: Request, where: 
             return False
         if recurring and (2 * len(recurring) >= len(texts) or first in body):
             return False
-        if body and any(
-            not a and is_number(b) for a, b in zip(first[1:], body[-1][1:], strict=False)
-        ):
+        pairs = zip(first[1:], body[-1][1:] if body else (), strict=False)
+        if any(not above and is_number(below) for above, below in pairs):
             raise _undecided(where, "has nothing above the columns of numbers")
         if recurring or first in body:
             raise _undecided(where, f"has {(recurring or first)[0]!r} as later rows do", False)
@@ -84,7 +83,7 @@ def is_header(first: list[str], body: list[list[str]], request: Request, where: 
     if not numbers or (counting and (words or texts or fractions or len(numbers) > 5)):
         return True
     is_series = _is_lone_series(first, body)
-    if is_series and len(numbers) > 2 and _are_years(to_numbers(numbers)):
+    if is_series and len(numbers) > 2 and _are_years(_values(numbers)):
         return True
     if body and (words or counting):
         reason = f"mixes numbers with the text {words[0]!r}" if words else "counts up from 0"
@@ -139,15 +138,11 @@ def _is_value(cell: str) -> bool:
     return cell.lower() not in NO_NUMBER
 
 
-def _could_name(cells: list[str], body: list[list[str]]) -> bool:
+def _names(cells: list[str], body: list[list[str]], surely: bool) -> bool:
+    """Tell whether the row could name the columns, or whether it `surely` does."""
     numbers, words = _above_numbers(cells, body)
-    return not numbers and (bool(words) or not _recurring(cells, body))
-
-
-def _surely_names(cells: list[str], body: list[list[str]]) -> bool:
-    numbers, words = _above_numbers(cells, body)
-    tells = len(body) >= (1 if words else _TELLING_ROWS)
-    return tells and not numbers and not _recurring(cells, body)
+    tells = not surely or len(body) >= (1 if words else _TELLING_ROWS)
+    return tells and not numbers and (bool(words and not surely) or not _recurring(cells, body))
 
 
 def _recurring(first: list[str], body: list[list[str]]) -> list[str]:
@@ -160,7 +155,7 @@ def _stands_out(first: list[str], numbers: list[str], body: list[list[str]]) -> 
     """Tell whether two signs set it apart: rising numbers, the only whole ones, a lone word."""
     if len(body) < _TELLING_ROWS:
         return False
-    rising = len(numbers) > 1 and all(a < b for a, b in pairwise(to_numbers(numbers)))
+    rising = len(numbers) > 1 and all(a < b for a, b in pairwise(_values(numbers)))
     whole = (all(c.isdecimal() for c in row if is_number(c)) for row in (first, *body))
     alone_whole = next(whole) and not any(whole)
     lone_word = False
@@ -176,13 +171,17 @@ def _is_lone_series(first: list[str], body: list[list[str]]) -> bool:
     places = [at for at, cell in enumerate(first) if is_number(cell)]
     if len(places) < 2 or not (rows := [row for row in body if len(row) > places[-1]]):
         return False
-    top, *below = (to_numbers([row[at] for at in places]) for row in (first, *rows))
+    top, *below = (_values([row[at] for at in places]) for row in (first, *rows))
     if _are_years(top):
         return not any(map(_are_years, below))
     with np.errstate(invalid="ignore", over="ignore"):
         outside = ((top > np.fmax.reduce(below)) | (top < np.fmin.reduce(below))).all()
         is_lone = _are_even(top) and 2 * sum(map(_are_even, below)) < len(below)
     return bool(is_lone and outside and len(below) >= _TELLING_ROWS)
+
+
+def _values(cells: list[str]) -> np.ndarray:
+    return np.array([(amount(cell, ".") or [np.nan])[0] for cell in cells])
 
 
 def _are_years(numbers: np.ndarray) -> bool:
@@ -201,8 +200,5 @@ def _are_even(numbers: np.ndarray) -> bool:
 
 
 def _undecided(where: str, reason: str, header: bool = True) -> Doubt:
-    return Doubt(
-        f"{where} {reason}, so it may be names or data. "
-        "Say which with --header or --no-header (header=True or False).",
-        header=header,
-    )
+    advice = "Say which with --header or --no-header (header=True or False)."
+    return Doubt(f"{where} {reason}, so it may be names or data. {advice}", header=header)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from clnn.errors import InputError, warn
-from clnn.formats.dialect import SEPARATORS, SPACES, Dialect, Row, excel_hint, find_dialect
+from clnn.formats.dialect import SEPARATORS, Dialect, Row, excel_hint, find_dialect
 from clnn.formats.heading import filled, is_header, untitled, usual_width
 from clnn.formats.limits import MOST_COLUMNS
 from clnn.formats.numerals import is_number
@@ -77,18 +77,14 @@ def find_layout(source: Source, request: Request) -> Layout:
 def _refuse_endless_lines(source: Source, separator: str | None) -> None:
     """Before any parser sees them: each takes far more memory for a cell than the file does."""
     text, start = source.utf8, 0
-    marks = [
-        None if m == SPACES else m.encode() for m in ([separator] if separator else SEPARATORS)
-    ]
+    marks = [mark.encode().strip(b" ") or None for mark in separator or SEPARATORS]
     while start + MOST_COLUMNS <= len(text):
         if (end := text.rfind(b"\n", start, start + MOST_COLUMNS)) < 0:
             end = text.find(b"\n", start) % (len(text) + 1)
             if any(len(text[start:end].split(mark, MOST_COLUMNS)) > MOST_COLUMNS for mark in marks):
                 line = text[:start].count(b"\n") + 1
-                raise InputError(
-                    f"{source.path}, line {line} has too many separators: "
-                    f"the limit is {MOST_COLUMNS} columns."
-                )
+                limit = f"the limit is {MOST_COLUMNS} columns"
+                raise InputError(f"{source.path}, line {line} has too many separators: {limit}.")
         start = end + 1
 
 

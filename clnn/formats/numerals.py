@@ -1,13 +1,10 @@
 """Numbers as people write them, and the words that stand for none."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
-
-import numpy as np
 
 from clnn.formats.cells import EXACT_INTEGERS, Plain
 
@@ -107,8 +104,3 @@ def decimal_of(columns: Iterable[list[str]]) -> str | None:
     marks = (decimals_of(word) for word in words if "," in word or "." in word)
     votes = Counter(islice((mark for mark in marks if len(mark) == 1), _VOTES))
     return "," if votes[","] > votes["."] else "." if votes["."] else None
-
-
-def to_numbers(words: Iterable[str]) -> np.ndarray:
-    """Read words with a decimal point. NaN stands for whatever is no amount."""
-    return np.array([(amount(word, ".") or Amount(math.nan)).value for word in words])

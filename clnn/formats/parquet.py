@@ -12,7 +12,7 @@ from clnn.formats.table import Table
 
 def read_parquet(source: Source, request: Request) -> Table:
     try:
-        from pyarrow import parquet
+        from pyarrow import compute, parquet
     except ImportError as error:
         raise MissingExtraError(f"{source.path} is Parquet, so run: pip install pyarrow") from error
     with damage_reported(source.path, "not a sound Parquet file"):
@@ -21,11 +21,13 @@ def read_parquet(source: Source, request: Request) -> Table:
         cells = about.num_rows * about.num_columns
         require_memory(f"{source.path}, as {cells} cells,", 2 * stored + 24 * cells)
         types = {field.name: str(field.type) for field in about.schema.to_arrow_schema()}
-        # As a dictionary, a long text that many rows share stays one text.
+        # As a dictionary, a text that many rows share can be measured before it is copied.
         texts = [name for name, own in types.items() if own.endswith(("string", "binary"))]
-        data = parquet.read_table(stream, read_dictionary=texts).to_pandas(
-            integer_object_nulls=True
-        )
+        whole = parquet.read_table(stream, read_dictionary=texts)
+        parts = (part for name in texts for part in whole[name].chunks)
+        sizes = (compute.binary_length(own.dictionary).take(own.indices).sum() for own in parts)
+        require_memory(f"The text in {source.path}", 3 * sum(size.as_py() or 0 for size in sizes))
+        data = whole.to_pandas(integer_object_nulls=True)
         data = data.reset_index(drop=None in data.index.names)
     table = Table(data, list(map(str, data.columns)), source.path)
     table.categorical = [at for at in table.columns if "dict" in types.get(table.names[at], "")]

@@ -45,11 +45,6 @@ class Source:
         return self.unpacked[:]
 
     @property
-    def start(self) -> bytes:
-        """Enough to tell a binary format by."""
-        return self.unpacked[:16]
-
-    @property
     def is_named_as_table(self) -> bool:
         return bool({".csv", ".tsv", ".tab"} & set(Path(self.path.lower()).suffixes))
 

@@ -1,7 +1,6 @@
 """Columns of cells, whichever file or frame they came from."""
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -96,9 +95,8 @@ class Table:
         if not all(isinstance(self.cells(column), np.ndarray) for column in columns):
             return None
         values: np.ndarray = data.iloc[:, picked].astype(np.float64).to_numpy()
-        with suppress(ValueError):
-            values.setflags(write=True)  # it may be a view of the frame, which nobody else has
-        return np.require(values, None, "W")
+        values.setflags(write=True)  # it may be a view of the frame, which nobody else has
+        return values
 
     def cells(self, column: int) -> Any:
         """Return numbers with NaN for no value, a DatetimeIndex, or `Words`."""

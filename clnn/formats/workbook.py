@@ -25,7 +25,7 @@ _CELL_BYTES = 200  # in the library's grid, as an object and as text
 
 
 def is_workbook(source: Source) -> bool:
-    return is_zip(source.start) and source.unpacked.find(b"xl/workbook.xml") >= 0
+    return is_zip(source.unpacked[:16]) and source.unpacked.find(b"xl/workbook.xml") >= 0
 
 
 def read_workbook(source: Source, request: Request) -> TextTable:

@@ -97,12 +97,14 @@ def test_parquet_with_periods_lists_and_long_codes(read):
     assert dataset.data["sim"].nunique() == 2
 
 
-def test_a_text_that_many_rows_share_is_held_once(read):
+def test_a_text_that_many_rows_share_is_measured_before_it_is_copied(read, monkeypatch):
+    monkeypatch.setattr(limits, "most_bytes", lambda: 2**28)
     arrow, stream = pytest.importorskip("pyarrow"), io.BytesIO()
     texts = arrow.DictionaryArray.from_arrays(np.zeros(10**5, "i4"), ["x" * 10**4])
     table = arrow.table({"a": texts, "y": np.zeros(10**5)})
     pytest.importorskip("pyarrow.parquet").write_table(table, stream, store_schema=False)
-    assert read(stream.getvalue()).data.shape == (10**5, 1)
+    with pytest.raises(ValueError, match=r"The text in.*the limit"):
+        read(stream.getvalue())
     assert arrow.default_memory_pool().max_memory() < 10**9 / 2
 
 
