@@ -26,9 +26,10 @@ def folder(name: str) -> Path | None:
 
 
 def table(name: str) -> Any:
-    if (home := folder("tables")) is None:
-        raise Unavailable("set CLNN_DATA to a folder with tables/*.csv.gz")
-    return pd.read_csv(home / f"{name}.csv.gz")
+    for home in filter(None, map(folder, ("tables", "more-tables"))):
+        if (path := home / f"{name}.csv.gz").exists():
+            return pd.read_csv(path)
+    raise Unavailable(f"set CLNN_DATA to a folder with {name}.csv.gz in tables or more-tables")
 
 
 def proben1(problem: str) -> Dataset:

@@ -20,6 +20,12 @@ ${adam()}\
     *w -= is_penalised ? step.scheduled_rate * settings.weight_decay * old : (vec)(0);
 </%def>
 
+## It also keeps a moving average of the weights, after `second`.
+<%def name="averaged_adamw()">\
+${adamw()}\
+    second[apart] = *w + settings.momentum * (second[apart] - *w);
+</%def>
+
 ## iRprop-: `first` is the last direction, forgotten after a turn; `second` is the step's length.
 <%def name="rprop()">\
     const vec sign = g > R(0.0) ? (vec)(1) : g < R(0.0) ? (vec)(-1) : g, trend = sign * *first;

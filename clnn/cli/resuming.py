@@ -62,7 +62,9 @@ def settle_files(options: argparse.Namespace) -> None:
 def load_checkpoint(path: str) -> Any:
     model = clnn.load(path)
     match getattr(model, "checkpoint_notes", None):
-        case {"options": dict(), "data": _}:
+        case {"options": dict() as options, "data": _}:
+            # Releases 1 and 2 held out single rows at random.
+            model.checkpoint_notes["options"] = {"group": False, "time": False} | options
             return model
         case None:
             raise InputError(
@@ -93,7 +95,7 @@ def take_over(
             if before is None and _shown(value) == _shown(before := in_effect.get(name)):
                 continue
             flag = f"--{name.replace('_', '-')}"
-            had = f"no {flag}" if before is None else f"{flag} {_shown(before)}"
+            had = f"no {flag}" if before is None or before is False else f"{flag} {_shown(before)}"
             raise InputError(
                 f"{options.resume} was made with {had}, and cannot go on with {flag} "
                 f"{_shown(value)}. Leave the option out, or start anew without --resume."

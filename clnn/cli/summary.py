@@ -10,9 +10,11 @@ from clnn.cli import scores as scoring
 from clnn.cli.options import say
 from clnn.cli.reading import TABLES
 
+_FIRST_FEW = 5
 _KINDS = {
     "category": "Categorical",
     "date": "Dates",
+    "text": "Free text",
     "ignored": "Columns left out",
 }
 
@@ -40,7 +42,18 @@ def of_fit(model: Any) -> list[str]:
         if names := [name for name in kinds if kinds[name] == kind]:
             more = f", ... ({len(names)} in all)" * (len(names) > 30)
             lines.append(f"{title}: {', '.join(names[:30])}{more}")
+    if shares := importances(model):
+        first = list(shares.items())[:_FIRST_FEW]
+        lines.append("Most important: " + ", ".join(f"{name} {own:.0%}" for name, own in first))
     return lines
+
+
+def importances(model: Any) -> dict[str, float]:
+    """Give the columns that matter to a tabular model, the most important first."""
+    if not hasattr(model, "feature_importances_"):
+        return {}
+    shares = zip(model.column_kinds_, model.feature_importances_.tolist(), strict=True)
+    return dict(sorted(((name, own) for name, own in shares if own), key=lambda pair: -pair[1]))
 
 
 def report(
@@ -77,6 +90,7 @@ def report(
             "model": options.output,
         }
         result |= {"best_epoch": best[0], "validation_loss": best[1]} if best else {}
+        result |= {"importances": importances(model)} if task.is_tabular else {}
         if (score := getattr(model, "best_validation_score_", None)) is not None:
             result["validation_score"] = score
         print(json.dumps(result | {f"{part}_{n}": value for n, value in scores.items()}, indent=2))

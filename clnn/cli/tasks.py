@@ -14,6 +14,7 @@ import scipy.sparse
 import clnn
 from clnn.cli import reading
 from clnn.cli.scores import Answers, as_labels
+from clnn.cli.splitting import Splitter, named_column
 from clnn.datasets.dataset import Dataset
 from clnn.errors import InputError
 from clnn.formats.doubts import Doubt
@@ -22,6 +23,8 @@ from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import even_shares
 
 _MOST_CLASSES = 50  # whole numbers with more values than this are taken as quantities
+_FEWEST_COUNTS = 8  # different values; fewer are grades, which are classes
+_FEWEST_VALIDATED = 200  # rows, of which a perceptron then validates on a tenth
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ class Task:
 
     `weights` has the sample weights of those that training sees, if there are any.
     `sizes` counts their rows on all ranks, and `like` is the dataset without its rows.
-    `repaired` counts the filled cells and dropped rows of all files, and `repairs` tells of each.
+    `repaired` counts the filled cells and dropped rows of all files. `notes` tell of those, and of
+    the split. A tabular model holds out whole `groups` of its training rows.
     """
 
     kind: str
@@ -39,8 +43,9 @@ class Task:
     parts: dict[str, tuple[Any, np.ndarray]]
     sizes: dict[str, int]
     repaired: dict[str, int]
-    repairs: list[str]
+    notes: list[str]
     weights: dict[str, np.ndarray]
+    groups: np.ndarray | None
 
     def summary(self) -> list[str]:
         schema, sizes = self.like.schema, ", ".join(f"{n} {name}" for name, n in self.sizes.items())
@@ -51,7 +56,7 @@ class Task:
             lines.append(f"Classes: {_some(np.unique(y).tolist())}")
         if counted := [f"{name} ({len(own)})" for name, own in self.like.categories.items()]:
             lines.append(f"Categorical: {', '.join(counted)}")
-        return lines + self.repairs
+        return lines + self.notes
 
     @property
     def is_tabular(self) -> bool:
@@ -104,6 +109,8 @@ class Task:
         held_out = dict(zip(("X_val", "y_val"), self.parts.get("validation", ()), strict=False))
         if "validation" in self.weights:
             held_out["sample_weight_val"] = self.weights["validation"]
+        if self.groups is not None:
+            held_out["groups"] = self.groups
         model.fit(*self.parts["train"], self.weights.get("train"), **held_out, like=self.like)
 
     def scores(self, model: Any, ranks: RankGroup) -> tuple[str, dict[str, Any]]:
@@ -118,24 +125,17 @@ class Task:
 def read_task(options: argparse.Namespace, resumed: Any = None) -> Task:
     """Read the files. A run that is `resumed` from a model reads them as that did."""
     dataset, is_tabular = _read(options, resumed), options.model == "tabular"
-    weights = _weights(dataset, options.data) if options.sample_weight else None
+    weights = options.sample_weight and _weights(dataset, options.data, options.sample_weight)
     files = [(dataset, options.data)]
     y = _target_of(dataset, options.data)
-    kind = options.task or _infer_kind(y)
+    earlier = resumed and ("classification" if hasattr(resumed, "classes_") else "regression")
+    kind = options.task or earlier or _infer_kind(y)
     y = as_numbers(y) if kind == "regression" else y
     _require_learnable(y, kind, dataset, options.data)
     if kind == "classification" and y.dtype.kind == "f" and y.ndim == 1:
         y = as_labels(y)
-    rows = {name: part for name, part in (dataset.split or {}).items() if len(part)}
-    rows.setdefault("train", np.arange(0 if dataset.split else len(y)))
-    shares = {"test": 0 if options.test else options.test_fraction}
-    if not is_tabular:
-        shares["validation"] = options.validation_fraction
-    elif "validation" in rows:  # each of its networks holds out rows of its own
-        rows["train"] = np.union1d(rows["train"], rows.pop("validation"))
-    for name, share in shares.items():
-        if share and name not in rows:
-            rows["train"], rows[name] = _hold_out(rows["train"], y, kind, share, options.seed)
+    splitter = Splitter.of(dataset, y, kind, options)
+    rows, is_split_here = _parts(dataset, splitter, options)
     parts = {name: (as_input(dataset, part), y[part]) for name, part in rows.items()}
     if options.test:
         test = _read_test(options, replace(dataset, target=y))
@@ -146,15 +146,45 @@ def read_task(options: argparse.Namespace, resumed: Any = None) -> Task:
     scaling = {"none": None, "standard": "standard_nonbinary"}.get(scale, scale)
     counts = ("filled_cells", "dropped_rows")
     repaired = {count: sum(getattr(read, count) for read, _ in files) for count in counts}
-    repairs = [line for file in files for line in reading.repairs(*file)]
+    notes = [line for file in files for line in reading.repairs(*file)]
+    notes += [splitter.says] if is_split_here and splitter.says else []
     like = replace(dataset, data=None, target=None, split=None, kept=None)
     weighted = {} if weights is None else {n: weights[r] for n, r in rows.items() if n != "test"}
-    return Task(kind, like, scaling, parts, sizes, repaired, repairs, weighted)
+    groups = splitter.groups[rows["train"]] if is_tabular and options.group else None
+    return Task(kind, like, scaling, parts, sizes, repaired, notes, weighted, groups)
+
+
+def _parts(dataset: Dataset, splitter: Splitter, options: argparse.Namespace) -> tuple[Any, bool]:
+    """Return the rows of each part, and whether any were held out beyond the file's own split."""
+    rows = {name: part for name, part in (dataset.split or {}).items() if len(part)}
+    rows.setdefault("train", np.arange(0 if dataset.split else len(splitter.groups)))
+    given = set(rows)
+    if options.test_fraction and not options.test and "test" not in rows:
+        rows["train"], rows["test"] = splitter.hold_out(rows["train"], options.test_fraction)
+    if options.model == "tabular":  # each of its networks holds out rows of its own
+        rows["train"] = np.union1d(rows["train"], rows.pop("validation", rows["train"]))
+    elif "validation" not in rows and (share := _validated(rows["train"], splitter, options)):
+        kept, held = splitter.hold_out(rows["train"], share)
+        if (y := splitter.classes) is not None:  # a class that is new there must be learned
+            kept = np.union1d(kept, held[~np.isin(y[held], y[kept])])
+        held = np.setdiff1d(held, kept)
+        rows |= {"train": kept, "validation": held} if len(held) else {}
+    return rows, bool(rows.keys() - given)
+
+
+def _validated(rows: np.ndarray, splitter: Splitter, options: argparse.Namespace) -> float:
+    """Give the share of the `rows` that a perceptron validates on, and note it in the options."""
+    if options.validation_fraction is None:
+        is_wanted = options.solver not in ("lbfgs", "pso") and options.target_loss is None
+        is_wanted &= len(rows) >= _FEWEST_VALIDATED and splitter.can_spare(rows, 0.1)
+        options.validation_fraction = 0.1 * bool(is_wanted or options.scoring)
+    return float(options.validation_fraction)
 
 
 def _read(options: argparse.Namespace, like: Any) -> Dataset:
     own = {name: getattr(options, name) for name in ("categorical", "numeric", "ignore")}
-    own |= {"keep": options.sample_weight, "like": like}
+    beside = options.sample_weight, options.group, options.model != "tabular" and options.time
+    own |= {"keep": [*filter(None, beside), *(options.ignore or ())], "like": like}
     own |= {"labels": options.task == "classification", "as_frame": options.model == "tabular"}
     own |= {"drop_unlabelled": bool(options.drop_unlabelled), **reading.arguments(options)}
     try:
@@ -166,10 +196,9 @@ def _read(options: argparse.Namespace, like: Any) -> Dataset:
         raise Doubt("\n".join(doubt.lines) + f" {hint}", **doubt.answer) from None
 
 
-def _weights(dataset: Dataset, path: str) -> np.ndarray:
-    if (name := dataset.kept.columns[0]) in dataset.target_names:
-        raise InputError("--sample-weight is also the target. Name another with --target.")
-    words, decimal = dataset.kept[name], dataset.schema.marks[1:] or "."
+def _weights(dataset: Dataset, path: str, given: str) -> np.ndarray:
+    name, words = named_column(dataset, path, "--sample-weight", given)
+    decimal = dataset.schema.marks[1:] or "."
     weights = np.array([found.value if (found := amount(w, decimal)) else -1 for w in words], float)
     if not (is_sound := np.isfinite(weights) & (weights >= 0)).all():
         row = is_sound.argmin() + 1
@@ -257,29 +286,19 @@ def _infer_kind(y: np.ndarray) -> str:
         return "classification" if len(distinct) <= _MOST_CLASSES else "regression"
     if y.dtype.kind in "iu":
         few = len(np.unique(y)) <= min(_MOST_CLASSES, max(2, len(y) // 3))
-        return "classification" if few else "regression"
+        return "classification" if few and not _are_counts(y) else "regression"
     return "regression" if y.dtype.kind == "f" else "classification"
 
 
-def _hold_out(
-    rows: np.ndarray, y: np.ndarray, kind: str, share: float, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Split at random, in proportion within each class. Every class stays in the first part."""
-    wanted = int(np.ceil(share * len(rows)))
-    shuffled = np.random.default_rng(seed).permutation(rows)
-    if kind == "classification" and y.ndim == 1:
-        # Rank each row by how far through its class it is; a class's last row is never taken.
-        _, classes, sizes = np.unique(y[shuffled], return_inverse=True, return_counts=True)
-        places = pd.Series(classes).groupby(classes).cumcount().to_numpy()
-        spare = places + 1 < sizes[classes]
-        candidates = shuffled[spare][
-            np.argsort(((places + 0.5) / sizes[classes])[spare], kind="stable")
-        ]
-    else:
-        candidates = shuffled[1:]
-    if not len(candidates):
-        raise InputError(
-            f"No rows can be held out of these {len(rows)}: each is the only one of its kind. "
-            "Use --test-fraction 0, or check --target."
-        )
-    return np.setdiff1d(rows, candidates[:wanted]), np.sort(candidates[:wanted])
+def _are_counts(y: np.ndarray) -> bool:
+    """Tell whether these are a run of values that get commoner, and then rarer into a thin tail.
+
+    Codes of classes are about equally common, or in no such order. Zeros may be extra common.
+    """
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) < _FEWEST_COUNTS or values[0] < 0 or np.median(np.diff(values)) > 1:
+        return False
+    roots = np.sqrt(counts[values > 0])  # whose noise is 0.5, whatever the count
+    detours = abs(np.diff(roots, prepend=0, append=0)).sum() - 2 * roots.max()
+    is_one_hump = detours <= 0.6 * len(roots) + 0.5 * roots.max()
+    return bool(is_one_hump and 10 * counts[-1] <= counts.max())

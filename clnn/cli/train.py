@@ -57,7 +57,7 @@ _TABULAR = (
     *("loss", "quantile", "huber_delta", "scoring"),
 )
 # Set once a checkpoint has had its say.
-_DEFAULTS = {"test_fraction": 0.2, "validation_fraction": 0.0, "seed": 0, "balanced": False}
+_DEFAULTS = {"test_fraction": 0.2, "seed": 0, "balanced": False}
 _STOPS = {
     "max_iter": "reached the most epochs allowed",
     "max_fun": "reached the most evaluations allowed",
@@ -137,8 +137,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--validation-fraction",
         type=shared.fraction,
         metavar="F",
-        help="hold out this share of the rest, and stop on its loss (default: none)",
+        help="stop on the loss of this share of the rest (default: 0.1, from 200 rows on)",
     )
+    add("--group", metavar="COLUMN", help="hold out its groups whole; it is then no feature")
+    add(
+        "--time",
+        metavar="COLUMN",
+        help="hold out the latest rows by it (default: the dates that the file is sorted by)",
+    )
+    add("--no-time", dest="time", action="store_const", const=False, help="hold out at random")
     reading.add_arguments(parser)
     resuming.add_arguments(parser)
 
@@ -168,8 +175,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--scoring",
         metavar="NAME",
-        help="stop on this scorer of scikit-learn's, such as roc_auc, on --validation-fraction of "
-        "the rows (then 0.1 by default)",
+        help="stop on this scorer of scikit-learn's, such as roc_auc, on the validation rows",
     )
     add("--target-loss", type=float, metavar="L", help="stop at this training loss")
     add("--balanced", action="store_true", default=None, help="weight the classes equally")
@@ -329,10 +335,7 @@ def _settle(options: argparse.Namespace) -> Any:
     if earlier:
         in_effect = {option: getattr(earlier, name, None) for option, name in _PARAMETERS.items()}
         resuming.take_over(options, earlier.checkpoint_notes["options"], in_effect)
-    defaults = _DEFAULTS | ({"validation_fraction": None} if options.model == "tabular" else {})
-    if options.scoring and options.model != "tabular":
-        defaults["validation_fraction"] = 0.1
-    vars(options).update({n: v for n, v in defaults.items() if getattr(options, n) is None})
+    vars(options).update({n: v for n, v in _DEFAULTS.items() if getattr(options, n) is None})
     if options.checkpoint and options.solver == "lbfgs":
         raise InputError("lbfgs keeps its state inside SciPy, so it has no --checkpoint.")
     if options.rewire and not options.connections:

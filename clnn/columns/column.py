@@ -90,6 +90,16 @@ class Ignored(Column):
     kind = "ignored"
 
 
+@dataclass(frozen=True)
+class Text(Column):
+    """Free text. A cell's value only says whether it has any; an encoder reads its words."""
+
+    kind = "text"
+
+    def parse(self, word: str, decimal: str | None = None) -> tuple[float, int]:
+        return 0.0 if word else math.nan, 0
+
+
 def misfit_error(table: Table, at: int, bad: np.ndarray, reason: str, **answer: Any) -> InputError:
     """Word the error about the first of the `bad` rows. The `answer` would likely settle it."""
     place = table.place(row := bad.argmax(), at)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from clnn.columns.categories import Categories
-from clnn.columns.column import Column, Ignored
+from clnn.columns.column import Column, Ignored, Text
 from clnn.columns.dates import Dates
 from clnn.columns.numbers import Numbers
 from clnn.errors import InputError, warn
@@ -14,7 +14,7 @@ from clnn.formats.numerals import NO_NUMBER
 from clnn.formats.table import Table, numbered
 
 LIKE_ADVICE = "If it learned from read_dataset, fit it with like=dataset; it then takes raw rows."
-_KINDS: dict[str, type[Column]] = {own.kind: own for own in (Ignored, Numbers, Dates, Categories)}
+_KINDS: dict[str, Any] = {own.kind: own for own in (Ignored, Numbers, Dates, Categories, Text)}
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,8 @@ def _from_table(table: Table, request: Request) -> Dataset:
     missing = (*(like.missing if like else ()), *request.missing)
     table.numeric, table.day_first = set(map(table.find, request.numeric)), request.day_first
     table.blanks, text = tuple(map(str.lower, missing)), {*table.categorical, *as_text} - {None}
-    numeric = {*inputs, *outputs, *(() if like else kept)} - text - {None}
+    marked = () if like else set(kept).difference(map(table.find, request.ignore))
+    numeric = {*inputs, *outputs, *marked} - text - {None}
     table.load(numeric, text.union(kept), keep_empty=bool(like) and not outputs)
     if not (rows := table.rows):
         raise InputError(f"{table.path} has no rows of data, and so no values.")

@@ -15,7 +15,6 @@ from clnn.network import rewiring
 from clnn.network.activations import ACTIVATIONS
 from clnn.network.gradient_descent import GradientDescent
 from clnn.network.lbfgs import Lbfgs
-from clnn.network.optimizers import OPTIMIZERS
 from clnn.network.solver import Solver
 from clnn.runtime.device import Device
 from clnn.runtime.selection import DeviceSpec
@@ -24,7 +23,7 @@ from clnn.swarm import objectives
 from clnn.swarm.solver import ParticleSwarm
 
 SOLVERS: dict[str, type[Solver]] = {
-    **{name: GradientDescent for name in OPTIMIZERS if name != "gradient"},
+    **dict.fromkeys(("sgd", "adam", "adamw", "rprop"), GradientDescent),
     "lbfgs": Lbfgs,
     "pso": ParticleSwarm,
 }

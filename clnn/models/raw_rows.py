@@ -44,7 +44,8 @@ def naming_the_column(X: Any, model: Any) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        is_about_x = any(word in str(error) for word in _TELLING) and "Input y" not in str(error)
+        is_about_x = any(word in str(error) for word in _TELLING)
+        is_about_x &= "Input y" not in str(error) and "'dict'" not in str(error)
         if not (is_about_x and (fault := _first_fault(X))):
             raise
         other = "TabularClassifier" if hasattr(model, "predict_proba") else "TabularRegressor"

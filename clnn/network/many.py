@@ -13,6 +13,7 @@ from clnn.errors import DivergenceError
 from clnn.network.backprop import Batches
 from clnn.network.gradient_descent import Course, GradientDescent
 from clnn.network.layout import layout_for
+from clnn.network.optimizers import OPTIMIZERS
 from clnn.network.shuffle_cpu import can_shuffle
 from clnn.network.solver import Problem, divergence
 from clnn.network.stack import Stack
@@ -131,7 +132,8 @@ def _most_models(members: list[Member], device: Device) -> int:
 
 
 def _train_stack(members: list[Member], device: Device, after_epoch: Hook) -> None:
-    if len(members) == 1 and not (after_epoch and _can_stack(members[0].problem)):
+    needs_stack = after_epoch or OPTIMIZERS[members[0].problem.network.optimizer].averages
+    if len(members) == 1 and not (needs_stack and _can_stack(members[0].problem)):
         members[0].train_alone(device)  # where all threads can share its batches
         return
     problems, solvers = [m.problem for m in members], [m.solver for m in members]

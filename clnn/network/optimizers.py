@@ -7,7 +7,8 @@ class Optimizer(NamedTuple):
     """It keeps `slots` arrays of state, reads these `parameters`, and follows these `schedules`.
 
     With `corrects_bias`, its rate is scaled as Adam's is. With `decays_weights`, `alpha` shrinks
-    the weights directly and is no penalty in the loss.
+    the weights directly and is no penalty in the loss. If it `averages`, its last slot is a moving
+    average of the weights, which a stack validates and returns in their place.
     """
 
     slots: int
@@ -16,6 +17,7 @@ class Optimizer(NamedTuple):
     corrects_bias: bool = False
     decays_weights: bool = False
     takes_whole_set: bool = False
+    averages: bool = False
 
 
 _SGD = ("learning_rate_init", "momentum", "nesterovs_momentum", "power_t")
@@ -26,6 +28,8 @@ OPTIMIZERS = {
     "adam": Optimizer(2, _ADAM, ("cosine",), corrects_bias=True),
     "adamw": Optimizer(2, _ADAM, ("cosine",), corrects_bias=True, decays_weights=True),
     "rprop": Optimizer(2, takes_whole_set=True),
+    # No solver has these two.
+    "averaged_adamw": Optimizer(3, _ADAM, ("cosine",), True, True, averages=True),
     "gradient": Optimizer(1),  # moves nothing, and leaves the gradient in its slot for the host
 }
 

@@ -77,7 +77,9 @@ class Stack:
         first, count = problems[0], len(problems)
         self._queue, self._layout = queue, layout_for(queue.device, first.network)
         dtype, rows = first.network.dtype, len(first.samples)
-        self._shape = count, 1 + OPTIMIZERS[first.network.optimizer].slots, self._layout.size
+        optimizer = OPTIMIZERS[first.network.optimizer]
+        self._shape = count, 1 + optimizer.slots, self._layout.size
+        self._judged = optimizer.slots if optimizer.averages else 0  # the array that counts
         flat = aligned_zeros(int(np.prod(self._shape)), dtype)
         for own, problem in zip(flat.reshape(self._shape), problems, strict=True):
             start = problem.start
@@ -118,6 +120,8 @@ class Stack:
         own = {"order": queue.upload(orders), "steps": queue.upload(steps)}
         work = Workload(layout, False, rows, rows, False, stack=count)
         arguments = shared | own | {"outputs": self._outputs}
+        arrays = np.arange(count) * self._shape[1] + self._judged
+        starts = starts | {"state": (arrays * layout.size).tolist()}
         self._validation = _StackedPass(queue, work, [Settings()] * count, arguments, starts)
 
     def enqueue(self, live: list[int], keys: Sequence[int]) -> dict[str, np.ndarray]:
@@ -149,8 +153,9 @@ class Stack:
 
     def read(self) -> list[list[Tensors] | None]:
         """Wait, and return each model's best weights and slots, or None if they are not finite."""
+        order = [self._judged, *range(1, self._shape[1])]
         return [
-            [self._layout.views(array) for array in own.copy()] if np.isfinite(own).all() else None
+            [self._layout.views(array) for array in own[order]] if np.isfinite(own).all() else None
             for own in self._queue.take(self._kept).reshape(self._shape)
         ]
 

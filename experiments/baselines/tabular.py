@@ -9,7 +9,7 @@ from sklearn import ensemble
 
 from clnn.columns.embedding import Encoding
 from clnn.formats.frames import as_table
-from clnn.models.tabular.training import dropout_of
+from clnn.models.tabular.training import DROPOUT
 from clnn.network.layers.embedding import Embedding
 from experiments.peers import import_catboost, import_torch, torch_device
 
@@ -49,7 +49,7 @@ def batched_ensemble(
     """
     torch, device = import_torch(), torch_device()
     torch.manual_seed(0)
-    encoding, members = like._encoding, like.n_estimators
+    encoding, members = like._fitted.encoding, like.n_estimators
     inputs = _bags(encoding, X)
     is_regression = not hasattr(like, "classes_")
     coded = (y - y.mean()) / y.std() if is_regression else np.unique(y, return_inverse=True)[1]
@@ -71,9 +71,7 @@ def batched_ensemble(
         picked = table.view(-1, 4).index_select(0, places.view(-1)).view(*places.shape, 4)
         a = (picked * bags[1][rows].unsqueeze(-1)).sum(3).flatten(2)
         for w, b in zip(weights[:-1], biases, strict=False):
-            a = functional.dropout(
-                functional.silu(torch.baddbmm(b, a, w)), dropout_of(like), is_training
-            )
+            a = functional.dropout(functional.silu(torch.baddbmm(b, a, w)), DROPOUT, is_training)
         return torch.baddbmm(biases[-1], a, weights[-1])
 
     def losses(rows: Any, is_training: bool) -> Any:
@@ -135,7 +133,7 @@ def _first_table(encoding: Encoding, members: int) -> Any:
 def _bags(encoding: Encoding, X: pd.DataFrame) -> tuple[Any, Any]:
     """Work out beforehand the five rows of the table that each slot sums, and their weights."""
     layer, torch = Embedding.of(*encoding.sizes), import_torch()
-    x = encoding(as_table(X), range(X.shape[1]), np.dtype(np.float32))
+    x = encoding.inputs(encoding.read(as_table(X), range(X.shape[1]), None), np.dtype(np.float32))
     values, ranks, codes = np.split(x, [layer.numbers, 2 * layer.numbers], axis=1)
     places = np.zeros((len(x), layer.fan_out // 4, 5), np.int64)
     factors, is_there = np.zeros(places.shape, np.float32), ranks >= 0

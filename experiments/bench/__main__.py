@@ -45,6 +45,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "proben1": training.proben1,
     "variants": training.variants,
     "tables": tables.accuracy,
+    "forecast": tables.forecast,
     "table-fit": tables.fit_time,
     "table-rows": tables.prediction,
     "many": tables.many,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.datasets import load_digits
+from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
 import clnn
@@ -17,8 +18,9 @@ from experiments.baselines import tabular as peers
 from experiments.bench.row import Row, speed_ratio
 from experiments.harness.timing import duration, in_turn
 
-_CLASSES = ("adult", "telco_churn", "phoneme", "spambase", "letter")
-_VALUES = ("california_housing", "diamonds", "abalone")
+_CLASSES = ("adult", "telco_churn", "phoneme", "spambase", "letter", "beers")
+_VALUES = ("california_housing", "diamonds", "abalone", "ames", "wine_quality")
+_BEERS_TREES = 10  # each takes CatBoost seconds for its 100 classes, so 1000 would take an hour
 _MOST_ROWS, _SEEDS = 20_000, (0, 1, 2)
 
 
@@ -40,33 +42,82 @@ def _error(name: str, predicted: np.ndarray, y: np.ndarray) -> float:
     return float(np.mean(predicted.ravel() != y))
 
 
+def _scores(name: str, model: Any, X: Any, y: np.ndarray, train: Any, test: Any) -> list[float]:
+    """Fit the model. Return its seconds, its error, and a classifier's log loss."""
+    time.sleep(0.3)  # for the last one's threads to go idle
+    start = time.perf_counter()
+    model.fit(X.iloc[train], y[train])
+    scores = [time.perf_counter() - start, _error(name, model.predict(X.iloc[test]), y[test])]
+    if name in _VALUES:
+        return scores
+    known = test[np.isin(y[test], model.classes_)]
+    return [*scores, log_loss(y[known], model.predict_proba(X.iloc[known]), labels=model.classes_)]
+
+
+def _covered(model: Any, X: Any, y: Any) -> float:
+    low, high = model.predict_interval(X)
+    return float(np.mean((low <= y) & (y <= high)))
+
+
 def accuracy() -> Iterator[Row]:
-    ratios: dict[str, dict[str, float]] = {"clnn": {}, "CatBoost": {}}
+    ratios, coverages = dict[str, np.ndarray](), dict[str, list[float]]()
     for name in (*_CLASSES, *_VALUES):
-        errors, seconds = dict[str, list[float]](), dict[str, list[float]]()
+        runs = []
         for seed in _SEEDS:
             X, y, train, test = _split(name, seed)
-            texts = peers.for_catboost(typed := peers.for_boosting(X))
-            for who, model, table in (
-                ("clnn", _ours(name, seed), X),
-                ("boosting", peers.hist_boosting(name in _VALUES, seed), typed),
-                ("CatBoost", peers.catboost(name in _VALUES, seed, texts), texts),
-            ):
-                time.sleep(0.3)  # for the last one's threads to go idle
-                start = time.perf_counter()
-                model.fit(table.iloc[train], y[train])
-                seconds.setdefault(who, []).append(time.perf_counter() - start)
-                error = _error(name, model.predict(table.iloc[test]), y[test])
-                errors.setdefault(who, []).append(error)
-        for who, own in ratios.items():
-            own[name] = mean(errors[who]) / mean(errors["boosting"])
+            texts = peers.for_catboost(peers.for_boosting(X))
+            ours, theirs = _ours(name, seed), peers.catboost(name in _VALUES, seed, texts)
+            if name == "beers":
+                theirs.set_params(iterations=_BEERS_TREES)
+            clone(ours).set_params(max_iter=1).fit(X.iloc[train], y[train])  # builds the kernels
+            runs.append(
+                [_scores(name, *own, y, train, test) for own in ((ours, X), (theirs, texts))]
+            )
+            if name in _VALUES:
+                coverages.setdefault(name, []).append(_covered(ours, X.iloc[test], y[test]))
+        means = np.mean(runs, axis=0)
+        ratios[name] = means[0] / means[1]
         each = (
-            f"{who} {mean(errors[who]):.4g} in {duration(median(seconds[who]))}" for who in errors
+            f"{who} {' and '.join(f'{v:.4g}' for v in own[1:])} in {duration(own[0])}"
+            for who, own in zip(("clnn", "CatBoost"), means, strict=True)
         )
-        work = f"{name}: {'RMSE' if name in _VALUES else 'error rate'} over boosting's"
-        yield Row(work, ratios["clnn"][name], "{:.2f}", 1.12, 1.0, True, ", ".join(each))
-    ours, theirs = (geometric_mean(own.values()) for own in ratios.values())
-    yield Row("Their geometric mean", ours, "{:.3f}", 0.95, 0.88, True, f"CatBoost {theirs:.3f}")
+        work = f"{name}: {'RMSE' if name in _VALUES else 'error rate'} over CatBoost's"
+        yield Row(work, ratios[name][1], "{:.3f}", 1.08, 1.0, True, ", ".join(each))
+    for work, place, summary, bars in (
+        ("Their geometric mean", 1, geometric_mean, (0.95, 0.92)),
+        ("Their median", 1, median, (0.99, 0.96)),
+        ("Log loss over CatBoost's, geometric mean", 2, geometric_mean, (1.0, 0.95)),
+        ("A fit's time over CatBoost's, geometric mean", 0, geometric_mean, (1 / 1.5, 1 / 4)),
+    ):
+        values = {name: own[place] for name, own in ratios.items() if place < len(own)}
+        others = summary([value for name, value in values.items() if name != "beers"])
+        yield Row(
+            work, summary(values.values()), "{:.3f}", *bars, True, f"{others:.3f} without beers"
+        )
+    shares = {name: mean(own) for name, own in coverages.items()}
+    worst, detail = (
+        max(abs(v - 0.9) for v in shares.values()),
+        (f"{n} {v:.1%}" for n, v in shares.items()),
+    )
+    yield Row("90% intervals: the worst miss", worst, "{:.1%}", 0.03, None, True, ", ".join(detail))
+
+
+def forecast() -> Iterator[Row]:
+    table = data.table("pollution")[::3]
+    X, y, years = table.iloc[:, :-1], np.asarray(table.iloc[:, -1]), table["when"].str[:4]
+    train, test = np.flatnonzero(years.isin(["2012", "2013"])), np.flatnonzero(years == "2014")
+    for what, own, (bar, aim) in (
+        ("with", X, (76, 70)),
+        ("without", X.drop(columns="when"), (None, None)),
+    ):
+        models = [clnn.TabularRegressor(seed).fit(own.iloc[train], y[train]) for seed in _SEEDS]
+        error = mean(root_mean_squared_error(y[test], m.predict(own.iloc[test])) for m in models)
+        detail = (
+            f"90% intervals hold {mean(_covered(m, own.iloc[test], y[test]) for m in models):.1%}"
+        )
+        yield Row(
+            f"pollution in 2014 {what} the date: RMSE", error, "{:.1f}", bar, aim, True, detail
+        )
 
 
 def fit_time() -> Iterator[Row]:
@@ -92,7 +143,7 @@ def prediction() -> Iterator[Row]:
         typed = peers.for_boosting(X)
         ours = _ours(name, 0).fit(X.iloc[train], y[train])
         theirs = peers.hist_boosting(name in _VALUES, 0).fit(typed.iloc[train], y[train])
-        for rows, bars in ((test[:1], (2, 10)), (test, (None, None))):
+        for rows, bars in ((test[:1], (2, 10)), (test, (0.8, 2))):
             calls = {
                 "clnn": partial(ours.predict, X.iloc[rows]),
                 "boosting": partial(theirs.predict, typed.iloc[rows]),

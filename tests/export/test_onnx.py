@@ -18,6 +18,7 @@ from clnn.columns import dates
 from clnn.models.export import columns, graph, layers
 from clnn.network.activations import ACTIVATIONS
 from tests.helpers import NO_DRIVER, blobs, python
+from tests.tabular.shop import messages
 
 X, Y = blobs()
 X = (X * [1, 10, 100, 1, 1, 1, 1] + [0, 0, 0, 1e6, 0, 0, 0]).astype(np.float32)
@@ -141,6 +142,23 @@ def test_tabular_models(target):
     model = kind(0, n_estimators=3, max_iter=6, **more).fit(frame, y[target])
     check(model, *table(400, 0))
     check(model, *table(300, 1))
+
+
+def test_codes_text_and_later_dates():
+    frame, y = messages(1500)
+    random, days = np.random.default_rng(0), np.arange(1500)
+    frame["store"], frame["day"] = days % 97 * 11, pd.date_range("2020-01-01", periods=1500)
+    y = 3 * y + random.normal(size=97)[days % 97] + 2 * np.sin(days / 58.13) + 3 * (days > 900)
+    model = clnn.TabularRegressor(0, n_estimators=2, max_iter=6).fit(frame[:1100], y[:1100])
+    encoding, outlook = model._fitted.encoding, model._fitted.outlook
+    assert encoding.levels and encoding.texts and outlook.steps.any()
+    frame["store"] = np.where(
+        days % 9, frame["store"], random.choice([0.5, np.nan, -11, 1e30], 1500)
+    )
+    frame.loc[::7, "message"], frame.loc[::11, "day"] = "", None
+    given = frame.assign(day=(frame["day"] - pd.Timestamp(0)).dt.total_seconds())
+    check(model, frame, given)
+    check(model, frame[:1], given[:1])  # which has no word at all
 
 
 def test_tables_of_one_kind():

@@ -36,3 +36,12 @@ def shop(rows=600, seed=0):
         X["day"].dt.day_of_week == 2,
     ]
     return X, pd.Series(sum(part.to_numpy(float) for part in parts), name="spend")
+
+
+def messages(rows):
+    """Complaints have one of a few words among many that tell nothing."""
+    random = np.random.default_rng(0)
+    y, filler = random.random(rows) < 0.4, [f"wört{n}" for n in range(300)]
+    telling = np.where(y, random.choice(["refund", "Broken", "сломан"], rows), "thanks")
+    texts = [f"{' '.join(random.choice(filler, random.integers(3, 9)))}, {w}!" for w in telling]
+    return pd.DataFrame({"message": texts, "x": random.normal(size=rows)}), y

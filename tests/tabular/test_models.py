@@ -16,7 +16,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import clnn
 from clnn.formats.frames import as_table
 from clnn.formats.model_file import read_model, write_model
-from clnn.models.tabular import folds
 from clnn.runtime.device import with_family
 from tests.helpers import assert_close, blobs, needs
 from tests.reference import embedding
@@ -50,7 +49,10 @@ def test_thousands_of_categories_need_no_matrix_of_them():
     codes, effects = np.arange(24000) % 3000, random.normal(size=3000)
     table = pd.DataFrame({"user": [f"u{code}" for code in codes]})
     model = clnn.TabularRegressor(**QUICK | {"max_iter": 8}).fit(table, effects[codes])
-    assert model.score(table, effects[codes]) > 0.9 and model._ensemble.network.layers[0].fan_in < 9
+    assert (
+        model.score(table, effects[codes]) > 0.9
+        and model._fitted.within.network.layers[0].fan_in < 9
+    )
     assert abs(model.predict({"user": "nobody"})[0]) < 2
 
 
@@ -59,10 +61,11 @@ def test_thousands_of_categories_need_no_matrix_of_them():
 def test_it_predicts_the_mean_and_spread_of_its_networks(any_memory, dtype, rows):
     needs(dtype)
     model = clnn.TabularRegressor(device=any_memory, dtype=dtype, **QUICK).fit(X, Y)
-    x = model._encoding(as_table(X), range(11), float)[:rows]
+    encoding, ensemble = model._fitted.encoding, model._fitted.within
+    x = encoding.inputs(encoding.read(as_table(X), range(11), None), float)[:rows]
     each = []
-    for table, hidden, last in model._ensemble.members:
-        a = embedding.forward(model._ensemble.network.layers[0], table["weights"].astype(float), x)
+    for table, hidden, last in ensemble.members:
+        a = embedding.forward(ensemble.network.layers[0], table["weights"].astype(float), x)
         a = ACTIVATIONS["silu"][0](a @ hidden["weights"] + hidden["biases"])
         each.append((a @ last["weights"] + last["biases"])[:, 0] * Y.std(ddof=0) + Y.mean())
     mean, spread = model.predict(X[:rows], return_std=True)
@@ -119,17 +122,6 @@ def test_stopping_keeps_noise_from_being_learned():
         for stops in (True, False)
     )
     assert stopped < 0.8 < run_on
-
-
-def test_folds_are_stratified_and_keep_a_few_equal_rows_together():
-    values = np.append(np.arange(400).repeat(2), np.full(800, -1)).astype(float)
-    classes = ((values >= 0) & (values < 40)).astype(int)
-    order = folds.dealt([values], classes, np.random.RandomState(0))
-    splits = list(folds.splits(order, 0.125, 8))
-    assert sorted(np.concatenate([held for _, held in splits])) == list(range(1600))
-    for kept, held in splits:
-        assert 8 <= classes[held].sum() <= 12 and (values[kept] < 0).sum() > 600
-        assert len(np.intersect1d(values[kept], values[held])) <= 3  # -1, and a pair at each end
 
 
 @pytest.mark.parametrize("rows", [1, 2, 17])

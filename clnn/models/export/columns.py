@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from clnn.columns.categories import GAP, Categories
-from clnn.columns.column import Column, Misfit
+from clnn.columns.column import Column, Misfit, Text
 from clnn.columns.dates import Dates
 from clnn.columns.numbers import Numbers
 from clnn.columns.schema import Schema
@@ -39,6 +39,8 @@ def column_input(graph: Graph, column: Column, name: str, dtype: np.dtype) -> tu
     """Add a column's input. Return its values and its codes, with None for what it has not."""
     if isinstance(column, Categories):
         return None, _codes(graph.input(name, object, 1, "A category, or empty for none."), column)
+    if isinstance(column, Text):
+        return graph.input(name, object, 1, "Text with no capitals but A to Z, or empty."), None
     if isinstance(column, Dates):
         clock = "on its own clock" if column.offsets else "in UTC"
         seconds = graph.input(name, np.float64, 1, f"Seconds since 1970 {clock}, or NaN for none.")

@@ -10,8 +10,12 @@ from clnn.errors import InputError, MissingExtraError, format_bytes
 
 # Old enough for the runtimes of 2022, unless a graph parses text. A perceptron's operators mean the
 # same from opset 11 on.
-_OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 3}, 8
-_DOMAINS = {"LabelEncoder": "ai.onnx.ml"}
+_OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 3, "com.microsoft": 1}, 8
+_DOMAINS = {
+    "LabelEncoder": "ai.onnx.ml",
+    "Tokenizer": "com.microsoft",
+    "MurmurHash3": "com.microsoft",
+}
 _TESTS = {"Greater", "Less", "Equal", "IsNaN", "RegexFullMatch"}
 MOST_BYTES = 2**31 - 2**24  # of constants; a protocol buffer holds 2 GiB
 

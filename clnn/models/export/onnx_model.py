@@ -92,12 +92,12 @@ def on_features(model: Any, x: Value) -> list[Answer]:
 
 
 def _takes_table_columns(model: Any, columns: bool | None) -> bool:
-    others = [own.name for own in model._encoding.columns if own.code_count or own.width > 1]
+    used = [own for own in model._fitted.encoding.columns if own.kind != "ignored"]
+    others = [own.name for own in used if own.code_count or own.width != 1]
     if columns is not None and not columns and others:
         raise InputError(f"columns=False needs a table of numbers, and {others[0]!r} is not one.")
     is_named = hasattr(model, "feature_names_in_")
-    is_used = set(model.column_kinds_.values()) != {"ignored"}
-    return is_used and bool(others or is_named if columns is None else columns)
+    return bool(used and (others or is_named if columns is None else columns))
 
 
 def _features(model: Any, graph: Graph, dtype: Any, columns: bool | None) -> Value:

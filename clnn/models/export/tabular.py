@@ -3,13 +3,17 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import murmurhash3_32
 
+from clnn.columns.embedding import Encoding
 from clnn.columns.ranking import LARGEST, SPACING, Ranking
+from clnn.columns.text import BUCKETS, WordWeights
 from clnn.models.export import answers, columns
 from clnn.models.export.answers import Answer
 from clnn.models.export.graph import Graph, Value, joined
 from clnn.models.export.layers import ACTIVATIONS
 from clnn.models.preprocessing.labels import Labels
+from clnn.models.tabular.ensemble import Ensemble
 from clnn.network.layers.embedding import WIDTH
 
 # As in cl_kernels/network/layers/embedding.mako.
@@ -17,22 +21,68 @@ _SLOPE_GAIN, _COARSE_GAIN, _FINE_GAIN, _CATEGORY_GAIN = 16, 2, 0.25, 2
 
 
 def ensemble(model: Any, graph: Graph, dtype: np.dtype, by_columns: bool) -> list[Answer]:
-    encoding, network, members = model._encoding, model._ensemble.network, model._ensemble.members
+    fitted, names = model._fitted, list(model.column_kinds_)
+    numbers, codes = _cells(fitted.encoding, names, graph, dtype, by_columns)
+    z = _outputs(fitted.within, fitted.encoding, numbers, codes)
+    if outlook := fitted.outlook:
+        steps, times = outlook.steps, numbers.take(outlook.main, axis=1)
+        rounded = (numbers / np.maximum(steps, 1)).apply("Floor") * steps
+        shown = numbers.replaced(graph.constant(steps > 0, bool), rounded)
+        shown = shown.clip(outlook.lows, outlook.highs).replaced(numbers.apply("IsNaN"), np.nan)
+        is_outside = (times < outlook.span[0]).apply("Or", times > outlook.span[1])
+        z = z.replaced(is_outside, _outputs(fitted.outside, fitted.encoding, shown, codes))
+    return _averaged(model, z, len(fitted.within.members), dtype)
+
+
+def _cells(
+    encoding: Encoding, names: list[str], graph: Graph, dtype: np.dtype, by_columns: bool
+) -> tuple[Value, list[Value]]:
+    """Add the inputs, and do as `Encoding.read` does."""
     if by_columns:
-        each = zip(encoding.columns, model.column_kinds_, strict=True)
+        each = zip(encoding.columns, names, strict=True)
         read = [columns.column_input(graph, column, name, dtype) for column, name in each]
-        numbers = [values.astype(np.float64) for values, _ in read if values]
+        parts = [values for values, _ in read if values and values.dtype != object]
+        parts += [_guesses(read[at][0], words) for at, words in encoding.texts.items()]
         codes = [own for _, own in read if own]
     else:
-        x = columns.without_gaps(graph.input("X", dtype, len(encoding.columns)), encoding.columns)
-        used = [at for at, column in enumerate(encoding.columns) if column.width]
-        numbers, codes = [x.take(used or [0], axis=1).astype(np.float64)], []
-    if not numbers:  # the layer then has one number, which is always 0
-        numbers = [(codes[0] * 0).astype(np.float64)]
+        x = columns.without_gaps(graph.input("X", dtype, len(names)), list(encoding.columns))
+        parts, codes = [x.take(encoding.numbered or [0], axis=1)], []
+    # Without any numbers the layer has one, which is always 0.
+    numbers = joined([own.astype(np.float64) for own in parts or [codes[0] * 0]])
+    for at, levels in encoding.levels.items():
+        values = numbers.take([encoding.numbered.index(at)], axis=1)
+        is_whole = values.apply("Equal", values.apply("Floor"))
+        codes.append(_places(values.astype(np.int64), levels) * is_whole.astype(np.int64))
+    return numbers, codes
+
+
+def _places(keys: Value, known: np.ndarray) -> Value:
+    """Give each key's place among those `known`, from 1, or else 0."""
+    given = {"keys_int64s": list(map(int, known)), "values_int64s": range(1, len(known) + 1)}
+    return keys.apply("LabelEncoder", default_int64=0, **given)
+
+
+def _guesses(text: Value, words: WordWeights) -> Value:
+    """Do as `WordWeights.numbers` does. The padding after a text's words hashes to 0."""
+    lower = text.reshape(-1).apply("StringNormalizer", case_change_action="LOWER", locale="C")
+    pattern = {"tokenexp": r"[\p{L}\p{N}_]+", "mark": 1, "mincharnum": 1, "pad_value": ""}
+    hashes = lower.apply("Tokenizer", **pattern).apply("MurmurHash3", dtype=np.int32, positive=0)
+    hashes, marks = hashes.astype(np.int64), [murmurhash3_32(mark) for mark in ("", "\x02", "\x03")]
+    is_word = _places(hashes, np.array(marks)).apply("Equal", 0).astype(np.float32)
+    weights = np.vstack([0 * words.weights[0], words.weights])
+    rows = _places(abs(hashes).apply("Mod", BUCKETS), words.buckets)
+    sums = is_word.reshape(0, 1, -1) @ text.graph.constant(weights, np.float32).take(rows)
+    counts = is_word.apply("ReduceSum", text.graph.constant([1], np.int64))
+    return sums.reshape(0, -1) / counts.apply("Max", 1).apply("Sqrt")
+
+
+def _outputs(ensemble: Ensemble, encoding: Encoding, numbers: Value, codes: list[Value]) -> Value:
+    """Give the outputs before the head's function, as (members, rows, outputs)."""
+    network, members, graph = ensemble.network, ensemble.members, numbers.graph
     tables = np.hstack([member[0]["weights"] for member in members])
     table = graph.constant(tables, network.dtype)
-    layer = network.layers[0]
-    slots = [_embedded_numbers(joined(numbers), encoding.ranking, layer, table)]
+    layer: Any = network.layers[0]
+    slots = [_embedded_numbers(numbers, encoding.ranking, layer, table)]
     if codes:
         lookups = joined(codes).take(encoding.sources, axis=1)
         rows = lookups + (layer.numbers * layer.number_rows + encoding.firsts)
@@ -43,11 +93,11 @@ def ensemble(model: Any, graph: Graph, dtype: np.dtype, by_columns: bool) -> lis
     for number, own in enumerate(network.layers[1:], 1):
         weights, biases = (np.array([m[number][n] for m in members]) for n in ("weights", "biases"))
         a = ACTIVATIONS[own.activation](a @ weights + biases[:, None])
-    return _averaged(model, a, len(members), dtype)
+    return a
 
 
 def _averaged(model: Any, z: Value, members: int, dtype: np.dtype) -> list[Answer]:
-    targets, output = model._preprocessing.targets, model._ensemble.network.head.output
+    targets, output = model._preprocessing.targets, model._fitted.within.network.head.output
     if not isinstance(targets, Labels):
         mean = ACTIVATIONS[output](z).astype(dtype).mean(members)
         return answers.of_values(mean, targets, model.n_outputs_)

@@ -126,10 +126,15 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         ndarray of shape (n_samples,)
             The labels. For multilabel data, there is a column of 0 or 1 for each label.
         """
-        chances = self.predict_proba(X)
-        if self._labels.multilabel:
-            return np.asarray(chances > 0.5, int)
-        return self._labels.named(chances.argmax(axis=1))
+
+        def answer(logits: np.ndarray, _: Any) -> np.ndarray:
+            chances = self._chances(logits).sum(axis=0) / len(logits)
+            return (
+                (chances > 0.5).astype(int) if self._labels.multilabel else chances.argmax(axis=1)
+            )
+
+        chosen = self._answers(X, answer)
+        return chosen if self._labels.multilabel else self._labels.named(chosen)
 
     def predict_proba(self, X: Any, return_std: bool = False) -> Any:
         """Estimate the probability of each class.
@@ -146,12 +151,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         ndarray of shape (n_samples, n_classes), or two of them
             The columns are in the order of `classes_`.
         """
-        members, rows, width = (logits := self._outputs(X)).shape
-        each = self._labels.probabilities(logits.reshape(-1, width)).reshape(members, rows, -1)
-        if len(self.classes_) == 1:
-            each = np.ones((members, rows, 1))
-        mean = each.sum(axis=0) / members
-        return (mean, each.std(axis=0)) if return_std else mean
+        return self._mean(X, self._chances, return_std)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Give the logarithm of `predict_proba`.
@@ -203,6 +203,12 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
             accuracy_score(as_classes(y, self.classes_), predicted, sample_weight=sample_weight)
         )
 
+    def _chances(self, logits: np.ndarray) -> np.ndarray:
+        members, rows, width = logits.shape
+        if len(self.classes_) == 1:
+            return np.ones((members, rows, 1))
+        return self._labels.probabilities(logits.reshape(-1, width)).reshape(members, rows, -1)
+
     @property
     def _labels(self) -> Labels:
         return cast(Labels, self._preprocessing.targets)
@@ -212,10 +218,14 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         is_exclusive = self._labels.exclusive
         return Head("softmax" if is_exclusive else "logistic", "log_loss", is_exclusive, True)
 
-    def _learn_targets(self, y: np.ndarray, weights: Any) -> tuple[Labels, np.ndarray, Any]:
+    def _learn_targets(self, y: np.ndarray) -> Labels:
         labels = Labels.of(y)
-        self.classes_, targets = labels.classes, labels.encode(y)
-        return labels, targets, labels.weighted(self.class_weight, y, targets, weights)
+        self.classes_, self.n_outputs_ = labels.classes, labels.outputs
+        return labels
+
+    def _encode(self, y: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
+        targets = self._labels.encode(y)
+        return targets, self._labels.weighted(self.class_weight, y, targets, weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

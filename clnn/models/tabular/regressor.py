@@ -1,6 +1,7 @@
 """The tabular model for real values."""
 
 from dataclasses import KW_ONLY
+from numbers import Real
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -78,18 +79,53 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs), or two of them
         """
-        outputs = self._outputs(X)
-        each = cast(Scaler, cast(Quantities, self._preprocessing.targets).scaler).restore(outputs)
-        each = each[..., 0] if self.n_outputs_ == 1 else each
-        mean = each.sum(axis=0) / len(each)
-        return (mean, each.std(axis=0)) if return_std else mean
+        return self._mean(X, self._restored, return_std)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Give each row a range that should hold its target, from the errors on held-out rows.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like, dict or list of dicts
+            As for `predict`.
+        coverage : float, default=0.9
+            The share of new targets that should lie within their ranges.
+
+        Returns
+        -------
+        low, high : ndarray
+            Each is shaped as the result of `predict`.
+        """
+        if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
+            raise InputError(f"coverage must lie between 0 and 1; got {coverage!r}.")
+
+        def answer(outputs: np.ndarray, ensemble: Any) -> np.ndarray:
+            if not (ensemble and ensemble.errors):
+                raise InputError(
+                    "This model has no held-out errors. Fit it again, with early_stopping=True "
+                    "and at least 16 rows, or with X_val."
+                )
+            ends = ensemble.errors.interval(outputs.mean(axis=0), coverage)
+            is_count = ensemble.network.head.output == "exp"
+            return self._restored(np.maximum(ends, 0) if is_count else ends).swapaxes(0, 1)
+
+        ends = self._answers(X, answer)
+        return ends[:, 0], ends[:, 1]
+
+    @property
+    def _scaler(self) -> Scaler:
+        return cast(Scaler, cast(Quantities, self._preprocessing.targets).scaler)
+
+    def _restored(self, outputs: np.ndarray) -> np.ndarray:
+        values = self._scaler.restore(outputs)
+        return values[..., 0] if self.n_outputs_ == 1 else values
 
     @property
     def _head(self) -> Head:
         output = "exp" if self.loss == "poisson" else "identity"
         return Head(output, self.loss, parameter=regression_losses.loss_parameter(self))
 
-    def _learn_targets(self, y: np.ndarray, weights: Any) -> tuple[Quantities, np.ndarray, Any]:
+    def _learn_targets(self, y: np.ndarray) -> Quantities:
         if (largest := float(np.abs(values := as_matrix(y)).max())) > _LARGEST:
             raise InputError(f"y holds {largest:.3g}, whose square overflows. Scale it down.")
         regression_losses.warn_if_unused(self)
@@ -100,7 +136,14 @@ class TabularRegressor(RegressorMixin, BaseTabular):
             scaler = Scaler(np.zeros_like(means), np.where(means > 0, means, 1))
         else:
             scaler = regression_losses.standard_scaler(self, ordered)
-        return Quantities(scaler), prepare(values, scaler, self._dtype), weights
+        self.n_outputs_ = values.shape[1]
+        return Quantities(scaler)
+
+    def _encode(self, y: np.ndarray, weights: Any) -> tuple[np.ndarray, Any]:
+        if (width := (values := as_matrix(y)).shape[1]) != self.n_outputs_:
+            raise InputError(f"y has {width} columns, and the model has {self.n_outputs_} outputs.")
+        regression_losses.require_counts(self, values)
+        return prepare(values, self._scaler, self._dtype), weights
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,0 +1,252 @@
+"""One fit of a tabular model: from its rows to its encoding, its ensembles and what they show."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from clnn.columns.column import Column, Ignored
+from clnn.columns.embedding import Cells, Encoding
+from clnn.columns.selection import Evidence, levels_in, selected
+from clnn.datasets.splits import copies, hashed, held_out
+from clnn.formats.table import Table
+from clnn.models.tabular.ensemble import Ensemble, FittedTable
+from clnn.models.tabular.held_out import Errors, calibration, shuffling_costs
+from clnn.models.tabular.outlook import Outlook
+from clnn.models.tabular.targets import Targets, mixed
+from clnn.models.tabular.training import Recipe
+from clnn.network.description import Network
+from clnn.network.losses import ROBUST
+from clnn.parallel.rows import checksum
+from clnn.runtime.samples import Samples
+from clnn.training.state import Stop, TrainingState
+
+# For each member, the rows that it learns from, and those that it validates on or None.
+Plan = list[tuple[np.ndarray, Any]]
+
+_FEWEST_VALIDATED = 2
+_TEXT_FOLDS = 5
+_PROBE_STEPS = 300, 800  # for the columns' own effects, and for those that need two of them
+_PAIRED_CELLS, _FEWEST_PAIRS = 2**17, 1000  # outputs, and rows, that calibration takes
+_SHUFFLED_ROWS = 2**15  # that are predicted for the importances
+
+
+class Rows(NamedTuple):
+    """A table, the `places` at which it has the training table's columns, and its targets."""
+
+    table: Table
+    places: Sequence[Any]
+    targets: Targets
+
+
+class Result(NamedTuple):
+    """`states` are those of the ensemble for rows within training's dates."""
+
+    fitted: FittedTable
+    states: list[TrainingState]
+    importances: np.ndarray
+
+
+@dataclass
+class TabularFit:
+    """Each of the `members` holds out a `share` of the rows, if any.
+
+    `network_for` takes an encoding, and whether the network has dropout. `scorer_for` takes the
+    numbers of rows, which count on through a validation set, and their weights. It returns what
+    scores their outputs.
+    """
+
+    recipe: Recipe
+    members: int
+    share: float
+    network_for: Callable[[Encoding, bool], Network]
+    scorer_for: Callable[[np.ndarray, Any], Callable[[np.ndarray], float]] | None
+    watches_loss: bool
+    random: np.random.RandomState
+
+    def run(self, rows: Rows, columns: Sequence[Column], groups: Any, val: Rows | None) -> Result:
+        self._targets, self._count, self._device = rows.targets, rows.table.rows, self.recipe.device
+        cells, held_together = self._encode(rows.table, columns, groups)
+        outlook, given = Outlook.of(self._encoding, cells.numbers), np.zeros(0, int)
+        if val:
+            more = self._encoding.read(val.table, val.places, self._device)
+            cells = Cells(*map(np.concatenate, zip(cells, more, strict=True)))
+            self._targets = self._targets.joined(val.targets)
+            given = self._count + np.arange(val.table.rows)
+        is_outside = outlook.is_outside(cells.at(given)) if outlook else given < 0
+
+        x, classes = self._inputs(cells), self._targets.classes(slice(self._count))
+        plan = self._plan(held_together, classes, given[~is_outside])
+        within, states = self._ensemble(x, plan)
+        result = Result(FittedTable(self._encoding, within), states, self._shares(within, x, plan))
+        if not outlook or _is_interrupted(states):
+            return result
+        try:
+            own = cells.at(self._order)
+            outlook = outlook.with_what_lasts(own, self._residuals(outlook.shown(own)))
+            outlook = self.recipe.ranks.from_first(outlook.with_seasons(own, self._residuals))
+            blocks = outlook.blocks(cells.at(slice(self._count))) if groups is None else groups
+            plan = self._plan(blocks, 0 * classes, given[is_outside])
+            outside, later = self._ensemble(self._inputs(outlook.shown(cells)), plan)
+            if len(later) < len(states) or _is_interrupted(later):
+                raise KeyboardInterrupt
+        except KeyboardInterrupt:  # the first ensemble then answers for all dates
+            if self.recipe.ranks.size > 1:
+                raise
+            return result._replace(states=[replace(own, stop=Stop.INTERRUPT) for own in states])
+        return result._replace(fitted=FittedTable(self._encoding, within, outlook, outside))
+
+    def _encode(self, table: Table, columns: Sequence[Column], groups: Any) -> tuple[Cells, Any]:
+        """Choose the encoding, and an order of the rows that depends on their contents alone.
+
+        Return the cells, and the groups of rows that are held out together.
+        """
+        ranks, targets = self.recipe.ranks, self._targets
+        parsed = [own.width and own.read(table, at) for at, own in enumerate(columns)]
+        identities, weights = _identities(table, columns, parsed), targets.weights_of(slice(None))
+        hashes = hashed([*identities, *targets.values.T, weights], table.rows)
+        if ranks.size > 1:
+            ranks.require_same({"table, by its checksum": checksum(hashes)})
+        order = hashes.argsort().astype(np.int32)
+        self._order = order[weights[order] > 0]
+        groups = copies(identities, targets.values) if groups is None else groups
+        folds = held_out(groups, np.zeros_like(order), 1 / _TEXT_FOLDS, _TEXT_FOLDS, self.random)
+        evidence = Evidence(targets.standardised(self._order), groups, np.argmax(folds, axis=0))
+        chosen = selected(table, columns, parsed, evidence, self._device)
+        self._encoding, cells = ranks.from_first(chosen)
+        return self._with_levels(cells, evidence), groups
+
+    def _with_levels(self, cells: Cells, evidence: Evidence) -> Cells:
+        """Take numbers for codes too, if that explains the targets and what a model gets wrong."""
+        encoding, order = self._encoding, self._order
+        if not (levels := levels_in(encoding, cells, evidence, range(len(encoding.columns)))):
+            return cells
+        rest = Evidence(
+            self._residuals(cells.at(order)), evidence.groups[order], evidence.folds[order]
+        )
+        levels = self.recipe.ranks.from_first(levels_in(encoding, cells.at(order), rest, levels))
+        self._encoding, cells = encoding.with_levels(levels, cells)
+        return cells
+
+    def _inputs(self, cells: Cells) -> np.ndarray:
+        return self._encoding.inputs(cells, self._targets.values.dtype)
+
+    def _plan(self, groups: np.ndarray, classes: np.ndarray, given: np.ndarray) -> Plan:
+        """Validate on the `given` rows if there are any, and else on whole groups."""
+        order = self._order
+        if len(given):
+            return [(order, given.astype(np.int32))] * self.members
+        marks = held_out(groups[order], classes[order], self.share, self.members, self.random, 2)
+        if self.share * len(order) < _FEWEST_VALIDATED or np.mean(marks) < self.share / 2:
+            return [(order, None)] * self.members
+        return [(order[~held], order[held]) for held in marks]
+
+    def _ensemble(self, x: np.ndarray, plan: Plan) -> tuple[Ensemble, list[TrainingState]]:
+        """Train the members, and learn from their held-out rows."""
+        ensemble, states = self._trained(self.recipe, x, plan)
+        if plan[0][1] is None or len(states) < len(plan):
+            return ensemble, states
+        targets, (rows, pairs) = self._targets, self._pairs(ensemble, x, plan)
+        if targets.labels:
+            given = pairs, targets.truth(rows), targets.weights_of(rows), targets.labels.exclusive
+            calibrated = calibration(*given, len(plan))
+            return Ensemble(ensemble.network, [calibrated(own.tensors) for own in states]), states
+        ensemble.errors = Errors.of(pairs, targets.truth(rows), len(plan))
+        return ensemble, states
+
+    def _pairs(self, ensemble: Ensemble, x: np.ndarray, plan: Plan) -> tuple[Any, np.ndarray]:
+        """Return held-out rows, and the outputs of the first and the last member that held each."""
+        rows = self.random.permutation(pd.unique(np.hstack([held for _, held in plan])))
+        rows = rows[: max(_FEWEST_PAIRS, _PAIRED_CELLS // ensemble.network.sizes[-1])]
+        holds = np.array([np.isin(rows, held) for _, held in plan])
+        holders = np.array([holds.argmax(axis=0), len(plan) - 1 - holds[::-1].argmax(axis=0)])
+        pairs = np.empty((2, len(rows), ensemble.network.sizes[-1]))
+        for number in np.unique(holders):
+            own = np.nonzero(holders == number)
+            pairs[own] = ensemble.of_member(number, x[rows[own[1]]], self._device)
+        return rows, pairs
+
+    def _trained(self, recipe: Recipe, x: np.ndarray, plan: Plan) -> tuple[Ensemble, list[Any]]:
+        """Members share a stack only if they have as many rows, so shorter lists repeat some."""
+        targets, network = self._targets, partial(self.network_for, self._encoding)
+        kept = _evened([own for own, _ in plan])
+        held: Any = [None] * len(plan)
+        if plan[0][1] is not None:
+            held = _evened([self._with_all_classes(own) for _, own in plan])
+        splits = list(zip(kept, held, map(self._scorer, held), strict=True))
+        samples, biases = Samples(x, targets.values, targets.weights), targets.biases(self._order)
+        states = recipe.train(network(recipe.dropout > 0), samples, splits, biases, self.random)
+        return Ensemble(network(False), [state.tensors for state in states]), states
+
+    def _with_all_classes(self, held: np.ndarray) -> np.ndarray:
+        """A scorer may need a row of every class, so a rare one is borrowed from training."""
+        if not self.scorer_for or held[0] >= self._count:
+            return held
+        classes, firsts = np.unique(self._targets.classes(self._order), return_index=True)
+        lacking = ~np.isin(classes, self._targets.classes(held))
+        return np.hstack([held, self._order[firsts[lacking]]])
+
+    def _scorer(self, held: np.ndarray | None) -> Callable[[np.ndarray], float] | None:
+        if held is None or self.watches_loss:
+            return None
+        if not self.scorer_for:
+            return self._targets.usual_score(held)
+        weights = self._targets.weights
+        return self.scorer_for(held, None if weights is None else weights[held])
+
+    def _residuals(self, cells: Cells, halves: np.ndarray | None = None) -> np.ndarray:
+        """Return what two briefly trained networks get wrong about `cells`, which are in the order.
+
+        Both learn all rows, or else each answers for the one of the `halves` that it has not.
+        """
+        rows, shown = self._order, self._inputs(cells)
+        x = np.zeros_like(shown, shape=(len(self._targets.values), shown.shape[1]))
+        x[rows] = shown
+        plan = [(rows if halves is None else rows[halves != n], None) for n in (0, 1)]
+        epochs = max(1, _PROBE_STEPS[halves is not None] // max(16, len(plan[0][0]) // 256))
+        probe, states = self._trained(replace(self.recipe, max_iter=epochs, verbose=False), x, plan)
+        if _is_interrupted(states):
+            raise KeyboardInterrupt
+        each = (probe.of_member(n, shown, self._device) for n in (0, 1))
+        first, second = (mixed(self._targets.errors(outputs, rows)) for outputs in each)
+        return (first + second) / 2 if halves is None else np.where(halves[:, None], second, first)
+
+    def _shares(self, ensemble: Ensemble, x: np.ndarray, plan: Plan) -> np.ndarray:
+        """Shuffle each column among each member's held-out rows, or else among its own."""
+        encoding, power = self._encoding, 1 if ensemble.network.head.loss in ROBUST else 2
+        used = [at for at, own in enumerate(encoding.columns) if not isinstance(own, Ignored)]
+        masks, costs = list(map(encoding.inputs_of, used)), np.zeros(len(encoding.columns))
+
+        def losses(number: int, rows: np.ndarray, stacked: np.ndarray) -> Any:
+            outputs = ensemble.of_member(number, stacked.reshape(-1, x.shape[1]), self._device)
+            errors = self._targets.errors(outputs.reshape(len(stacked), len(rows), -1), rows)
+            return (abs(errors) ** power).sum(axis=2) @ self._targets.weights_of(rows)
+
+        most = max(16, _SHUFFLED_ROWS // (1 + len(used)) // len(plan))
+        for number, (kept, held) in enumerate(plan[: len(ensemble.members)]):
+            rows = self.random.permutation(kept if held is None else held)[:most]
+            costs[used] += shuffling_costs(x[rows], masks, partial(losses, number, rows))
+        return np.asarray(costs.clip(0) / (costs.clip(0).sum() or 1))
+
+
+def _is_interrupted(states: list[TrainingState]) -> bool:
+    return any(state.stop is Stop.INTERRUPT for state in states)
+
+
+def _evened(lists: list[np.ndarray]) -> list[np.ndarray]:
+    return [np.resize(own, max(map(len, lists))) for own in lists]
+
+
+def _identities(table: Table, columns: Sequence[Column], parsed: list[Any]) -> list[np.ndarray]:
+    """Give a vector for each column that counts, in which equal cells are equal in any table."""
+    vectors = []
+    for at, (column, own) in enumerate(zip(columns, parsed, strict=True)):
+        if column.width:
+            vectors.append(hashed([own[0].astype(np.float64), own[1].astype(int)], table.rows))
+        elif not isinstance(column, Ignored):
+            words = np.array(list(map(str, (cells := table.words(at)).distinct)), object)
+            vectors.append(pd.util.hash_array(words)[cells.codes])
+    return vectors
