@@ -20,8 +20,9 @@ from clnn.sklearn_private import StrOptions
 class TabularClassifier(ClassifierMixin, BaseTabular):
     """An ensemble of small networks that classifies the rows of a table, taken as it is.
 
-    The columns may hold numbers, text, categories, truth values and dates, with gaps. They are
-    found by name, and an unseen category works. The defaults need no tuning.
+    The columns may hold numbers, free text, categories, truth values and dates, with gaps. They
+    are found by name, and an unseen category works. The defaults need no tuning, and the
+    probabilities are calibrated on held-out rows.
 
     Parameters
     ----------
@@ -32,15 +33,16 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
     hidden_layer_sizes : int or sequence of int, default=(128, 128, 128)
         The number of units in each hidden layer.
     max_iter : int or "auto", default="auto"
-        The epochs. "auto" is 32, with more for small tables and fewer for very large ones.
+        The epochs. "auto" is up to 32, with more for small tables and fewer for very large ones,
+        and stops a network that has ceased to gain.
     batch_size : int or "auto", default="auto"
         The most samples in one step. "auto" is 256, or fewer for small tables.
-    learning_rate_init : float, default=0.01
+    learning_rate_init : float, default=0.016
         The highest learning rate. The rate warms up, and then falls along half a cosine.
-    alpha : float, default=0.03
+    alpha : float, default=0.02
         The weight decay: each step takes `alpha` times the learning rate off a weight.
     dropout : float or "auto", default="auto"
-        The share of hidden units left out for each sample in training. "auto" is 0.08, or 0 for a
+        The share of hidden units left out for each sample in training. "auto" is 0.03, or 0 for a
         regressor's quantile loss.
     early_stopping : bool, default=True
         Whether each network holds out rows of its own, and keeps the epoch that was best on them.
@@ -69,8 +71,10 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
     classes_ : ndarray
         The labels, in the order of the columns of `predict_proba`.
     column_kinds_ : dict
-        How each column is taken: "number", "category", "date", or "ignored". `fit` warns of
-        those that it leaves out, and says why.
+        How each column is taken: "number", "category", "date", "text" or "ignored". `fit` warns
+        of those that it leaves out, and says why.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the error that is added by shuffling it among held-out rows.
     n_iter_ : int
         The epochs that were run.
     best_epochs_ : ndarray
@@ -84,7 +88,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
     validation_loss_curve_ : list of float or None
         The validation loss after each epoch, likewise.
     stop_reason_ : str
-        "max_iter", or "interrupt" after Ctrl-C.
+        "max_iter", "no_change" if all networks stopped before that, or "interrupt" after Ctrl-C.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray
