@@ -104,9 +104,7 @@ def named_column(dataset: Dataset, path: str, flag: str, given: str) -> tuple[st
 
 def _columns(dataset: Dataset) -> dict[str, pd.Series]:
     raw = dataset.data.set_axis(dataset.feature_names, axis=1) if dataset.schema.is_raw else {}
-    return {
-        name: own for part in (raw, dataset.kept) if part is not None for name, own in part.items()
-    }
+    return {**raw, **dataset.kept} if dataset.kept is not None else {}
 
 
 def _times(name: str, cells: pd.Series, options: argparse.Namespace) -> np.ndarray | None:

@@ -82,7 +82,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_device(parser)
     shared.add_mpi(parser)
 
-    add = parser.add_argument_group("data").add_argument
+    add = (data := parser.add_argument_group("data")).add_argument
     add(
         "--target",
         action="append",
@@ -140,6 +140,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="stop on the loss of this share of the rest (default: 0.1, from 200 rows on)",
     )
     add("--group", metavar="COLUMN", help="hold out its groups whole; it is then no feature")
+    add = data.add_mutually_exclusive_group().add_argument
     add(
         "--time",
         metavar="COLUMN",

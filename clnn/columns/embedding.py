@@ -1,6 +1,6 @@
 """The tabular models' encoder: the inputs of a network that begins with an embedding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -74,19 +74,16 @@ class Encoding:
         self.sizes = max(1, len(self.numbered)), len(sizes), int(sizes.sum()), (bins[0], bins[1])
 
     @classmethod
-    def of(cls, columns: Any, texts: Any, parsed: Any, guesses: Any, rows: int) -> tuple[Self, Any]:
-        """Measure the used columns' `parsed` cells, and the texts' `guesses`. Return the cells."""
+    def of(
+        cls, columns: Any, levels: Any, texts: Any, parsed: Any, guesses: Any, rows: int
+    ) -> tuple[Self, Cells]:
+        """Measure the used columns' `parsed` cells, and the texts' `guesses`."""
         bins = _COARSE, min(max(rows // _ROWS_A_BIN, _COARSE), _FINEST)
-        encoding = cls(columns, {}, texts, None, None, bins)
+        encoding = cls(columns, levels, texts, None, None, bins)
         values, codes = ([own[n] for own in parsed] for n in (0, 1))
         cells = encoding._cells(values, codes, guesses, rows)
         encoding.ranking = Ranking.of(cells.numbers)
         return encoding, cells
-
-    def with_levels(self, levels: dict[int, np.ndarray], cells: Cells) -> tuple[Self, Cells]:
-        wider = type(self)(self.columns, levels, self.texts, self.ranking, None, self.sizes[-1])
-        codes = np.column_stack([cells.codes, *wider._level_codes(cells.numbers.T)])
-        return wider, Cells(cells.numbers, codes)
 
     def read(self, table: Table, places: Sequence[Any], device: Any) -> Cells:
         """Read a table that has the training table's columns at these `places`."""
@@ -135,13 +132,11 @@ class Encoding:
         else:
             each = chain(*map(_numbers, self._used.values(), values), *(own.T for own in guesses))
             numbers = np.array([*each] or [np.zeros(rows)], np.float64)
-        found = [*(codes[n] for n in self._with_words), *self._level_codes(numbers)]
-        return Cells(numbers.T, np.array(found, int).reshape(-1, rows).T)
-
-    def _level_codes(self, numbers: np.ndarray) -> Iterator[np.ndarray]:
+        found = [codes[n] for n in self._with_words]
         for at, levels in self.levels.items():
             places = levels.searchsorted(own := numbers[self.numbered.index(at)], "right")
-            yield places * (levels[places - 1] == own)
+            found.append(places * (levels[places - 1] == own))
+        return Cells(numbers.T, np.array(found, int).reshape(-1, rows).T)
 
 
 def _numbers(column: Column, values: np.ndarray) -> Any:

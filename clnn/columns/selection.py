@@ -2,9 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,28 +31,44 @@ class Evidence(NamedTuple):
 
 
 def selected(
-    table: Table, columns: Sequence[Column], parsed: Sequence[Any], evidence: Evidence, device: Any
+    table: Table,
+    columns: Sequence[Column],
+    parsed: Sequence[Any],
+    evidence: Evidence,
+    residuals_of: Callable[[Encoding, Cells], np.ndarray],
+    device: Any,
 ) -> tuple[Encoding, Cells]:
-    """Return the encoding and the table's cells. Columns of numbers and dates come `parsed`."""
-    kept, read, texts, guesses = [], [], {}, []
+    """Return the encoding and the table's cells. Columns of numbers and dates come `parsed`.
+
+    Text and codes are judged by the `residuals_of` a model that does without them.
+    """
+    kept, read = [], {}
     for at, (column, own) in enumerate(zip(columns, parsed, strict=True)):
         if isinstance(column, Categories | Text):
             column = _of_words(column, table, at, evidence)
             own = None if isinstance(column, Ignored) else column.read(table, at)
-        if isinstance(column, Text):
-            if found := WordWeights.of(table.words(at), evidence.targets, evidence.folds, device):
-                texts[at] = found[0]
-                guesses.append(found[1])
-            else:
-                column = Ignored(column.name, reason="has text that tells nothing of the target")
-        elif not isinstance(column, Ignored):
+        if not isinstance(column, Ignored | Text):
             column = _unless_constant(column, *own)
         if not isinstance(column, Ignored):
             shares = tuple(float(rows.mean()) for rows in column.odd_rows(*own))
-            column = replace(column, shares=shares)
-            read.append(own)
+            column, read[at] = replace(column, shares=shares), own
         kept.append(column)
-    return Encoding.of(kept, texts, read, guesses, table.rows)
+    plain = Encoding.of(kept, {}, {}, [*read.values()], [], table.rows)
+    codes = [at for at in read if kept[at].width == 1 and len(_levels(read[at][0], evidence))]
+    if not (worded := [at for at in read if isinstance(kept[at], Text)]) and not codes:
+        return plain
+    if len(worded) < len(read):
+        evidence = evidence._replace(targets=residuals_of(*plain))
+    levels = {at: own for at in codes if len(own := _levels(read[at][0], evidence))}
+    texts, guesses = {}, []
+    for at in worded:
+        if found := WordWeights.of(table.words(at), evidence.targets, evidence.folds, device):
+            texts[at] = found[0]
+            guesses.append(found[1])
+        else:
+            kept[at] = Ignored(kept[at].name, reason="has text that tells nothing of the target")
+            del read[at]
+    return Encoding.of(kept, levels, texts, [*read.values()], guesses, table.rows)
 
 
 def _of_words(column: Column, table: Table, at: int, evidence: Evidence) -> Column:
@@ -65,12 +80,12 @@ def _of_words(column: Column, table: Table, at: int, evidence: Evidence) -> Colu
     cells, counts, is_free = table.words(at), Counter[str](), at not in table.categorical
     for word, count in cells.counts().items():
         counts["" if word.lower() in column.blanks else str(word)] += count
-    fewest = 1 if table.rows < TELLING_ROWS else 2
-    words = sorted((w for w in counts if counts[w] >= fewest), key=lambda w: (-counts[w], w))
-    repeating = sum(counts[word] for word in words if word) / max(1, table.rows - counts[""])
+    is_tiny = table.rows < TELLING_ROWS
+    words = [w for w in counts if counts[w] > 1 or (is_tiny and _length(w) < _SENTENCE)]
+    words.sort(key=lambda word: (-counts[word], word))
     if is_free and len(counts) > _MANY_RARE:
-        length = np.mean([len(re.findall(r"\w+", w)) for w in islice(sorted(counts), _SAMPLE)])
-        if length >= _SENTENCE or (length > 1.25 and repeating < 0.5):
+        length = np.mean(list(map(_length, sorted(counts)[:: len(counts) // _SAMPLE + 1])))
+        if length >= _SENTENCE or (length > 1.25 and table.rows - counts[""] < 5 * len(counts)):
             return Text(column.name, column.blanks)
     if 50 * sum(counts[word] for word in words) < table.rows:
         return Ignored(column.name, reason="has text that hardly ever repeats")
@@ -83,20 +98,15 @@ def _of_words(column: Column, table: Table, at: int, evidence: Evidence) -> Colu
     return Categories(column.name, column.blanks, tuple(words[:_MOST_CATEGORIES]), lists_gaps=True)
 
 
+def _length(text: str) -> int:
+    return len(re.findall(r"\w+", text))
+
+
 def _unless_constant(column: Column, values: np.ndarray, codes: np.ndarray) -> Column:
     if (codes != codes[0]).any() or not ((values == values[0]).all() or np.isnan(values).all()):
         return column
     is_empty = column.odd_rows(values, codes)[0].all()
     return Ignored(column.name, reason="has no values" if is_empty else "is constant")
-
-
-def levels_in(
-    encoding: Encoding, cells: Cells, evidence: Evidence, among: Iterable[int]
-) -> dict[int, np.ndarray]:
-    """Find the columns of numbers that are codes as well, and the values that recur in each."""
-    plain = (at for at in among if encoding.columns[at].width == 1)
-    found = {at: _levels(cells.numbers[:, encoding.numbered.index(at)], evidence) for at in plain}
-    return {at: levels for at, levels in found.items() if len(levels)}
 
 
 def _levels(values: np.ndarray, evidence: Evidence) -> np.ndarray:

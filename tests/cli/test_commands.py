@@ -24,7 +24,11 @@ def test_devices(run):
 
 def test_train_then_predict(run, tmp_path):
     out, err = run("train table.csv --target kind --hidden 16,8 --epochs 150 -o m --plot loss.png")
-    assert "classification of 'kind'" in out and "240 train, 60 test" in out and "epoch" in err
+    assert (
+        "classification of 'kind'" in out
+        and "216 train, 60 test, 24 valid" in out
+        and "epoch" in err
+    )
     assert float(out.partition("Test accuracy: ")[2].partition("%")[0]) > 90
     assert is_png(tmp_path / "loss.png")
     model = clnn.load("m")
@@ -57,7 +61,8 @@ def test_a_separate_test_file_and_the_seed(run):
     TABLE[:50][["d", "kind", "c", "b", "a"]].to_csv("test.csv", index=False)
     line = "train table.csv --target kind --test test.csv --epochs 30 --json --seed"
     first, again, other = (json.loads(run(f"{line} {seed}").out) for seed in (1, 1, 2))
-    assert first["samples"] == {"train": 300, "test": 50} and first["test_accuracy"] > 0.9
+    assert first["samples"] == {"train": 270, "validation": 30, "test": 50}
+    assert first["test_accuracy"] > 0.9
     assert first["loss"] == again["loss"] != other["loss"]
 
 

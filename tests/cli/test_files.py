@@ -128,7 +128,7 @@ def test_only_amounts_are_standardised(run):
     rare = np.arange(300) % 100 == 0
     table = TABLE[["a"]].assign(town=np.where(rare, "x", "y"), flag=rare * 1, y=X[:, 1])
     table.to_csv("rare.csv", index=False)
-    run("train rare.csv --test-fraction 0 --epochs 1 -o m")
+    run("train rare.csv --test-fraction 0 --validation-fraction 0 --epochs 1 -o m")
     scaler = clnn.load("m")._preprocessing.x_scaler
     np.testing.assert_allclose(scaler.shift, [table["a"].mean(), 0, 0, 0])
     np.testing.assert_allclose(scaler.scale, [table["a"].std(ddof=0), 1, 1, 1])

@@ -148,16 +148,17 @@ def test_codes_text_and_later_dates():
     frame, y = messages(1500)
     random, days = np.random.default_rng(0), np.arange(1500)
     frame["store"], frame["day"] = days % 97 * 11, pd.date_range("2020-01-01", periods=1500)
+    frame["ordered"] = frame["day"] - pd.to_timedelta(days % 13, "D")
     y = 3 * y + random.normal(size=97)[days % 97] + 2 * np.sin(days / 58.13) + 3 * (days > 900)
     model = clnn.TabularRegressor(0, n_estimators=2, max_iter=6).fit(frame[:1100], y[:1100])
     encoding, outlook = model._fitted.encoding, model._fitted.outlook
-    assert encoding.levels and encoding.texts and outlook.steps.any()
+    assert encoding.levels and encoding.texts and outlook.steps.any() and len(outlook.tied)
     frame["store"] = np.where(
         days % 9, frame["store"], random.choice([0.5, np.nan, -11, 1e30], 1500)
     )
     frame.loc[::7, "message"], frame.loc[::11, "day"] = "", None
-    given = frame.assign(day=(frame["day"] - pd.Timestamp(0)).dt.total_seconds())
-    check(model, frame, given)
+    seconds = {n: (frame[n] - pd.Timestamp(0)).dt.total_seconds() for n in ("day", "ordered")}
+    check(model, frame, given := frame.assign(**seconds))
     check(model, frame[:1], given[:1])  # which has no word at all
 
 

@@ -47,14 +47,42 @@ def test_a_wander_is_used_between_the_dates():
         SEASON,
         X["x"].to_numpy() * SEASON * 1.5,
         2.0 * (DAYS > 800),
+        3 * SEASON + 5.0 * (DAYS > 800),
+        3 * SEASON + np.minimum(DAYS, KNOWN) / 100,
         1.5 * (X["when"].dt.day_of_week > 4).to_numpy() + 3 * (X["when"].dt.day == 1).to_numpy(),
     ],
-    ids=["season", "season's slope", "step", "weekend and payday"],
+    ids=[
+        "season",
+        "season's slope",
+        "step",
+        "season and step",
+        "season and line",
+        "weekend and payday",
+    ],
 )
 def test_cycles_and_a_new_level_carry_on(lasting):
     model = fitted(y := PLAIN + lasting)
     assert error(model, y) < 0.45  # 0.3 is noise, and without the date it is over 0.7
     assert (pickle.loads(pickle.dumps(model)).predict(X) == model.predict(X)).all()
+
+
+def test_earlier_rows_do_not_get_the_latest_level():
+    y = PLAIN + 4.0 * (DAYS > 800)
+    assert error(fitted(y, rows=slice(100, KNOWN)), y, slice(100)) < 0.6
+
+
+def test_a_classifier_takes_the_latest_level():
+    y = PLAIN + 3.0 * (DAYS > 800) > 1.5
+    model = clnn.TabularClassifier(0, n_estimators=2).fit(X[:KNOWN], y[:KNOWN])
+    assert model.score(X[KNOWN:], y[KNOWN:]) > 0.93
+
+
+def test_the_wait_between_two_dates_carries_on_and_a_stray_date_has_no_say():
+    waits = np.random.default_rng(0).integers(30, size=ROWS)
+    both, y = X.assign(sent=X["when"] + pd.to_timedelta(waits, "D")), PLAIN + waits / 5
+    both.loc[7, ["when", "sent"]] = pd.Timestamp("2099-12-31")
+    model = clnn.TabularRegressor(0, n_estimators=2).fit(both[:KNOWN], y[:KNOWN])
+    assert np.std(model.predict(both[KNOWN:]) - y[KNOWN:]) < 0.6  # 1.8 without the wait
 
 
 def test_intervals_hold_in_the_future_and_a_later_validation_set_serves_them():

@@ -117,6 +117,19 @@ def test_classes_of_a_row_or_two(scoring):
     )
 
 
+def test_a_scorer_gets_both_values_of_a_rare_label():
+    x = np.random.default_rng(0).normal(size=(240, 2))
+    y = np.c_[x[:, 0] > 0, np.arange(240) < 2]
+    model = clnn.TabularClassifier(scoring="roc_auc", **QUICK).fit(x, y)
+    assert np.mean(model.predict(x)[:, 0] == y[:, 0]) > 0.8
+
+
+def test_one_group_cannot_be_held_out():
+    with pytest.warns(UserWarning, match="one group"):
+        model = clnn.TabularRegressor(**QUICK).fit(np.eye(40), range(40), groups=[0] * 40)
+    assert model.validation_loss_curve_ is None
+
+
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
 def test_intervals_cover_and_follow_the_noise(coverage):
     random = np.random.default_rng(0)

@@ -39,6 +39,19 @@ def test_free_text_is_learned_and_not_stored():
     assert chances[0] == chances[1] == chances[4] and chances[2] == chances[3] > 0.5
 
 
+@pytest.mark.parametrize("words", [2, 20])
+def test_text_is_learned_beside_a_stronger_column(words):
+    X, flags = messages(1500)
+    X["message"], y = X["message"].str.split().str[-words:].str.join(" "), 2 * flags + 3 * X["x"]
+    model = clnn.TabularRegressor(**SMALL).fit(X[:1000], y[:1000])
+    assert np.std(model.predict(X[1000:]) - y[1000:]) < 0.6  # 1 without the text
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_tiny_table_stores_no_message_either():
+    assert b"thanks" not in pickle.dumps(clnn.TabularClassifier(**SMALL).fit(*messages(12)))
+
+
 def test_the_numbers_of_a_text_against_float64():
     X, y = messages(400)
     words = clnn.TabularClassifier(max_iter=1, **SMALL).fit(X, y)._fitted.encoding.texts[0]

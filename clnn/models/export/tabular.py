@@ -26,6 +26,9 @@ def ensemble(model: Any, graph: Graph, dtype: np.dtype, by_columns: bool) -> lis
     z = _outputs(fitted.within, fitted.encoding, numbers, codes)
     if outlook := fitted.outlook:
         steps, times = outlook.steps, numbers.take(outlook.main, axis=1)
+        for at, gain, shift in zip(outlook.tied, *outlook.stretches, strict=True):
+            is_own = graph.constant(np.arange(len(steps)) == at, bool)
+            numbers = numbers.replaced(is_own, (numbers.take([at], axis=1) - times) * gain + shift)
         rounded = (numbers / np.maximum(steps, 1)).apply("Floor") * steps
         shown = numbers.replaced(graph.constant(steps > 0, bool), rounded)
         shown = shown.clip(outlook.lows, outlook.highs).replaced(numbers.apply("IsNaN"), np.nan)

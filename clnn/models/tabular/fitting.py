@@ -10,11 +10,13 @@ import pandas as pd
 
 from clnn.columns.column import Column, Ignored
 from clnn.columns.embedding import Cells, Encoding
-from clnn.columns.selection import Evidence, levels_in, selected
+from clnn.columns.selection import Evidence, selected
 from clnn.datasets.splits import copies, hashed, held_out
+from clnn.errors import warn
 from clnn.formats.table import Table
 from clnn.models.tabular.ensemble import Ensemble, FittedTable
 from clnn.models.tabular.held_out import Errors, calibration, shuffling_costs
+from clnn.models.tabular.lasting import with_seasons, with_what_lasts
 from clnn.models.tabular.outlook import Outlook
 from clnn.models.tabular.targets import Targets, mixed
 from clnn.models.tabular.training import Recipe
@@ -27,9 +29,9 @@ from clnn.training.state import Stop, TrainingState
 # For each member, the rows that it learns from, and those that it validates on or None.
 Plan = list[tuple[np.ndarray, Any]]
 
-_FEWEST_VALIDATED = 2
-_TEXT_FOLDS = 5
-_PROBE_STEPS = 300, 800  # for the columns' own effects, and for those that need two of them
+_FEWEST_VALIDATED, _FEWEST_ERRORS = 2, 8
+_TEXT_FOLDS = 6
+_BRIEF, _LONGER = 300, 800  # steps, to learn the columns' own effects, and those of two together
 _PAIRED_CELLS, _FEWEST_PAIRS = 2**17, 1000  # outputs, and rows, that calibration takes
 _SHUFFLED_ROWS = 2**15  # that are predicted for the importances
 
@@ -85,9 +87,7 @@ class TabularFit:
         if not outlook or _is_interrupted(states):
             return result
         try:
-            own = cells.at(self._order)
-            outlook = outlook.with_what_lasts(own, self._residuals(outlook.shown(own)))
-            outlook = self.recipe.ranks.from_first(outlook.with_seasons(own, self._residuals))
+            outlook = self._lasting(outlook, cells.at(self._order), within.network)
             blocks = outlook.blocks(cells.at(slice(self._count))) if groups is None else groups
             plan = self._plan(blocks, 0 * classes, given[is_outside])
             outside, later = self._ensemble(self._inputs(outlook.shown(cells)), plan)
@@ -98,6 +98,23 @@ class TabularFit:
                 raise
             return result._replace(states=[replace(own, stop=Stop.INTERRUPT) for own in states])
         return result._replace(fitted=FittedTable(self._encoding, within, outlook, outside))
+
+    def _lasting(self, outlook: Outlook, cells: Cells, network: Network) -> Outlook:
+        """Find what holds beyond the dates. Where it can be, a level is put into the targets."""
+        share, targets = self.recipe.ranks.from_first, self._targets
+        residuals = share(self._residuals(_BRIEF, outlook.shown(cells)))
+        outlook, level = with_what_lasts(outlook, cells, residuals)
+        is_additive = network.head.output == "identity" and not self.scorer_for
+        is_lifted = is_additive and residuals.shape[1] == network.sizes[-1]
+        if level and is_lifted:
+            self._targets = replace(targets, values=targets.values.copy())
+            self._targets.values[self._order] += level.lifts
+        elif level:
+            outlook = outlook.until(level.since)
+        outlook = share(with_seasons(outlook, cells, partial(self._residuals, _LONGER)))
+        # The latest level is not that of earlier rows, which the first ensemble knows better.
+        later_only = np.array([-np.inf, outlook.span[1]])
+        return replace(outlook, span=later_only) if level and is_lifted else outlook
 
     def _encode(self, table: Table, columns: Sequence[Column], groups: Any) -> tuple[Cells, Any]:
         """Choose the encoding, and an order of the rows that depends on their contents alone.
@@ -115,21 +132,16 @@ class TabularFit:
         groups = copies(identities, targets.values) if groups is None else groups
         folds = held_out(groups, np.zeros_like(order), 1 / _TEXT_FOLDS, _TEXT_FOLDS, self.random)
         evidence = Evidence(targets.standardised(self._order), groups, np.argmax(folds, axis=0))
-        chosen = selected(table, columns, parsed, evidence, self._device)
-        self._encoding, cells = ranks.from_first(chosen)
-        return self._with_levels(cells, evidence), groups
 
-    def _with_levels(self, cells: Cells, evidence: Evidence) -> Cells:
-        """Take numbers for codes too, if that explains the targets and what a model gets wrong."""
-        encoding, order = self._encoding, self._order
-        if not (levels := levels_in(encoding, cells, evidence, range(len(encoding.columns)))):
-            return cells
-        rest = Evidence(
-            self._residuals(cells.at(order)), evidence.groups[order], evidence.folds[order]
-        )
-        levels = self.recipe.ranks.from_first(levels_in(encoding, cells.at(order), rest, levels))
-        self._encoding, cells = encoding.with_levels(levels, cells)
-        return cells
+        def residuals_of(encoding: Encoding, cells: Cells) -> np.ndarray:
+            self._encoding, rows, whole = encoding, self._order, 0 * evidence.targets
+            own = self._residuals(_BRIEF, cells.at(rows), evidence.folds[rows] % 2)
+            whole[rows] = own - own.mean(axis=0)
+            return whole
+
+        chosen = selected(table, columns, parsed, evidence, residuals_of, self._device)
+        self._encoding, cells = ranks.from_first(chosen)
+        return cells, groups
 
     def _inputs(self, cells: Cells) -> np.ndarray:
         return self._encoding.inputs(cells, self._targets.values.dtype)
@@ -139,8 +151,12 @@ class TabularFit:
         order = self._order
         if len(given):
             return [(order, given.astype(np.int32))] * self.members
+        if self.share * len(order) < _FEWEST_VALIDATED:
+            return [(order, None)] * self.members
         marks = held_out(groups[order], classes[order], self.share, self.members, self.random, 2)
-        if self.share * len(order) < _FEWEST_VALIDATED or np.mean(marks) < self.share / 2:
+        if np.mean(marks) < self.share / 2:
+            if not np.ptp(groups[order]):
+                warn("All rows are of one group or time, so none are held out to validate on.")
             return [(order, None)] * self.members
         return [(order[~held], order[held]) for held in marks]
 
@@ -154,7 +170,8 @@ class TabularFit:
             given = pairs, targets.truth(rows), targets.weights_of(rows), targets.labels.exclusive
             calibrated = calibration(*given, len(plan))
             return Ensemble(ensemble.network, [calibrated(own.tensors) for own in states]), states
-        ensemble.errors = Errors.of(pairs, targets.truth(rows), len(plan))
+        if len(rows) >= _FEWEST_ERRORS:
+            ensemble.errors = Errors.of(pairs, targets.truth(rows), len(plan))
         return ensemble, states
 
     def _pairs(self, ensemble: Ensemble, x: np.ndarray, plan: Plan) -> tuple[Any, np.ndarray]:
@@ -183,11 +200,12 @@ class TabularFit:
 
     def _with_all_classes(self, held: np.ndarray) -> np.ndarray:
         """A scorer may need a row of every class, so a rare one is borrowed from training."""
-        if not self.scorer_for or held[0] >= self._count:
+        if not (self.scorer_for and self._targets.labels) or held[0] >= self._count:
             return held
-        classes, firsts = np.unique(self._targets.classes(self._order), return_index=True)
-        lacking = ~np.isin(classes, self._targets.classes(held))
-        return np.hstack([held, self._order[firsts[lacking]]])
+        for labels in self._targets.values.T:
+            classes, firsts = np.unique(labels[self._order], return_index=True)
+            held = np.hstack([held, self._order[firsts[~np.isin(classes, labels[held])]]])
+        return held
 
     def _scorer(self, held: np.ndarray | None) -> Callable[[np.ndarray], float] | None:
         if held is None or self.watches_loss:
@@ -197,7 +215,7 @@ class TabularFit:
         weights = self._targets.weights
         return self.scorer_for(held, None if weights is None else weights[held])
 
-    def _residuals(self, cells: Cells, halves: np.ndarray | None = None) -> np.ndarray:
+    def _residuals(self, steps: int, cells: Cells, halves: Any = None) -> np.ndarray:
         """Return what two briefly trained networks get wrong about `cells`, which are in the order.
 
         Both learn all rows, or else each answers for the one of the `halves` that it has not.
@@ -205,8 +223,9 @@ class TabularFit:
         rows, shown = self._order, self._inputs(cells)
         x = np.zeros_like(shown, shape=(len(self._targets.values), shown.shape[1]))
         x[rows] = shown
+        halves = halves if halves is not None and np.ptp(halves) else None
         plan = [(rows if halves is None else rows[halves != n], None) for n in (0, 1)]
-        epochs = max(1, _PROBE_STEPS[halves is not None] // max(16, len(plan[0][0]) // 256))
+        epochs = max(1, steps // max(16, len(plan[0][0]) // 256))
         probe, states = self._trained(replace(self.recipe, max_iter=epochs, verbose=False), x, plan)
         if _is_interrupted(states):
             raise KeyboardInterrupt

@@ -18,7 +18,7 @@ from scipy.special import expit, softmax
 from clnn.training.state import Tensors
 
 _SCALES = 0.05, 1.25  # the least and the most by which the logits are multiplied
-_SCALE_SPREAD, _BIAS_SPREAD = 0.5, 1.0  # of their priors
+_SCALE_SPREAD, _BIAS_SPREAD = 1.0, 1.0  # of the priors on the scale's logarithm and the biases
 _FEWEST_OF_A_CLASS = 5  # with fewer held-out rows of any class, the biases stay
 _TINY = 1e-300
 _LEVELS = np.linspace(0, 1, 201)

@@ -102,8 +102,8 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         def answer(outputs: np.ndarray, ensemble: Any) -> np.ndarray:
             if not (ensemble and ensemble.errors):
                 raise InputError(
-                    "This model has no held-out errors. Fit it again, with early_stopping=True "
-                    "and at least 16 rows, or with X_val."
+                    "This model has no held-out errors, or too few. Fit it again with "
+                    "early_stopping=True, on 16 rows or more of several groups, or with 8 in X_val."
                 )
             ends = ensemble.errors.interval(outputs.mean(axis=0), coverage)
             is_count = ensemble.network.head.output == "exp"
