@@ -20,7 +20,7 @@ from experiments.harness.timing import duration, in_turn
 
 _CLASSES = ("adult", "telco_churn", "phoneme", "spambase", "letter", "beers")
 _VALUES = ("california_housing", "diamonds", "abalone", "ames", "wine_quality")
-_BEERS_TREES = 10  # each takes CatBoost seconds for its 100 classes, so 1000 would take an hour
+_BEERS_TREES = 10  # for its 100 classes, CatBoost's usual 1000 would take about half an hour
 _MOST_ROWS, _SEEDS = 20_000, (0, 1, 2)
 
 
