@@ -182,9 +182,11 @@ def test_a_file_that_would_lead_a_kernel_astray_is_refused(tmp_path, damage):
 
 def test_ctrl_c_keeps_the_model_and_a_failed_fit_the_earlier_one(ctrl_c_after_two_epochs):
     with pytest.warns(UserWarning, match="interrupted"):
-        model = clnn.TabularRegressor(**QUICK).fit(X, Y)
+        model = clnn.TabularRegressor(**QUICK).fit(X[["price", "town", "day"]], Y)
     assert (model.n_iter_, model.stop_reason_) == (2, "interrupt")
     before = model.predict(X)
+    with pytest.warns(UserWarning, match="interrupted"), pytest.raises(KeyboardInterrupt):
+        model.fit(X, Y)  # which is still judging the text
     with pytest.raises(clnn.ClnnError, match="diverged"):
         model.set_params(learning_rate_init=1e30).fit(*blobs())
     assert (model.predict(X) == before).all()
