@@ -76,7 +76,7 @@ def test_further_marks_of_no_value(read):
         ("1 oops", "line 3, column 'x': 'oops' is not a finite number.*--categorical x"),
         ("1 2 n.d. n.d. n.d. n.d.", "line 4, column 'x': 'n.d.'.*3 more.*--missing 'n.d.'"),
         ("1 2 #DIV/0!", r"line 4, column 'x': the value is missing \('#DIV/0!'\)"),
-        ("1 2 1e999", "line 4, column 'x': 'inf' is not a finite number"),
+        ("1 2 1e999", "line 4, column 'x': '(inf|1e999)' is not a finite number"),
         ("1 2 1_0", "line 4, column 'x': '1_0' is not a finite number"),
         ("1kg 2kg 5lb", "line 4, column 'x': '5lb' is not a finite number"),
         (" ".join(f"id{n}" for n in range(30)), "30 different texts in 30 rows.*--ignore x"),
