@@ -162,7 +162,8 @@ def _parts(dataset: Dataset, splitter: Splitter, options: argparse.Namespace) ->
     if options.test_fraction and not options.test and "test" not in rows:
         rows["train"], rows["test"] = splitter.hold_out(rows["train"], options.test_fraction)
     if options.model == "tabular":  # each of its networks holds out rows of its own
-        rows["train"] = np.union1d(rows["train"], rows.pop("validation", rows["train"]))
+        if "validation" in rows:
+            rows["train"] = np.union1d(rows["train"], rows.pop("validation"))
     elif "validation" not in rows and (share := _validated(rows["train"], splitter, options)):
         kept, held = splitter.hold_out(rows["train"], share)
         if (y := splitter.classes) is not None:  # a class that is new there must be learned
@@ -176,7 +177,7 @@ def _validated(rows: np.ndarray, splitter: Splitter, options: argparse.Namespace
     """Give the share of the `rows` that a perceptron validates on, and note it in the options."""
     if options.validation_fraction is None:
         is_wanted = options.solver not in ("lbfgs", "pso") and options.target_loss is None
-        is_wanted &= len(rows) >= _FEWEST_VALIDATED and splitter.can_spare(rows, 0.1)
+        is_wanted = is_wanted and len(rows) >= _FEWEST_VALIDATED and splitter.can_spare(rows, 0.1)
         options.validation_fraction = 0.1 * bool(is_wanted or options.scoring)
     return float(options.validation_fraction)
 

@@ -30,7 +30,7 @@ from clnn.training.state import Stop, TrainingState
 Plan = list[tuple[np.ndarray, Any]]
 
 _FEWEST_VALIDATED, _FEWEST_ERRORS = 2, 8
-_TEXT_FOLDS = 6
+_FOLDS = 6  # by which columns are judged; an even number, so that they make two halves
 _BRIEF, _LONGER = 300, 800  # steps, to learn the columns' own effects, and those of two together
 _PAIRED_CELLS, _FEWEST_PAIRS = 2**17, 1000  # outputs, and rows, that calibration takes
 _SHUFFLED_ROWS = 2**15  # that are predicted for the importances
@@ -83,7 +83,8 @@ class TabularFit:
         x, classes = self._inputs(cells), self._targets.classes(slice(self._count))
         plan = self._plan(held_together, classes, given[~is_outside])
         within, states = self._ensemble(x, plan)
-        result = Result(FittedTable(self._encoding, within), states, self._shares(within, x, plan))
+        importances = self._importances(within, x, plan)
+        result = Result(FittedTable(self._encoding, within), states, importances)
         if not outlook or _is_interrupted(states):
             return result
         try:
@@ -101,8 +102,8 @@ class TabularFit:
 
     def _lasting(self, outlook: Outlook, cells: Cells, network: Network) -> Outlook:
         """Find what holds beyond the dates. Where it can be, a level is put into the targets."""
-        share, targets = self.recipe.ranks.from_first, self._targets
-        residuals = share(self._residuals(_BRIEF, outlook.shown(cells)))
+        ranks, targets = self.recipe.ranks, self._targets
+        residuals = ranks.from_first(self._residuals(_BRIEF, outlook.shown(cells)))
         outlook, level = with_what_lasts(outlook, cells, residuals)
         is_additive = network.head.output == "identity" and not self.scorer_for
         is_lifted = is_additive and residuals.shape[1] == network.sizes[-1]
@@ -111,7 +112,7 @@ class TabularFit:
             self._targets.values[self._order] += level.lifts
         elif level:
             outlook = outlook.until(level.since)
-        outlook = share(with_seasons(outlook, cells, partial(self._residuals, _LONGER)))
+        outlook = ranks.from_first(with_seasons(outlook, cells, partial(self._residuals, _LONGER)))
         # The latest level is not that of earlier rows, which the first ensemble knows better.
         later_only = np.array([-np.inf, outlook.span[1]])
         return replace(outlook, span=later_only) if level and is_lifted else outlook
@@ -130,7 +131,7 @@ class TabularFit:
         order = hashes.argsort().astype(np.int32)
         self._order = order[weights[order] > 0]
         groups = copies(identities, targets.values) if groups is None else groups
-        folds = held_out(groups, np.zeros_like(order), 1 / _TEXT_FOLDS, _TEXT_FOLDS, self.random)
+        folds = held_out(groups, np.zeros_like(order), 1 / _FOLDS, _FOLDS, self.random)
         evidence = Evidence(targets.standardised(self._order), groups, np.argmax(folds, axis=0))
 
         def residuals_of(encoding: Encoding, cells: Cells) -> np.ndarray:
@@ -233,7 +234,7 @@ class TabularFit:
         first, second = (mixed(self._targets.errors(outputs, rows)) for outputs in each)
         return (first + second) / 2 if halves is None else np.where(halves[:, None], second, first)
 
-    def _shares(self, ensemble: Ensemble, x: np.ndarray, plan: Plan) -> np.ndarray:
+    def _importances(self, ensemble: Ensemble, x: np.ndarray, plan: Plan) -> np.ndarray:
         """Shuffle each column among each member's held-out rows, or else among its own."""
         encoding, power = self._encoding, 1 if ensemble.network.head.loss in ROBUST else 2
         used = [at for at, own in enumerate(encoding.columns) if not isinstance(own, Ignored)]
