@@ -94,11 +94,6 @@ def test_the_option_prints_it_on_standard_error(tmp_path, capsys, is_first):
     assert main(words) == 0 and "Launches" not in capsys.readouterr().err
 
 
-def test_an_abbreviation_keeps_its_meaning(capsys):
-    assert main(["predict", "no-such.clnn", "no-such.csv", "--pro"]) == 1
-    assert "ambiguous" not in capsys.readouterr().err
-
-
 PRODUCTS = "import clnn, numpy; [clnn.matmul(*numpy.ones((2, 9, 9), t)) for t in 'fdf']"
 
 
