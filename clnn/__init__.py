@@ -53,13 +53,13 @@ _HOMES = {
     "MLPClassifier": "clnn.models.mlp_classifier",
     "MLPRegressor": "clnn.models.mlp_regressor",
     "RBMStack": "clnn.models.rbm_stack",
-    "SparseNetwork": "clnn.models.sparse_network",
-    "SwarmFitness": "clnn.models.swarm_fitness",
-    "TabularClassifier": "clnn.models.tabular.classifier",
-    "TabularRegressor": "clnn.models.tabular.regressor",
+    "SparseNetwork": "clnn.sparse_network.network",
+    "SwarmFitness": "clnn.swarm.swarm_fitness",
+    "TabularClassifier": "clnn.models.tabular_classifier",
+    "TabularRegressor": "clnn.models.tabular_regressor",
     "devices": "clnn.runtime.selection",
     "fit_many": "clnn.models.many",
-    "from_sklearn": "clnn.models.export.from_sklearn",
+    "from_sklearn": "clnn.models.from_sklearn",
     "get_device": "clnn.runtime.selection",
     "load": "clnn.models.saving",
     "matmul": "clnn.dense.matmul",
@@ -69,8 +69,8 @@ _HOMES = {
     "save": "clnn.models.saving",
     "sparse": "clnn.sparse",
     "to_device": "clnn.placement",
-    "to_onnx": "clnn.models.export.onnx_model",
-    "to_sklearn": "clnn.models.export.to_sklearn",
+    "to_onnx": "clnn.models.to_onnx",
+    "to_sklearn": "clnn.models.to_sklearn",
 }
 
 if TYPE_CHECKING:
@@ -79,24 +79,24 @@ if TYPE_CHECKING:
     from clnn.dense.matmul import matmul
     from clnn.errors import ClnnError
     from clnn.formats.matrices import read_matrix
-    from clnn.models.export.from_sklearn import from_sklearn
-    from clnn.models.export.onnx_model import to_onnx
-    from clnn.models.export.to_sklearn import to_sklearn
+    from clnn.models.from_sklearn import from_sklearn
     from clnn.models.many import fit_many
     from clnn.models.mlp_classifier import MLPClassifier
     from clnn.models.mlp_regressor import MLPRegressor
     from clnn.models.rbm import BernoulliRBM, GaussianRBM
     from clnn.models.rbm_stack import RBMStack
     from clnn.models.saving import load, save
-    from clnn.models.sparse_network import SparseNetwork
-    from clnn.models.swarm_fitness import SwarmFitness
-    from clnn.models.tabular.classifier import TabularClassifier
-    from clnn.models.tabular.regressor import TabularRegressor
+    from clnn.models.tabular_classifier import TabularClassifier
+    from clnn.models.tabular_regressor import TabularRegressor
+    from clnn.models.to_onnx import to_onnx
+    from clnn.models.to_sklearn import to_sklearn
     from clnn.placement import to_device
     from clnn.runtime.array import DeviceArray
     from clnn.runtime.device import Device
     from clnn.runtime.profiling import profile
     from clnn.runtime.selection import devices, get_device
+    from clnn.sparse_network.network import SparseNetwork
+    from clnn.swarm.swarm_fitness import SwarmFitness
 else:
 
     def __getattr__(name: str) -> Any:

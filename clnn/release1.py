@@ -36,7 +36,9 @@ _MOVED = {
     "clnn.ops.sparse": __name__,
     "clnn.ops.sparse.layers": "clnn.sparse_network.layers",
     "clnn.ops.matmul": "clnn.dense.matmul",
-    "clnn.sparse.stack": "clnn.sparse_network.stack",
+    "clnn.sparse.stack": "clnn.sparse_network.store",
+    "clnn.models.sparse_network": "clnn",
+    "clnn.models.swarm_fitness": "clnn",
     "clnn.sparse.radix_net": "clnn.formats.radix_net",
 }
 _PRIVATE = ("_x_scaler", "_y_scaler", "_labels", "_schema", "_standing")
@@ -46,7 +48,8 @@ class _Moved(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # tools that walk sys.modules must not set off an import
             raise AttributeError(name)
-        return getattr(import_module("clnn" if name == "Dataset" else _MOVED[self.__name__]), name)
+        home = import_module("clnn" if name == "Dataset" else _MOVED[self.__name__])
+        return getattr(home, "LayerStore" if name == "Stack" else name)
 
 
 sys.modules.update({name: _Moved(name) for name in _MOVED})
@@ -54,6 +57,9 @@ sys.modules.update({name: _Moved(name) for name in _MOVED})
 
 def saved_form(attributes: dict[str, Any]) -> dict[str, Any] | None:
     """Take an estimator's private objects out of its attributes, and return their saved form."""
+    if store := attributes.pop("_stack", None):
+        head = (block := attributes.pop("_head", None)) and block.parts(store.depth)
+        return {"version": 1, "layers": store.arguments(), "checksum": store.checksum, "head": head}
     if not (old := {name: attributes.pop(name) for name in _PRIVATE if name in attributes}):
         return None
     description: dict[str, Any] = {}
@@ -67,7 +73,7 @@ def saved_form(attributes: dict[str, Any]) -> dict[str, Any] | None:
         description["schema"] = old["_schema"]
     if state := old.get("_standing"):
         description |= {"solver": state.solver, "watch": state.watch}
-        description |= {"progress": vars(state.progress), "state_arrays": len(state.slots)}
+        description |= {"progress": vars(state.progress)}
         arrays |= {f"curve.{name}": curve for name, curve in state.curves.items()}
         arrays |= {} if state.swarm is None else {"swarm": state.swarm}
         for number, slot in enumerate(state.slots):

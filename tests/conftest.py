@@ -8,9 +8,9 @@ import pytest
 from hypothesis import settings
 
 import clnn
-from clnn.network.gradient_descent import Course
 from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
+from clnn.training.gradient_descent import BatchLearner
 from tests.helpers import quick_patterns
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -83,20 +83,20 @@ def launches(monkeypatch):
 @pytest.fixture
 def same_rounding(monkeypatch):
     """Send a few rows through the kernels for many, which add in another order."""
-    monkeypatch.setattr("clnn.models.mlp.BaseMLP._few_outputs", lambda *_: None)
-    monkeypatch.setattr("clnn.models.rbm_base.BaseBoltzmann._few_hidden", lambda *_: None)
+    monkeypatch.setattr("clnn.network.fitted.FittedNetwork._of_few", lambda *_: None)
+    monkeypatch.setattr("clnn.rbm.inference.Inference._of_few", lambda *_: None)
 
 
 @pytest.fixture
 def ctrl_c_after_two_epochs(monkeypatch):
-    epoch = Course.epoch
+    epoch = BatchLearner.epoch
 
-    def interrupted(course, progress):
+    def interrupted(learner, progress):
         if progress.epochs == 2:
             raise KeyboardInterrupt
-        return epoch(course, progress)
+        return epoch(learner, progress)
 
-    monkeypatch.setattr(Course, "epoch", interrupted)
+    monkeypatch.setattr(BatchLearner, "epoch", interrupted)
 
 
 def pytest_collection_modifyitems(items):

@@ -239,18 +239,18 @@ OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __
 // that leaves one of its `batch_phases`, the schedule's last ends it. Item i is member
 // i % (sample_parts · unit_parts) of its team. `spares` has each item's own working memory.
 //
-// In a stack, a thread is a team by itself. It takes one of the `models` after the other.
+// In a cohort, a thread is a team by itself. It takes one of the `models` after the other.
 __kernel void run(${network.arguments()},
     __global real *scratch, const long area, const long capacity,
     __global real *spares, const long spare_size,
     __global real *gradients, __global real *outputs, const int teams, __global const int *stages,
     __global const int *schedule, const int repeated, const int has_ending, const long batch_phases,
-% if spec.stacked:
+% if spec.is_cohort:
     __global uint *tickets, const uint first_ticket, const uint model_count,
 % endif
     ${phases.arguments()}, const long span, const long batch, const long total, const long rows)
 {
-% if spec.stacked:
+% if spec.is_cohort:
     scratch += get_group_id(0) * 3 * area;
     spares += get_group_id(0) * spare_size;
     for (;;) {

@@ -4,7 +4,7 @@
 ## `state` holds up to three arrays of `size` reals: the parameters, and the optimiser's state. In each,
 ## the tensors that the L2 penalty applies to come first, up to `penalised`. Padding is zero.
 ##
-## A `stacked` program trains many models of one shape. Each buffer then has their parts one after the
+## A cohort's program trains many models of one shape. Each buffer then has their parts one after the
 ## other, and a row of `models` says where one model's parts begin.
 ##
 ## `spec` is a `KernelSpec`; `space` is the address space of the activations and deltas. A vec holds
@@ -19,14 +19,14 @@
 <%def name="arguments()">\
 __global const long *table, const int depth, __global real *state, const long size, const long penalised,
     __global const real *settings, __global const real *steps, const int learning, uint key,
-    __global const uint *places,${" __global const long *models," if spec.stacked else ""}
+    __global const uint *places,${" __global const long *models," if spec.is_cohort else ""}
     ${samples.arguments()},
     __global const int *links, __global uint *stamps, __global real *tallies\
 </%def>
 
-## Declares `net`. In a stack, it first moves the arguments and the kernel's `own` buffers to one model.
+## Declares `net`. In a cohort, it first moves the arguments and the kernel's `own` buffers to one model.
 <%def name="take_model(*own, number='get_global_id(1)')">\
-% if spec.stacked:
+% if spec.is_cohort:
     const Model model = ((__global const Model *)models)[${number}];
     key = model.key;
 ${move_arguments("+=", own)}\
@@ -70,7 +70,7 @@ typedef struct { real alpha, dropout, momentum, nesterov, decay_1, decay_2, epsi
 // One batch: its learning rate, 1 / its total weight, what its losses count in the epoch's, and the
 // rate without Adam's bias correction.
 typedef struct { real rate, scale, share, scheduled_rate; } Step;
-% if spec.stacked:
+% if spec.is_cohort:
 // A model's key for dropout, and its offset in each buffer. That is 0 in a null one.
 typedef struct { long ${", ".join(spec.model_fields)}; } Model;
 % endif

@@ -1,4 +1,4 @@
-## Shuffles the rows of each model of a stack, exactly as NumPy's RandomState.permutation would.
+## Shuffles the rows of each model of a cohort, exactly as NumPy's RandomState.permutation would.
 ##
 ## A work-item owns one of the `live` models: its row of `orders`, and its generator. That is the state of
 ## a Mersenne Twister, followed by the place of its next word.

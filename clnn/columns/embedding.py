@@ -10,7 +10,7 @@ import pandas as pd
 
 from clnn.columns.column import FEW_ODD_ROWS, Column, Ignored, Misfit
 from clnn.columns.dates import calendar
-from clnn.columns.ranking import Ranking
+from clnn.columns.percentiles import Percentiles
 from clnn.columns.text import WordWeights
 from clnn.formats.cells import as_word
 from clnn.formats.table import Table
@@ -18,7 +18,7 @@ from clnn.formats.table import Table
 _COARSE, _FINEST = 16, 128  # bins
 _ROWS_A_BIN = 100  # narrower bins would let a network learn its rows by heart
 _WIDER_FROM = 8, 64  # categories; a column has one more lookup from each of these on
-_BLOCK = 2**16  # numbers that are ranked at a time, within the cache
+_BLOCK = 2**16  # numbers that are encoded at a time, within the cache
 _FEW_ROWS = 16  # that are quicker to take cell by cell than column by column
 _REALS = frozenset({float, int, np.float64, np.float32})
 
@@ -34,7 +34,7 @@ class Cells(NamedTuple):
 
 
 class Encoding:
-    """The `columns` of the training table, and the `ranking` of its numbers.
+    """The `columns` of the training table, and the `percentiles` of its numbers.
 
     The numbers are those of the columns, and then those of the `texts`. A table without any gets
     one that is always 0, so that the layer, whose `sizes` these are, is never empty.
@@ -49,11 +49,16 @@ class Encoding:
         columns: Sequence[Column],
         levels: dict[int, np.ndarray],
         texts: dict[int, WordWeights],
-        ranking: Any,
+        percentiles: Any,
         lookups: list[int] | None,
         bins: Sequence[int],
     ) -> None:
-        self.columns, self.levels, self.texts, self.ranking = tuple(columns), levels, texts, ranking
+        self.columns, self.levels, self.texts, self.percentiles = (
+            tuple(columns),
+            levels,
+            texts,
+            percentiles,
+        )
         self._used = {at: own for at, own in enumerate(columns) if not isinstance(own, Ignored)}
         used = list(self._used.values())
         self._with_words = [n for n, own in enumerate(used) if own.code_count]
@@ -82,7 +87,7 @@ class Encoding:
         encoding = cls(columns, levels, texts, None, None, bins)
         values, codes = ([own[n] for own in parsed] for n in (0, 1))
         cells = encoding._cells(values, codes, guesses, rows)
-        encoding.ranking = Ranking.of(cells.numbers)
+        encoding.percentiles = Percentiles.of(cells.numbers)
         return encoding, cells
 
     def read(self, table: Table, places: Sequence[Any], device: Any) -> Cells:
@@ -100,7 +105,9 @@ class Encoding:
         rows, count = cells.numbers.shape
         inputs = np.empty((rows, 2 * count + len(self.firsts)), dtype)
         for first in range(0, rows, step := max(1, _BLOCK // count)):
-            self.ranking.write(cells.numbers[first : first + step], inputs[first : first + step])
+            self.percentiles.write(
+                cells.numbers[first : first + step], inputs[first : first + step]
+            )
         if self.coded:
             inputs[:, 2 * count :] = cells.codes.take(self.sources, 1) + self.firsts
         return inputs

@@ -73,7 +73,7 @@ def schema_of(like: Any) -> Schema:
         return like.schema
     if not hasattr(like, "n_features_in_"):
         raise InputError(f"like must be a dataset or a fitted model, not {like!r}.")
-    if schema := getattr(getattr(like, "_preprocessing", None), "schema", None):
+    if schema := hasattr(like, "__clnn_fitted__") and like.__clnn_fitted__().encoder.schema:
         return schema
     names = getattr(like, "feature_names_in_", ())
     return Schema(like.n_features_in_, plain_columns(names), named=len(names) > 0)

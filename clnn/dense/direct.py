@@ -8,21 +8,19 @@ import numpy as np
 from clnn.dense.elementwise import layout_arguments
 from clnn.dense.matmul_calls import Calls, calls_for
 from clnn.dense.matmul_plans import MOST_VECTORS, Shape
-from clnn.runtime import forks
+from clnn.runtime import costs, forks
 from clnn.runtime.buffer import aligned_empty
 from clnn.runtime.call import Call
-from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, near_cpu
+from clnn.runtime.costs import HostCpu, host_cpu
+from clnn.runtime.direct import C_TYPES
 from clnn.runtime.selection import DeviceSpec
-
-_FLOPS, _BYTES = 6e10, 1.5e10  # that one thread gets through in a second, roughly
-_LONGEST = 0.02  # seconds
 
 
 def product(a: np.ndarray, b: np.ndarray, spec: DeviceSpec) -> Any:
     """Multiply operands whose shapes agree, or return None if that is for the queued path."""
     first, second = a.flags, b.flags
     is_whole = first.forc and second.forc and first.aligned and second.aligned
-    if not (is_whole and a.dtype == b.dtype and a.dtype in C_TYPES and (cpu := near_cpu(spec))):
+    if not (is_whole and a.dtype == b.dtype and a.dtype in C_TYPES and (cpu := host_cpu(spec))):
         return None
     orders = first.c_contiguous, second.c_contiguous
     planned = _planned(cpu, a.shape, b.shape, a.dtype, *orders, forks.is_forked)
@@ -54,7 +52,7 @@ class _Product:
 
 @lru_cache(maxsize=32)
 def _planned(
-    cpu: NearCpu,
+    cpu: HostCpu,
     left: tuple[int, ...],
     right: tuple[int, ...],
     dtype: np.dtype,
@@ -63,9 +61,8 @@ def _planned(
     is_forked: bool,
 ) -> _Product | None:
     (m, depth), n = (1, *left)[-2:], (*right, 1)[1]
-    seconds = 2 * m * n * depth / _FLOPS + (m * n + (m + n) * depth) * dtype.itemsize / _BYTES
-    longest = _LONGEST if cpu.is_chosen else BESIDE_A_GPU
-    if not m * n * depth or (seconds > longest and not is_forked):
+    seconds = costs.thread_seconds(2 * m * n * depth, (m * n + (m + n) * depth) * dtype.itemsize)
+    if not m * n * depth or not (cpu.takes(costs.DENSE_PRODUCT, seconds) or is_forked):
         return None
     a_along_k, b_along_k = a_by_rows or m == 1, not b_by_rows or n == 1
     thin = min(m, n) <= MOST_VECTORS and (b_along_k if n < m else a_along_k)

@@ -22,11 +22,12 @@ from clnn.runtime.array import (
     require_product_dtype,
 )
 from clnn.runtime.buffer import Buffer
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import require_room
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec
 from clnn.runtime.strided import Dense, Strided, as_matrix
-from clnn.runtime.tiles import ceil_div, rough_seconds
+from clnn.runtime.tiles import ceil_div
 from clnn.runtime.variants import require_variant
 
 _LOAD_FLOPS = 32  # of a tiled product, that take as long as reading one element

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 import safetensors
@@ -11,13 +10,14 @@ import safetensors.numpy
 
 from clnn.errors import InputError
 from clnn.formats.files import File, FilePath, name_of, raw_bytes, replacing
+from clnn.formats.saved_values import Arrays, Description, Saved, plain
 
 FORMAT_VERSION = 3
 
 
-def write_model(file: File, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+def write_model(file: File, description: Description, arrays: Arrays) -> None:
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    text = json.dumps(description)
+    text = json.dumps(description, default=lambda value: plain(value, "The model"))
     metadata = {
         "format": "clnn",
         "format_version": str(FORMAT_VERSION),
@@ -29,7 +29,7 @@ def write_model(file: File, description: dict[str, Any], arrays: dict[str, np.nd
         stream.write(content)
 
 
-def read_model(file: File) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read_model(file: File) -> Saved:
     path, content = name_of(file), raw_bytes(file)
     try:
         arrays = safetensors.numpy.load(content)
@@ -63,7 +63,7 @@ def require_known_version(version: int, what: FilePath) -> None:
         )
 
 
-def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
+def _digest(text: str, arrays: Arrays) -> str:
     digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.name} {array.shape}".encode())

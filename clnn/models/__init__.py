@@ -1,1 +1,1 @@
-"""The estimators: parameters and predictions."""
+"""The estimators: parameters in, fitted attributes out."""

@@ -1,94 +1,103 @@
-"""What every estimator that computes on a device has."""
+"""What every estimator has: parameters with constraints, a fit that can fail, and a saved form.
+
+Other modules reach a model only through its public attributes and these methods:
+``__clnn_fitted__`` gives its `FittedNetwork`, ``__clnn_saved__`` and ``__clnn_restore__`` its file,
+``__clnn_job__`` what training is to be given, and ``__clnn_adopt__`` takes the result.
+"""
 
 import inspect
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
-import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from clnn.models import validation
-from clnn.models.pickling import Pickled
+from clnn.coding.checks import input_errors
+from clnn.formats.saved_values import Arrays, Description, Saved, plain_section, restored_section
+from clnn.pickling import Pickled
 from clnn.public import public
-from clnn.runtime.device import Device
-from clnn.runtime.direct import in_thread_if_small
-from clnn.runtime.selection import model_devices, only_device
 from clnn.sklearn_private import validate_parameter_constraints
 
 T = TypeVar("T")
 
+_CONSTRAINTS: dict[type, dict[str, list[Any]]] = {}  # of each public class's parameters
+
 
 @dataclass_transform(eq_default=False)
 def estimator(cls: type[T]) -> type[T]:
-    """Make a public estimator, whose fields are its parameters.
+    """Make a public estimator, whose fields are its parameters, annotated with their constraints.
 
     The defaults stay class attributes, for a subclass that sets only scikit-learn's parameters.
     """
     made: Any = dataclass(eq=False, repr=False)(cls)
-    made._own_class, made._own_names = cls, tuple(inspect.signature(cls).parameters)
+    types = {own.name: own.type for own in fields(made)}
+    names = inspect.signature(cls).parameters
+    _CONSTRAINTS[cls] = {name: [*getattr(types[name], "__metadata__", [object])] for name in names}
+    made._parameter_constraints, made.__init__.__annotations__ = _CONSTRAINTS[cls], {}
     return public(cls)
 
 
+def own_class(model: object) -> Any:
+    """Return the class of clnn's that a model is of, or that its own class derives from."""
+    return next(kind for kind in type(model).__mro__ if kind in _CONSTRAINTS)
+
+
+def own_params(model: object) -> dict[str, Any]:
+    """Give that class's parameters. A subclass may have others, which `get_params` would give."""
+    return {name: getattr(model, name) for name in _CONSTRAINTS[own_class(model)]}
+
+
+def checked_params(model: object) -> dict[str, Any]:
+    """Check those that are not at their defaults. All would take as long as a small epoch."""
+    kind, given = own_class(model), own_params(model)
+    changed = {name: value for name, value in given.items() if value is not getattr(kind, name)}
+    with input_errors():
+        validate_parameter_constraints(_CONSTRAINTS[kind], changed, type(model).__name__)
+    return given
+
+
 class DeviceEstimator(Pickled, BaseEstimator):
-    """An estimator with the parameters `device` and `dtype`.
+    """Its file has its parameters, its `_saved_attributes`, and all that its pickle packs."""
 
-    A user's subclass may have other parameters, which are then all that `get_params` gives. So
-    clnn's code asks `_own_params`, for those of the `_own_class` that it derives from.
-    """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]]
-    _own_class: ClassVar[type[Any]]
-    _own_names: ClassVar[tuple[str, ...]]
-
-    def _own_params(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._own_names}
-
-    def _check_params(self) -> None:
-        """Check those that are not at their defaults. All would take as long as a small epoch."""
-        own = self._own_class
-        changed = {
-            name: value
-            for name, value in self._own_params().items()
-            if not (hasattr(own, name) and value is getattr(own, name))
-        }
-        with validation.input_errors():
-            validate_parameter_constraints(
-                self._parameter_constraints, changed, type(self).__name__
-            )
-
-    @property
-    def _dtype(self) -> np.dtype:
-        return validation.float_dtype(self.dtype)
-
-    def _devices(self, flops: float = math.inf) -> list[Device]:
-        """Return the devices for work of so many operations."""
-        small = in_thread_if_small(self.device, flops)
-        return [small] if small else model_devices(self.device, self._dtype)
-
-    def _device(self, work: str, flops: float = math.inf) -> Device:
-        return only_device(self._devices(flops), work)
+    _saved_attributes: ClassVar[tuple[str, ...]] = ()
 
     def __sklearn_clone__(self) -> Self:
-        without_comm = copy(self)
-        own = {"comm": vars(self)["comm"]} if "comm" in vars(self) else {}
-        without_comm.__dict__.update(dict.fromkeys(own))  # which cannot be copied
-        twin: Self = BaseEstimator.__sklearn_clone__(without_comm)
-        twin.__dict__.update(own)
-        return twin
+        if (comm := vars(self).get("comm")) is None:
+            return super().__sklearn_clone__()
+        (without_comm := copy(self)).comm = None  # A communicator cannot be copied.
+        (cloned := without_comm.__sklearn_clone__()).comm = comm
+        return cloned
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
-        """Check the parameters. A fit that fails leaves the model as it was."""
+        """Leave the model as it was if a fit fails, although a callback may have seen it change."""
         self._restore()
-        before = dict(self.__dict__)
+        before = dict(vars(self))
         try:
-            self._check_params()
             yield
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
             raise
+
+    def __clnn_saved__(self) -> Saved:
+        check_is_fitted(self)
+        self._restore()
+        fitted = {
+            name: getattr(self, name) for name in self._saved_attributes if hasattr(self, name)
+        }
+        description = {"kind": own_class(self).__name__, "attributes": plain_section(fitted)}
+        description["parameters"], form = plain_section(own_params(self)), self._pack()
+        return description | form.get("description", {}), form.get("arrays", {})
+
+    @classmethod
+    def __clnn_restore__(cls, description: Description, arrays: Arrays) -> Self:
+        checked_params(model := cls(**restored_section(description["parameters"])))
+        for name, value in restored_section(description["attributes"]).items():
+            if name in cls._saved_attributes:
+                setattr(model, name, value)
+        model._unpack({"description": description, "arrays": arrays})
+        return model

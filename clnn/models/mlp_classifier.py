@@ -1,28 +1,23 @@
 """The multilayer perceptron for classes."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self, cast
+from typing import Annotated, Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import unique_labels
 
+from clnn.coding.targets import Labels
 from clnn.errors import InputError
-from clnn.models import fitting
 from clnn.models.estimator import estimator
 from clnn.models.mlp import BaseMLP, has_partial_fit
-from clnn.models.pickling import fallback
-from clnn.models.preprocessing import Preprocessing
-from clnn.models.preprocessing.labels import Labels
-from clnn.models.validation import as_classes
-from clnn.network.losses import Head
+from clnn.models.tasks import Classifier, ClassWeight
 from clnn.sklearn_private import StrOptions
+from clnn.training.settings import Activation, Sizes
+from clnn.training.tasks import Classification
 
 
 @estimator
-class MLPClassifier(ClassifierMixin, BaseMLP):
+class MLPClassifier(Classifier, BaseMLP):
     """A multilayer perceptron for binary, multiclass or multilabel data, on an OpenCL device.
 
     Every parameter and attribute of `sklearn.neural_network.MLPClassifier` means the same here.
@@ -214,17 +209,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     'target'
     """
 
-    hidden_layer_sizes: Any = (100,)
-    activation: str = "relu"
+    hidden_layer_sizes: Sizes = (100,)
+    activation: Activation = "relu"
     _: KW_ONLY
-    loss: str = "log_loss"
-    class_weight: Any = None
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseMLP._parameter_constraints,
-        "loss": [StrOptions({"log_loss", "squared_error"})],
-        "class_weight": [dict, list, StrOptions({"balanced"}), None],
-    }
+    loss: Annotated[str, StrOptions({"log_loss", "squared_error"})] = "log_loss"
+    class_weight: ClassWeight = None
 
     @available_if(has_partial_fit)
     def partial_fit(
@@ -252,27 +241,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         self
         """
         held_out = X_val, y_val, sample_weight_val
-        fitting.fit(self, (X, y, sample_weight), held_out, True, classes=classes)
-        return self
-
-    def predict(self, X: Any) -> Any:
-        """Predict the likeliest class of each row.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The labels. For multilabel data, there is a column of 0 or 1 for each label.
-        """
-        if "_preprocessing" not in self.__dict__:
-            self._require_fitted()
-        if (labels := self._labels).multilabel:
-            return self._decode(*self._outputs(X))
-        return labels.named(self._outputs(X, choices=True)[0])
+        return self._train((X, y, sample_weight), held_out, incremental=True, classes=classes)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Estimate the probability of each class.
@@ -287,23 +256,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         ndarray of shape (n_samples, n_classes)
             The columns are in the order of `classes_`.
         """
-        return self._probabilities(*self._outputs(X))
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """Give the logarithm of `predict_proba`, which stays finite where that rounds to 0.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The inputs.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The columns are in the order of `classes_`.
-        """
-        outputs, dtype = self._outputs(X)
-        return self._labels.log_probabilities(outputs.astype(dtype, copy=False))
+        return self.__clnn_fitted__().expected(X, self.device)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Give the output layer's weighted sums, before they become probabilities.
@@ -318,37 +271,17 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
             With two, a positive value stands for the second of `classes_`.
         """
-        self._require_fitted()
-        if self._labels.exclusive:  # the head would subtract the logarithm of the softmax's sum
-            return self._layer_outputs(X, len(self.coefs_), "identity")
-        sums, dtype = self._outputs(X)
-        return (sums.ravel() if sums.shape[1] == 1 else sums).astype(dtype, copy=False)
+        fitted = self.__clnn_fitted__()
+        if fitted.network.head.labels:  # the head would subtract the logarithm of the softmax's sum
+            fitted = fitted.first_layers(len(self.coefs_), "identity")
+        sums = fitted.answers(X, self.device, lambda outputs, _: outputs[0])
+        return sums.ravel() if sums.shape[1] == 1 else sums
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Give the accuracy of `predict`.
+    def _task(self, incremental: bool, classes: Any) -> Classification:
+        return Classification(self.loss, self.class_weight, incremental, classes)
 
-        Parameters
-        ----------
-        X, y, sample_weight
-            As for `fit`.
-
-        Returns
-        -------
-        float
-        """
-        predicted = self.predict(X)
-        return float(accuracy_score(self._as_known(y), predicted, sample_weight=sample_weight))
-
-    def _as_known(self, y: Any) -> Any:
-        return as_classes(y, self.classes_) if self._preprocessing.schema else y
-
-    def _probabilities(self, outputs: np.ndarray, dtype: type) -> np.ndarray:
-        return self._labels.probabilities(outputs.astype(dtype, copy=False))
-
-    @fallback
-    def _preprocessing(self) -> Preprocessing:
-        """Find the labels of a model whose fitted attributes were set by hand."""
-        classes, outputs = np.asarray(self._set_by_hand("classes_")), self.n_outputs_
+    def _targets_by_hand(self, outputs: int) -> Labels:
+        classes = np.asarray(self._required("classes_"))
         independent = self.out_activation_ == "logistic" and self.loss == "log_loss"
         labels = Labels(classes, multilabel=independent and outputs > 1)
         expected = ("softmax", "logistic") if labels.exclusive else ("logistic",)
@@ -358,49 +291,4 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 f"{self.out_activation_!r}. Two classes take one logistic output, and more take "
                 "a softmax output each."
             )
-        return Preprocessing(targets=labels)
-
-    @property
-    def _labels(self) -> Labels:
-        return cast(Labels, self._preprocessing.targets)
-
-    @property
-    def _head(self) -> Head:
-        return Head(self.out_activation_, self._fitted_with["loss"], self._labels.exclusive, True)
-
-    def _learn_targets(self, y: Any, earlier: Any, classes: Any, incremental: bool) -> Labels:
-        if incremental and self.class_weight == "balanced":
-            raise InputError(
-                "class_weight='balanced' needs all the data at once. For partial_fit, pass a dict "
-                "from sklearn.utils.class_weight.compute_class_weight."
-            )
-        found, labels = Labels.of(y), earlier
-        listed = None if classes is None else unique_labels(classes)
-        if earlier is None:
-            if incremental and listed is None:
-                raise InputError("classes must be passed on the first call to partial_fit.")
-            labels = found if listed is None or found.multilabel else Labels(listed)
-            self.classes_ = labels.classes if listed is None else listed
-            self.n_outputs_ = labels.outputs
-        elif listed is not None and not np.array_equal(listed, self.classes_):
-            raise InputError(
-                f"`classes={classes!r}` is not the same as on last call to partial_fit, "
-                f"was: {self.classes_!r}"
-            )
-        elif not incremental and set(found.classes) != set(labels.classes):
-            raise InputError(
-                "warm_start can only be used where `y` has the same classes as in the previous "
-                f"call to fit. Previously got {self.classes_}, `y` has {found.classes}"
-            )
-        softmax = labels.exclusive and self.loss == "log_loss"
-        self.out_activation_ = "softmax" if softmax else "logistic"
         return labels
-
-    def _encode(self, y: Any, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
-        targets = self._labels.encode(y)
-        return targets, self._labels.weighted(self.class_weight, y, targets, weights)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags

@@ -1,27 +1,24 @@
 """The multilayer perceptron for real values."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self, cast
+from typing import Annotated, Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from clnn.errors import InputError
-from clnn.models import fitting, regression_losses
 from clnn.models.estimator import estimator
 from clnn.models.mlp import BaseMLP, has_partial_fit
 from clnn.models.mlp_classifier import MLPClassifier
-from clnn.models.preprocessing.quantities import Quantities, as_matrix
-from clnn.models.preprocessing.scaling import fit_scaler, prepare
-from clnn.network.losses import ROBUST
+from clnn.models.tasks import RegressionLoss, Regressor
 from clnn.public import documented_like
 from clnn.sklearn_private import StrOptions
+from clnn.training.settings import Activation, Sizes
+from clnn.training.tasks import Regression
 
 
 @documented_like(MLPClassifier, without=("classes_",))
 @estimator
-class MLPRegressor(RegressorMixin, BaseMLP):
+class MLPRegressor(Regressor, BaseMLP):
     """A multilayer perceptron for one real value or several, on an OpenCL device.
 
     Every parameter and attribute of `sklearn.neural_network.MLPRegressor` means the same here.
@@ -56,19 +53,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     True
     """
 
-    loss: str = "squared_error"
-    hidden_layer_sizes: Any = (100,)
-    activation: str = "relu"
+    loss: RegressionLoss = "squared_error"
+    hidden_layer_sizes: Sizes = (100,)
+    activation: Activation = "relu"
     _: KW_ONLY
-    quantile: float = 0.5
-    huber_delta: float = 1.0
-    output_activation: str = "auto"
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseMLP._parameter_constraints,
-        **regression_losses.CONSTRAINTS,
-        "output_activation": [StrOptions({"auto", "identity", "logistic"})],
-    }
+    output_activation: Annotated[str, StrOptions({"auto", "identity", "logistic"})] = "auto"
 
     @available_if(has_partial_fit)
     def partial_fit(
@@ -92,8 +81,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         -------
         self
         """
-        fitting.fit(self, (X, y, sample_weight), (X_val, y_val, sample_weight_val), True)
-        return self
+        return self._train((X, y, sample_weight), (X_val, y_val, sample_weight_val), True)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the values for each row.
@@ -108,42 +96,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
             It is a vector if there is one output.
         """
-        return self._decode(*self._outputs(X))
+        return self.__clnn_fitted__().predict(X, self.device)
 
-    def _learn_targets(self, y: Any, earlier: Any, classes: Any, incremental: bool) -> Quantities:
-        regression_losses.warn_if_unused(self)
-        poisson = self.loss == "poisson"
-        if poisson and self.output_activation != "auto":
-            raise InputError(
-                "loss='poisson' has exponential outputs; use output_activation='auto'."
-            )
-        logistic = self.output_activation == "logistic"
-        output = "exp" if poisson else "logistic" if logistic else "identity"
-        if earlier and self.scaling and output != self.out_activation_:
-            raise InputError(
-                f"The targets are scaled for {self.out_activation_} outputs, so the model cannot "
-                f"go on with {output} ones. Set warm_start=False and call fit."
-            )
-        self.out_activation_ = output
-        if earlier:
-            return earlier
-        self.n_outputs_ = (targets := as_matrix(y)).shape[1]
-        if poisson or not self.scaling:
-            return Quantities()
-        if logistic or (self.scaling == "minmax" and self.loss not in ROBUST):
-            return Quantities(fit_scaler("minmax", targets))
-        return Quantities(regression_losses.standard_scaler(self, targets))
-
-    @property
-    def _loss_parameter(self) -> float:
-        return regression_losses.loss_parameter(self)
-
-    def _encode(self, y: Any, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
-        targets = as_matrix(y)
-        if targets.shape[1] != self.n_outputs_:
-            raise InputError(
-                f"y has {targets.shape[1]} columns, but the model has {self.n_outputs_} outputs."
-            )
-        regression_losses.require_counts(self, targets)
-        scaler = cast(Quantities, self._preprocessing.targets).scaler
-        return prepare(targets, scaler, self._dtype), weights
+    def _task(self, incremental: bool, classes: Any) -> Regression:
+        return Regression(self.loss, self.quantile, self.huber_delta, self.output_activation)

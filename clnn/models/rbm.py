@@ -3,42 +3,36 @@
 import warnings
 from dataclasses import KW_ONLY
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import scipy.sparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from clnn.coding.scaling import Scaler, restored_scaler, saved_scaler
 from clnn.errors import InputError
-from clnn.models import parameters
-from clnn.models.estimator import estimator
-from clnn.models.parameters import COUNT
+from clnn.formats.saved_values import Arrays, Description, Saved, prefixed, under
+from clnn.models.estimator import checked_params, estimator
 from clnn.models.rbm_base import BaseBoltzmann
 from clnn.public import documented_like
 from clnn.rbm import solver, steps
+from clnn.rbm.inference import WEIGHTS, require_finite
 from clnn.rbm.machine import Machine, Rule, Weights
-from clnn.rbm.solver import RBMTrainingConfig
-from clnn.runtime.device import Device, require_room
-from clnn.runtime.direct import cpu_if_steps_are_small
-from clnn.runtime.selection import DeviceSpec
-from clnn.runtime.strided import Strided
-from clnn.sklearn_private import StrOptions
-from clnn.training.learner import Supervision
+from clnn.training.settings import AUTO, POSITIVE, Count, Flag, Scaling
 from clnn.training.state import Progress, Rules, Stop, TrainingState
-
-WEIGHTS = ("components_", "intercept_hidden_", "intercept_visible_")
 
 
 class BaseRBM(BaseBoltzmann):
     """One machine. Its hidden units are Bernoulli units."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseBoltzmann._parameter_constraints,
-        "n_components": [COUNT],
-    }
+    _private = ("_scaler", "_kept")
+    _saved_attributes = (
+        *("n_features_in_", "feature_names_in_", "n_iter_", "random_state_", "_seed", "_draws"),
+    )
 
     # A machine whose weights were set by hand has none of these yet.
+    _scaler: Scaler | None = None
     _seed: int | None = None
     _draws = 0
     _velocity: dict[str, np.ndarray] | None = None
@@ -79,50 +73,51 @@ class BaseRBM(BaseBoltzmann):
 
     def _fit(self, X: Any, is_fresh: bool, epochs: int) -> Stop | None:
         with self._fitting():
-            X, dtype = self._inputs(X, is_fresh, getattr(self, "scaling", None))
-            weights = int(self.n_components) * X.shape[1]
-            batch, row_flops = int(self.batch_size), 2 * (3 + 2 * int(self.gibbs_steps)) * weights
-            flops = int(epochs) * max(X.shape[0], batch) * row_flops
-            device = self._device("Training a Boltzmann machine", flops)
-            if device.family == "gpu" and not isinstance(X, Strided):
-                device = cpu_if_steps_are_small(self.device, batch * row_flops) or device
-            start = (self._fresh if is_fresh else self._resumed)(device, X.shape[1])
-            (state,) = solver.train(device, X, [self._config(start, epochs)])
-            self._adopt(state, np.result_type(dtype, self._dtype))
+            scaling = checked_params(self).get("scaling")
+            if is_fresh:
+                x, dtype, scaler = self._first_inputs(X, scaling)
+            else:
+                (_, x, dtype), scaler = self._inference(X), self._scaler
+            job = self.__clnn_job__(x.shape[1], epochs, type(self).__name__, is_fresh)
+            (state,) = solver.train(self.device, x, [job])
+            self.__clnn_adopt__(state, dtype, scaler)
         return state.stop
 
-    def _require_room(self, device: Device, inputs: int) -> None:
-        units, itemsize = int(self.n_components), self._dtype.itemsize
-        require_room(device, units * inputs * itemsize, "The machine")
-        batch = int(self.batch_size)
-        require_room(device, 2 * batch * max(units, inputs) * itemsize, f"A batch of {batch}")
-
-    def _fresh(self, device: Device, inputs: int) -> TrainingState:
-        """Draw the very weights that scikit-learn draws for this `random_state`."""
-        self._require_room(device, inputs)
-        self.random_state_ = random = check_random_state(self.random_state)
-        units = self.n_components
-        weights = Weights(
-            random.normal(0, 0.01, (units, inputs)), np.zeros(units), np.zeros(inputs)
+    def __clnn_job__(
+        self, inputs: int, epochs: int, name: str, is_fresh: bool = True
+    ) -> solver.Job:
+        own = int(self.gibbs_steps), bool(self.persistent), self.momentum, self.weight_decay
+        rule, rules = (
+            Rule(int(self.batch_size), self._rate, *own),
+            Rules(int(epochs), self.target_error),
         )
-        chain = np.zeros((self.batch_size, units), self._dtype)
-        progress = Progress(seed=self._new_seed())
-        return TrainingState([weights._asdict()], [], {"chain": chain}, progress)
+        shape, start = (int(self.n_components), inputs), self._fresh if is_fresh else self._resumed
+        return solver.Job(
+            shape, start, self._gaussian, rule, rules, bool(self.shuffle), bool(self.verbose), name
+        )
 
-    def _resumed(self, device: Device, inputs: int) -> TrainingState:
-        (machine,) = self._machines()
-        if (shape := machine.weights.components.shape) != (self.n_components, inputs):
+    def _fresh(self, shape: tuple[int, int]) -> TrainingState:
+        """Draw the very weights that scikit-learn draws for this `random_state`."""
+        self.random_state_ = random = check_random_state(self.random_state)
+        weights = Weights(random.normal(0, 0.01, shape), *map(np.zeros, shape))
+        chain = np.zeros((self.batch_size, shape[0]), self.dtype)
+        return TrainingState(
+            [weights._asdict()], [], {"chain": chain}, Progress(seed=self._new_seed())
+        )
+
+    def _resumed(self, shape: tuple[int, int]) -> TrainingState:
+        require_finite(machines := self.__clnn_machines__())
+        if (present := machines[0].weights.components.shape) != shape:
             raise InputError(
-                f"The machine has {shape[0]} hidden and {shape[1]} visible units, and cannot go on "
-                f"with {self.n_components} and {inputs}. Call fit."
+                f"The machine has {present[0]} hidden and {present[1]} visible units, and cannot "
+                f"go on with {shape[0]} and {shape[1]}. Call fit."
             )
-        self._require_room(device, inputs)
         chain = np.asarray(getattr(self, "h_samples_", np.zeros((1, shape[0]))))
         if chain.shape[1:] != shape[:1]:
             raise InputError(f"h_samples_ has shape {chain.shape}; it needs {shape[0]} columns.")
         velocity, seed = self._velocity, self._new_seed() if self._seed is None else self._seed
         return TrainingState(
-            [machine.weights._asdict()],
+            [machines[0].weights._asdict()],
             [[velocity]] if velocity and velocity["components"].shape == shape else [],
             {"chain": np.resize(chain, (self.batch_size, shape[0]))},  # batch_size may be new
             Progress(steps=self._draws, seed=seed),
@@ -138,44 +133,58 @@ class BaseRBM(BaseBoltzmann):
     def _rate(self) -> float:
         return float(self.learning_rate)
 
-    def _config(self, start: TrainingState, epochs: int, name: str = "") -> RBMTrainingConfig:
-        rule = Rule(
-            int(self.batch_size),
-            self._rate,
-            int(self.gibbs_steps),
-            bool(self.persistent),
-            self.momentum,
-            self.weight_decay,
-        )
-        supervision = Supervision(Rules(int(epochs), self.target_error), bool(self.verbose))
-        name = name or type(self).__name__
-        return RBMTrainingConfig(start, self._gaussian, rule, bool(self.shuffle), supervision, name)
-
-    def _adopt(self, state: TrainingState, dtype: np.dtype) -> None:
-        """Set the fitted attributes."""
+    def __clnn_adopt__(self, state: TrainingState, dtype: type, scaler: Scaler | None) -> None:
+        """Set the fitted attributes, in the wider of this type and the model's."""
+        wider = np.result_type(dtype, self.dtype)
         for name, array in zip(WEIGHTS, Weights(**state.tensors[0]), strict=True):
-            setattr(self, name, array.astype(dtype, order="F", copy=False))
-        self.h_samples_ = state.extras["chain"].astype(dtype, copy=False)
+            setattr(self, name, array.astype(wider, order="F", copy=False))
+        self.h_samples_ = state.extras["chain"].astype(wider, copy=False)
         self.error_curve_ = list(state.curves.get("loss", ()))
-        self.n_iter_ = state.progress.epochs
+        self.n_features_in_, self.n_iter_ = self.components_.shape[1], state.progress.epochs
         self._seed, self._draws = state.progress.seed, state.progress.steps
-        self._velocity = state.slots[0][0] if state.slots else None
+        self._velocity, self._scaler = state.slots[0][0] if state.slots else None, scaler
 
-    def _machines(self, by_entries: bool = False) -> list[Machine]:
+    def __clnn_machines__(self) -> list[Machine]:
+        if "components_" not in vars(self) or "_scaler" not in vars(self):
+            check_is_fitted(self)
+            self._restore()
         weights = Weights(*(np.asarray(getattr(self, name)) for name in WEIGHTS))
         if weights.components.shape != (*weights.hidden.shape, *weights.visible.shape) or (
             weights.hidden.ndim != 1 or weights.visible.ndim != 1 or not weights.components.size
         ):
             shapes = ", ".join(f"{n} {a.shape}" for n, a in zip(WEIGHTS, weights, strict=True))
             raise InputError(f"These shapes do not make a machine: {shapes}.")
-        for name, array in zip(WEIGHTS, weights, strict=True):
-            if (array is weights.hidden or not by_entries) and not np.isfinite(array).all():
-                raise InputError(f"{name} has a value that is NaN or infinite.")
-        return [Machine(weights, self._gaussian)]
+        return [Machine(weights, self._gaussian, self._scaler)]
 
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.components_)
+    def _pack(self) -> dict[str, Any]:
+        return {"arrays": saved_scaler("x", self._scaler)}
+
+    def _unpack(self, form: dict[str, Any]) -> None:
+        self._scaler = restored_scaler("x", form["arrays"])
+
+    def __clnn_saved__(self) -> Saved:
+        description, arrays = super().__clnn_saved__()
+        require_finite(machines := self.__clnn_machines__())
+        arrays |= prefixed("weights.", machines[0].weights._asdict())
+        arrays |= prefixed("velocity.", self._velocity or {})
+        optional = {"chain": "h_samples_", "curve.error": "error_curve_"}
+        return description, arrays | {
+            n: np.asarray(getattr(self, own)) for n, own in optional.items() if hasattr(self, own)
+        }
+
+    @classmethod
+    def __clnn_restore__(cls, description: Description, arrays: Arrays) -> Self:
+        model = super().__clnn_restore__(description, arrays)
+        for name, array in zip(WEIGHTS, Weights(**under("weights.", arrays)), strict=True):
+            setattr(model, name, np.asfortranarray(array))
+        if "chain" in arrays:
+            model.h_samples_ = arrays["chain"]
+        if "curve.error" in arrays:
+            model.error_curve_ = arrays["curve.error"].tolist()
+        if velocity := under("velocity.", arrays):
+            model._velocity = Weights(**velocity)._asdict()
+        require_finite(model.__clnn_machines__())
+        return model
 
     def gibbs(self, v: Any, n_steps: int = 1) -> np.ndarray:
         """Sample the hidden units from the visible ones, and the visible ones from those.
@@ -192,16 +201,15 @@ class BaseRBM(BaseBoltzmann):
         ndarray shaped as `v`
             Bernoulli units come back as booleans.
         """
-        check_is_fitted(self)
         if not isinstance(n_steps, Integral) or n_steps < 1:
             raise InputError(f"n_steps must be a whole number from 1; got {n_steps!r}.")
         single = not scipy.sparse.issparse(v) and np.ndim(v) == 1
         with warnings.catch_warnings():  # its own results, fed back, have no column names
             warnings.filterwarnings("ignore", "X does not have valid feature names")
-            rows, dtype = self._inputs(np.asarray(v)[None] if single else v)
-        route = [(0, steps.gibbs(int(n_steps)))]
-        drawn = self._infer(self._machines(), route, rows, seed=self._new_seed())
-        drawn = self._unscaled(drawn, dtype if self._gaussian else bool)
+            inference, x, dtype = self._inference(np.asarray(v)[None] if single else v)
+        drawn = inference.sample(steps.gibbs(int(n_steps)), x, seed=self._new_seed())
+        drawn = self._scaler.restore(drawn) if self._scaler else drawn
+        drawn = drawn.astype(dtype if self._gaussian else bool, copy=False)
         return drawn[0] if single else drawn
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -218,14 +226,11 @@ class BaseRBM(BaseBoltzmann):
             For Bernoulli units, the pseudo-likelihood, estimated from one flipped feature a row.
             For Gaussian ones, minus the free energy: the log-likelihood, up to a constant.
         """
-        check_is_fitted(self)
-        X, dtype = self._inputs(X)
-        flips = None
+        (inference, x, dtype), flips = self._inference(X), None
         if not self._gaussian:
             random = check_random_state(self.random_state)
-            flips = random.randint(0, X.shape[1], X.shape[0]).astype(np.int32)
-        scores = self._infer(self._machines(), [(0, steps.SCORE)], X, flips=flips)
-        return scores.ravel().astype(dtype, copy=False)
+            flips = random.randint(0, x.shape[1], x.shape[0]).astype(np.int32)
+        return inference.sample(steps.SCORE, x, flips=flips).ravel().astype(dtype, copy=False)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")
@@ -298,21 +303,7 @@ class BernoulliRBM(BaseRBM):
     (1797, 32)
     """
 
-    n_components: int = 256
-    _: KW_ONLY
-    learning_rate: float = 0.1
-    batch_size: int = 10
-    n_iter: int = 10
-    verbose: int = 0
-    random_state: int | np.random.RandomState | None = None
-    shuffle: bool = False
-    persistent: bool = True
-    gibbs_steps: int = 1
-    momentum: float = 0.0
-    weight_decay: float = 0.0
-    target_error: float | None = None
-    device: DeviceSpec = None
-    dtype: Any = "float32"
+    n_components: Count = 256
 
     _gaussian = False
 
@@ -343,28 +334,11 @@ class GaussianRBM(BaseRBM):
     (178, 13)
     """
 
-    n_components: int = 256
+    n_components: Count = 256
     _: KW_ONLY
-    learning_rate: float | str = "auto"
-    batch_size: int = 10
-    n_iter: int = 10
-    verbose: int = 0
-    random_state: int | np.random.RandomState | None = None
-    shuffle: bool = True
-    persistent: bool = True
-    gibbs_steps: int = 1
-    momentum: float = 0.0
-    weight_decay: float = 0.0
-    target_error: float | None = None
-    scaling: str | None = "standard"
-    device: DeviceSpec = None
-    dtype: Any = "float32"
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseRBM._parameter_constraints,
-        "learning_rate": [*BaseRBM._parameter_constraints["learning_rate"], StrOptions({"auto"})],
-        "scaling": parameters.CONSTRAINTS["scaling"],
-    }
+    learning_rate: Annotated[float | str, POSITIVE, AUTO] = "auto"
+    shuffle: Flag = True
+    scaling: Scaling = "standard"
 
     _gaussian = True
 

@@ -2,27 +2,25 @@
 
 import warnings
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
-import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from clnn.coding.checks import hidden_sizes
 from clnn.errors import InputError
-from clnn.models import validation
-from clnn.models.estimator import estimator
+from clnn.formats.saved_values import Arrays, Description, Saved, prefixed, under
+from clnn.models.estimator import checked_params, estimator
 from clnn.models.mlp_classifier import MLPClassifier
-from clnn.models.parameters import COUNT
-from clnn.models.pickling import fallback
-from clnn.models.preprocessing import Preprocessing
-from clnn.models.rbm import WEIGHTS, BaseRBM, BernoulliRBM, GaussianRBM
-from clnn.models.rbm_base import BaseBoltzmann
+from clnn.models.rbm import BaseRBM, BernoulliRBM, GaussianRBM
+from clnn.models.rbm_base import EPOCHS, BaseBoltzmann
 from clnn.public import documented_like
 from clnn.rbm import solver
+from clnn.rbm.inference import WEIGHTS
 from clnn.rbm.machine import Machine
-from clnn.runtime.selection import DeviceSpec
 from clnn.runtime.tiles import ceil_div
 from clnn.sklearn_private import StrOptions
+from clnn.training.settings import AUTO, POSITIVE, Flag, Sizes
 from clnn.training.state import Stop
 
 _AUTO_EPOCHS, _AUTO_UPDATES = 10, 4000  # the least of each for n_iter="auto"
@@ -69,40 +67,21 @@ class RBMStack(BaseBoltzmann):
     True
     """
 
-    layer_sizes: Any = (256, 256)
+    layer_sizes: Sizes = (256, 256)
     _: KW_ONLY
-    visible: str = "bernoulli"
-    learning_rate: float | str = "auto"
-    batch_size: int = 10
-    n_iter: int | str = "auto"
-    verbose: int = 0
-    random_state: int | np.random.RandomState | None = None
-    shuffle: bool = True
-    persistent: bool = False
-    gibbs_steps: int = 1
-    momentum: float = 0.0
-    weight_decay: float = 0.0
-    target_error: float | None = None
-    device: DeviceSpec = None
-    dtype: Any = "float32"
+    visible: Annotated[str, StrOptions({"bernoulli", "gaussian"})] = "bernoulli"
+    learning_rate: Annotated[float | str, POSITIVE, AUTO] = "auto"
+    n_iter: Annotated[int | str, EPOCHS, AUTO] = "auto"
+    shuffle: Flag = True
+    persistent: Flag = False
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseBoltzmann._parameter_constraints,
-        **{
-            name: [*BaseBoltzmann._parameter_constraints[name], StrOptions({"auto"})]
-            for name in ("learning_rate", "n_iter")
-        },
-        "layer_sizes": ["array-like", COUNT],
-        "visible": [StrOptions({"bernoulli", "gaussian"})],
-    }
+    _private = ("_kept",)
+    _saved_attributes = ("n_features_in_", "feature_names_in_")
 
     @property
     def _gaussian(self) -> bool:
-        return self.rbms_[0]._gaussian if hasattr(self, "rbms_") else self.visible == "gaussian"
-
-    @fallback
-    def _preprocessing(self) -> Preprocessing:
-        return self.rbms_[0]._preprocessing  # for a stack whose machines were set by hand
+        is_fitted = hasattr(self, "rbms_")
+        return isinstance(self.rbms_[0], GaussianRBM) if is_fitted else self.visible == "gaussian"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train each machine in turn. The layers' activations stay on the device.
@@ -119,22 +98,17 @@ class RBMStack(BaseBoltzmann):
         self
         """
         with self._fitting():
-            device = self._device("Training a Boltzmann machine")
-            sizes = validation.hidden_sizes(self.layer_sizes, "layer_sizes")
-            if not sizes:
+            if not (sizes := hidden_sizes(checked_params(self)["layer_sizes"], "layer_sizes")):
                 raise InputError("layer_sizes must name at least one layer.")
             self.__dict__.pop("rbms_", None)
-            X, dtype = self._inputs(X, True, "standard" if self._gaussian else None)
-            rbms = self._layers(sizes, X.shape[0])
-            configs = []
-            for number, (rbm, inputs) in enumerate(zip(rbms, [X.shape[1], *sizes], strict=False)):
-                rbm.n_features_in_ = inputs
-                rbm._preprocessing = Preprocessing() if number else self._preprocessing
-                name = f"{type(self).__name__} layer {number + 1}"
-                configs.append(rbm._config(rbm._fresh(device, inputs), rbm.n_iter, name))
-            states = solver.train(device, X, configs)
-            for rbm, state in zip(rbms, states, strict=True):
-                rbm._adopt(state, np.result_type(dtype, self._dtype))
+            x, dtype, scaler = self._first_inputs(X, "standard" if self._gaussian else None)
+            rbms, widths = self._layers(sizes, x.shape[0]), [x.shape[1], *sizes]
+            jobs = [
+                rbm.__clnn_job__(widths[n], rbm.n_iter, f"{type(self).__name__} layer {n + 1}")
+                for n, rbm in enumerate(rbms)
+            ]
+            for number, state in enumerate(states := solver.train(self.device, x, jobs)):
+                rbms[number].__clnn_adopt__(state, dtype, None if number else scaler)
             self.rbms_ = rbms
         if stopped := [n for n, state in enumerate(states, 1) if state.stop is Stop.INTERRUPT]:
             where = f"in layer {stopped[0]}. Any layers above it are untrained"
@@ -155,16 +129,34 @@ class RBMStack(BaseBoltzmann):
             for number, size in enumerate(sizes)
         ]
 
-    def _machines(self, by_entries: bool = False) -> list[Machine]:
-        machines = [rbm._machines(by_entries and not n)[0] for n, rbm in enumerate(self.rbms_)]
+    def __clnn_machines__(self) -> list[Machine]:
+        if "rbms_" not in vars(self):
+            check_is_fitted(self)
+        machines = [rbm.__clnn_machines__()[0] for rbm in self.rbms_]
         shapes = [machine.weights.components.shape for machine in machines]
         if [inputs for _, inputs in shapes[1:]] != [units for units, _ in shapes[:-1]]:
             raise InputError(f"Machines with components_ of shapes {shapes} do not stack.")
         return machines
 
-    @property
-    def _n_features_out(self) -> int:
-        return self.rbms_[-1]._n_features_out
+    def __clnn_saved__(self) -> Saved:
+        description, arrays = super().__clnn_saved__()
+        each = [
+            rbm.__clnn_saved__()
+            for rbm, _ in zip(self.rbms_, self.__clnn_machines__(), strict=True)
+        ]
+        for number, (_, own) in enumerate(each):
+            arrays |= prefixed(f"machine{number}.", own)
+        return description | {"machines": [own for own, _ in each]}, arrays
+
+    @classmethod
+    def __clnn_restore__(cls, description: Description, arrays: Arrays) -> Self:
+        kinds: dict[str, type[BaseRBM]] = {"BernoulliRBM": BernoulliRBM, "GaussianRBM": GaussianRBM}
+        (model := super().__clnn_restore__(description, arrays)).rbms_ = [
+            kinds[own["kind"]].__clnn_restore__(own, under(f"machine{number}.", arrays))
+            for number, own in enumerate(description["machines"])
+        ]
+        model._encoder(model.__clnn_machines__()[0])  # which checks that they fit together
+        return model
 
     def to_classifier(self, **parameters: Any) -> MLPClassifier:
         """Make a classifier whose hidden layers start from the stack's weights.
@@ -179,8 +171,7 @@ class RBMStack(BaseBoltzmann):
         MLPClassifier
             It is not yet fitted.
         """
-        check_is_fitted(self)
-        layers = [(w.components.T.copy(), w.hidden.copy()) for w, _ in self._machines()]
+        layers = [(w.components.T.copy(), w.hidden.copy()) for w, *_ in self.__clnn_machines__()]
         own: dict[str, Any] = {
             **{name: getattr(self, name) for name in ("random_state", "device", "dtype")},
             "hidden_layer_sizes": tuple(len(biases) for _, biases in layers),

@@ -76,7 +76,7 @@ class CpuPlan:
         # A tile of sums, then a block's list of (delta, offset).
         spare_size = 8 * self.tile.panel + 2 * _BLOCK_OUTPUTS * self.capacity * work.learning
         spare_size = max(spare_size, *(layer.spare for layer in layout.network.layers))
-        copies = queue.device.compute_units if work.stack else 1
+        copies = queue.device.compute_units if work.cohort else 1
         arguments |= {
             "scratch": queue.zeros(3 * area * self.teams * copies, layout.dtype),
             "spares": queue.empty(self.tallies * spare_size * copies, layout.dtype),
@@ -95,8 +95,8 @@ class CpuPlan:
         apart = not work.learning and len(self.phases) == 1 and self.teams == self.tallies
         given = queue, program["run"], arguments
         phases = (
-            _StackPhases(*given, seconds)
-            if work.stack
+            _CohortPhases(*given, seconds)
+            if work.cohort
             else Phases(*given, self.tallies, seconds, apart)
         )
 
@@ -127,8 +127,8 @@ class CpuPlan:
         }
 
 
-class _StackPhases:
-    """Does as `Phases` does for a stack, whose models the threads take by tickets."""
+class _CohortPhases:
+    """Does as `Phases` does for a cohort, whose models the threads take by tickets."""
 
     def __init__(
         self, queue: Queue, kernel: Kernel, arguments: dict[str, Any], seconds: float

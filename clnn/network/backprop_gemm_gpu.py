@@ -11,10 +11,11 @@ from clnn.network.layers.base import Action
 from clnn.network.layers.sparse import Sparse
 from clnn.network.layout import Layout
 from clnn.network.workload import Launcher, Workload
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
-from clnn.runtime.tiles import GpuTile, ceil_div, even_step, group_size, rough_seconds
+from clnn.runtime.tiles import GpuTile, ceil_div, even_step, group_size
 
 _PART_ROWS = 128  # the fewest samples worth a work-group of their own in the gradient
 _ITEMS = 64  # in a group of the kernels that take an element to a work-item

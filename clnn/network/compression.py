@@ -10,8 +10,8 @@ from clnn.network.description import Network
 from clnn.network.layers.dense import Dense
 from clnn.network.layers.sparse import Sparse
 from clnn.network.layers.sparse_input import SparseInput
+from clnn.network.tensors import Tensors
 from clnn.runtime.tiles import ceil_div
-from clnn.training.state import Tensors
 
 # The shares of stored inputs and of stored weights, up to which the sparse kernels are faster.
 _INPUT_DENSITY, _WEIGHT_DENSITY = 0.1, 0.25
@@ -29,12 +29,23 @@ def is_mostly_zero(x: Any) -> bool:
 def with_sparse_input(network: Network, x: Any = None, is_lazy: bool = False) -> Network:
     """Let a dense first layer read the entries of a CSR matrix like `x`."""
     first, *others = network.layers
-    if type(first) is not Dense:
+    if not isinstance(first, Dense):
         return network
     entries = 100 if x is None else ceil_div(x.nnz, max(x.shape[0], 1))
     usual = 1 << entries.bit_length()  # so that similar calls share a plan
-    first = SparseInput(**vars(first), row_entries=usual, is_lazy=is_lazy)
+    first = replace(SparseInput(**vars(first)), row_entries=usual, is_lazy=is_lazy)
     return replace(network, layers=(first, *others))
+
+
+def for_inputs(network: Network, tensors: Tensors, x: Any) -> Network:
+    """Choose the layer kinds that are fastest for predicting these inputs."""
+    first, *others = network.layers
+    if scipy.sparse.issparse(x) and (first.reads_entries or is_mostly_zero(x)):
+        network = with_sparse_input(network, x)
+    elif first.reads_entries:
+        first = Dense(first.fan_in, first.fan_out, first.activation, first.dropout)
+        network = replace(network, layers=(first, *others))
+    return with_pruned_layers(network, tensors, x.shape[0]) if network.keeps_zeros else network
 
 
 def with_pruned_layers(network: Network, tensors: Tensors, rows: int) -> Network:

@@ -1,5 +1,6 @@
 """A network as a list of layers, and the part of that which is compiled into its kernels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from clnn.network.activations import ACTIVATIONS
 from clnn.network.layers.base import Action, Layer, Padding
+from clnn.network.layers.dense import perceptron
 from clnn.network.layers.sparse_input import SparseInput
 from clnn.network.losses import Head, known_name
 from clnn.network.optimizers import OPTIMIZERS
@@ -31,7 +33,7 @@ class KernelSpec:
     """All that is compiled in. Depth, sizes, row counts and rates are not.
 
     `kinds` and `activations` are those that occur, apart from the identity. `layer_fields` are the
-    columns of the table of layers. With `sparse`, the inputs are a CSR matrix. A `stacked`
+    columns of the table of layers. With `sparse`, the inputs are a CSR matrix. If it `is_cohort`, a
     program has an axis of models, and `model_fields` are the columns of its table of them.
     """
 
@@ -45,7 +47,7 @@ class KernelSpec:
     keeps_zeros: bool
     sparse: bool
     is_lazy: bool
-    stacked: bool = False
+    is_cohort: bool = False
 
     model_fields = MODEL_FIELDS
 
@@ -94,7 +96,7 @@ class Network:
 
 
 @lru_cache(maxsize=256)
-def kernel_spec(network: Network, sparse: bool = False, stacked: bool = False) -> KernelSpec:
+def kernel_spec(network: Network, sparse: bool = False, is_cohort: bool = False) -> KernelSpec:
     fields = list(_FIELDS)
     for layer in network.layers:
         for name, tensor in layer.tensors(Padding(1, 1), 1).items():
@@ -112,5 +114,21 @@ def kernel_spec(network: Network, sparse: bool = False, stacked: bool = False) -
         network.keeps_zeros,
         sparse,
         getattr(network.layers[0], "is_lazy", False),
-        stacked,
+        is_cohort,
+    )
+
+
+def perceptron_network(
+    sizes: Sequence[int],
+    activation: str,
+    head: Head,
+    dtype: np.dtype,
+    solver: str,
+    dropout: float,
+    density: float | None,
+) -> Network:
+    """Describe a dense network by a perceptron's parameters."""
+    optimizer = solver if solver in OPTIMIZERS else "gradient"
+    return Network(
+        perceptron(sizes, activation, bool(dropout)), head, dtype, optimizer, density is not None
     )

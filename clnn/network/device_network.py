@@ -7,12 +7,12 @@ import numpy as np
 from clnn.network.description import Network
 from clnn.network.layout import layout_for
 from clnn.network.patterns import Pattern, Patterns
+from clnn.network.tensors import Tensors
 from clnn.runtime.buffer import aligned_zeros
 from clnn.runtime.device import require_room
 from clnn.runtime.queue import Queue
 from clnn.sparse.matrix import Compressed
 from clnn.sparse.transposition import flipped
-from clnn.training.state import Tensors
 
 
 class DeviceNetwork:

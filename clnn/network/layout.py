@@ -10,13 +10,10 @@ import numpy as np
 from clnn.network.description import Network, kernel_spec
 from clnn.network.layers.base import Padding, Tensor
 from clnn.network.patterns import Patterns
+from clnn.network.tensors import Tensors
 from clnn.runtime.device import Device, require_room
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import CpuTile, cpu_tile, round_up
-from clnn.training.state import Tensors
-
-# Enough for a forward pass on any device. Each tensor is then one contiguous array.
-COMPACT = Padding(columns=1, rows=4)
 
 
 class Layout:

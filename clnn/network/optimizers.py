@@ -8,7 +8,7 @@ class Optimizer(NamedTuple):
 
     With `corrects_bias`, its rate is scaled as Adam's is. With `decays_weights`, `alpha` shrinks
     the weights directly and is no penalty in the loss. If it `averages`, its last slot is a moving
-    average of the weights, which a stack validates and returns in their place.
+    average of the weights, which a cohort validates and returns in their place.
     """
 
     slots: int

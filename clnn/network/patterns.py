@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse
 
 from clnn.network.layers.sparse import Sparse
+from clnn.network.tensors import Tensors
 from clnn.sparse import host
-from clnn.training.state import Tensors
 
 
 class Pattern(NamedTuple):

@@ -7,19 +7,20 @@ import numpy as np
 
 from clnn.network.backprop import STEP_SIZE, Pass
 from clnn.network.description import Network
-from clnn.network.layout import COMPACT, Layout, layout_for
+from clnn.network.layers.base import COMPACT
+from clnn.network.layout import Layout, layout_for
 from clnn.network.optimizers import Settings
 from clnn.network.patterns import Patterns
 from clnn.network.prediction_rows_cpu import SPARE, RowPredictor
+from clnn.network.tensors import Tensors
 from clnn.network.workload import Workload
 from clnn.runtime.buffer import aligned_zeros
+from clnn.runtime.costs import HostCpu
 from clnn.runtime.device import Device
-from clnn.runtime.direct import NearCpu
 from clnn.runtime.feed import Feed
 from clnn.runtime.keeping import DeviceState
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
-from clnn.training.state import Tensors
 
 
 class Predictor:
@@ -28,8 +29,6 @@ class Predictor:
     def __init__(self, kept: DeviceState | None = None) -> None:
         self._kept = kept or DeviceState()
         self._packed, self._views, self._kinds = np.empty(0), list[np.ndarray](), list[str]()
-        # The owner's attributes when it last asked `for_rows`, and the answer.
-        self.for_owner: tuple[tuple[Any, ...], RowPredictor | None] = ((), None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, ()
@@ -49,7 +48,7 @@ class Predictor:
         return successor, patterns.shown(views)
 
     def for_rows(
-        self, cpu: NearCpu | None, network: Network, tensors: Tensors, scaling: np.ndarray | None
+        self, cpu: HostCpu | None, network: Network, tensors: Tensors, scaling: np.ndarray | None
     ) -> RowPredictor | None:
         """Return the quick way for a few rows, if there is one."""
         has_kernels = all(layer.predicts_by_rows for layer in network.layers)

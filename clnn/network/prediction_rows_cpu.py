@@ -6,25 +6,24 @@ from typing import Any
 import numpy as np
 
 from clnn.network.description import Network, kernel_spec
-from clnn.network.layout import COMPACT, Layout
+from clnn.network.layers.base import COMPACT
+from clnn.network.layout import Layout
 from clnn.runtime.buffer import aligned_zeros
 from clnn.runtime.call import Call
+from clnn.runtime.costs import PREDICTION, HostCpu, thread_seconds
 from clnn.runtime.device import Device, lanes
-from clnn.runtime.direct import BESIDE_A_GPU, C_TYPES, NearCpu, direct_call, is_plain
+from clnn.runtime.direct import C_TYPES, direct_call, is_plain
 from clnn.runtime.phases import new_board
 
 SPARE = 16  # reals that must follow the weights, since whole vecs are read
 _MOST_ROWS = 16  # in one chunk
-# Seconds of one thread's work, beyond which the tiled kernels make up for their cost.
-_LONGEST = 6e-3
-_FLOPS, _BYTES, _UNITS = 5e10, 2e10, 1e9  # that one thread gets through in a second, roughly
 
 
 class RowPredictor:
     """Reads the `packed` weights in place. `scaling` has each column's shift, then its scale."""
 
     def __init__(
-        self, cpu: NearCpu, network: Network, packed: np.ndarray, scaling: np.ndarray | None
+        self, cpu: HostCpu, network: Network, packed: np.ndarray, scaling: np.ndarray | None
     ) -> None:
         layers = tuple(replace(layer, dropout=False) for layer in network.layers)
         network = Network(layers, network.head, network.dtype)  # all that a forward pass needs
@@ -32,14 +31,12 @@ class RowPredictor:
         self._lanes = lanes(cpu.threaded, network.dtype)
         self._layout = layout = Layout(network, COMPACT, self._lanes)
         self._dtype, (self._inputs, *_, self._outputs) = network.dtype, network.sizes
-        self._row_seconds = layout.flops / _FLOPS + layout.units / _UNITS
+        self._row_seconds = thread_seconds(layout.flops, steps=layout.units)
         self._reads_entries = network.reads_entries
         unread = self._inputs * network.sizes[1] * self._reads_entries
-        self._reading_seconds = (packed.size - unread) * packed.itemsize / _BYTES
+        self._reading_seconds = thread_seconds(nbytes=(packed.size - unread) * packed.itemsize)
         self._is_shifted = scaling is not None and scaling[: self._inputs].any()
-        longest = _LONGEST if cpu.is_chosen else BESIDE_A_GPU
-        self._most_rows = (longest - self._reading_seconds) / self._row_seconds
-        self._most_entries = longest * _BYTES / (network.sizes[1] * packed.itemsize)
+        self._entry_seconds = thread_seconds(nbytes=network.sizes[1] * packed.itemsize)
         self._idle: dict[
             tuple[Any, ...], list[tuple[Call, np.ndarray, np.ndarray, np.ndarray]]
         ] = {}
@@ -52,7 +49,8 @@ class RowPredictor:
         if x.ndim != 2 or isinstance(x, np.ndarray) == self._reads_entries:
             return None
         count, width = x.shape
-        if width != self._inputs or not 0 < count <= self._most_rows:
+        seconds = self._reading_seconds + count * self._row_seconds
+        if width != self._inputs or not count or not self._cpu.takes(PREDICTION, seconds):
             return None
         entries: dict[str, Any] = {}
         if self._reads_entries:
@@ -60,11 +58,13 @@ class RowPredictor:
                 return None
             x, columns, row_starts = arrays
             entries = {"columns": columns, "row_starts": row_starts, "entries": len(x)}
+        elif x.dtype.kind in "biu":
+            x = x.astype(np.float64, order="C")
         elif x.dtype not in C_TYPES:
             return None
         elif not is_plain(x):
             x = x.copy()
-        device, threads = self._cpu.for_work(self._reading_seconds + count * self._row_seconds)
+        device, threads = self._cpu.for_work(seconds)
         parts = 1 if count >= _MOST_ROWS * threads else threads
         name = "choices" if choices else "outputs"
         shape, dtype = ((count,), np.int64) if choices else ((count, self._outputs), self._dtype)
@@ -93,10 +93,10 @@ class RowPredictor:
     def _entries(self, x: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """Return a CSR matrix's scaled values, columns and pointers, for the kernel to check."""
         values, columns, pointers = x.data, x.indices, x.indptr
-        fits = values.shape == columns.shape == (len(values),) and pointers.shape == (
-            x.shape[0] + 1,
-        )
-        if not fits or values.dtype.kind not in "iuf" or len(values) > self._most_entries:
+        fits = values.shape == columns.shape == (values.size,)
+        fits &= pointers.shape == (x.shape[0] + 1,)
+        is_few = self._cpu.takes(PREDICTION, values.size * self._entry_seconds)
+        if not (fits and is_few) or values.dtype.kind not in "iuf":
             return None
         if columns.dtype != np.int32 and (columns != columns.astype(np.int32)).any():
             return None

@@ -15,6 +15,7 @@ from clnn.network.workload import Workload
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import picked
 from clnn.runtime import tiles
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, lanes
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
@@ -89,7 +90,7 @@ def rewire(
             call = queue.bind(program["rewire"], size := plan.group_size, **arguments, key=seeds[1])
             flops = _WEIGHT_FLOPS * layer.entries / layer.fan_out
             flops += 8 * _RIGL_ROWS * layer.fan_in * bool(probe)
-            seconds = tiles.rough_seconds(queue.device, flops)  # for one unit
+            seconds = rough_seconds(queue.device, flops)  # for one unit
             for units in queue.slices(call.kernel, layer.fan_out, seconds * layer.fan_out, size):
                 own = {"first_unit": units.start, "end_unit": units.stop}
                 queue.launch(call, tiles.ceil_div(len(units), size), len(units) * seconds, **own)

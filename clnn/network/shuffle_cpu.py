@@ -1,38 +1,33 @@
-"""Shuffle a stack's rows on a CPU's threads. NumPy would take as long as small networks' epochs."""
+"""Shuffle a cohort's rows on a CPU's threads. NumPy would take as long as small epochs."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from clnn.network.solver import Problem
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 
 
-def can_shuffle(device: Device, problems: Sequence[Problem]) -> bool:
-    """The host needs the order of rows that have weights, to weigh each batch."""
-    return device.family == "cpu" and all(
-        p.samples.weights is None and p.random.get_state(legacy=False)["bit_generator"] == "MT19937"
-        for p in problems
-    )
+def can_shuffle(device: Device, randoms: Sequence[np.random.RandomState]) -> bool:
+    kinds = {random.get_state(legacy=False)["bit_generator"] for random in randoms}
+    return device.family == "cpu" and kinds == {"MT19937"}
 
 
 class Shuffler:
-    """Goes on from the state of each problem's generator. `orders` has a row for each."""
+    """Goes on from the state of each model's generator. `orders` has a row for each."""
 
-    def __init__(self, queue: Queue, problems: Sequence[Problem], orders: Buffer) -> None:
-        randoms = [problem.random for problem in problems]
+    def __init__(self, queue: Queue, randoms: list[np.random.RandomState], orders: Buffer) -> None:
         if len(set(map(id, randoms))) < len(randoms):  # copies of one would all shuffle alike
             randoms = [np.random.RandomState(random.randint(2**31)) for random in randoms]
         states = [random.get_state(legacy=False)["state"] for random in randoms]
         generators = np.array([np.hstack([own["key"], own["pos"]]) for own in states], np.uint32)
-        self._queue, self._live = queue, queue.empty(len(problems), np.int32)
+        self._queue, self._live = queue, queue.empty(len(randoms), np.int32)
         self._call = queue.bind(
             queue.program("network/shuffle_cpu")["shuffle_rows"],
             1,
             orders=orders,
-            rows=len(problems[0].samples),
+            rows=orders.size // len(randoms),
             generators=queue.upload(generators),
             live=self._live,
         )

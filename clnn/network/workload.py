@@ -7,10 +7,10 @@ from typing import Any, Protocol
 from clnn.network.description import Stage, kernel_spec
 from clnn.network.layers.base import Action
 from clnn.network.layout import Layout
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, budget, scratch_bytes
 from clnn.runtime.program import Program
 from clnn.runtime.queue import Queue
-from clnn.runtime.tiles import rough_seconds
 
 FEW_ROWS = 8  # in a batch; up to this, the kernels lay units across the lanes instead of samples
 _CARD_SCRATCH = 2**29  # bytes; a large batch should fill a card in one piece
@@ -22,7 +22,7 @@ class Workload:
 
     With `sparse`, the rows are a CSR matrix. With `in_pieces`, a batch may take several calls of
     the launcher. One that `ends_at_deltas` is a single chunk, and takes no gradient. With a
-    `stack`, so many models each make such a pass.
+    `cohort`, so many models each make such a pass.
     """
 
     layout: Layout
@@ -32,11 +32,11 @@ class Workload:
     learning: bool
     in_pieces: bool = False
     ends_at_deltas: bool = False
-    stack: int = 0
+    cohort: int = 0
 
     @property
     def models(self) -> int:
-        return max(1, self.stack)
+        return max(1, self.cohort)
 
     @property
     def stages(self) -> list[Stage]:
@@ -88,7 +88,7 @@ class Workload:
         return {"batch": self.batch if ends else rows + 1, "total": rows + (not ends)}
 
     def parameters(self, **more: Hashable) -> dict[str, Hashable]:
-        spec = kernel_spec(self.layout.network, self.sparse, self.stack > 0)
+        spec = kernel_spec(self.layout.network, self.sparse, self.cohort > 0)
         return {"dtype": spec.dtype, "spec": spec, **more}
 
 

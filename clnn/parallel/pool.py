@@ -5,12 +5,17 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from clnn.errors import ClnnError, warn
+from clnn.parallel.rows import joined
 from clnn.parallel.split import SHORTEST_ROUND, SpeedSplit
 from clnn.runtime import forks
+from clnn.runtime.costs import devices_for
 from clnn.runtime.device import Device
+from clnn.runtime.selection import DeviceSpec
 
 ROW_UNIT = 64  # the fewest rows that a device is given
 
@@ -121,3 +126,11 @@ class DevicePool:
 def pool_for(devices: tuple[Device, ...], unit: int, *kind: Hashable) -> DevicePool:
     """Return the same pool for every call with this `kind` of work, to keep its speeds."""
     return DevicePool(devices, unit)
+
+
+def share_rows(
+    spec: DeviceSpec, dtype: np.dtype, flops: float, rows: int, work: Work[Any], *kind: Hashable
+) -> Any:
+    """Share this `kind` of work on so many rows among a model's devices, and join the results."""
+    pool = pool_for(tuple(devices_for(spec, dtype, flops)), ROW_UNIT, *kind)
+    return joined(pool.run(rows, work))

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clnn.coding.scaling import Scaler
 from clnn.rbm import steps_cpu, steps_gpu
 from clnn.rbm.steps import TRANSFORM, Action, Job, Steps, key_after
 from clnn.runtime.buffer import Buffer
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, budget, require_room
 from clnn.runtime.feed import Feed, window_rows
 from clnn.runtime.keeping import DeviceState
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
-from clnn.runtime.tiles import ceil_div, even_step, rough_seconds, round_up
+from clnn.runtime.tiles import ceil_div, even_step, round_up
 
 _SLICE_BYTES = 256 * 2**20  # of the widest layer, for the rows that `infer` takes at a time
 
@@ -31,6 +33,7 @@ class Weights(NamedTuple):
 class Machine(NamedTuple):
     weights: Weights
     gaussian: bool = False
+    scaler: Scaler | None = None
 
 
 @dataclass(frozen=True)

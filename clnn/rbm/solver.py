@@ -2,62 +2,82 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clnn.errors import DivergenceError
+from clnn.network.tensors import Tensors
 from clnn.rbm import steps
 from clnn.rbm.machine import DeviceMachine, Machine, Pass, Rows, Rule, Weights, next_layer
-from clnn.runtime.device import Device
+from clnn.runtime.costs import small_work_device
+from clnn.runtime.device import Device, require_room
 from clnn.runtime.queue import Queue
-from clnn.training.epochs import run_epochs
-from clnn.training.learner import Learner, Measures, Supervision
-from clnn.training.recorder import Recorder
-from clnn.training.state import Progress, Stop, Tensors, TrainingState
+from clnn.runtime.selection import DeviceSpec, model_devices, only_device
+from clnn.runtime.strided import Strided
+from clnn.training.epochs import train_alone
+from clnn.training.learner import Learner, Measures
+from clnn.training.monitor import FitMonitor
+from clnn.training.state import Progress, Rules, Stop, TrainingState
 
 ERROR_ROWS = 1024  # the most that the reconstruction error is measured on
 _RUNAWAY = 100  # times the error of answering zeros: Gaussian units this far off only go further
 
 
-@dataclass(frozen=True)
-class RBMTrainingConfig:
-    """How one machine is to be trained. `name` begins the lines of a verbose fit.
+class Job(NamedTuple):
+    """How to train a machine whose weights have this `shape`. `start` makes its first state.
 
     A state's one layer of tensors is the `Weights`, and so is its slot if there is a velocity.
     Its extra is the ``"chain"``, its loss the reconstruction error, and its steps count the draws.
+    `name` begins the lines of a verbose fit.
     """
 
-    start: TrainingState
+    shape: tuple[int, int]
+    start: Callable[[tuple[int, int]], TrainingState]
     gaussian: bool
     rule: Rule
+    rules: Rules
     shuffle: bool
-    supervision: Supervision
+    verbose: bool
     name: str
 
 
-def train(device: Device, x: Any, configs: Sequence[RBMTrainingConfig]) -> list[TrainingState]:
+def train(spec: DeviceSpec, x: Any, jobs: Sequence[Job]) -> list[TrainingState]:
     """Train each machine on the hidden units of the one before, kept on the device if they fit.
 
     After Ctrl-C, the machine in training keeps its last finished epoch and the rest their start.
     """
-    states = [replace(config.start, stop=Stop.INTERRUPT) for config in configs]
+    device = _device(spec, x, jobs)
+    states = [replace(job.start(job.shape), stop=Stop.INTERRUPT) for job in jobs]
     with Queue(device) as queue, suppress(KeyboardInterrupt):
         rows, learner = Rows.of(queue, x), None
-        for number, config in enumerate(configs):
+        for number, (job, start) in enumerate(zip(jobs, states, strict=True)):
             rows = next_layer(learner.machine, rows) if learner else rows
-            limit = _runaway_error(x) if config.gaussian else math.inf
-            learner = _Epochs(queue, rows, config, x.dtype, limit)
-            state = Recorder(learner, config.start, config.supervision).run(run_epochs)
-            states[number] = (
-                state if state.progress.epochs else replace(config.start, stop=state.stop)
-            )
+            limit = _runaway_error(x) if job.gaussian else math.inf
+            learner = _Epochs(queue, rows, job, start, x.dtype, limit)
+            state = train_alone(FitMonitor(learner, start, job.rules, job.verbose))
+            states[number] = state if state.progress.epochs else replace(start, stop=state.stop)
             if state.stop is Stop.INTERRUPT:
                 break
     return states
+
+
+def _device(spec: DeviceSpec, x: Any, jobs: Sequence[Job]) -> Device:
+    """Choose where to train, and refuse machines that do not fit there."""
+    rule, itemsize = jobs[0].rule, x.dtype.itemsize
+    row_flops = 2 * (3 + 2 * rule.steps) * math.prod(jobs[0].shape) if len(jobs) == 1 else math.inf
+    flops = max(1, jobs[0].rules.epochs) * max(x.shape[0], rule.batch) * row_flops
+    small = small_work_device(
+        spec, flops, math.inf if isinstance(x, Strided) else rule.batch * row_flops
+    )
+    device = small or only_device(model_devices(spec, x.dtype), "Training a Boltzmann machine")
+    for job in jobs:
+        require_room(device, math.prod(job.shape) * itemsize, "The machine")
+        require_room(device, 2 * rule.batch * max(job.shape) * itemsize, f"A batch of {rule.batch}")
+    return device
 
 
 def error_rows(total: int) -> np.ndarray:
@@ -79,11 +99,19 @@ class _Epochs(Learner):
     """A reconstruction error from `limit` on counts as divergence."""
 
     def __init__(
-        self, queue: Queue, rows: Rows, config: RBMTrainingConfig, dtype: np.dtype, limit: float
+        self,
+        queue: Queue,
+        rows: Rows,
+        job: Job,
+        start: TrainingState,
+        dtype: np.dtype,
+        limit: float,
     ) -> None:
-        start, rule = config.start, config.rule
-        self.queue, self._config, self._rows, self._limit = queue, config, rows, limit
-        machine = Machine(Weights(**start.tensors[0]), config.gaussian)
+        super().__init__()
+        rule, self._seed = job.rule, start.progress.seed
+        self.samples, self.steps = rows.total, 2 * rule.steps
+        self.queue, self._job, self._rows, self._limit = queue, job, rows, limit
+        machine = Machine(Weights(**start.tensors[0]), job.gaussian)
         self.machine = DeviceMachine(queue, machine, dtype)
         self._layout = layout = self.machine.layout
         chain, velocity = queue.upload(layout.pack_chain(start.extras["chain"])), None
@@ -92,26 +120,28 @@ class _Epochs(Learner):
         elif rule.momentum:
             velocity = queue.zeros(layout.size, dtype)
         self.buffers = [buffer for buffer in (self.machine.state, chain, velocity) if buffer]
-        self._shuffles = config.shuffle and rows.total > rule.batch
+        self._shuffles = job.shuffle and rows.total > rule.batch
         order = np.arange(rows.total, dtype=np.int32)
-        self._dealt = dealt = rows.ordered(queue, order) if self._shuffles else rows
+        self._shuffled = rows.ordered(queue, order) if self._shuffles else rows
         learning = steps.learning(rule.steps, rule.persistent)
-        self._learning = Pass(self.machine, learning, dealt, rule, chain=chain, velocity=velocity)
-        self.weights_size, self.seconds = layout.size, self._learning.seconds
+        self._learning = Pass(
+            self.machine, learning, self._shuffled, rule, chain=chain, velocity=velocity
+        )
+        self.seconds = self._learning.seconds
         sample = rows.ordered(queue, error_rows(rows.total))
         self._errors = queue.empty(sample.total, dtype)
         self._measuring = Pass(self.machine, steps.ERROR, sample, out=self._errors)
 
     @property
     def runs_ahead(self) -> bool:
-        return super().runs_ahead and not self._config.supervision.verbose  # see `report`
+        return super().runs_ahead and not self._job.verbose  # see `report`
 
     def enqueue(self, progress: Progress) -> Measures:
         self._began, key = time.perf_counter(), steps.key_after(progress.seed, progress.steps)
         if self._shuffles:
             order = np.arange(self._rows.total, dtype=np.int32)
             np.random.default_rng(key).shuffle(order)
-            self._dealt.reorder(self.queue, order)
+            self._shuffled.reorder(self.queue, order)
         self._learning.enqueue(key)
         self._measuring.enqueue()
         errors = self.queue.take_later(self._errors)
@@ -122,19 +152,16 @@ class _Epochs(Learner):
 
         return measures
 
-    def advanced(self, progress: Progress) -> Progress:
-        return progress.advanced(self._rows.total, 2 * self._config.rule.steps)
-
-    def unpack(self, weights: np.ndarray) -> Tensors:
+    def _unpack(self, weights: np.ndarray) -> Tensors:
         return [self._layout.unpack(weights)._asdict()]
 
     def restored(self, state: TrainingState, arrays: list[np.ndarray]) -> TrainingState:
         weights, chain, *velocity = arrays
         if not np.isfinite(weights).all():
             raise self.diverged(state.progress.epochs)
-        extras = {"chain": self._layout.unpack_chain(chain, self._config.rule.batch)}
-        slots = list(map(self.unpack, velocity))
-        return replace(state, tensors=self.unpack(weights), slots=slots, extras=extras)
+        extras = {"chain": self._layout.unpack_chain(chain, self._job.rule.batch)}
+        slots = list(map(self._unpack, velocity))
+        return replace(state, tensors=self._unpack(weights), slots=slots, extras=extras)
 
     def diverged(self, epoch: int, curve: str = "loss") -> DivergenceError:
         return DivergenceError(
@@ -144,12 +171,12 @@ class _Epochs(Learner):
 
     def report(self, epoch: int, values: dict[str, float]) -> None:
         """Print a line as scikit-learn does, with the score of the weights on the device."""
-        queue, config, count = self.queue, self._config, self._rows.total
+        queue, job, count = self.queue, self._job, self._rows.total
         seconds, flips, measure = time.perf_counter() - self._began, None, "negative free energy"
-        if not config.gaussian:
-            random, measure = np.random.default_rng(config.start.progress.seed), "pseudo-likelihood"
+        if not job.gaussian:
+            random, measure = np.random.default_rng(self._seed), "pseudo-likelihood"
             flips = queue.upload(random.integers(self._layout.inputs, size=count, dtype=np.int32))
         out = queue.empty(count, self._layout.dtype)
         Pass(self.machine, steps.SCORE, self._rows, out=out, flips=flips).enqueue()
         score = queue.read(out).mean(dtype=np.float64)
-        print(f"[{config.name}] Iteration {epoch}, {measure} = {score:.2f}, time = {seconds:.2f}s")
+        print(f"[{job.name}] Iteration {epoch}, {measure} = {score:.2f}, time = {seconds:.2f}s")

@@ -9,6 +9,7 @@ import numpy as np
 
 from clnn.rbm.steps import CONSTANTS, Action, Job, Launcher, Step
 from clnn.runtime import tiles
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device
 from clnn.runtime.knobs import knob
 from clnn.runtime.phases import Phases, phase_flops
@@ -62,7 +63,7 @@ class CpuPlan:
             "schedule": queue.upload(np.array(self.stretches, np.int32)),
             "stretches": (count := len(self.stretches)),
         }
-        seconds = tiles.rough_seconds(queue.device, job.flops(self.batch)) / count
+        seconds = rough_seconds(queue.device, job.flops(self.batch)) / count
         seconds *= queue.device.compute_units / parts
         phases = Phases(queue, program["run"], arguments, parts, seconds, job.batch is None)
 
@@ -107,7 +108,7 @@ def plan(device: Device, job: Job) -> CpuPlan:
 
 def _straight_through(device: Device, job: Job, batch: int, threads: int) -> tuple[Stretch, ...]:
     """Put all steps in one stretch, unless they are so many that Ctrl-C would have to wait."""
-    seconds = tiles.rough_seconds(device, job.flops(batch)) * device.compute_units / threads
+    seconds = rough_seconds(device, job.flops(batch)) * device.compute_units / threads
     count = len(job.steps)
     most = max(16, int(count * SLICE_SECONDS / seconds))
     return tuple(Stretch(n, min(n + most, count), 1, threads) for n in range(0, count, most))

@@ -6,6 +6,7 @@ from typing import Any
 
 from clnn.rbm.steps import CONSTANTS, Action, Job, Launcher, Step
 from clnn.runtime import tiles
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
 from clnn.runtime.queue import Queue
@@ -62,7 +63,7 @@ class GpuPlan:
         calls = {
             name: queue.bind(program[name], size, **arguments, pieces=pieces) for name in names
         }
-        seconds = tiles.rough_seconds(queue.device, job.flops(self.batch)) / len(job.steps)
+        seconds = rough_seconds(queue.device, job.flops(self.batch)) / len(job.steps)
 
         def launch(batches: range, **rest: int) -> None:
             for number in batches:

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from clnn.rbm.machine import Weights
+from clnn.runtime.costs import RBM_TRANSFORM, HostCpu, thread_seconds
 from clnn.runtime.device import lanes
-from clnn.runtime.direct import C_TYPES, NearCpu, direct_call, is_plain
-
-_MOST_PRODUCTS = 2**23  # beyond which the blocked kernels make up for their cost
+from clnn.runtime.direct import C_TYPES, direct_call, is_plain
 
 
-def transform(cpu: NearCpu, weights: Weights, x: Any) -> np.ndarray | None:
+def transform(cpu: HostCpu, weights: Weights, x: Any) -> np.ndarray | None:
     """Return the hidden probabilities, or None if that is for the queued path."""
     by_input, biases = weights.components.T, weights.hidden
     if not (is_plain(x) and is_plain(by_input) and is_plain(biases)):
@@ -19,7 +18,8 @@ def transform(cpu: NearCpu, weights: Weights, x: Any) -> np.ndarray | None:
     if biases.dtype != by_input.dtype or biases.dtype not in C_TYPES:
         return None
     (count, inputs), units, width = x.shape, len(biases), lanes(cpu.threaded, x.dtype)
-    if inputs != len(by_input) or units < width or count * by_input.size > _MOST_PRODUCTS:
+    is_few = cpu.takes(RBM_TRANSFORM, thread_seconds(2 * count * by_input.size))
+    if inputs != len(by_input) or units < width or not is_few:
         return None
     call = direct_call(
         cpu.alone,

@@ -38,11 +38,6 @@ def group_size(device: Device, most: int = GPU_GROUP_SIZE) -> int:
     return 1 << (min(most, device.max_group_size, knob(device, "gpu.group_size")).bit_length() - 1)
 
 
-def rough_seconds(device: Device, flops: float) -> float:
-    """Estimate how long tuned kernels take, to within a few times: enough to pace the queue by."""
-    return flops / (multiprocessors(device) * (6e10 if device.family == device.kind else 2e9))
-
-
 @dataclass(frozen=True)
 class CpuTile:
     """A register tile of `rows` × `vectors` accumulators, each of `lanes` elements."""

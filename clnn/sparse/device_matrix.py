@@ -15,8 +15,8 @@ from clnn.dense.elementwise import is_supported
 from clnn.errors import InputError
 from clnn.public import public
 from clnn.runtime.array import DeviceArray, contents, kept_on, wrapped
+from clnn.runtime.costs import HostCpu, host_cpu
 from clnn.runtime.device import Device
-from clnn.runtime.direct import NearCpu, near_cpu
 from clnn.runtime.queue import Queue
 from clnn.runtime.strided import Strided
 from clnn.sparse import arithmetic, direct, direct_products, host
@@ -54,9 +54,9 @@ class DeviceMatrix(LinearOperator):
         return operand
 
     @cached_property
-    def _direct(self) -> tuple[NearCpu, direct.Arrays, dict[Any, Any]] | None:
+    def _direct(self) -> tuple[HostCpu, direct.Arrays, dict[Any, Any]] | None:
         """What direct products need, if the matrix is on a CPU that takes them."""
-        operand, cpu = self._operand, near_cpu(self.device)
+        operand, cpu = self._operand, host_cpu(self.device)
         matrix = operand.matrix.T if operand.turned else operand.matrix
         arrays = cpu and direct.of_resident(matrix, operand.as_array)
         return (cpu, arrays, {}) if cpu and arrays else None

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clnn.runtime.call import Call
-from clnn.runtime.direct import NearCpu, direct_call, is_plain
+from clnn.runtime.costs import SPARSE_OPERAND, HostCpu, thread_seconds
+from clnn.runtime.direct import direct_call, is_plain
 from clnn.runtime.phases import new_board
 from clnn.sparse import host, transpose_cpu
 from clnn.sparse.matrix import Compressed, stored_bytes
 
-_MOST_STEPS = 2_000_000  # entries, rows and columns; with more, the queue's cost does not show
 _SAMPLES = 3  # of a pattern
 
 _KINDS = {kind: form for form, kind in host.CLASSES.items()}
@@ -53,7 +53,7 @@ class Arrays(NamedTuple):
         return {pointers: self.pointers, indices: self.indices, values: self.values}
 
 
-def of_scipy(cpu: NearCpu, matrix: Any) -> Arrays | None:
+def of_scipy(cpu: HostCpu, matrix: Any) -> Arrays | None:
     """Take the arrays of a small CSR or CSC matrix of SciPy's."""
     if (form := _KINDS.get(type(matrix))) is None or len(shape := matrix.shape) != 2:
         return None
@@ -64,7 +64,8 @@ def of_scipy(cpu: NearCpu, matrix: Any) -> Arrays | None:
     fits = pointers.shape == (shape[not by_rows] + 1,)
     fits &= indices.shape == values.shape == (entries,)
     index = _INDEX_TYPES.get(indices.dtype) if pointers.dtype == indices.dtype else None
-    if not (fits and index and 0 < entries <= _MOST_STEPS - sum(shape) and values.dtype in NUMBERS):
+    fits &= cpu.takes(SPARSE_OPERAND, thread_seconds(scattered=entries + sum(shape)))
+    if not (fits and index and entries and values.dtype in NUMBERS):
         return None
     arrays = Arrays(pointers, indices, values, shape, by_rows, as_array)
     if index == "int":
@@ -82,19 +83,19 @@ def of_resident(matrix: Compressed, as_array: bool) -> Arrays | None:
 
 
 @lru_cache(maxsize=16)
-def _check(cpu: NearCpu, dtype: np.dtype) -> Call:
+def _check(cpu: HostCpu, dtype: np.dtype) -> Call:
     index = _INDEX_TYPES[dtype]
     return direct_call(cpu.alone, "sparse/direct_check_cpu", "check", index=index)
 
 
-def is_sound(cpu: NearCpu, a: Arrays) -> bool:
+def is_sound(cpu: HostCpu, a: Arrays) -> bool:
     sound, (lines, length), call = np.empty(1, np.int32), a.sides, _check(cpu, a.indices.dtype)
     call.run(1, **a.arguments(), lines=lines, length=length, entries=len(a.indices), sound=sound)
     return bool(sound[0])
 
 
 @lru_cache(maxsize=64)
-def _kernel(cpu: NearCpu, is_shared: bool, name: str, itemsize: int) -> Call:
+def _kernel(cpu: HostCpu, is_shared: bool, name: str, itemsize: int) -> Call:
     device = cpu.threaded if is_shared else cpu.alone
     parameters = COMMON | {"dtype": f"|V{itemsize}", "packs": True}
     return direct_call(device, "sparse/transpose_cpu", name, **parameters).given(
@@ -106,7 +107,7 @@ def _kernel(cpu: NearCpu, is_shared: bool, name: str, itemsize: int) -> Call:
     )
 
 
-def flipped(cpu: NearCpu, a: Arrays) -> Arrays | None:
+def flipped(cpu: HostCpu, a: Arrays) -> Arrays | None:
     """Return the same matrix stored the other way."""
     (lines, length), entries, dtype = a.sides, len(a.indices), a.values.dtype
     if transpose_cpu.needs_survey(length, entries, stored_bytes(lines, entries, dtype)):
@@ -114,7 +115,7 @@ def flipped(cpu: NearCpu, a: Arrays) -> Arrays | None:
         survey.run(1, indices=a.indices, entries=entries, streams=streams)
         if streams.sum() > _SAMPLES * transpose_cpu.OPEN_LINES:
             return None
-    gain = entries * transpose_cpu.ENTRY_SECONDS / 3  # since the threads share one memory
+    gain = thread_seconds(scattered=entries) / 3  # since the threads share one memory
     parts = cpu.threads_for(gain, max(1, entries // length))
     result = np.empty(length + 1, "i"), np.empty(entries, "i"), np.empty(entries, dtype)
     slots, notes = np.empty(parts * length, "i"), np.empty(parts * transpose_cpu.NOTE, "i")
@@ -141,7 +142,7 @@ def flipped(cpu: NearCpu, a: Arrays) -> Arrays | None:
     return None if is_faulty else Arrays(*result, a.shape, not a.by_rows, a.as_array)
 
 
-def transposed(cpu: NearCpu, matrix: Any) -> Any:
+def transposed(cpu: HostCpu, matrix: Any) -> Any:
     if not ((a := of_scipy(cpu, matrix)) and (t := flipped(cpu, a))):
         return None
     return host.assembled(a.as_array, a.by_rows, a.shape[::-1], t.values, t.indices, t.pointers)

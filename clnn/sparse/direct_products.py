@@ -5,43 +5,37 @@ from typing import Any
 
 import numpy as np
 
-from clnn.runtime import forks
+from clnn.runtime import costs, forks
 from clnn.runtime.call import Call
-from clnn.runtime.direct import NearCpu, direct_call, is_plain
+from clnn.runtime.costs import HostCpu
+from clnn.runtime.direct import direct_call, is_plain
 from clnn.runtime.phases import new_board
 from clnn.runtime.tiles import ceil_div, round_up
 from clnn.sparse import host, times_dense
 from clnn.sparse.direct import COMMON, NUMBERS, Arrays, flipped
 from clnn.sparse.product_cpu import MARK_SPAN
 
-# Beyond these, the queued kernels make up for their cost by having more ways to work.
-_MOST_TERMS = 6_000_000
-_MOST_TERMS_IN_LONG_LINES, _LONG_LINE = 2_000_000, 32  # entries, which the queue marks by words
-_LONGEST_LINE = 2**17  # of a product, whose sums then stay in cache
-_MOST_STEPS = 400_000  # of a product with a dense operand, where the queue has more threads
-
-_TERMS_ALONE = 300_000  # fewer are done by the time that threads have been woken twice
-_TERM_SECONDS = 2e-9
-_ENTRY_SECONDS = 1e-9  # in a product with a vector
-_LONGEST = 0.1  # seconds, since a direct call does not hear Ctrl-C
+_LONG_LINE = 32  # From so many entries, the queued kernels mark a line's columns by words.
+_LONGEST_LINE = 2**17  # Up to this, the sums of a product's line stay in cache.
+_MOST_UNCOUNTED_TERMS = 300_000  # Fewer are done by the time that threads have been woken twice.
 
 
 @lru_cache(maxsize=64)
-def _kernel(cpu: NearCpu, is_shared: bool, name: str, dtype: np.dtype) -> Call:
+def _kernel(cpu: HostCpu, is_shared: bool, name: str, dtype: np.dtype) -> Call:
     parameters = COMMON | dict.fromkeys(("clips", "masks", "direct", "sorts"), False)
     device = cpu.threaded if is_shared else cpu.alone
     call = direct_call(device, "sparse/direct_product_cpu", name, dtype=dtype.name, **parameters)
     return call.given(first_phase=0, phases=2)
 
 
-def sparse_product(cpu: NearCpu, left: Arrays, right: Arrays) -> Any:
+def sparse_product(cpu: HostCpu, left: Arrays, right: Arrays) -> Any:
     shape, inner, dtype = (left.shape[0], right.shape[1]), left.shape[1], left.values.dtype
     lines, length = shape if left.by_rows else shape[::-1]
     if inner != right.shape[0] or right.values.dtype != dtype or length > _LONGEST_LINE:
         return None
     has_long_lines = min(len(left.values), len(right.values)) >= _LONG_LINE * inner
-    most = _MOST_TERMS_IN_LONG_LINES if has_long_lines else _MOST_TERMS
-    if len(left.values) * len(right.values) > most * inner:  # a first estimate
+    estimate = costs.thread_seconds(scattered=len(left.values) * len(right.values) / inner)
+    if not cpu.takes(costs.LONG_LINES if has_long_lines else costs.SPARSE_PRODUCT, estimate):
         return None
     if not (alike := right if right.by_rows == left.by_rows else flipped(cpu, right)):
         return None
@@ -51,12 +45,13 @@ def sparse_product(cpu: NearCpu, left: Arrays, right: Arrays) -> Any:
     operands |= {"lines": lines, "length": length, "numbers": numbers}
     sizes = {"a_entries": len(a.values), "b_lines": inner, "b_entries": len(b.values)}
     _kernel(cpu, False, "count_terms", dtype).run(1, **operands, **sizes)
-    if (terms := int(numbers[lines + 1])) > _MOST_TERMS:
+    seconds = costs.thread_seconds(scattered=(terms := int(numbers[lines + 1])))
+    if not cpu.takes(costs.SPARSE_PRODUCT, seconds):
         return None
     # With few terms it is quicker to make room for them all than to count the entries first.
     pointers = np.empty(lines + 1, np.int32)
-    counts, pointers[0] = terms > _TERMS_ALONE, 0
-    parts = cpu.threads_for(terms * _TERM_SECONDS, 1 + terms // room) if counts else 1
+    counts, pointers[0] = terms > _MOST_UNCOUNTED_TERMS, 0
+    parts = cpu.threads_for(seconds, 1 + terms // room) if counts else 1
 
     operands |= {"room": room, "c_pointers": pointers, "parts": parts}
 
@@ -79,7 +74,7 @@ def sparse_product(cpu: NearCpu, left: Arrays, right: Arrays) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _dense_kernel(cpu: NearCpu, is_shared: bool, name: str, dtype: np.dtype, width: int) -> Call:
+def _dense_kernel(cpu: HostCpu, is_shared: bool, name: str, dtype: np.dtype, width: int) -> Call:
     device = cpu.threaded if is_shared else cpu.alone
     parameters = COMMON | times_dense.cpu_parameters(device, dtype, width, True)
     call = direct_call(device, "sparse/times_dense_cpu", name, **parameters)
@@ -89,7 +84,7 @@ def _dense_kernel(cpu: NearCpu, is_shared: bool, name: str, dtype: np.dtype, wid
 class DenseProduct:
     """Multiplies one matrix by dense operands of its dtype and one `width`."""
 
-    def __init__(self, cpu: NearCpu, a: Arrays, width: int, threads: int) -> None:
+    def __init__(self, cpu: HostCpu, a: Arrays, width: int, threads: int) -> None:
         name, self._result = ("gather", "c") if a.by_rows else ("scatter", "parts")
         call = _dense_kernel(cpu, threads > 1, name, a.values.dtype, width)
         lines, length = a.sides
@@ -104,7 +99,7 @@ class DenseProduct:
 
 
 def dense_product(
-    cpu: NearCpu, a: Arrays, dense: np.ndarray, kept: dict[Any, DenseProduct | None]
+    cpu: HostCpu, a: Arrays, dense: np.ndarray, kept: dict[Any, DenseProduct | None]
 ) -> np.ndarray | None:
     """Multiply by a dense matrix or vector. What is `kept` serves later calls on this matrix."""
     if not is_plain(dense) or not dense.size:
@@ -117,13 +112,13 @@ def dense_product(
     return product(dense) if (product := kept.get(key)) else None
 
 
-def _planned(cpu: NearCpu, a: Arrays, dense: np.ndarray) -> DenseProduct | None:
+def _planned(cpu: HostCpu, a: Arrays, dense: np.ndarray) -> DenseProduct | None:
     if dense.ndim not in (1, 2) or len(dense) != a.shape[1] or dense.dtype != a.values.dtype:
         return None
     width = dense.size // len(dense)
-    seconds = a.steps * ceil_div(width, 4) * _ENTRY_SECONDS
+    seconds = costs.thread_seconds(steps=a.steps * ceil_div(width, 4))
     threads = cpu.threads_for(seconds, 2**30 if a.by_rows else 1)
-    longest = _LONGEST if a.by_rows and cpu.is_chosen else _MOST_STEPS * _ENTRY_SECONDS
-    if seconds > longest or dense.dtype not in NUMBERS:
+    path = costs.GATHERING if a.by_rows else costs.SCATTERING
+    if not cpu.takes(path, seconds) or dense.dtype not in NUMBERS:
         return None
     return DenseProduct(cpu, a, width, threads)

@@ -9,8 +9,8 @@ from clnn.dense.output import Output
 from clnn.errors import InputError
 from clnn.public import public
 from clnn.runtime.array import DeviceArray, contents, device_for, require_product_dtype
+from clnn.runtime.costs import host_cpu
 from clnn.runtime.device import Device
-from clnn.runtime.direct import near_cpu
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, get_devices
 from clnn.runtime.strided import Dense, Strided, on_host
@@ -61,7 +61,7 @@ def transpose(A: Any, *, device: DeviceSpec = None, variant: str = "auto") -> An
     require_variant(variant, VARIANTS, "a transpose")
     if (
         variant == "auto"
-        and (cpu := near_cpu(device))
+        and (cpu := host_cpu(device))
         and (T := direct.transposed(cpu, A)) is not None
     ):
         return T
@@ -214,7 +214,7 @@ def to_device(A: Any, *, device: DeviceSpec = None) -> "DeviceMatrix":
 def _direct_product(A: Any, B: Any, spec: DeviceSpec) -> Any:
     if type(A) is DeviceMatrix:
         return A._direct_product(B) if spec is None else None
-    if (cpu := near_cpu(spec)) and (left := direct.of_scipy(cpu, A)):
+    if (cpu := host_cpu(spec)) and (left := direct.of_scipy(cpu, A)):
         if type(B) is np.ndarray:
             is_sound = direct.is_sound(cpu, left)
             return direct_products.dense_product(cpu, left, B, {}) if is_sound else None

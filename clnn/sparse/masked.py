@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import lanes, require_room, scratch_bytes
 from clnn.runtime.kernels import Kernels
 from clnn.runtime.queue import Queue
-from clnn.runtime.tiles import ceil_div, rough_seconds, round_up
+from clnn.runtime.tiles import ceil_div, round_up
 from clnn.sparse import product_steps
 from clnn.sparse.matrix import Compressed, blank, checked
 from clnn.sparse.product_cpu import Threads

@@ -6,6 +6,7 @@ import numpy as np
 
 from clnn.errors import InputError, format_bytes
 from clnn.runtime.buffer import Buffer
+from clnn.runtime.costs import thread_seconds
 from clnn.runtime.device import SCRATCH_BYTES, Device
 from clnn.runtime.kernels import Kernels, threads
 from clnn.runtime.queue import SLICE_SECONDS, Queue
@@ -14,7 +15,6 @@ from clnn.sparse import product_steps
 from clnn.sparse.matrix import Compressed
 from clnn.sparse.scan import scan
 
-_TERM_SECONDS = 4e-9  # for one multiplication on one thread, roughly; it only paces the queue
 MARK_SPAN = 4096  # indices under one word of word_marks, which costs about a term to read
 _SHORT_LINE = 16 * MARK_SPAN
 _CACHED_SUMS = 2**20  # bytes
@@ -57,7 +57,7 @@ class Threads:
         return max(1, min(threads(self._queue.device, steps), self.budget // nbytes))
 
     def run(self, kernels: Kernels, name: str, items: int, /, **arguments: Any) -> None:
-        seconds = self.terms * _TERM_SECONDS / items
+        seconds = thread_seconds(scattered=2 * self.terms) / items
         launches, each = max(1, int(seconds / SLICE_SECONDS)), 32 * items
         for launch in range(launches):
             kernels.run(

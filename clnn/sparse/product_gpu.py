@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clnn.runtime.buffer import Buffer, Local
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, multiprocessors
 from clnn.runtime.kernels import Kernels
 from clnn.runtime.queue import Queue
-from clnn.runtime.tiles import ceil_div, power_above, power_below, rough_seconds
+from clnn.runtime.tiles import ceil_div, power_above, power_below
 from clnn.sparse.matrix import Compressed, look_for_disorder
 from clnn.sparse.product_steps import operands
 from clnn.sparse.transpose_gpu import put_in_order

@@ -10,9 +10,10 @@ import numpy as np
 
 from clnn.runtime.buffer import Local
 from clnn.runtime.call import Call
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, multiprocessors
 from clnn.runtime.queue import Queue
-from clnn.runtime.tiles import ceil_div, group_size, power_above, power_below, rough_seconds
+from clnn.runtime.tiles import ceil_div, group_size, power_above, power_below
 from clnn.sparse.matrix import Compressed
 
 _ITEM_STEPS = 7  # that an item stages in a round; an odd number spreads them over the banks

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from clnn.runtime.buffer import Buffer
+from clnn.runtime.costs import thread_seconds
 from clnn.runtime.device import Device
 from clnn.runtime.kernels import Kernels, threads
 from clnn.runtime.knobs import knob
@@ -14,7 +15,6 @@ from clnn.runtime.tiles import ceil_div
 from clnn.sparse.matrix import Compressed, refuse_indices
 
 PHASES, NOTE = 4, 4  # of the kernel `transpose`, and the ints in its ``Note``
-ENTRY_SECONDS = 2e-9  # of one thread, roughly
 WINDOW = 2**13  # entries in one sample of the pattern
 OPEN_LINES = 2**11  # of the result, that can be written in turn and stay in cache
 _MOST_BINS = 1024  # each is a stream of writes, with its own cache lines and page
@@ -51,7 +51,7 @@ def _find_slots(
     slots, notes = queue.scratch(parts * bins, np.int32), queue.zeros(NOTE * parts, "i")
     arguments = _arguments(matrix, result) | {"shift": shift, "bins": bins, "slots": slots}
     arguments |= {"bin_starts": bin_starts, "all_notes": notes}
-    seconds = matrix.entries * ENTRY_SECONDS / parts
+    seconds = thread_seconds(scattered=matrix.entries) / parts
     phases = Phases(queue, kernels.program["transpose"], arguments, parts, seconds)
     phases.launch(queue, range(PHASES if places else PHASES - 1))
     if not matrix.checked and queue.read(notes)[::NOTE].any():

@@ -12,17 +12,18 @@ import numpy as np
 import scipy.sparse
 
 from clnn.errors import InputError
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, budget
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.samples import rows_of
-from clnn.runtime.tiles import even_step, rough_seconds
+from clnn.runtime.tiles import even_step
 from clnn.runtime.variants import Variants, on_both
 from clnn.sparse import host, product
 from clnn.sparse.matrix import Compressed, checked, is_finite
 from clnn.sparse.rectified import with_bias_term
 from clnn.sparse.transposition import flipped
 from clnn.sparse_network.layers import Block
-from clnn.sparse_network.stack import Stack
+from clnn.sparse_network.store import LayerStore
 from clnn.sparse_network.tiles import NotFinite, Tiles, Tiling, plan_tiling
 from clnn.sparse_network.tiles_cpu import CpuTiles
 from clnn.sparse_network.tiles_gpu import GpuTiles
@@ -55,22 +56,22 @@ class SparseRows:
 
 @dataclass
 class Inference:
-    """One pass through `stack`, and then through the linear layer `head` if there is one.
+    """One pass through the `store`, and then through the linear layer `head` if there is one.
 
     `advanced` is told of each step, as the number of samples times the layers they are done with.
     """
 
     device: Device
-    stack: Stack
+    store: LayerStore
     cap: float
     variant: str
     head: Block | None = None
     advanced: Callable[[int], Any] = int
 
     def __post_init__(self) -> None:
-        self._widths = self.stack.widths + ([self.head.shapes[0][1]] if self.head else [])
+        self._widths = self.store.widths + ([self.head.shapes[0][1]] if self.head else [])
         self._depth = len(self._widths) - 1
-        self._final_from = self._depth + 1 if self.head else self.stack.final_from
+        self._final_from = self._depth + 1 if self.head else self.store.final_from
         self._most_bytes = budget(self.device, 16, _MOST_BYTES)
 
     def run(self, samples: Any) -> Iterator[Tiles | SparseRows]:
@@ -89,16 +90,16 @@ class Inference:
         except NotFinite as error:
             if error.number is None:
                 raise InputError(
-                    f"The samples have a value that is NaN, or infinite in {self.stack.dtype}."
+                    f"The samples have a value that is NaN, or infinite in {self.store.dtype}."
                 ) from None
             raise InputError(
-                f"The sums of layer {error.number} (counting from 0) overflow {self.stack.dtype}. "
+                f"The sums of layer {error.number} (counting from 0) overflow {self.store.dtype}. "
                 + ("Scale" if np.isfinite(self.cap) else "Set a cap, scale")
                 + ' the samples down, or use dtype="float64".'
             ) from None
 
     def _wants_tiles(self, entries: int, shape: tuple[int, int], layer: int) -> bool:
-        if layer == self.stack.depth:
+        if layer == self.store.depth:
             return self.head is not None
         return entries >= VARIANTS[self.variant][self.device.family] * shape[0] * shape[1]
 
@@ -111,7 +112,7 @@ class Inference:
         for first in range(0, samples.shape[0], step):
             part = rows_of(samples, first, first + step)
             if isinstance(part, np.ndarray):
-                part = scipy.sparse.csr_array(_converted(part, self.stack.dtype))
+                part = scipy.sparse.csr_array(_converted(part, self.store.dtype))
             yield from self._sparse(part, first, 0)
 
     def _sparse(self, samples: Any, first_row: int, start: int) -> Iterator[Tiles | SparseRows]:
@@ -128,11 +129,11 @@ class Inference:
     def _sparse_layers(self, samples: Any, layer: int) -> tuple[Any, int]:
         """Go on until the end, until tiles would be quicker, or until the rows must be halved."""
         with Queue(self.device) as queue, np.errstate(over="ignore"):
-            state = checked(queue, host.send(queue, samples, "Y", self.stack.dtype))
+            state = checked(queue, host.send(queue, samples, "Y", self.store.dtype))
             if not is_finite(queue, state):
                 raise NotFinite
             state = flipped(queue, state)
-        while layer < self.stack.depth and not self._wants_tiles(state.entries, state.shape, layer):
+        while layer < self.store.depth and not self._wants_tiles(state.entries, state.shape, layer):
             with Queue(self.device) as queue:
                 try:
                     state = self._sparse_layer(queue, state, layer)
@@ -146,7 +147,7 @@ class Inference:
             return host.fetch(queue, flipped(queue, state), True, take=True), layer
 
     def _sparse_layer(self, queue: Queue, state: Compressed, number: int) -> Compressed:
-        weights, bias, _ = self.stack.layer(number)
+        weights, bias, _ = self.store.layer(number)
         state, sent = with_bias_term(queue, state, host.send(queue, weights, "W"), bias)
         clip = product.Clip(
             queue.upload(np.minimum(bias, 0)), self.cap, float(np.finfo(bias.dtype).max)
@@ -156,7 +157,7 @@ class Inference:
 
     def _tiled(self, samples: Any, first_row: int, layer: int) -> Iterator[Tiles]:
         count = samples.shape[0]
-        tiling = plan_tiling(self.device, self.stack.dtype, max(self._widths[layer:]))
+        tiling = plan_tiling(self.device, self.store.dtype, max(self._widths[layer:]))
         step = even_step(count, self._batch_rows(tiling), tiling.size)
 
         def batches(tiles: T) -> Iterator[T]:
@@ -176,7 +177,7 @@ class Inference:
         return self._stage(batches(CpuTiles(self.device, tiling, step)), layer, pools)
 
     def _block(self, layer: int) -> Block:
-        block = self.stack.block(layer) if layer < self.stack.depth else self.head
+        block = self.store.block(layer) if layer < self.store.depth else self.head
         assert block is not None
         return block
 
@@ -184,7 +185,7 @@ class Inference:
         """Take each batch to the end. A GPU's are so large that their survivors keep it busy."""
         route = self._block, range(layer, self._depth), self.cap, self._final_from
         for batch in batches:
-            batch.advance(*route, self.stack.streams, self.advanced)
+            batch.advance(*route, self.store.streams, self.advanced)
             if len(batch):
                 yield batch
 
@@ -194,7 +195,7 @@ class Inference:
         But each batch reads the layers that stream again, and a GPU wants work for all its units.
         """
         tiles = max(1, self._most_bytes // tiling.nbytes)
-        if self.device.family == "cpu" and not self.stack.streams:
+        if self.device.family == "cpu" and not self.store.streams:
             tiles = min(tiles, max(_CPU_BYTES // tiling.nbytes, 16 * self.device.compute_units))
         return tiles * tiling.size
 

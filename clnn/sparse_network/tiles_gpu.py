@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from clnn.runtime.buffer import Local
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, multiprocessors
 from clnn.runtime.queue import Queue
-from clnn.runtime.tiles import ceil_div, power_above, rough_seconds
+from clnn.runtime.tiles import ceil_div, power_above
 from clnn.sparse.matrix import Compressed
 from clnn.sparse_network.layers import Block
 from clnn.sparse_network.tiles import NotFinite, Tiles, Tiling

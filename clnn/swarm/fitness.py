@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from clnn.network.tensors import Tensors
 from clnn.runtime.buffer import Buffer, Local
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import round_up
 from clnn.swarm import objectives
 from clnn.swarm.fitness_plans import Job, Scratch, plan
-from clnn.training.state import Tensors
 
 
 def layer_table(sizes: tuple[int, ...]) -> list[tuple[int, int, int, int]]:

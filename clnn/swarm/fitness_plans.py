@@ -10,6 +10,7 @@ from clnn.errors import InputError, format_bytes
 from clnn.network.description import Network, kernel_spec
 from clnn.runtime import tiles
 from clnn.runtime.buffer import Local
+from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, lanes, scratch_bytes
 from clnn.runtime.knobs import knob
 from clnn.runtime.queue import SLICE_SECONDS
@@ -62,7 +63,7 @@ class Job:
     def seconds(self, device: Device, rows: int) -> float:
         """Estimate how long this many rows take on the tuned kernels."""
         flops = 2 * self.weights + 20 * sum(self.sizes[1:])
-        return tiles.rough_seconds(device, flops * rows * self.particles)
+        return rough_seconds(device, flops * rows * self.particles)
 
 
 class Launch(NamedTuple):

@@ -10,7 +10,6 @@ from clnn.errors import InputError
 from clnn.network.backprop import Result
 from clnn.network.device_network import DeviceNetwork
 from clnn.network.losses import starting_biases
-from clnn.network.solver import Problem
 from clnn.parallel.pool import pool_for
 from clnn.runtime import tiles
 from clnn.runtime.device import Device, lanes, require_room
@@ -19,8 +18,9 @@ from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
 from clnn.swarm.fitness import Fitness, from_position, to_position
 from clnn.swarm.fitness_plans import Job
-from clnn.swarm.objectives import Objective, measure_of
+from clnn.swarm.objectives import measure_of
 from clnn.swarm.outputs import fitness_for
+from clnn.training.solver import Problem
 
 _SORT_EVERY = 8  # iterations; the hard samples change slowly
 
@@ -61,17 +61,9 @@ class Swarm:
     the same draws, so that nothing else need be sent.
     """
 
-    def __init__(
-        self,
-        queue: Queue,
-        problem: Problem,
-        variant: str,
-        alpha: float,
-        particles: int,
-        bounds: np.ndarray,
-        motion: Motion,
-        objective: Objective = None,
-    ) -> None:
+    def __init__(self, queue: Queue, problem: Problem, bounds: np.ndarray, motion: Motion) -> None:
+        solver, alpha = problem.solver, problem.solver.penalty(problem)
+        variant, particles, objective = solver.variant, int(solver.swarm_size), solver.objective
         device, dtype, ranks = queue.device, problem.network.dtype, problem.ranks
         samples, start, earlier = problem.samples, problem.start, problem.start.extras.get("swarm")
         job = Job(problem.network, samples.sparse, particles, len(samples))

@@ -1,46 +1,37 @@
 """Training by particle swarm. An iteration counts as an epoch."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from clnn.coding.targets import Labels, Targets
 from clnn.errors import DivergenceError, InputError
 from clnn.network.backprop import Result
 from clnn.network.device_network import DeviceNetwork
-from clnn.network.solver import STOPPING, NetworkLearner, Problem, Solver, Validation
 from clnn.parallel.rows import collected
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
 from clnn.swarm import fitness_plans, objectives
 from clnn.swarm.fitness import from_position, to_position
 from clnn.swarm.fitness_plans import Job
-from clnn.swarm.objectives import Objective, UserObjective
+from clnn.swarm.objectives import UserObjective
 from clnn.swarm.outputs import fitness_for
 from clnn.swarm.particles import Motion, Swarm
-from clnn.training.epochs import run_epochs
-from clnn.training.learner import Measures, Supervision
-from clnn.training.recorder import Recorder
-from clnn.training.state import Progress, Stop, TrainingState, updated
+from clnn.training.epochs import run_epochs, train_alone
+from clnn.training.learner import Measures
+from clnn.training.monitor import FitMonitor
+from clnn.training.solver import STOPPING, NetworkLearner, Problem, Solver, Validation
+from clnn.training.state import Progress, TrainingState, updated
 
 # Below these seconds, the device's wait for the host costs a run more than one wasted iteration.
 _SHORT_ITERATION = 0.05
 
 
-@dataclass(frozen=True)
 class ParticleSwarm(Solver):
     """Its state is the extra ``"swarm"``: positions, velocities and bests, for each particle."""
-
-    swarm_size: int
-    inertia: float
-    cognitive: float
-    social: float
-    velocity_limit: float | None
-    weight_bounds: Any
-    neighborhood: str
-    objective: Objective
 
     variants = fitness_plans.VARIANTS
     needs_exact_loss = shares_devices = keeps_state = True
@@ -51,7 +42,17 @@ class ParticleSwarm(Solver):
         limit, ring = self.velocity_limit or math.inf, self.neighborhood == "ring"
         return Motion(self.inertia, self.cognitive, self.social, limit, ring)
 
-    def train(self, problem: Problem, supervision: Supervision) -> TrainingState:
+    def for_targets(self, targets: Targets) -> Solver:
+        """Let a function see class numbers, or a regressor's values as the caller has them."""
+        if isinstance(self.objective, str) and not isinstance(targets, Labels):
+            raise InputError(f"objective={self.objective!r} is for classes. Pass a function.")
+        if not callable(self.objective):
+            return self
+        has_numbers = isinstance(targets, Labels) and not targets.multilabel
+        restore = targets.scaler.restore if targets.scaler else None
+        return replace(self, objective=UserObjective(self.objective, has_numbers, restore))
+
+    def train(self, problem: Problem) -> TrainingState:
         start, position = problem.start, to_position(problem.start.tensors)
         bounds, seed = self._bounds(len(position)), int(problem.random.randint(2**31))
         if problem.network.keeps_zeros:
@@ -65,8 +66,8 @@ class ParticleSwarm(Solver):
         samples = objectives.prepared(self.objective, problem.network, samples)
         problem = replace(problem, start=replace(start, tensors=inside), samples=samples)
         with Queue(problem.devices[0]) as queue:
-            learner = _Iterations(queue, self, problem, bounds)
-            return learner.recorder(supervision).run(learner.search)
+            monitor = (learner := _Iterations(queue, self, problem, bounds)).monitor()
+            return train_alone(monitor, lambda: learner.search(monitor))
 
     def _can_go_on(self, start: TrainingState, position: np.ndarray) -> bool:
         """Tell whether there is a swarm of this size, and the weights are one of its bests."""
@@ -102,13 +103,10 @@ class _ObjectiveValidation:
     """The objective on the validation set, with the outputs of any other validation given."""
 
     def __init__(
-        self,
-        network: DeviceNetwork,
-        solver: ParticleSwarm,
-        problem: Problem,
-        outputs: Validation | None,
+        self, network: DeviceNetwork, problem: Problem, outputs: Validation | None
     ) -> None:
         assert problem.validation is not None
+        solver = problem.solver
         self._network, self._ranks, self._outputs = network, problem.ranks, outputs
         samples = collected(problem.ranks, problem.validation)
         feed = Feed(network.queue, objectives.prepared(solver.objective, problem.network, samples))
@@ -125,33 +123,33 @@ class _ObjectiveValidation:
 
 
 class _Iterations(NetworkLearner):
+    steps = 1
+
     def __init__(
         self, queue: Queue, solver: ParticleSwarm, problem: Problem, bounds: np.ndarray
     ) -> None:
-        size, alpha = int(solver.swarm_size), solver.penalty(problem)
-        given = solver.variant, alpha, size, bounds, solver.motion, solver.objective
-        swarm = Swarm(queue, problem, *given)
+        swarm = Swarm(queue, problem, bounds, solver.motion)
         shares_data = solver.objective != "balanced_error_rate"  # which has weights of its own
         super().__init__(swarm.network, problem, swarm.feed.data if shares_data else {})
         if self._validation and solver.objective is not None:
             outputs = self._validation if problem.score else None
-            self._validation = _ObjectiveValidation(swarm.network, solver, problem, outputs)
+            self._validation = _ObjectiveValidation(swarm.network, problem, outputs)
         self._swarm, self._solver, self.seconds = swarm, solver, swarm.seconds
 
-    def search(self, recorder: Recorder) -> Stop:
+    def search(self, monitor: FitMonitor) -> None:
         """Run the iterations.
 
         An earlier fit's patience counts only if it has some left, on this data.
         """
         self._swarm.enqueue_start()
-        progress, rules = recorder.progress, recorder.rules
-        if progress.samples_seen and not recorder.supervision.resumed:
+        progress, rules = monitor.progress, monitor.rules
+        if progress.samples_seen and not monitor.resumed:
             loss = self._swarm.loss()
             if rules.watch == "loss" and not math.isclose(loss, progress.best, rel_tol=1e-4):
-                recorder.progress = replace(progress, best=min(math.inf, loss), stale=0)
+                monitor.progress = replace(progress, best=min(math.inf, loss), stale=0)
             elif not self.problem.start.extras or progress.stale >= rules.patience:
-                recorder.progress = replace(progress, stale=0)
-        return run_epochs(recorder)
+                monitor.progress = replace(progress, stale=0)
+        run_epochs([monitor])
 
     @property
     def runs_ahead(self) -> bool:
@@ -161,9 +159,6 @@ class _Iterations(NetworkLearner):
 
     def enqueue(self, progress: Progress) -> Measures:
         return self.validated(self._swarm.enqueue(progress.steps))
-
-    def advanced(self, progress: Progress) -> Progress:
-        return progress.advanced(len(self.problem.samples), 1)
 
     def adjust(self, changes: dict[str, Any], progress: Progress) -> Progress:
         self._solver = updated(self._solver, changes)

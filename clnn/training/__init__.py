@@ -1,1 +1,1 @@
-"""The one epoch loop of networks, swarms and Boltzmann machines, and its stopping rules."""
+"""Training takes data and settings, and returns a result. One loop serves every model."""

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from clnn.network.tensors import Tensors
+
 T = TypeVar("T")
-Tensors = list[dict[str, np.ndarray]]  # for each layer, its arrays by name
 
 
 class Stop(Enum):
@@ -20,7 +21,7 @@ class Stop(Enum):
     NO_CHANGE = "stopped improving"
     TARGET = "reached the target loss"
     CALLBACK = "stopped by the callback"
-    INTERRUPT = "interrupted"
+    INTERRUPT = "was interrupted"
 
 
 @dataclass(frozen=True)
@@ -125,10 +126,6 @@ class Checkpoint(NamedTuple):
 
     last: TrainingState
     best: TrainingState
-
-
-def shapes(tensors: Tensors) -> list[dict[str, tuple[int, ...]]]:
-    return [{name: array.shape for name, array in layer.items()} for layer in tensors]
 
 
 def updated(settings: T, changes: Mapping[str, Any]) -> T:

@@ -9,10 +9,10 @@ import scipy.sparse
 
 from clnn.dense.matmul import matmul
 from clnn.models.mlp_regressor import MLPRegressor
-from clnn.models.sparse_network import SparseNetwork
-from clnn.models.swarm_fitness import SwarmFitness
 from clnn.runtime.device import Device
 from clnn.sparse import transpose
+from clnn.sparse_network.network import SparseNetwork
+from clnn.swarm.swarm_fitness import SwarmFitness
 
 # Given a device, it makes a call that does the work there and returns the answer.
 Trial = Callable[[Device], Callable[[], np.ndarray]]

@@ -9,8 +9,8 @@ from sklearn import ensemble
 
 from clnn.columns.embedding import Encoding
 from clnn.formats.frames import as_table
-from clnn.models.tabular.training import DROPOUT
 from clnn.network.layers.embedding import Embedding
+from clnn.training.tabular.recipe import DROPOUT
 from experiments.peers import import_catboost, import_torch, torch_device
 
 
@@ -49,7 +49,7 @@ def batched_ensemble(
     """
     torch, device = import_torch(), torch_device()
     torch.manual_seed(0)
-    encoding, members = like._fitted.encoding, like.n_estimators
+    encoding, members = like.__clnn_fitted__().encoder.encoding, like.n_estimators
     inputs = _bags(encoding, X)
     is_regression = not hasattr(like, "classes_")
     coded = (y - y.mean()) / y.std() if is_regression else np.unique(y, return_inverse=True)[1]

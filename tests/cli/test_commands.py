@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import clnn
-from clnn.training.recorder import Recorder
+from clnn.training.monitor import FitMonitor
 from tests.cli.table import TABLE, X, Y
 from tests.formats.test_idx import idx
 
@@ -84,14 +84,14 @@ def test_proben1_uses_its_own_split(run, data_folder):
 
 
 def test_ctrl_c_saves_what_was_learned(run, monkeypatch):
-    record = Recorder.record
+    record = FitMonitor.record
 
     def interrupted(self, *arguments):
         if self.progress.epochs == 3:
             raise KeyboardInterrupt
         return record(self, *arguments)
 
-    monkeypatch.setattr(Recorder, "record", interrupted)
+    monkeypatch.setattr(FitMonitor, "record", interrupted)
     assert "(interrupted)" in run("train table.csv --target kind -o m", 130).out
     assert clnn.load("m").n_iter_ == 3
 

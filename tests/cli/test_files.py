@@ -129,7 +129,7 @@ def test_only_amounts_are_standardised(run):
     table = TABLE[["a"]].assign(town=np.where(rare, "x", "y"), flag=rare * 1, y=X[:, 1])
     table.to_csv("rare.csv", index=False)
     run("train rare.csv --test-fraction 0 --validation-fraction 0 --epochs 1 -o m")
-    scaler = clnn.load("m")._preprocessing.x_scaler
+    scaler = clnn.load("m").__clnn_fitted__().encoder.scaler
     np.testing.assert_allclose(scaler.shift, [table["a"].mean(), 0, 0, 0])
     np.testing.assert_allclose(scaler.scale, [table["a"].std(ddof=0), 1, 1, 1])
 
@@ -141,4 +141,4 @@ def test_dashes_a_filled_flag_and_long_quantities(run):
     ]
     Path("odd.csv").write_text("\n".join(["x,flag,y", *rows]))
     assert "regression" in run("train odd.csv --missing=-- --fill mean --epochs 1 -o m").out
-    assert clnn.load("m")._preprocessing.x_scaler.scale[1] == 1
+    assert clnn.load("m").__clnn_fitted__().encoder.scaler.scale[1] == 1

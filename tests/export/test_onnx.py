@@ -15,8 +15,10 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import clnn
 from clnn.columns import dates
-from clnn.models.export import columns, graph, layers
+from clnn.columns import onnx_cells as columns
+from clnn.formats import onnx_graph as graph
 from clnn.network.activations import ACTIVATIONS
+from clnn.network.layers import sparse as layers
 from tests.helpers import NO_DRIVER, blobs, python
 from tests.tabular.shop import messages
 
@@ -151,7 +153,10 @@ def test_codes_text_and_later_dates():
     frame["ordered"] = frame["day"] - pd.to_timedelta(days % 13, "D")
     y = 3 * y + random.normal(size=97)[days % 97] + 2 * np.sin(days / 58.13) + 3 * (days > 900)
     model = clnn.TabularRegressor(0, n_estimators=2, max_iter=6).fit(frame[:1100], y[:1100])
-    encoding, outlook = model._fitted.encoding, model._fitted.outlook
+    encoding, outlook = (
+        model.__clnn_fitted__().encoder.encoding,
+        model.__clnn_fitted__().encoder.outlook,
+    )
     assert encoding.levels and encoding.texts and outlook.steps.any() and len(outlook.tied)
     frame["store"] = np.where(
         days % 9, frame["store"], random.choice([0.5, np.nan, -11, 1e30], 1500)

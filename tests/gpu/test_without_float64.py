@@ -10,7 +10,7 @@ from sklearn import neural_network
 
 import clnn
 from clnn.cli import main
-from clnn.runtime import contexts, direct, discovery
+from clnn.runtime import contexts, costs, discovery
 from clnn.runtime.device import with_family
 from tests.helpers import assert_close, blobs, needs
 
@@ -29,7 +29,7 @@ def install(monkeypatch, with_cpu):
     context = contexts.context_of(real)
     monkeypatch.setattr(discovery, "_found", [replace(own, device=device) for device in listed])
     monkeypatch.setattr(contexts, "_contexts", {0: context, 1: context})
-    monkeypatch.setattr(direct, "_near_cpu", lambda *_: None)
+    monkeypatch.setattr(costs, "_host_cpu", lambda *_: None)
     for name in ("CLNN_DEVICE", "PYOPENCL_CTX", "CLNN_KERNELS"):
         monkeypatch.delenv(name, raising=False)
 

@@ -135,7 +135,7 @@ def test_scaling_keeps_sparse_data_sparse_and_targets_in_their_units():
     y = 1e6 + x @ np.arange(7)
     model = clnn.MLPRegressor(scaling="standard", learning_rate_init=0.01, random_state=0)
     assert model.fit(x, y).score(x, y) > 0.99
-    assert not model._preprocessing.x_scaler.shift.any()
+    assert not model.__clnn_fitted__().encoder.scaler.shift.any()
     assert model.fit(x.astype("f"), y + 1e14).score(x.astype("f"), y + 1e14) > 0.99
 
 

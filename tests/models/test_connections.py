@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 import clnn
 from clnn.network.rewiring import Schedule
-from clnn.training.recorder import Recorder
+from clnn.training.monitor import FitMonitor
 from tests.helpers import assert_close, blobs, flat, needs
 from tests.reference import mlp as reference
 
@@ -199,7 +199,7 @@ def test_ctrl_c_in_the_first_epoch_leaves_the_first_weights(monkeypatch):
     def press(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Recorder, "record", press)
+    monkeypatch.setattr(FitMonitor, "record", press)
     with pytest.warns(UserWarning, match="interrupted"):
         assert_same(small(rewire="set", rewire_every=1).fit(X, Y), expected)
 

@@ -60,7 +60,7 @@ def test_rows_that_must_stream_or_be_cut(any_memory, monkeypatch):
     model = clnn.MLPClassifier(6, max_iter=2, random_state=0, device=any_memory)
     there = clnn.to_device(X, device=any_memory)
     expected = model.fit(X, Y).predict(X)
-    monkeypatch.setattr("clnn.models.mlp._MOST_OUTPUTS", 1)
+    monkeypatch.setattr("clnn.network.fitted._MOST_OUTPUTS", 1)
     assert np.array_equal(model.predict(there), expected)
     model.set_params(device=replace(any_memory, global_memory=2**16))
     assert np.array_equal(model.fit(there, Y).predict(there), expected)

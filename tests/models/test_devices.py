@@ -12,8 +12,8 @@ import clnn
 from clnn.parallel import pool as sharing
 from clnn.parallel.split import SpeedSplit
 from clnn.runtime import selection
+from clnn.runtime.costs import HostCpu
 from clnn.runtime.device import with_family
-from clnn.runtime.direct import NearCpu
 from clnn.runtime.discovery import is_in_thread
 from clnn.runtime.queue import Queue
 from tests.helpers import assert_close, blobs, described, flat, python
@@ -200,9 +200,9 @@ def test_two_pocl_devices_of_different_families_are_both_measured():
 
 @pytest.mark.parametrize(("batch", "family"), [(10, "cpu"), (2000, "gpu")])
 def test_small_steps_go_to_the_cpu_beside_a_default_gpu(monkeypatch, batch, family):
-    cpu = NearCpu(with_family(clnn.get_device("cpu"), "cpu"), None, is_chosen=False)
+    cpu = HostCpu(with_family(clnn.get_device("cpu"), "cpu"), None, is_chosen=False)
     monkeypatch.setenv("CLNN_KERNELS", "gpu")
-    monkeypatch.setattr("clnn.runtime.direct.near_cpu", lambda _: cpu)
+    monkeypatch.setattr("clnn.runtime.costs.host_cpu", lambda _: cpu)
     X, y = blobs(2000, 20)
     with clnn.profile() as recorded:
         clnn.MLPClassifier(30, batch_size=batch, max_iter=1).fit(X, y)

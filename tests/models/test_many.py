@@ -14,8 +14,8 @@ from sklearn.model_selection import KFold
 from sklearn.neural_network import MLPClassifier as Theirs
 
 import clnn
-from clnn.network import many
 from clnn.runtime.device import with_family
+from clnn.training import many
 from tests.helpers import assert_close, blobs, flat
 
 X, Y = blobs(203)
@@ -57,8 +57,8 @@ def assert_as_alone(fitted, *data, rows=None):
     ],
 )
 def test_each_ends_as_it_would_alone(any_memory, options, monkeypatch):
-    stacked, stack = [], many.Stack
-    monkeypatch.setattr(many, "Stack", lambda q, p, *r: stacked.append(len(p)) or stack(q, p, *r))
+    stacked, stack = [], many.Cohort
+    monkeypatch.setattr(many, "Cohort", lambda q, p, *r: stacked.append(len(p)) or stack(q, p, *r))
     given = models(device=any_memory, **options)
     assert clnn.fit_many(given, X, Y, WEIGHTS) == given and stacked == [3]
     assert_as_alone(given, X, Y, WEIGHTS)
@@ -111,14 +111,14 @@ def test_a_mixed_list_a_frame_and_a_mask():
 
 def test_devices_share_the_models_out(monkeypatch):
     pair, used = [with_family(clnn.get_device(), family) for family in ("cpu", "gpu")], []
-    train = many._train_stack
-    monkeypatch.setattr(many, "_train_stack", lambda s, d, *r: used.append(d) or train(s, d, *r))
+    train = many._train_cohort
+    monkeypatch.setattr(many, "_train_cohort", lambda s, d, *r: used.append(d) or train(s, d, *r))
     fitted = clnn.fit_many(models(8, device=pair), X, Y)
     assert set(used) == set(pair)
     assert_as_alone([model.set_params(device=None) for model in fitted], X, Y)
 
 
-def test_models_beyond_the_memory_go_in_several_stacks(device):
+def test_models_beyond_the_memory_go_in_several_cohorts(device):
     small = replace(device, global_memory=2**18, max_buffer=2**18)
     assert_as_alone(clnn.fit_many(models(9, device=small), X, Y), X, Y)
 

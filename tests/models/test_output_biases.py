@@ -96,7 +96,7 @@ def test_ctrl_c_in_the_last_step_keeps_the_model(monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("clnn.models.output_biases.quantile_of", interrupted)
+    monkeypatch.setattr("clnn.training.output_biases.quantile_of", interrupted)
     with pytest.warns(UserWarning, match="interrupted"):
         fitted = model().fit(X, Y)
     assert (fitted.stop_reason_, fitted.n_iter_) == ("interrupt", 8)

@@ -1,5 +1,6 @@
 """A file that a release saved opens, whole, in every later one."""
 
+import io
 import json
 import pickle
 import shutil
@@ -10,6 +11,7 @@ import pytest
 import clnn
 from clnn.cli import main, tasks
 from clnn.formats.model_file import FORMAT_VERSION, read_model
+from clnn.formats.saved_values import plain, restored_section
 from clnn.models import saving
 from tests.fixtures import raw_tables
 from tests.fixtures.saved import FIXTURES, LABELS, TRAIN, X, answer
@@ -33,12 +35,18 @@ def test_it_answers_as_it_did(path):
 @pytest.mark.parametrize("path", [p for p in FILES if p.stem != "checkpoint"], ids=label)
 def test_nothing_is_lost_on_the_way(path):
     description, arrays = read_model(path)
-    again, arrays_again = saving.describe(clnn.load(path))
-    np.testing.assert_equal(arrays_again, arrays)
-    if path.parent.name != f"format{FORMAT_VERSION}":  # the answers to raw rows test these
-        description.pop("columns", None)
+    clnn.save(model := clnn.load(path), again := io.BytesIO())
+    new, new_arrays = read_model(io.BytesIO(again.getvalue()))
+    assert {a.tobytes() for a in arrays.values()} <= {a.tobytes() for a in new_arrays.values()}
+    for name, value in restored_section(description.pop("attributes", {})).items():
+        assert plain(getattr(model, name), name) == plain(value, name)
+    if path.parent.name == f"format{FORMAT_VERSION}":
+        np.testing.assert_equal(new_arrays, arrays)
+    else:  # The answers test these, which have another form now.
         description.get("schema", {}).pop("columns", None)
-    assert contains(json.loads(json.dumps(again)), description)
+        for name in ("columns", "hidden", "layers", "mlp", "state_arrays"):
+            description.pop(name, None)
+    assert contains(new, description)
 
 
 def contains(new, old):
@@ -78,7 +86,7 @@ def test_a_checkpoint_of_release_2_resumes_with_its_row_numbers(tmp_path):
 
 def test_every_kind_has_one():
     latest = FIXTURES.with_name(f"format{FORMAT_VERSION}").glob("*.clnn")
-    assert {read_model(path)[0]["kind"] for path in latest} == set(saving._FAMILIES)
+    assert {read_model(path)[0]["kind"] for path in latest} == set(saving.KINDS)
 
 
 def test_training_goes_on_from_one():

@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 import clnn
-from clnn.models import fitting, mlp
-from clnn.network import prediction_rows_cpu
-from clnn.runtime import direct
-from clnn.training.recorder import Recorder
+from clnn.network import fitted, prediction_rows_cpu
+from clnn.runtime import costs
+from clnn.training import fitting
+from clnn.training.monitor import FitMonitor
 from tests.helpers import assert_close, blobs, flat
 from tests.reference import mlp as reference
 from tests.reference.rbm import up
@@ -23,7 +23,7 @@ X, Y = blobs(160, 19, 4)
 
 @pytest.fixture(autouse=True)
 def cpu():
-    if not (found := direct.near_cpu(None)) or not found.in_thread:
+    if not (found := costs.host_cpu(None)) or not found.in_thread:
         pytest.skip("needs an in-thread device, with the CPU's kernels")
     return found
 
@@ -35,7 +35,7 @@ def cpu():
 )
 def test_rows_against_the_reference(cpu, activation, dtype, given, threads, launches, monkeypatch):
     where = (replace(cpu.threaded, compute_units=3), 3) if threads > 1 else (cpu.in_thread, 1)
-    monkeypatch.setattr(direct.NearCpu, "for_work", lambda *_: where)
+    monkeypatch.setattr(costs.HostCpu, "for_work", lambda *_: where)
     case = reference.Case(dtype, activation, "softmax", "log_loss", True)
     for hidden in ((), (1,), (33, 70)):
         model = clnn.MLPClassifier(hidden, activation, dtype=dtype, max_iter=1, scaling="standard")
@@ -107,7 +107,7 @@ def test_changed_parameters_and_names_are_seen():
 
 
 def test_labels_need_only_a_batch_of_outputs(monkeypatch):
-    monkeypatch.setattr(mlp, "_MOST_OUTPUTS", 2**16)
+    monkeypatch.setattr(fitted, "_MOST_OUTPUTS", 2**16)
     x, y = blobs(40_000, 2, 500)
     model = clnn.MLPClassifier(2, max_iter=1).fit(x[:2000], y[:2000])
     expected = model.predict_log_proba(x).argmax(axis=1)
@@ -147,8 +147,8 @@ def meddle(model, step):
     ],
 )
 def test_repeated_steps_are_the_ordinary_ones(kind, parameters, monkeypatch):
-    full, run = [], fitting.Fit.run
-    monkeypatch.setattr(fitting.Fit, "run", lambda *a, **k: full.append(1) or run(*a, **k))
+    full, run = [], fitting.fit
+    monkeypatch.setattr(fitting, "fit", lambda *a, **k: full.append(1) or run(*a, **k))
     short = stream(kind(random_state=0, **parameters), Y, meddle)
     assert len(full) < 7 or "class_weight" in parameters
     monkeypatch.setattr(fitting, "can_repeat", lambda *_: False)
@@ -190,7 +190,7 @@ def test_ctrl_c_in_a_repeated_step_loses_only_that_step(monkeypatch):
     def interrupt(model, step):
         if step == 3:
             with monkeypatch.context() as patch, pytest.warns(UserWarning, match="interrupted"):
-                patch.setattr(Recorder, "record", press)
+                patch.setattr(FitMonitor, "record", press)
                 model.partial_fit(X[:16], Y[:16])
         return model
 

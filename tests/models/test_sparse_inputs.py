@@ -31,7 +31,7 @@ def test_the_model_is_scikit_learns(device, options):
     weights = 1 + np.arange(230) % 3
     ours = clnn.MLPClassifier(**SMALL | options, dtype="float64", device=device).fit(X, Y, weights)
     theirs = neural_network.MLPClassifier(**SMALL | options).fit(X, Y, sample_weight=weights)
-    assert ours._is_packed_by_input
+    assert ours.__clnn_fitted__().network.reads_entries
     assert_close(flat(ours), flat(theirs), "float64", 1e6)
     assert ours.loss_ == pytest.approx(theirs.loss_, rel=1e-9)
     for rows in (X, X[:1], X[:40].tocoo(), X[:3].toarray(), sp.csr_array((2, 1500))):

@@ -15,7 +15,7 @@ from clnn.network.layers.embedding import Embedding
 from clnn.network.losses import Head
 from clnn.network.optimizers import Settings
 from clnn.network.prediction import Predictor
-from clnn.runtime.direct import near_cpu
+from clnn.runtime.costs import host_cpu
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
 from tests.helpers import assert_close, needs
@@ -82,7 +82,7 @@ def test_a_batch_that_is_shared_or_cut(device, dtype, rows):
 
 @pytest.mark.parametrize("rows", [1, 5, 37])
 def test_a_few_rows_by_the_direct_call(rows):
-    if not (cpu := near_cpu(None)):
+    if not (cpu := host_cpu(None)):
         pytest.skip("the device takes no direct calls")
     network, tensors, x = case(rows, 5, [3, 8], (3, 7), "float32")
     predictor, views = Predictor().packed(network, tensors)

@@ -9,13 +9,13 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clnn.models.connections import connected
 from clnn.network import backprop, compression
 from clnn.network.device_network import DeviceNetwork
 from clnn.network.optimizers import Settings
 from clnn.network.prediction import Predictor
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
+from clnn.training.connections import connected
 from tests.helpers import assert_close, needs, needs_lanes
 from tests.network.cases import network_of, parameters_of, tensors_of
 from tests.reference import mlp as reference

@@ -4,24 +4,24 @@ import os
 
 import pytest
 
-from clnn.runtime import direct, pocl_devices
+from clnn.runtime import costs, pocl_devices
 from tests.helpers import needs_pocl, python
 
 LIST = "import clnn, os; print(clnn.devices(), os.environ.get('POCL_DEVICES'))"
 SMALL = """
 import clnn, numpy as np, scipy.sparse
-from clnn.runtime.direct import near_cpu
+from clnn.runtime.costs import host_cpu
 
 a = np.float32([[1, 2], [3, 4]])
 model = clnn.MLPClassifier(solver="lbfgs", random_state=0).fit(a, [0, 1])
 product = clnn.sparse.matmul(*[scipy.sparse.csr_array(a)] * 2)
-print(clnn.matmul(a, a)[1, 1], product[1, 1], model.predict(a), near_cpu(None).in_thread is None)
+print(clnn.matmul(a, a)[1, 1], product[1, 1], model.predict(a), host_cpu(None).in_thread is None)
 """
 
 
 @pytest.fixture
 def twinned():
-    if "POCL_DEVICES" in os.environ or not (cpu := direct.near_cpu(None)) or not cpu.in_thread:
+    if "POCL_DEVICES" in os.environ or not (cpu := costs.host_cpu(None)) or not cpu.in_thread:
         pytest.skip("needs an in-thread device, with the CPU's kernels")
 
 

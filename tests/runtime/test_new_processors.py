@@ -73,12 +73,12 @@ def test_a_driver_that_cannot_be_retargeted_is_refused(on, processor):
 def test_nor_does_it_get_small_work_beside_another_device(on):
     code = """
 from dataclasses import replace
-from clnn.runtime import direct, discovery
+from clnn.runtime import costs, direct, discovery
 
 (own,) = discovery.discover()
 card = replace(own.device, index=1, kind="gpu", family="gpu", problem=None)
 discovery._found.append(replace(own, device=card, in_thread=None))
-print(own.in_thread is not None, direct.near_cpu(None))
+print(own.in_thread is not None, costs.host_cpu(None))
 """
     assert on("Raptor Lake", UNAIDED + code).stdout == "True None\n"
 

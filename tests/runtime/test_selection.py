@@ -2,7 +2,7 @@ import pytest
 
 import clnn
 from clnn.runtime import discovery
-from clnn.runtime.tiles import rough_seconds
+from clnn.runtime.costs import rough_seconds
 from tests.helpers import described
 
 MACHINE = [

@@ -93,7 +93,7 @@ def test_more_lines_than_stamps_and_several_launches(monkeypatch, launches):
     device = replace(with_family(get_device(), "cpu"), compute_units=1)
     a, b = messy(140000, 50, 200000), messy(50, 90, 100)
     assert_product(matmul(a, b, device=device), a, b)
-    monkeypatch.setattr(product_cpu, "_TERM_SECONDS", 1e-5)
+    monkeypatch.setattr(product_cpu, "thread_seconds", lambda scattered: 5e-6 * scattered)
     assert_product(matmul(a, b, device=device), a, b)
     assert launches.count("numeric") > 5
 

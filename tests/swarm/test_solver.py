@@ -42,7 +42,10 @@ def test_iterations_follow_the_reference(device, neighborhood):
         dtype="float64",
         device=device,
     ).partial_fit(X, TARGETS)
-    expected, seed = model._state.extras["swarm"], model._state.progress.seed
+    expected, seed = (
+        model.__clnn_trained__().state.extras["swarm"],
+        model.__clnn_trained__().state.progress.seed,
+    )
 
     def objective(positions):
         return reference.fitness((4, 5, 2), X, TARGETS, positions, "tanh", "identity") / 2
@@ -52,10 +55,10 @@ def test_iterations_follow_the_reference(device, neighborhood):
         expected = reference.iterate(model, objective, expected, seed, step, low, high)
         losses.append(objective(expected[2]).min())
     model.set_params(warm_start=True, max_iter=8).fit(X, TARGETS)
-    np.testing.assert_allclose(model._state.extras["swarm"], expected, atol=1e-12)
+    np.testing.assert_allclose(model.__clnn_trained__().state.extras["swarm"], expected, atol=1e-12)
     np.testing.assert_allclose(model.loss_curve_[1:], losses, rtol=1e-12)
     best = expected[2, objective(expected[2]).argmin()]
-    np.testing.assert_allclose(to_position(model._tensors()), best, atol=1e-12)
+    np.testing.assert_allclose(to_position(model.__clnn_fitted__().members[0]), best, atol=1e-12)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -89,7 +92,10 @@ def test_hardest_first_and_giving_up_change_nothing(
     monkeypatch.setattr(Fitness, "enqueue", lambda *arguments, **_: enqueue(*arguments))
     monkeypatch.setattr(Fitness, "put_hardest_first", lambda *arguments: None)
     whole = model.fit(*data)
-    np.testing.assert_array_equal(early._state.extras["swarm"], whole._state.extras["swarm"])
+    np.testing.assert_array_equal(
+        early.__clnn_trained__().state.extras["swarm"],
+        whole.__clnn_trained__().state.extras["swarm"],
+    )
     assert early.loss_curve_ == whole.loss_curve_
     if not early_stopping:
         expected = log_loss(data[1], early.predict_proba(data[0]), sample_weight=data[2])
@@ -159,7 +165,11 @@ def test_particles_that_overflow_never_lead(device):
     model.fit(inputs[:3, :1], np.zeros(3))
     assert np.isfinite(model.loss_curve_).all() and np.isfinite(flat(model)).all()
     fitness = reference.fitness(
-        (1, 1), inputs[:3, :1], 0, model._state.extras["swarm"][0], output_activation="identity"
+        (1, 1),
+        inputs[:3, :1],
+        0,
+        model.__clnn_trained__().state.extras["swarm"][0],
+        output_activation="identity",
     )
     assert model.loss_ <= fitness.min()
 

@@ -14,7 +14,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 
 import clnn
 from clnn.datasets.splits import copies, held_out
-from clnn.models.tabular.held_out import calibration
+from clnn.training.tabular.held_out import calibration
 from tests.tabular.shop import QUICK, shop
 
 SMALL = {"random_state": 0, "n_estimators": 4, "hidden_layer_sizes": (32, 32)}

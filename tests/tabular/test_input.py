@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import clnn
-from clnn.columns.ranking import Ranking
+from clnn.columns.percentiles import Percentiles
 from tests.tabular.shop import QUICK, shop
 
 X, Y = shop()
@@ -74,7 +74,7 @@ def test_an_array_goes_by_order_with_a_warning(model):
 
 @given(arrays(float, st.tuples(st.integers(1, 40), st.integers(1, 3))), st.floats())
 def test_any_numbers_give_inputs_in_range_and_in_order(values, other):
-    ranking, width = Ranking.of(values), values.shape[1]
+    ranking, width = Percentiles.of(values), values.shape[1]
     later = np.sort(np.vstack([values, np.full(width, other)]), axis=0)
     ranking.write(later, inputs := np.empty((len(later), 2 * width), np.float32))
     scaled, ranks = inputs[:, :width], inputs[:, width:]

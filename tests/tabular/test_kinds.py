@@ -21,7 +21,9 @@ def test_a_code_is_a_category_too_and_a_quantity_is_not():
     X = pd.DataFrame({"store": random.permutation(90000)[stores], "age": age})
     y = random.normal(size=400)[stores] + np.sin(age / 10) + 0.2 * random.normal(size=4000)
     model = clnn.TabularRegressor(**SMALL).fit(X[:3000], y[:3000])
-    assert model.score(X[3000:], y[3000:]) > 0.9 and list(model._fitted.encoding.levels) == [0]
+    assert model.score(X[3000:], y[3000:]) > 0.9 and list(
+        model.__clnn_fitted__().encoder.encoding.levels
+    ) == [0]
     assert abs(model.predict({"store": [-5, 0.5, None], "age": 31})).max() < 2
     assert (pickle.loads(pickle.dumps(model)).predict(X) == model.predict(X)).all()
 
@@ -54,7 +56,12 @@ def test_a_tiny_table_stores_no_message_either():
 
 def test_the_numbers_of_a_text_against_float64():
     X, y = messages(400)
-    words = clnn.TabularClassifier(max_iter=1, **SMALL).fit(X, y)._fitted.encoding.texts[0]
+    words = (
+        clnn.TabularClassifier(max_iter=1, **SMALL)
+        .fit(X, y)
+        .__clnn_fitted__()
+        .encoder.encoding.texts[0]
+    )
     texts = [*X["message"][:37], "unseen words refund refund"]
     counts = HashingVectorizer(token_pattern=r"\w+", norm=None, alternate_sign=False).transform(
         texts

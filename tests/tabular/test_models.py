@@ -51,7 +51,7 @@ def test_thousands_of_categories_need_no_matrix_of_them():
     model = clnn.TabularRegressor(**QUICK | {"max_iter": 8}).fit(table, effects[codes])
     assert (
         model.score(table, effects[codes]) > 0.9
-        and model._fitted.within.network.layers[0].fan_in < 9
+        and model.__clnn_fitted__().network.layers[0].fan_in < 9
     )
     assert abs(model.predict({"user": "nobody"})[0]) < 2
 
@@ -61,7 +61,7 @@ def test_thousands_of_categories_need_no_matrix_of_them():
 def test_it_predicts_the_mean_and_spread_of_its_networks(any_memory, dtype, rows):
     needs(dtype)
     model = clnn.TabularRegressor(device=any_memory, dtype=dtype, **QUICK).fit(X, Y)
-    encoding, ensemble = model._fitted.encoding, model._fitted.within
+    encoding, ensemble = model.__clnn_fitted__().encoder.encoding, model.__clnn_fitted__()
     x = encoding.inputs(encoding.read(as_table(X), range(11), None), float)[:rows]
     each = []
     for table, hidden, last in ensemble.members:
@@ -165,8 +165,8 @@ def test_a_file_a_pickle_and_a_copy_keep_everything(kind, y):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda d, a: a.update({"ranking.ranks": 9 * a["ranking.ranks"]}),
-        lambda d, a: a.update({"weights.0": a["weights.0"][:, :-1]}),
+        lambda d, a: a.update({"percentiles.of_knots": 9 * a["percentiles.of_knots"]}),
+        lambda d, a: a.update({"weights.coefs.0": a["weights.coefs.0"][:, :-1]}),
         lambda d, a: d["schema"]["columns"][4]["words"].append("Rome"),
         lambda d, a: d["schema"]["columns"].pop(2),
         lambda d, a: d.update(bins=[0, 32]),

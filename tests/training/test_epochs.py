@@ -11,7 +11,7 @@ import pytest
 import clnn
 from clnn.runtime import phases, program
 from clnn.runtime.queue import Queue
-from clnn.training.recorder import Recorder
+from clnn.training.monitor import FitMonitor
 from tests.helpers import blobs, flat
 
 X, Y = blobs(400)
@@ -75,8 +75,8 @@ def test_the_host_makes_at_most_one_copy(dtype, scaling, copies):
     [
         (Queue, "launch", 103),
         (Queue, "wait_for", 4),
-        (Recorder, "enqueue_snapshot", 4),
-        (Recorder, "record", 1),
+        (FitMonitor, "enqueue_snapshot", 4),
+        (FitMonitor, "record", 1),
     ],
 )
 def test_ctrl_c_anywhere_keeps_the_last_finished_epoch(device, monkeypatch, owner, name, count):

@@ -5,7 +5,7 @@
 ##
 ##   its slope, which its value multiplies;
 ##   its gap, which is all that a missing number takes;
-##   the edges of its coarse bins, and then of its fine ones. Its rank lies between two of each.
+##   the edges of its coarse bins, and then of its fine ones. Its percentile lies between two of each.
 ##
 ## So each output is a piecewise-linear function of the number, which is learned. Adam moves all
 ## weights at one pace, and the gains set the pace of each sort of row. Saved models depend on them.
@@ -33,15 +33,15 @@ INLINE void set_quad(__global real *p, const long apart, const Quad q)
 // The row of a bin's lower edge within a number's block, and the weights of that and of the next.
 typedef struct { int row; real below, above; } Bin;
 
-INLINE Bin bin_of(const real rank, const int first, const int bins, const real gain)
+INLINE Bin bin_of(const real percentile, const int first, const int bins, const real gain)
 {
-    const real place = rank * bins;
+    const real place = percentile * bins;
     const int bin = MIN((int)place, bins - 1);
     const Bin found = {first + bin, gain * (bin + 1 - place), gain * (place - bin)};
     return found;
 }
-#define COARSE_BIN(rank) bin_of(rank, 2, layer.coarse, COARSE_GAIN)
-#define FINE_BIN(rank) bin_of(rank, layer.coarse + 3, layer.fine, FINE_GAIN)
+#define COARSE_BIN(percentile) bin_of(percentile, 2, layer.coarse, COARSE_GAIN)
+#define FINE_BIN(percentile) bin_of(percentile, layer.coarse + 3, layer.fine, FINE_GAIN)
 
 INLINE Quad between_edges(__global const real *block, const Bin bin)
 {
@@ -51,14 +51,14 @@ INLINE Quad between_edges(__global const real *block, const Bin bin)
 // A slot's outputs for one sample's `inputs`.
 INLINE Quad embedded(__global const real *table, const Layer layer, __global const real *inputs, const long slot)
 {
-    const real rank = inputs[layer.numbers + slot];  // or a lookup's category
+    const real percentile = inputs[layer.numbers + slot];  // or a lookup's category
     if (slot >= layer.numbers)
-        return CATEGORY_GAIN * QUAD(table + 4 * (FIRST_CATEGORY + (int)rank), 1);
+        return CATEGORY_GAIN * QUAD(table + 4 * (FIRST_CATEGORY + (int)percentile), 1);
     __global const real *block = table + 4 * slot * NUMBER_ROWS;
-    if (rank < 0)
+    if (percentile < 0)
         return CATEGORY_GAIN * QUAD(block + 4, 1);
     return SLOPE_GAIN * inputs[slot] * QUAD(block, 1)
-        + between_edges(block, COARSE_BIN(rank)) + between_edges(block, FINE_BIN(rank));
+        + between_edges(block, COARSE_BIN(percentile)) + between_edges(block, FINE_BIN(percentile));
 }
 </%def>
 
@@ -117,16 +117,16 @@ OUTLINE real embedding_gradient(const Net *net, const Chunk *chunk, const int l,
         #pragma unroll 1
         for (long slot = 0; slot < SLOTS; slot++) {
             const Quad delta = QUAD(deltas + 4 * slot * PANEL, PANEL);
-            const real rank = inputs[layer.numbers + slot];
+            const real percentile = inputs[layer.numbers + slot];
             __global real *block = sums + 4 * slot * NUMBER_ROWS;
             if (slot >= layer.numbers) {
-                add_to_row(sums + 4 * (FIRST_CATEGORY + (int)rank), CATEGORY_GAIN * delta);
-            } else if (rank < 0) {
+                add_to_row(sums + 4 * (FIRST_CATEGORY + (int)percentile), CATEGORY_GAIN * delta);
+            } else if (percentile < 0) {
                 add_to_row(block + 4, CATEGORY_GAIN * delta);
             } else {
                 add_to_row(block, SLOPE_GAIN * inputs[slot] * delta);
-                add_to_edges(block, COARSE_BIN(rank), delta);
-                add_to_edges(block, FINE_BIN(rank), delta);
+                add_to_edges(block, COARSE_BIN(percentile), delta);
+                add_to_edges(block, FINE_BIN(percentile), delta);
             }
         }
     }
@@ -171,13 +171,13 @@ INLINE real edge_weight(const Bin bin, const int row)
 // The weight of a `row` of the table in a slot's outputs for one sample.
 INLINE real row_weight(const Layer layer, __global const real *inputs, const long slot, const long row)
 {
-    const real rank = inputs[layer.numbers + slot];
+    const real percentile = inputs[layer.numbers + slot];
     if (slot >= layer.numbers)
-        return row == FIRST_CATEGORY + (int)rank ? CATEGORY_GAIN : 0;
+        return row == FIRST_CATEGORY + (int)percentile ? CATEGORY_GAIN : 0;
     const int own = row - slot * NUMBER_ROWS;
-    if (rank < 0)
+    if (percentile < 0)
         return own == 1 ? CATEGORY_GAIN : 0;
-    return own ? edge_weight(COARSE_BIN(rank), own) + edge_weight(FINE_BIN(rank), own) : SLOPE_GAIN * inputs[slot];
+    return own ? edge_weight(COARSE_BIN(percentile), own) + edge_weight(FINE_BIN(percentile), own) : SLOPE_GAIN * inputs[slot];
 }
 
 // A work-item for each row of the table, in each of the `parts` that the samples are cut into.

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from clnn.formats.onnx_graph import Value
 from clnn.runtime.tiles import ceil_div
 
 
@@ -38,14 +39,20 @@ class Tensor(NamedTuple):
     is_transposed: bool = True
 
 
+# Enough for a forward pass on any device. Each tensor is then one contiguous array.
+COMPACT = Padding(columns=1, rows=4)
+KINDS: dict[str, type["Layer"]] = {}
+
+
 @dataclass(frozen=True)
 class Layer(ABC):
     """The description of one layer, without its weights. `kind` names its template.
 
-    That template has pieces for one unit of one sample if it `has_unit_kernels`. It has pieces for
-    a few samples at a time if it `predicts_by_rows` or `learns_by_rows`. A first layer that
-    `reads_entries` takes a sparse matrix's entries where they lie. One that `stacks` has kernels
-    that take a model from a stack. Its `fields` are attributes that the kernels' ``Layer`` has too.
+    Its saved form is its dataclass fields and its `tensors`. Its template has pieces for one unit
+    of one sample if it `has_unit_kernels`, and for a few samples at a time if it `predicts_by_rows`
+    or `learns_by_rows`. A first layer that `reads_entries` takes a sparse matrix's entries where
+    they lie. One that `joins_cohorts` has kernels that train many models in a launch. Its `fields`
+    are attributes that the kernels' ``Layer`` has too.
     """
 
     fan_in: int
@@ -59,7 +66,10 @@ class Layer(ABC):
     predicts_by_rows: ClassVar[bool] = False
     learns_by_rows: ClassVar[bool] = False
     reads_entries: ClassVar[bool] = False
-    stacks: ClassVar[bool] = False
+    joins_cohorts: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        KINDS.setdefault(cls.kind, cls)
 
     @abstractmethod
     def tensors(self, padding: Padding, itemsize: int) -> dict[str, Tensor]:
@@ -72,6 +82,17 @@ class Layer(ABC):
     @abstractmethod
     def draw(self, random: np.random.RandomState, glorot: float) -> dict[str, np.ndarray]:
         """Return values to start training from."""
+
+    @abstractmethod
+    def onnx(self, x: Value, tensors: dict[str, Any]) -> Value:
+        """Give the sums that go to the activation.
+
+        An ensemble's `tensors` have a first axis of members. Its vectors are matrices of one row.
+        """
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Give each tensor's shape as the host has it."""
+        return {name: tensor.shape for name, tensor in self.tensors(COMPACT, 1).items()}
 
     @property
     @abstractmethod

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from clnn.formats.onnx_graph import Value
 from clnn.network.layers.base import Layer, Padding, Tensor
 from clnn.runtime.tiles import round_up
 
@@ -13,7 +15,7 @@ class Dense(Layer):
     """Every output is a weighted sum of every input, plus a bias."""
 
     kind = "dense"
-    predicts_by_rows = learns_by_rows = stacks = True
+    predicts_by_rows = learns_by_rows = joins_cohorts = True
 
     def tensors(self, padding: Padding, itemsize: int) -> dict[str, Tensor]:
         stride = round_up(self.fan_in, padding.columns)
@@ -31,6 +33,9 @@ class Dense(Layer):
         bound = np.sqrt(glorot / (self.fan_in + self.fan_out))
         weights = random.uniform(-bound, bound, (self.fan_in, self.fan_out))
         return {"weights": weights, "biases": random.uniform(-bound, bound, self.fan_out)}
+
+    def onnx(self, x: Value, tensors: dict[str, Any]) -> Value:
+        return x @ tensors["weights"] + tensors["biases"]
 
     @property
     def flops(self) -> int:

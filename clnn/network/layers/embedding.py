@@ -1,23 +1,26 @@
 """The first layer of a network for tables, which gives each column a few learned values."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from clnn.formats.onnx_graph import Value, joined
 from clnn.network.layers.base import Action, Layer, Padding, Tensor
 from clnn.runtime.tiles import ceil_div, round_up
 
 WIDTH = 4  # outputs for each number or lookup
 _PADDED_ROWS = 16
 _SPREAD = 0.125  # of the first weights, before the template's gains
+_SLOPE_GAIN, _COARSE_GAIN, _FINE_GAIN, _CATEGORY_GAIN = 16, 2, 0.25, 2  # as in the template
 
 
 @dataclass(frozen=True)
 class Embedding(Layer):
-    """Its inputs are the values of so many `numbers`, their ranks in 0..1, and then the lookups.
+    """Its inputs are the values of so many `numbers`, their percentiles, and then the lookups.
 
     A lookup is the place of a category among all `categories`. Each has its own range of places,
-    and the ranges ascend. A number's rank falls into one of `coarse` bins and one of `fine` ones.
+    and the ranges ascend. A percentile falls into one of `coarse` bins and one of `fine` ones.
     The template says how the table's rows become outputs.
     """
 
@@ -29,7 +32,7 @@ class Embedding(Layer):
     kind = "embedding"
     fields = ("numbers", "categories", "coarse", "fine")
     has_unit_kernels = False
-    predicts_by_rows = stacks = True
+    predicts_by_rows = joins_cohorts = True
 
     @classmethod
     def of(cls, numbers: int, lookups: int, categories: int, bins: tuple[int, int]) -> "Embedding":
@@ -60,6 +63,33 @@ class Embedding(Layer):
         for rows in (slopes, categories):
             rows[:] = random.normal(0, _SPREAD, rows.shape)
         return {"weights": table}
+
+    def onnx(self, x: Value, tensors: dict[str, Any]) -> Value:
+        """All members' tables lie side by side, so that one lookup serves them all."""
+        count, tables = self.numbers, tensors["weights"].reshape(-1, self.rows, WIDTH)
+        table, blocks = x.alike(np.hstack(tables)), np.arange(count) * self.number_rows
+        values, shares = (x.take(np.arange(count) + first, axis=1) for first in (0, count))
+        is_gap, present, shares = (
+            shares < 0,
+            (shares > -0.5).astype(x.dtype),
+            shares.apply("Max", 0),
+        )
+
+        def term(rows: Value, weights: Value) -> Value:
+            return table.take(rows.astype(np.int64) + blocks) * weights.reshape(0, 0, 1)
+
+        slots = term(is_gap, (values * _SLOPE_GAIN).replaced(is_gap, _CATEGORY_GAIN))
+        edges = (2, self.coarse, _COARSE_GAIN), (self.coarse + 3, self.fine, _FINE_GAIN)
+        for first, bins, gain in edges:
+            lower = (shares * bins).apply("Floor").apply("Min", bins - 1)
+            above = (shares * bins - lower) * gain
+            slots += term(lower + first, (-above + gain) * present) + term(lower + first + 1, above)
+        if self.fan_in > 2 * count:
+            lookups = x.take(np.arange(2 * count, self.fan_in), axis=1).astype(np.int64)
+            slots = joined([slots, table.take(lookups + count * self.number_rows) * _CATEGORY_GAIN])
+        # From (rows, slots, members × WIDTH) to (members, rows, slots × WIDTH).
+        by_member = slots.reshape(0, 0, len(tables), WIDTH).apply("Transpose", perm=[2, 0, 1, 3])
+        return by_member.reshape(0, 0, self.fan_out)
 
     @property
     def flops(self) -> int:

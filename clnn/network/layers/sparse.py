@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from clnn.formats.onnx_graph import Value
 from clnn.network.layers.base import Action, Layer, Padding, Tensor
 from clnn.runtime.tiles import ceil_div, round_up
 
 _WEIGHT_FLOPS = 6  # of a tiled product, that take as long as one weight does for one sample
+# Up to so many weights, or from this share of the inputs, ONNX Runtime's dense product is better.
+_DENSE_WEIGHTS, _GATHERED_SHARE = 2**22, 1 / 8
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,23 @@ class Sparse(Layer):
         weights.data = random.uniform(-1, 1, self.entries) * np.repeat(bounds, counts)
         bound = np.sqrt(glorot / (self.fan_in + self.fan_out))
         return {"weights": weights, "biases": random.uniform(-bound, bound, self.fan_out)}
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"weights": (self.fan_in, self.fan_out), "biases": (self.fan_out,)}
+
+    def onnx(self, x: Value, tensors: dict[str, Any]) -> Value:
+        """In a large layer, each unit gathers its own inputs."""
+        weights, biases, units = tensors["weights"], tensors["biases"], self.fan_out
+        most = max(1, int((counts := np.diff(weights.indptr)).max()))
+        if self.fan_in * units <= _DENSE_WEIGHTS or most > _GATHERED_SHARE * self.fan_in:
+            x.graph.require_room(self.fan_in * units * x.dtype.itemsize)
+            return x @ weights.toarray() + biases
+        x.graph.require_room(units * most * (8 + x.dtype.itemsize))
+        is_stored = np.arange(most) < counts[:, None]
+        sources, values = np.zeros((units, most), np.int64), np.zeros((units, most), x.dtype)
+        sources[is_stored], values[is_stored] = weights.indices, weights.data
+        terms = x.take(sources, axis=1) * values
+        return (terms @ np.ones((most, 1))).reshape(0, units) + biases
 
     @property
     def flops(self) -> int:

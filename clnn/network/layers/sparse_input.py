@@ -25,7 +25,7 @@ class SparseInput(Dense):
     is_lazy: bool = False
 
     kind = "sparse_input"
-    learns_by_rows = has_unit_kernels = stacks = False
+    learns_by_rows = has_unit_kernels = joins_cohorts = False
     reads_entries = True
 
     def tensors(self, padding: Padding, itemsize: int) -> dict[str, Tensor]:

@@ -1,0 +1,1 @@
+"""All that lies between a user's data and a network: checks, encoders, scaling and targets."""

@@ -1,1 +1,0 @@
-"""Models on their way to ONNX, and to and from scikit-learn."""

@@ -1,1 +1,0 @@
-"""Ensembles of small networks that take a table as it is."""
