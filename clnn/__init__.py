@@ -14,35 +14,6 @@ import clnn.runtime.shutdown  # noqa: F401
 
 __version__ = "0.2.0"
 
-__all__ = [
-    "BernoulliRBM",
-    "ClnnError",
-    "Device",
-    "DeviceArray",
-    "GaussianRBM",
-    "MLPClassifier",
-    "MLPRegressor",
-    "RBMStack",
-    "SparseNetwork",
-    "SwarmFitness",
-    "TabularClassifier",
-    "TabularRegressor",
-    "devices",
-    "fit_many",
-    "from_sklearn",
-    "get_device",
-    "load",
-    "matmul",
-    "profile",
-    "read_dataset",
-    "read_matrix",
-    "save",
-    "sparse",
-    "to_device",
-    "to_onnx",
-    "to_sklearn",
-]
-
 _HOMES = {
     "BernoulliRBM": "clnn.models.rbm",
     "ClnnError": "clnn.errors",
@@ -72,31 +43,35 @@ _HOMES = {
     "to_onnx": "clnn.models.to_onnx",
     "to_sklearn": "clnn.models.to_sklearn",
 }
+__all__ = [name for name in _HOMES if name != "Dataset"]
 
 if TYPE_CHECKING:
-    from clnn import sparse
-    from clnn.datasets.reading import read_dataset
-    from clnn.dense.matmul import matmul
-    from clnn.errors import ClnnError
-    from clnn.formats.matrices import read_matrix
-    from clnn.models.from_sklearn import from_sklearn
-    from clnn.models.many import fit_many
-    from clnn.models.mlp_classifier import MLPClassifier
-    from clnn.models.mlp_regressor import MLPRegressor
-    from clnn.models.rbm import BernoulliRBM, GaussianRBM
-    from clnn.models.rbm_stack import RBMStack
-    from clnn.models.saving import load, save
-    from clnn.models.tabular_classifier import TabularClassifier
-    from clnn.models.tabular_regressor import TabularRegressor
-    from clnn.models.to_onnx import to_onnx
-    from clnn.models.to_sklearn import to_sklearn
-    from clnn.placement import to_device
-    from clnn.runtime.array import DeviceArray
-    from clnn.runtime.device import Device
-    from clnn.runtime.profiling import profile
-    from clnn.runtime.selection import devices, get_device
-    from clnn.sparse_network.network import SparseNetwork
-    from clnn.swarm.swarm_fitness import SwarmFitness
+    from clnn import sparse as sparse
+    from clnn.datasets.reading import read_dataset as read_dataset
+    from clnn.dense.matmul import matmul as matmul
+    from clnn.errors import ClnnError as ClnnError
+    from clnn.formats.matrices import read_matrix as read_matrix
+    from clnn.models.from_sklearn import from_sklearn as from_sklearn
+    from clnn.models.many import fit_many as fit_many
+    from clnn.models.mlp_classifier import MLPClassifier as MLPClassifier
+    from clnn.models.mlp_regressor import MLPRegressor as MLPRegressor
+    from clnn.models.rbm import BernoulliRBM as BernoulliRBM
+    from clnn.models.rbm import GaussianRBM as GaussianRBM
+    from clnn.models.rbm_stack import RBMStack as RBMStack
+    from clnn.models.saving import load as load
+    from clnn.models.saving import save as save
+    from clnn.models.tabular_classifier import TabularClassifier as TabularClassifier
+    from clnn.models.tabular_regressor import TabularRegressor as TabularRegressor
+    from clnn.models.to_onnx import to_onnx as to_onnx
+    from clnn.models.to_sklearn import to_sklearn as to_sklearn
+    from clnn.placement import to_device as to_device
+    from clnn.runtime.array import DeviceArray as DeviceArray
+    from clnn.runtime.device import Device as Device
+    from clnn.runtime.profiling import profile as profile
+    from clnn.runtime.selection import devices as devices
+    from clnn.runtime.selection import get_device as get_device
+    from clnn.sparse_network.network import SparseNetwork as SparseNetwork
+    from clnn.swarm.swarm_fitness import SwarmFitness as SwarmFitness
 else:
 
     def __getattr__(name: str) -> Any:

@@ -16,14 +16,9 @@ _RENAMED = {"ranks": "of_knots", "gap_ranks": "of_gaps"}
 def migrated_pickle(form: Stored, attributes: Stored) -> Stored:
     """Migrate a pickle's saved form, which goes with these `attributes`."""
     if (coder := attributes.pop("_coder", None)) and form["head"]:  # a perceptron without weights
-        state = coder.__getstate__()
-        saved, (matrix, bias), width = (
-            state["_saved_form"],
-            form["head"],
-            form["layers"]["widths"][-1],
-        )
-        own = saved["description"], saved["arrays"], state, matrix, bias, width
-        return form | {"output": _output_layer(*own)}
+        saved = (state := coder.__getstate__())["_saved_form"]
+        own = saved["description"], saved["arrays"], state, form["head"][0], form["head"][1]
+        return form | {"output": _output_layer(*own, form["layers"]["widths"][-1])}
     if form["version"] > 2 or "description" not in form:
         return form
     description, arrays = migrated(form["description"], form["arrays"], attributes)
@@ -36,17 +31,13 @@ def migrated(description: Stored, arrays: Stored, attributes: Stored | None = No
         return description, arrays
     attributes = attributes or restored_section(description.get("attributes", {}))
     if description.get("schema"):
-        kinds = _with_lowest_values(
-            list(map(restored_section, description.get("columns", ()))), arrays
-        )
+        kinds = list(map(restored_section, description.get("columns", ())))
+        _note_lowest_values(kinds, arrays)
         description = description | {"schema": migrated_schema(description["schema"], kinds)}
     if "mlp" in description:
         matrix = [arrays[f"output.{part}"] for part in ("values", "indices", "pointers")]
-        own = (
-            migrated(description["mlp"], arrays)[0],
-            arrays,
-            restored_section(description["mlp"]["attributes"]),
-        )
+        attributes = restored_section(description["mlp"]["attributes"])
+        own = migrated(description["mlp"], arrays)[0], arrays, attributes
         output, more = _output_layer(*own, matrix, arrays["output.bias"], description["widths"][-1])
         return description | {"output": output}, arrays | prefixed("output.", more)
     if "hidden" in description:
@@ -78,13 +69,10 @@ def _head(description: Stored, attributes: Stored, output: str, loss: str) -> St
 def _perceptron(
     description: Stored, attributes: Stored, layers: list[Stored], dtype: str
 ) -> Stored:
-    fitted_with, names = attributes["_fitted_with"], attributes.get("feature_names_in_")
+    fitted_with, owner = attributes["_fitted_with"], description.get("kind", "SparseNetwork")
     head = _head(description, attributes, attributes["out_activation_"], fitted_with["loss"])
-    encoder = {
-        "owner": description.get("kind", "SparseNetwork"),
-        "width": attributes["n_features_in_"],
-        "names": names,
-    }
+    encoder = {"owner": owner, "width": attributes["n_features_in_"]}
+    encoder["names"] = attributes.get("feature_names_in_")
     own = {"layers": layers, "head": head, "dtype": dtype, "members": 1}
     return description | own | {"encoder": encoder, "fitted_with": fitted_with}
 
@@ -112,27 +100,20 @@ def _tabular(description: Stored, old: Stored, attributes: Stored) -> Saved:
     arrays |= {f"percentiles.{_RENAMED.get(n, n)}": a for n, a in under("ranking.", old).items()}
     for name, saved in (("weights.", "weights.coefs."), ("biases.", "weights.intercepts.")):
         arrays |= {saved + n: a if members > 1 else a[0] for n, a in under(name, old).items()}
-    head = _head(
-        description,
-        attributes,
-        output := description.get("output", "identity"),
-        "poisson" if output == "exp" else "squared_error",
-    )
+    output = description.get("output", "identity")
+    head = _head(description, attributes, output, "poisson" if output == "exp" else "squared_error")
     if labels := description.get("labels"):
         head |= {"output": "softmax" if head["labels"] else "logistic", "loss": "log_loss"}
-        description = description | {
-            "labels": labels | {"is_certain": len(attributes["classes_"]) == 1}
-        }
-    names, owner = (
-        list(attributes["column_kinds_"]),
-        f"Tabular{'Classifier' if labels else 'Regressor'}",
-    )
+        is_certain = len(attributes["classes_"]) == 1
+        description = description | {"labels": labels | {"is_certain": is_certain}}
+    names = list(attributes["column_kinds_"])
+    owner = f"Tabular{'Classifier' if labels else 'Regressor'}"
     encoder = {"owner": owner, "names": names, "is_named": "feature_names_in_" in attributes}
     own = {"layers": layers, "head": head, "dtype": old["weights.0"].dtype.name, "members": members}
     return description | own | {"encoder": encoder}, arrays
 
 
-def _with_lowest_values(kinds: list[Stored], arrays: Stored) -> list[Stored]:
+def _note_lowest_values(kinds: list[Stored], arrays: Stored) -> None:
     """Note for each of a tabular model's dates the lowest time that its ranks were made from."""
     at = 0
     for own in kinds:
@@ -140,7 +121,6 @@ def _with_lowest_values(kinds: list[Stored], arrays: Stored) -> list[Stored]:
             median, scale = (float(arrays[f"ranking.{name}"][at]) for name in ("median", "scale"))
             own["lowest"] = median + scale * math.sinh(arrays["ranking.ends"][0, at] - 1024 * at)
         at += {"number": 1, "date": 5}.get(own["kind"], 0)
-    return kinds
 
 
 def migrated_schema(schema: Any, kinds: Sequence[Stored] = ()) -> Stored:

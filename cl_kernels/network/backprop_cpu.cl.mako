@@ -10,14 +10,14 @@
 ## [panel of samples][unit][PANEL]. The gradient needs the activations the other way round too:
 ## `by_unit` is [panel of units][sample][PANEL]. Widths are padded to whole panels, with zeros.
 ##
-## Each layer kind supplies KIND_forward, KIND_backward and KIND_gradient: see layers/dense.mako.
+## Each layer kind supplies KIND_forward, KIND_backward and KIND_gradient. One that reads a sparse matrix's
+## entries adds KIND_gather and KIND_update. One that reads dense rows also writes its outputs `by_unit`.
 ##
 ## Parameters: spec, actions; the tile's lanes and vectors; the gradient's block_outputs and strip.
 <%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="types" file="/lib/types.mako"/>
 <%namespace name="tile" file="/lib/tile_cpu.mako"/>
 <%namespace name="phases" file="/lib/phases.mako"/>
-<% embeds = "embedding" in spec.kinds %>
 ${network.declare(spec, lanes)}
 ${phases.declare()}
 #define VECTORS ${vectors}
@@ -220,7 +220,13 @@ OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __
     for (; stage < end; stage++) {
         const int action = stage->action, l = stage->layer;
         if (action == GATHER)
-            ${"replayed += sparse_input_gather(net, chunk, sink, member, members)" if spec.reads_entries else "(void)0" if embeds else "gather(net, chunk)"};
+% if spec.reads_entries:
+            replayed += ${spec.kinds_that("reads_entries")[0]}_gather(net, chunk, sink, member, members);
+% elif spec.kinds_that("reads_rows"):
+            continue;
+% else:
+            gather(net, chunk);
+% endif
         else if (action == FORWARD)
             ${network.by_kind(spec, "forward", "net->layers[l]", "net, chunk, l")};
         else if (action == HEAD)
@@ -229,10 +235,12 @@ OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __
             ${network.by_kind(spec, "backward", "net->layers[l]", "net, chunk, l")};
         else
             loss += ${network.by_kind(spec, "gradient", "net->layers[l]", "net, chunk, l, sink, member, members")};
-        if (action == FORWARD && net->learning && l + 1 < net->depth${" && l" * embeds}${" && net->layers[l + 1].kind != SPARSE" * ("sparse" in spec.kinds)})
+        if (action == FORWARD && net->learning && l + 1 < net->depth
+            && !${network.kind_that(spec, "reads_rows", "net->layers[l]")}
+            && !${network.kind_that(spec, "reads_by_sample", "net->layers[l + 1]")})
             keep_by_unit(chunk, net->layers[l]);
     }
-    return sink->step.share * loss${" + replayed" * spec.reads_entries};
+    return sink->step.share * loss + replayed;
 }
 
 // A batch is taken `span` samples at a time through the first `repeated` of the `schedule`'s phases. If
@@ -302,7 +310,7 @@ ${run_phases()}
             tally(tallies, part, sum_lanes(penalty) * step.share);
 % if spec.reads_entries:
             if (stamps)
-                tally(tallies, part, sparse_input_update(&net, &sink, batch_end == total, part, items));
+                tally(tallies, part, ${spec.kinds_that("reads_entries")[0]}_update(&net, &sink, batch_end == total, part, items));
 % endif
         }
 </%phases:each>\

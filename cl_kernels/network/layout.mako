@@ -19,7 +19,10 @@
 <%def name="arguments()">\
 __global const long *table, const int depth, __global real *state, const long size, const long penalised,
     __global const real *settings, __global const real *steps, const int learning, uint key,
-    __global const uint *places,${" __global const long *models," if spec.is_cohort else ""}
+    __global const uint *places,
+% if spec.is_cohort:
+    __global const long *models,
+% endif
     ${samples.arguments()},
     __global const int *links, __global uint *stamps, __global real *tallies\
 </%def>
@@ -55,6 +58,11 @@ ${getattr(local.get_namespace(f"/network/layers/{kind}.mako"), group)(*arguments
 ${spec.kinds[-1]}_${name}(${arguments}))\
 </%def>
 
+## Whether the kind of the C expression `layer` has this flag of layers/base.py.
+<%def name="kind_that(spec, flag, layer)">\
+(${" || ".join(f"{layer}.kind == {kind.upper()}" for kind in spec.kinds_that(flag)) or 0})\
+</%def>
+
 <%def name="declare(spec, lanes=1, space='__global', units_across=False)">
 <% unit = "uvec" if units_across else "uint" %>
 ${types.declare(spec.dtype, lanes)}
@@ -86,8 +94,8 @@ typedef struct {
     uint key;
     __global const uint *places;
 ${samples.fields()}
-    __global const int *links;  // see layers/sparse.mako
-    __global uint *stamps;      // see layers/sparse_input.mako
+    __global const int *links;  // the layers' arrays of integers
+    __global uint *stamps;      // the step that each input of a layer that reads entries has reached
 } Net;
 
 #define NET {(__global const Layer *)table, depth, state, size, penalised, *(__global const Settings *)settings, ${"\\"}

@@ -15,7 +15,7 @@ ${network.declare(spec)}
 ${units.declare_loss("__global")}
 
 // The scratch leaves out the network's inputs, unless the first layer gathers them.
-#define LEFT_OUT ${"(net.layers[0].kind == SPARSE ? 0 : net.layers[0].outputs)" if "sparse" in spec.kinds else "net.layers[0].outputs"}
+#define LEFT_OUT (${network.kind_that(spec, "reads_by_sample", "net.layers[0]")} ? 0 : net.layers[0].outputs)
 #define AT(unit, sample) (((unit) - LEFT_OUT) * capacity + (sample))
 #define INPUT(k, sample) (l ? acts[AT(layer.inputs + k, sample)] : feature(&net, row_at(&net, first + sample), k))
 </%def>

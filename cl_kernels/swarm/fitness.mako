@@ -86,10 +86,14 @@ __kernel void finish(${arguments()}, __global real *fitness, const real scale, c
     for (int l = 0; alpha != 0 && l < depth; l++)
         for (long i = layers[l].weights + item; i < layers[l].biases; i += items)
             squares += POSITION(p)[i] * POSITION(p)[i];
-<% is_a_sum = measure in ("loss", "errors") %>\
-${group.sum("room", "(real)cost + R(0.5) * alpha * squares" + " * scale" * (not is_a_sum))}
+% if measure in ("loss", "errors"):
+    const real before = 1, after = scale;  // The cost is a sum over the samples, as the penalty is.
+% else:
+    const real before = scale, after = 1;
+% endif
+${group.sum("room", "(real)cost + R(0.5) * alpha * squares * before")}
     if (item == 0) {
-        const real value = room[0]${" * scale" * is_a_sum};
+        const real value = room[0] * after;
         fitness[p] = isfinite(value) ? value : INFINITY;
     }
 }

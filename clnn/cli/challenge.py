@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
     layout = challenge.Layout(Path(options.folder), neurons, options.layers)
     files = layout.layer_files()
     shares, count, truth_file, truth = ([], 0, None, None) if ranks.rank else _read(options, layout)
-    inputs = ranks.deal(shares)
+    inputs = ranks.scatter(shares)
     del shares
 
     bars = {"file": sys.stderr, "disable": options.json, "leave": False}

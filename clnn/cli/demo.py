@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 import clnn
-from clnn.cli.options import add_device, picture_file
+from clnn.cli.options import Model, add_device, picture_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +45,7 @@ def run(options: argparse.Namespace) -> int:
     }
     print(f"Data: {len(X)} images of 8 x 8 digits to train on, {len(X_test)} to test; 64-128-64-10")
 
-    def seconds_to_fit(model: Any) -> float:
+    def seconds_to_fit(model: Model) -> float:
         start = time.perf_counter()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)

@@ -9,11 +9,13 @@ from typing import Any
 
 from tqdm import tqdm
 
+from clnn.cli.options import Model
+
 _LINE_SECONDS = 10
 
 
 @contextmanager
-def progress_bar(model: Any, hidden: bool = False) -> Iterator[None]:
+def progress_bar(model: Model, hidden: bool = False) -> Iterator[None]:
     """Show the model's epochs on standard error. The caller reports how the fit ends.
 
     Only a terminal gets a bar. A pipe or a file gets a perceptron's loss in a line now and then.

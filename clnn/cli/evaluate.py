@@ -9,6 +9,7 @@ from typing import Any
 import clnn
 from clnn.cli import options as shared
 from clnn.cli import predict, reading
+from clnn.cli.options import Model
 from clnn.errors import InputError
 
 
@@ -58,7 +59,7 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _read(options: argparse.Namespace, model: Any, is_classifier: bool) -> Any:
+def _read(options: argparse.Namespace, model: Model, is_classifier: bool) -> Any:
     """A model that does not know its target's name takes the last column, if that is no input."""
     from clnn.datasets.dataset import schema_of
 
@@ -87,7 +88,7 @@ def _read(options: argparse.Namespace, model: Any, is_classifier: bool) -> Any:
     return dataset
 
 
-def _truth(dataset: Any, model: Any, path: str) -> Any:
+def _truth(dataset: Any, model: Model, path: str) -> Any:
     """Return the targets, if they are of the sort that the model gives."""
     import numpy as np
 

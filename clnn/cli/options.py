@@ -5,7 +5,12 @@ import os
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import clnn
+
+Perceptron: TypeAlias = "clnn.MLPClassifier | clnn.MLPRegressor"
+Model: TypeAlias = "Perceptron | clnn.TabularClassifier | clnn.TabularRegressor"
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

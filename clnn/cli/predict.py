@@ -7,6 +7,7 @@ from typing import Any
 import clnn
 from clnn.cli import options as shared
 from clnn.cli import reading, streams
+from clnn.cli.options import Model
 from clnn.errors import InputError, warn
 
 
@@ -77,7 +78,7 @@ def load_predictor(options: argparse.Namespace, flag: str, output: str | None) -
     return model
 
 
-def _suit_dtype_to_device(model: Any) -> None:
+def _suit_dtype_to_device(model: Model) -> None:
     """Let a float64 model predict on a machine that has no float64."""
     import numpy as np
 
@@ -91,7 +92,7 @@ def _suit_dtype_to_device(model: Any) -> None:
         model.set_params(dtype="float32")
 
 
-def inputs_for(model: Any, dataset: Any) -> Any:
+def inputs_for(model: Model, dataset: Any) -> Any:
     """Give the features the names that the model knows them by."""
     import pandas as pd
     import scipy.sparse

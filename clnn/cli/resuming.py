@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def settle_files(options: argparse.Namespace) -> None:
+def resolve_paths(options: argparse.Namespace) -> None:
     """Make `checkpoint` and `resume` paths or None. A resumed file is kept up to date."""
     is_needed = not options.checkpoint
     options.checkpoint = options.checkpoint or options.resume

@@ -33,7 +33,7 @@ class Answers:
     quantile: float | None = None
 
     @classmethod
-    def of(cls, model: Any, X: Any, y: np.ndarray) -> "Answers":
+    def of(cls, model: Model, X: Any, y: np.ndarray) -> "Answers":
         predicted = model.predict(X)
         predicted = predicted.toarray() if scipy.sparse.issparse(predicted) else predicted
         if not hasattr(model, "predict_proba"):

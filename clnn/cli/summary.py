@@ -7,7 +7,7 @@ from statistics import median_low
 from typing import Any
 
 from clnn.cli import scores as scoring
-from clnn.cli.options import say
+from clnn.cli.options import Model, say
 from clnn.cli.reading import TABLES
 
 _FIRST_FEW = 5
@@ -19,7 +19,7 @@ _KINDS = {
 }
 
 
-def best_epoch(model: Any) -> tuple[int, float] | None:
+def best_epoch(model: Model) -> tuple[int, float] | None:
     """Return the epoch that was kept, and its validation loss. An ensemble's is its median one."""
     if not (curve := model.validation_loss_curve_):
         return None
@@ -30,7 +30,7 @@ def best_epoch(model: Any) -> tuple[int, float] | None:
     return 1 + curve.index(min(curve)), min(curve)
 
 
-def of_fit(model: Any) -> list[str]:
+def of_fit(model: Model) -> list[str]:
     lines, kinds = [], getattr(model, "column_kinds_", {})
     if best := best_epoch(model):
         epochs = sorted(getattr(model, "best_epochs_", ()))
@@ -48,7 +48,7 @@ def of_fit(model: Any) -> list[str]:
     return lines
 
 
-def importances(model: Any) -> dict[str, float]:
+def importances(model: Model) -> dict[str, float]:
     """Give the columns that matter to a tabular model, the most important first."""
     if not hasattr(model, "feature_importances_"):
         return {}
@@ -59,7 +59,7 @@ def importances(model: Any) -> dict[str, float]:
 def report(
     options: argparse.Namespace,
     task: Any,
-    model: Any,
+    model: Model,
     seconds: float,
     part: str,
     scores: dict[str, Any],

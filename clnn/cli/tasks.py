@@ -13,6 +13,7 @@ import scipy.sparse
 
 import clnn
 from clnn.cli import reading
+from clnn.cli.options import Model
 from clnn.cli.scores import Answers, as_labels
 from clnn.cli.splitting import Splitter, named_column
 from clnn.datasets.dataset import Dataset
@@ -105,7 +106,7 @@ class Task:
             raise InputError("--balanced weights classes, and this is regression. See --task.")
         return getattr(clnn, f"{family}Regressor")(**parameters)
 
-    def fit(self, model: Any) -> None:
+    def fit(self, model: Model) -> None:
         held_out = dict(zip(("X_val", "y_val"), self.parts.get("validation", ()), strict=False))
         if "validation" in self.weights:
             held_out["sample_weight_val"] = self.weights["validation"]
@@ -113,7 +114,7 @@ class Task:
             held_out["groups"] = self.groups
         model.fit(*self.parts["train"], self.weights.get("train"), **held_out, like=self.like)
 
-    def scores(self, model: Any, ranks: RankGroup) -> tuple[str, dict[str, Any]]:
+    def scores(self, model: Model, ranks: RankGroup) -> tuple[str, dict[str, Any]]:
         """Score the model on the test part, or else on the training part, and say which."""
         part = "test" if "test" in self.parts else "train"
         X, y = self.parts[part]

@@ -18,39 +18,21 @@ from clnn.runtime import signals
 # Option: the estimator's parameter. One that is not given keeps the estimator's default.
 _PARAMETERS = {
     "hidden": "hidden_layer_sizes",
-    "activation": "activation",
-    "solver": "solver",
     "epochs": "max_iter",
-    "batch_size": "batch_size",
     "learning_rate": "learning_rate_init",
     "schedule": "learning_rate",
     "warmup": "warmup_fraction",
-    "alpha": "alpha",
-    "dropout": "dropout",
-    "connections": "connections",
-    "rewire": "rewire",
-    "rewire_fraction": "rewire_fraction",
-    "rewire_every": "rewire_every",
-    "lazy_updates": "lazy_updates",
     "patience": "n_iter_no_change",
-    "target_loss": "target_loss",
-    "tol": "tol",
-    "scoring": "scoring",
-    "objective": "objective",
-    "swarm_size": "swarm_size",
-    "inertia": "inertia",
-    "cognitive": "cognitive",
-    "social": "social",
-    "velocity_limit": "velocity_limit",
-    "weight_bounds": "weight_bounds",
-    "neighborhood": "neighborhood",
-    "loss": "loss",
-    "quantile": "quantile",
-    "huber_delta": "huber_delta",
     "seed": "random_state",
-    "dtype": "dtype",
-    "variant": "variant",
 }
+_SAME_NAMES = (
+    *("activation", "solver", "batch_size", "alpha", "dropout", "dtype", "variant"),
+    *("connections", "rewire", "rewire_fraction", "rewire_every", "lazy_updates"),
+    *("target_loss", "tol", "scoring", "loss", "quantile", "huber_delta", "objective"),
+    *("swarm_size", "inertia", "cognitive", "social", "velocity_limit", "weight_bounds"),
+    "neighborhood",
+)
+_PARAMETERS |= {name: name for name in _SAME_NAMES}
 # Those of them that the tabular model has.
 _TABULAR = (
     *("hidden", "epochs", "batch_size", "learning_rate", "alpha", "dropout", "seed", "dtype"),
@@ -254,12 +236,12 @@ def run(options: argparse.Namespace) -> int:
     from clnn.cli.display import progress_bar
 
     ranks, say = options.ranks, partial(shared.say, options)
-    earlier = None if ranks.rank else _settle(options)
+    earlier = None if ranks.rank else _complete_options(options)
     dtype = ranks.from_first(options.dtype) or "float32"
     if ranks.size == 1:  # several must open OpenCL together
         shared.require_arithmetic(options, dtype, "Start a new run with --dtype float32")
     devices = ranks.devices(options.device, dtype)
-    task, parameters = _dealt(options, earlier, shared.describe_devices(ranks, devices))
+    task, parameters = _own_share(options, earlier, shared.describe_devices(ranks, devices))
     parameters |= {p: v for o, p in _PARAMETERS.items() if (v := getattr(options, o)) is not None}
     if options.objective and ":" in options.objective:
         parameters["objective"] = _function(options.objective)
@@ -292,7 +274,9 @@ def run(options: argparse.Namespace) -> int:
     return INTERRUPTED if heard or model.stop_reason_ == "interrupt" else 0
 
 
-def _dealt(options: argparse.Namespace, earlier: Any, devices: str) -> tuple[Any, dict[str, Any]]:
+def _own_share(
+    options: argparse.Namespace, earlier: Any, devices: str
+) -> tuple[Any, dict[str, Any]]:
     """Return this rank's share of the task, and the model's parameters for checkpoints.
 
     Only rank 0 opens files.
@@ -316,13 +300,13 @@ def _dealt(options: argparse.Namespace, earlier: Any, devices: str) -> tuple[Any
             parameters["scaling"] = earlier.scaling  # release 1 standardised every column
             shared.say(options, f"Resuming {options.resume} after epoch {earlier.n_iter_}")
         shares = task.shares(ranks)
-    settled = {name: value for name, value in vars(options).items() if name != "ranks"}
-    settled, parameters = ranks.from_first((settled, parameters))
-    vars(options).update(settled)
-    return ranks.deal(shares), parameters
+    completed = {name: value for name, value in vars(options).items() if name != "ranks"}
+    completed, parameters = ranks.from_first((completed, parameters))
+    vars(options).update(completed)
+    return ranks.scatter(shares), parameters
 
 
-def _settle(options: argparse.Namespace) -> Any:
+def _complete_options(options: argparse.Namespace) -> Any:
     """Complete and check the options. Return the model in a checkpoint to resume, if any."""
     if options.model == "tabular":
         others = [*(name for name in _PARAMETERS if name not in _TABULAR), "scale"]
@@ -331,7 +315,7 @@ def _settle(options: argparse.Namespace) -> Any:
             raise InputError(f"--model tabular has no {_flags(given)}.")
     elif options.members:
         raise InputError("--members needs --model tabular.")
-    resuming.settle_files(options)
+    resuming.resolve_paths(options)
     earlier = options.resume and resuming.load_checkpoint(options.resume)
     if earlier:
         in_effect = {option: getattr(earlier, name, None) for option, name in _PARAMETERS.items()}

@@ -53,12 +53,8 @@ class Encoding:
         lookups: list[int] | None,
         bins: Sequence[int],
     ) -> None:
-        self.columns, self.levels, self.texts, self.percentiles = (
-            tuple(columns),
-            levels,
-            texts,
-            percentiles,
-        )
+        self.columns, self.levels, self.texts = tuple(columns), levels, texts
+        self.percentiles = percentiles
         self._used = {at: own for at, own in enumerate(columns) if not isinstance(own, Ignored)}
         used = list(self._used.values())
         self._with_words = [n for n, own in enumerate(used) if own.code_count]
@@ -105,9 +101,8 @@ class Encoding:
         rows, count = cells.numbers.shape
         inputs = np.empty((rows, 2 * count + len(self.firsts)), dtype)
         for first in range(0, rows, step := max(1, _BLOCK // count)):
-            self.percentiles.write(
-                cells.numbers[first : first + step], inputs[first : first + step]
-            )
+            block = slice(first, first + step)
+            self.percentiles.write(cells.numbers[block], inputs[block])
         if self.coded:
             inputs[:, 2 * count :] = cells.codes.take(self.sources, 1) + self.firsts
         return inputs

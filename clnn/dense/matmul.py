@@ -130,10 +130,8 @@ def _enqueue(queue: Queue, left: Dense, right: Dense, c: Buffer, variant: str) -
     if n < m and n <= MOST_VECTORS:
         a, b = _placed(queue, left, dtype, "a"), _placed(queue, right.T, dtype, "b", True).T
     else:
-        a, b = (
-            _placed(queue, left, dtype, "a", m <= MOST_VECTORS),
-            _placed(queue, right, dtype, "b"),
-        )
+        a = _placed(queue, left, dtype, "a", m <= MOST_VECTORS)
+        b = _placed(queue, right, dtype, "b")
     a_along_k, a_gaps = _orientation(a.strides[1], a.strides[0], m)
     b_along_k, b_gaps = _orientation(b.strides[0], b.strides[1], n)
     thin = min(m, n) <= MOST_VECTORS and not (a_gaps if n < m else b_gaps)

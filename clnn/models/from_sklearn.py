@@ -84,9 +84,8 @@ def from_sklearn(model: Any, **parameters: Any) -> Any:
     if dtype == np.float64 and "dtype" not in parameters:  # else OpenCL need not be opened yet
         own["dtype"] = "float64" if _has_device_for(dtype, parameters.get("device")) else "float32"
     checked_params(ours := COUNTERPARTS[known](**deepcopy(own)).set_params(**parameters))
-    copy_attributes(
-        last, ours, OF_THE_DATA + (OF_A_MACHINE if is_machine else ("coefs_", "intercepts_"))
-    )
+    weights = OF_A_MACHINE if is_machine else ("coefs_", "intercepts_")
+    copy_attributes(last, ours, OF_THE_DATA + weights)
     if not is_machine:
         _take_training(ours, last, scalers)
     return ours
@@ -114,16 +113,11 @@ def _take_training(ours: BaseMLP, theirs: Any, scalers: list[Any]) -> None:
     for step in scalers:
         shift, scale = _affine(step)
         before = encoder.scaler or Scaler(np.zeros(encoder.width), np.ones(encoder.width))
-        scaler = Scaler(before.restore(shift), before.scale * scale)
-        encoder = replace(
-            encoder, scaler=scaler, names=getattr(scalers[0], "feature_names_in_", None)
-        )
-    if scalers and not ours.scaling:
-        is_standard = type(scalers[-1]) in (
-            preprocessing.StandardScaler,
-            preprocessing.RobustScaler,
-        )
-        ours.scaling = "standard" if is_standard else "minmax"
+        encoder = replace(encoder, scaler=Scaler(before.restore(shift), before.scale * scale))
+    if scalers:
+        encoder = replace(encoder, names=getattr(scalers[0], "feature_names_in_", None))
+        is_standard = type(scalers[-1]).__name__ in ("StandardScaler", "RobustScaler")
+        ours.scaling = ours.scaling or ("standard" if is_standard else "minmax")
     if isinstance(targets := fitted.targets, Labels):
         targets = replace(targets, sparse=theirs._label_binarizer.sparse_input_)
     state = _state(theirs, fitted.network.dtype)

@@ -76,13 +76,9 @@ def fit_many(
     def entries() -> list[training.Entry]:
         if len(set(map(id, models))) < len(models):
             raise InputError("One model is in the list twice. Make copies with sklearn.base.clone.")
-        return [
-            training.Entry(
-                _job(number, model, like),
-                partial(own_fit, model) if _needs_own_fit(model) else None,
-            )
-            for number, model in enumerate(models)
-        ]
+        jobs = [_job(number, model, like) for number, model in enumerate(models)]
+        fits = [partial(own_fit, model) if _needs_own_fit(model) else None for model in models]
+        return list(map(training.Entry, jobs, fits))
 
     results = training.fit_many(comm, entries, (X, y, sample_weight), rows)
     states = [own.state for own in results if isinstance(own, Trained)]

@@ -6,7 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
 from typing import Annotated, Any, Self
@@ -15,7 +15,6 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from clnn.coding.checks import float_dtype
 from clnn.coding.matrix import MatrixEncoder
 from clnn.coding.targets import Labels, Quantities, Targets, restored_targets
 from clnn.errors import InputError
@@ -24,7 +23,6 @@ from clnn.models import scoring
 from clnn.models.estimator import DeviceEstimator, checked_params, own_class, own_params
 from clnn.models.skl2onnx_hooks import ConvertedBySkl2onnx
 from clnn.network import compression
-from clnn.network.description import perceptron_network
 from clnn.network.fitted import FittedNetwork
 from clnn.network.losses import Head
 from clnn.network.tensors import as_weights
@@ -35,7 +33,7 @@ from clnn.training import connections, fitting
 from clnn.training.gradient_descent import GradientDescent
 from clnn.training.job import Data, Job
 from clnn.training.lbfgs import Lbfgs
-from clnn.training.settings import Settings
+from clnn.training.settings import Settings, dense_network
 from clnn.training.solver import Solver
 from clnn.training.state import Progress, TrainingState
 from clnn.training.tasks import Task
@@ -130,9 +128,8 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
                 f"layer must be a whole number from {-hidden} to {hidden - 1}, since the model "
                 f"has {hidden} hidden layer{'s' * (hidden > 1)}; got {layer!r}."
             )
-        return fitted.first_layers(int(layer) % hidden + 1, self.activation).expected(
-            X, self.device
-        )
+        fitted = fitted.first_layers(int(layer) % hidden + 1, self.activation)
+        return fitted.expected(X, self.device)
 
     @abstractmethod
     def _task(self, incremental: bool, classes: Any) -> Task: ...
@@ -240,34 +237,23 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         check_is_fitted(self)
         coefs = [as_weights(coef, "coefs_") for coef in self.coefs_]
         intercepts = [np.asarray(intercept) for intercept in self._required("intercepts_")]
-        sizes = [
-            getattr(self, "n_features_in_", None) or coefs[0].shape[0],
-            *map(np.size, intercepts),
-        ]
+        width = getattr(self, "n_features_in_", None) or coefs[0].shape[0]
+        sizes = [width, *map(np.size, intercepts)]
         outputs, output = getattr(self, "n_outputs_", sizes[-1]), self._required("out_activation_")
         if [coef.shape for coef in coefs] != list(pairwise(sizes)) or sizes[-1] != outputs:
             raise InputError(
                 f"coefs_ has shapes {[coef.shape for coef in coefs]} and intercepts_ has sizes "
-                f"{sizes[1:]}; the model has {sizes[0]} inputs and {outputs} outputs."
+                f"{sizes[1:]}; the model has {width} inputs and {outputs} outputs."
             )
         encoder, targets, state = vars(self).get("_learned") or self._by_hand(outputs)
         names = getattr(self, "feature_names_in_", None)
-        encoder = replace(encoder, owner=type(self).__name__, width=sizes[0], names=names)
+        encoder = replace(encoder, owner=type(self).__name__, width=width, names=names)
         loss = {"exp": "poisson", "softmax": "log_loss"}.get(output, self.loss)
-        fitted_with = getattr(
-            self, "_fitted_with", {"loss": loss, "scaling": None, "density": None}
-        )
+        usual = {"loss": loss, "scaling": None, "density": None}
+        fitted_with = getattr(self, "_fitted_with", usual)
         is_labels = isinstance(targets, Labels)
         head = Head(output, fitted_with["loss"], getattr(targets, "exclusive", False), is_labels)
-        own = (
-            self.activation,
-            head,
-            float_dtype(self.dtype),
-            self.solver,
-            self.dropout,
-            self.density,
-        )
-        network = connections.connected(perceptron_network(sizes, *own), coefs)
+        network = connections.connected(dense_network(sizes, head, own_params(self)), coefs)
         network = compression.with_sparse_input(network) if self._is_packed_by_input else network
         tensors = [{"weights": w, "biases": b} for w, b in zip(coefs, intercepts, strict=True)]
         predictors = self._trained.fitted.predictors if "_trained" in vars(self) else []
@@ -313,13 +299,8 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
     def _pack(self) -> dict[str, Any]:
         """Describe what the public attributes do not hold."""
         encoder, targets, state = self._learned
-        descriptions, arrays = zip(
-            encoder.saved(), targets.saved(), saved_state(state), strict=True
-        )
-        return {
-            "description": reduce(operator.or_, descriptions),
-            "arrays": reduce(operator.or_, arrays),
-        }
+        (a, x), (b, y), (c, z) = encoder.saved(), targets.saved(), saved_state(state)
+        return {"description": a | b | c, "arrays": x | y | z}
 
     def _unpack(self, form: dict[str, Any]) -> None:
         saved = form["description"], form["arrays"]

@@ -22,14 +22,14 @@ from clnn.rbm.machine import Machine, Rule, Weights
 from clnn.training.settings import AUTO, POSITIVE, Count, Flag, Scaling
 from clnn.training.state import Progress, Rules, Stop, TrainingState
 
+_PUBLIC = ("n_features_in_", "feature_names_in_", "n_iter_", "random_state_")
+
 
 class BaseRBM(BaseBoltzmann):
     """One machine. Its hidden units are Bernoulli units."""
 
     _private = ("_scaler", "_kept")
-    _saved_attributes = (
-        *("n_features_in_", "feature_names_in_", "n_iter_", "random_state_", "_seed", "_draws"),
-    )
+    _saved_attributes = (*_PUBLIC, "_seed", "_draws")
 
     # A machine whose weights were set by hand has none of these yet.
     _scaler: Scaler | None = None
@@ -87,10 +87,8 @@ class BaseRBM(BaseBoltzmann):
         self, inputs: int, epochs: int, name: str, is_fresh: bool = True
     ) -> solver.Job:
         own = int(self.gibbs_steps), bool(self.persistent), self.momentum, self.weight_decay
-        rule, rules = (
-            Rule(int(self.batch_size), self._rate, *own),
-            Rules(int(epochs), self.target_error),
-        )
+        rule = Rule(int(self.batch_size), self._rate, *own)
+        rules = Rules(int(epochs), self.target_error)
         shape, start = (int(self.n_components), inputs), self._fresh if is_fresh else self._resumed
         return solver.Job(
             shape, start, self._gaussian, rule, rules, bool(self.shuffle), bool(self.verbose), name
@@ -167,10 +165,10 @@ class BaseRBM(BaseBoltzmann):
         require_finite(machines := self.__clnn_machines__())
         arrays |= prefixed("weights.", machines[0].weights._asdict())
         arrays |= prefixed("velocity.", self._velocity or {})
-        optional = {"chain": "h_samples_", "curve.error": "error_curve_"}
-        return description, arrays | {
-            n: np.asarray(getattr(self, own)) for n, own in optional.items() if hasattr(self, own)
-        }
+        for name, attribute in (("chain", "h_samples_"), ("curve.error", "error_curve_")):
+            if hasattr(self, attribute):
+                arrays[name] = np.asarray(getattr(self, attribute))
+        return description, arrays
 
     @classmethod
     def __clnn_restore__(cls, description: Description, arrays: Arrays) -> Self:

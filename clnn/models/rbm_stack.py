@@ -134,16 +134,14 @@ class RBMStack(BaseBoltzmann):
             check_is_fitted(self)
         machines = [rbm.__clnn_machines__()[0] for rbm in self.rbms_]
         shapes = [machine.weights.components.shape for machine in machines]
-        if [inputs for _, inputs in shapes[1:]] != [units for units, _ in shapes[:-1]]:
+        if not shapes or [own[1] for own in shapes[1:]] != [own[0] for own in shapes[:-1]]:
             raise InputError(f"Machines with components_ of shapes {shapes} do not stack.")
         return machines
 
     def __clnn_saved__(self) -> Saved:
         description, arrays = super().__clnn_saved__()
-        each = [
-            rbm.__clnn_saved__()
-            for rbm, _ in zip(self.rbms_, self.__clnn_machines__(), strict=True)
-        ]
+        self.__clnn_machines__()  # which checks that they fit together
+        each = [rbm.__clnn_saved__() for rbm in self.rbms_]
         for number, (_, own) in enumerate(each):
             arrays |= prefixed(f"machine{number}.", own)
         return description | {"machines": [own for own, _ in each]}, arrays
@@ -155,7 +153,7 @@ class RBMStack(BaseBoltzmann):
             kinds[own["kind"]].__clnn_restore__(own, under(f"machine{number}.", arrays))
             for number, own in enumerate(description["machines"])
         ]
-        model._encoder(model.__clnn_machines__()[0])  # which checks that they fit together
+        model.__clnn_machines__()
         return model
 
     def to_classifier(self, **parameters: Any) -> MLPClassifier:

@@ -44,10 +44,8 @@ def score(model: BaseEstimator, X: Any, y: Any, weights: np.ndarray | None) -> f
     assert scorer
     classes = np.asarray(getattr(model, "classes_", ())).tolist()
     if len(classes) == 2 and 1 not in classes and str(model.scoring) in _OF_THE_POSITIVE_CLASS:
-        metric, asks = (
-            getattr(metrics, f"{model.scoring}_score"),
-            _OF_THE_POSITIVE_CLASS[model.scoring],
-        )
+        metric = getattr(metrics, f"{model.scoring}_score")
+        asks = _OF_THE_POSITIVE_CLASS[model.scoring]
         scorer = metrics.make_scorer(metric, response_method=asks, pos_label=classes[1])
     try:
         value = float(scorer(model, X, y, **{} if weights is None else {"sample_weight": weights}))

@@ -111,10 +111,8 @@ def _take_network(result: Any, model: BaseMLP) -> None:
     result.hidden_layer_sizes, result.n_layers_ = tuple(map(len, intercepts[:-1])), len(coefs) + 1
     state = trained.state
     result.n_iter_, result.t_ = state.progress.epochs, state.progress.samples_seen
-    result.loss_curve_, result.loss_ = (
-        list(state.curves.get("loss", ())),
-        getattr(model, "loss_", None),
-    )
+    result.loss_curve_ = list(state.curves.get("loss", ()))
+    result.loss_ = getattr(model, "loss_", None)
     # Its losses may be in other units, so its patience starts anew.
     result._no_improvement_count, result.best_loss_ = 0, None if result.early_stopping else math.inf
     result.validation_scores_, result.best_validation_score_ = None, None

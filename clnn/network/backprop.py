@@ -91,10 +91,8 @@ class Pass:
         self._dtype = dtype = work.layout.dtype
         self._head = work.layout.network.head
         chosen, program = queue.plan_and_build(lambda limits: plan(limits, work, variant))
-        self._tallies, self._parts = (
-            queue.empty(2 * chosen.tallies * work.models, dtype),
-            chosen.parts,
-        )
+        self._tallies = queue.empty(2 * chosen.tallies * work.models, dtype)
+        self._parts = chosen.parts
         self._arguments: dict[str, Any] = arguments | {
             "learning": work.learning,
             "settings": queue.upload(self._as_array(settings)),

@@ -8,7 +8,6 @@ from typing import Any
 from clnn.network import dense_gpu
 from clnn.network.dense_gpu import NARROW_ROWS, NARROW_WIDTH, is_dense
 from clnn.network.layers.base import Action
-from clnn.network.layers.sparse import Sparse
 from clnn.network.layout import Layout
 from clnn.network.workload import Launcher, Workload
 from clnn.runtime.costs import rough_seconds
@@ -172,7 +171,7 @@ class _Launches:
 
 def _left_out(layout: Layout) -> int:
     """Count the units that the scratch has no room for. See stages_gpu.mako."""
-    return 0 if isinstance(layout.network.layers[0], Sparse) else layout.starts[1]
+    return 0 if layout.network.layers[0].reads_by_sample else layout.starts[1]
 
 
 def _gradient_groups(work: Workload, items: int) -> Counter[str]:

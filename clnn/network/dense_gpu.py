@@ -1,17 +1,15 @@
 """The dense layers' part of the GPU family's `gemm` backprop: a tile and cuts for each product."""
 
 import math
-from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from clnn.network.layers.base import Action, Layer
 from clnn.network.layers.dense import Dense
 from clnn.network.workload import Workload
 from clnn.runtime.call import Call
 from clnn.runtime.device import Device, multiprocessors
-from clnn.runtime.queue import Queue
+from clnn.runtime.queue import Build, Queue
 from clnn.runtime.tiles import Cuts, GpuTile, ceil_div, cuts_to_fill, gpu_tile
 
 NARROW_ROWS, NARROW_WIDTH = 4, 512  # see layers/dense_narrow_gpu.mako
@@ -39,24 +37,13 @@ def first_narrow(device: Device, work: Workload, rows: int, group_size: int) -> 
     return 0
 
 
-@dataclass(frozen=True)
-class _Plan:
-    work: Workload
-    tile: GpuTile
-
-    template = "network/dense_gpu"
-
-    @property
-    def parameters(self) -> dict[str, Hashable]:
-        return self.work.parameters(tile=self.tile)
-
-    @property
-    def group_size(self) -> int:
-        return self.tile.group_size
+def _tile(work: Workload, m: int, n: int, device: Device) -> GpuTile:
+    return gpu_tile(device, work.layout.dtype, m, n, max_block=4)
 
 
-def _plan(work: Workload, m: int, n: int, device: Device) -> _Plan:
-    return _Plan(work, gpu_tile(device, work.layout.dtype, m, n, max_block=4))
+def _plan(work: Workload, m: int, n: int, device: Device) -> Build:
+    tile = _tile(work, m, n, device)
+    return Build("network/dense_gpu", work.parameters(tile=tile), tile.group_size)
 
 
 def _gradient_shape(work: Workload) -> tuple[int, int]:
@@ -66,7 +53,7 @@ def _gradient_shape(work: Workload) -> tuple[int, int]:
 
 
 def gradient_tiles(device: Device, work: Workload, tile: GpuTile | None = None) -> int:
-    tile = tile or _plan(work, *_gradient_shape(work), device).tile
+    tile = tile or _tile(work, *_gradient_shape(work), device)
     layers = filter(is_dense, work.layout.network.layers)
     return sum(tile.groups(layer.fan_out, layer.fan_in + 1) for layer in layers)
 
@@ -96,9 +83,9 @@ class Products:
 
     def _bound(self, name: str, m: int, n: int) -> tuple[Call, GpuTile]:
         plan, program = self._queue.plan_and_build(partial(_plan, self._work, m, n))
-        if (key := (name, plan.tile)) not in self._calls:
+        if (key := (name, tile := cast(GpuTile, plan.parameters["tile"]))) not in self._calls:
             self._calls[key] = self._queue.bind(program[name], plan.group_size, **self._arguments)
-        return self._calls[key], plan.tile
+        return self._calls[key], tile
 
     def of_layer(self, action: Action, layer: Layer) -> Product:
         sides = layer.fan_out, layer.fan_in

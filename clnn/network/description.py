@@ -1,6 +1,5 @@
 """A network as a list of layers, and the part of that which is compiled into its kernels."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clnn.network.activations import ACTIVATIONS
-from clnn.network.layers.base import Action, Layer, Padding
-from clnn.network.layers.dense import perceptron
-from clnn.network.layers.sparse_input import SparseInput
+from clnn.network.layers.base import KINDS, Action, Layer, Padding
 from clnn.network.losses import Head, known_name
 from clnn.network.optimizers import OPTIMIZERS
 
@@ -51,9 +48,12 @@ class KernelSpec:
 
     model_fields = MODEL_FIELDS
 
+    def kinds_that(self, flag: str) -> list[str]:
+        return [kind for kind in self.kinds if getattr(KINDS[kind], flag)]
+
     @property
     def reads_entries(self) -> bool:
-        return SparseInput.kind in self.kinds
+        return bool(self.kinds_that("reads_entries"))
 
     @property
     def stored_slopes(self) -> list[str]:
@@ -115,20 +115,4 @@ def kernel_spec(network: Network, sparse: bool = False, is_cohort: bool = False)
         sparse,
         getattr(network.layers[0], "is_lazy", False),
         is_cohort,
-    )
-
-
-def perceptron_network(
-    sizes: Sequence[int],
-    activation: str,
-    head: Head,
-    dtype: np.dtype,
-    solver: str,
-    dropout: float,
-    density: float | None,
-) -> Network:
-    """Describe a dense network by a perceptron's parameters."""
-    optimizer = solver if solver in OPTIMIZERS else "gradient"
-    return Network(
-        perceptron(sizes, activation, bool(dropout)), head, dtype, optimizer, density is not None
     )

@@ -18,7 +18,7 @@ from clnn.runtime import tiles
 from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, lanes
 from clnn.runtime.feed import Feed
-from clnn.runtime.queue import Queue
+from clnn.runtime.queue import Build, Queue
 from clnn.runtime.samples import Samples
 
 RULES = ("set", "rigl")
@@ -58,18 +58,11 @@ class Schedule:
         }
 
 
-@dataclass(frozen=True)
-class _Plan:
-    parameters: dict[str, Hashable]
-    group_size: int
-    template = "network/rewiring"
-
-
-def _plan(device: Device, rule: str, dtype: np.dtype) -> _Plan:
+def _plan(device: Device, rule: str, dtype: np.dtype) -> Build:
     is_cpu = device.family == "cpu"
     width = lanes(device, dtype) if is_cpu and rule == "rigl" else 1
     parameters: dict[str, Hashable] = {"dtype": dtype.name, "lanes": width, "rule": rule}
-    return _Plan(parameters, 1 if is_cpu else tiles.group_size(device, 64))
+    return Build("network/rewiring", parameters, 1 if is_cpu else tiles.group_size(device, 64))
 
 
 def rewire(

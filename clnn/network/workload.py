@@ -10,7 +10,7 @@ from clnn.network.layout import Layout
 from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, budget, scratch_bytes
 from clnn.runtime.program import Program
-from clnn.runtime.queue import Queue
+from clnn.runtime.queue import BuildPlan, Queue
 
 FEW_ROWS = 8  # in a batch; up to this, the kernels lay units across the lanes instead of samples
 _CARD_SCRATCH = 2**29  # bytes; a large batch should fill a card in one piece
@@ -100,15 +100,9 @@ class Launcher(Protocol):
         """
 
 
-class Plan(Protocol):
+class Plan(BuildPlan, Protocol):
     """A variant's choices for one device and workload, and the launches that follow from them."""
 
-    @property
-    def template(self) -> str: ...
-    @property
-    def parameters(self) -> dict[str, Hashable]: ...
-    @property
-    def group_size(self) -> int: ...
     @property
     def tallies(self) -> int:
         """How many tallies of the loss its kernels write."""

@@ -21,7 +21,7 @@ from clnn.runtime.selection import DeviceSpec, device_of_rank, model_devices
 
 T = TypeVar("T")
 
-_END, _GATHER, _BROADCAST, _DEAL, _SUM = range(5)  # a sum adds its size
+_END, _GATHER, _BROADCAST, _SCATTER, _SUM = range(5)  # a sum adds its size
 _MOST_SUMMED = 2**27  # elements in one call; before MPI 4, a count has 31 bits
 
 
@@ -122,11 +122,11 @@ class RankGroup:
             copy: T = self._comm.bcast(value if self.rank == 0 else None)
         return copy if self.rank else value
 
-    def deal(self, values: Sequence[T]) -> T:
+    def scatter(self, values: Sequence[T]) -> T:
         """Give each rank its own one of rank 0's values."""
         if self.size == 1:
             return values[0]
-        with self._exchange(_DEAL):
+        with self._exchange(_SCATTER):
             mine: T = self._comm.scatter(values if self.rank == 0 else None)
         return mine
 

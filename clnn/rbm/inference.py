@@ -96,10 +96,8 @@ class Inference:
             return transform_entries.transform(device, self.kept, weights, rows_of(x, first, end))
 
         weights = self.machines[0].weights
-        flops, kind = (
-            16 * x.nnz * weights.hidden.size,
-            (x.dtype, "entries", weights.components.shape),
-        )
+        flops = 16 * x.nnz * weights.hidden.size
+        kind = (x.dtype, "entries", weights.components.shape)
         hidden = share_rows(self.spec, x.dtype, flops, x.shape[0], work, *kind)
         return checks.finite_outputs(hidden, weights)
 

@@ -174,10 +174,8 @@ def on_same_memory(array: Any) -> Strided | None:
     if not device or device.problem or context_of(device, array.context).handle != array.context:
         return None
     array.finish()
-    buffer, writers = (
-        Buffer(array.base_data, array.dtype, memory.size // size),
-        {array.queue} - {None},
-    )
+    buffer = Buffer(array.base_data, array.dtype, memory.size // size)
+    writers = {array.queue} - {None}
     strides = tuple(stride // size for stride in array.strides)
     return Strided(buffer, device, array.shape, strides, array.offset // size, writers)
 

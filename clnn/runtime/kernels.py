@@ -1,21 +1,13 @@
 """Build and launch kernels that need little planning beyond a group size."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 from clnn.runtime import tiles
 from clnn.runtime.device import GPU_GROUP_SIZE, Device
-from clnn.runtime.queue import Queue
+from clnn.runtime.queue import Build, Queue
 
 _THREAD_STEPS = 30_000  # fewer do not pay for waking a thread
-
-
-@dataclass(frozen=True)
-class _Plan:
-    template: str
-    parameters: dict[str, Hashable]
-    group_size: int
 
 
 def threads(device: Device, steps: int) -> int:
@@ -37,7 +29,7 @@ class Kernels:
         parameters |= {"family": family, "denormals": True}
         most = 1 if family == "cpu" else most
         plan, self.program = queue.plan_and_build(
-            lambda limits: _Plan(template, parameters, tiles.group_size(limits, most))
+            lambda limits: Build(template, parameters, tiles.group_size(limits, most))
         )
         self._queue, self._family, self.group_size = queue, family, plan.group_size
 

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -34,7 +34,7 @@ _FLAGS = cl.mem_flags
 Ticket = cl.Event | None
 
 
-class Plan(Protocol):
+class BuildPlan(Protocol):
     """What `Queue.plan_and_build` needs to know of an operation's plan."""
 
     @property
@@ -45,7 +45,15 @@ class Plan(Protocol):
     def parameters(self) -> Mapping[str, Hashable]: ...
 
 
-P = TypeVar("P", bound=Plan)
+class Build(NamedTuple):
+    """A plan that has nothing more to say."""
+
+    template: str
+    parameters: dict[str, Hashable]
+    group_size: int
+
+
+P = TypeVar("P", bound=BuildPlan)
 
 
 class Queue:

@@ -101,10 +101,8 @@ def allocate(
     lines = shape[not by_rows]
     require_storable(queue.device, lines, entries, dtype, f"The {shape[0]} × {shape[1]} result")
     pointers = pointers or queue.empty(lines + 1, np.int32, on_host=True)
-    indices, values = (
-        queue.empty(entries, np.int32, on_host=True),
-        queue.empty(entries, dtype, on_host=True),
-    )
+    indices = queue.empty(entries, np.int32, on_host=True)
+    values = queue.empty(entries, dtype, on_host=True)
     return Compressed(shape, by_rows, pointers, indices, values, in_order=True)
 
 
@@ -150,7 +148,7 @@ def checked(queue: Queue, matrix: Compressed) -> Compressed:
 
 
 class LateChecks:
-    """Checks that cost no wait of their own. Until `settle`, kernels must heed the flag `found`."""
+    """Checks that cost no wait. Until `raise_faults`, kernels must heed the flag `found`."""
 
     def __init__(self, queue: Queue) -> None:
         self._queue, self._matrices = queue, list[Compressed]()
@@ -163,7 +161,7 @@ class LateChecks:
         self.found = self.found or new_flag(self._queue)
         return _look_for_strays(self._queue, matrix, self.found)
 
-    def settle(self) -> None:
+    def raise_faults(self) -> None:
         """Wait for all queued work, and refuse an index out of range."""
         if self.found and self._queue.read(self.found)[0]:
             for matrix in self._matrices:

@@ -62,14 +62,14 @@ def multiply(
     else:
         right = checked(queue, stored(queue, checks.add(right) if is_gpu else right, by_rows))
     if not (left.entries and right.entries):
-        checks.settle()
+        checks.raise_faults()
         return blank(queue, shape, by_rows, dtype)
     a, b = (left, right) if by_rows else (right, left)
     known = checks.found if is_gpu else product_steps.count_terms(queue, a, b)
     passes = VARIANTS[variant][queue.device.family](queue, a, b, known, clips=bool(clip))
     pointers, total = scan(queue, passes.symbolic())
     counted = queue.take_later(total)
-    checks.settle()
+    checks.raise_faults()
     entries = int(counted[0])
     if most is not None and entries > most:
         raise Overfull

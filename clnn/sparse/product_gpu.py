@@ -67,10 +67,8 @@ class Passes:
         medium = 0 if variant == "dense" else table.size // 2
         self._used = [bitmap] * (medium < b.length)
         self._used += [table] * bool(medium) + [sort] * bool(short)
-        self._counts, sizes = (
-            queue.zeros(a.lines, np.int32),
-            queue.zeros(bitmap.lists.stop, np.int32),
-        )
+        self._counts = queue.zeros(a.lines, np.int32)
+        sizes = queue.zeros(bitmap.lists.stop, np.int32)
         self._lists = {
             "lists": queue.empty(sizes.size * a.lines, np.int32),
             "sizes": sizes,

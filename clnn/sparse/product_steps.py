@@ -44,10 +44,8 @@ def masks(queue: Queue, b: Compressed) -> dict[str, Buffer] | None:
     """Return the kernels' arguments for `b`'s indices as words of bits, if those are few enough."""
     kernels, counts = _kernels(queue, b.dtype), queue.scratch(b.lines, np.int32)
     shared: dict[str, Any] = b.arguments("b_") | {"b_lines": b.lines, "counts": counts}
-    groups, absent = (
-        kernels.groups(b.entries),
-        dict.fromkeys(("m_pointers", "m_indices", "m_values")),
-    )
+    groups = kernels.groups(b.entries)
+    absent = dict.fromkeys(("m_pointers", "m_indices", "m_values"))
     kernels.run("make_masks", groups, **shared, **absent)
     pointers, total = scan(queue, counts)
     size = int(queue.read(total)[0])

@@ -90,10 +90,8 @@ def _block(queue: Queue, a: Factor, b: Factor) -> Factor:
 def _select(queue: Queue, block: Factor, result: Compressed, first_line: int) -> None:
     arguments: dict[str, Any]
     if isinstance(block, np.ndarray):
-        arguments, size = (
-            {"pointers": None, "indices": None, "values": queue.share(block)},
-            block.size,
-        )
+        arguments = {"pointers": None, "indices": None, "values": queue.share(block)}
+        size = block.size
     else:
         arguments, size = block.arguments(), block.entries
     (lines, length), family = block.shape, queue.device.family

@@ -3,8 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from itertools import pairwise
 from numbers import Real
 from typing import Any, Self, cast
 
@@ -15,9 +13,8 @@ from sklearn.utils.metaestimators import available_if
 
 from clnn.coding.checks import finite, finite_outputs, float_dtype
 from clnn.coding.matrix import MatrixEncoder
-from clnn.coding.targets import Labels, Quantities, Targets
+from clnn.coding.targets import Labels, Targets
 from clnn.errors import InputError
-from clnn.formats.onnx_graph import Value
 from clnn.formats.saved_values import (
     Arrays,
     Description,
@@ -31,7 +28,6 @@ from clnn.network import saved_form
 from clnn.network.description import Network
 from clnn.network.fitted import FittedNetwork
 from clnn.network.layers.sparse import Sparse
-from clnn.network.losses import Head
 from clnn.network.tensors import pruned
 from clnn.parallel.pool import ROW_UNIT, pool_for
 from clnn.parallel.ranks import RankGroup
@@ -47,7 +43,7 @@ from clnn.sparse import host
 from clnn.sparse.device_matrix import DeviceMatrix
 from clnn.sparse.functions import transpose
 from clnn.sparse.rectified import bias_vector
-from clnn.sparse_network import inference
+from clnn.sparse_network import forms, inference
 from clnn.sparse_network.inference import Inference, SparseRows
 from clnn.sparse_network.layers import Block, Layer
 from clnn.sparse_network.store import LayerStore, as_array, canonical
@@ -57,17 +53,6 @@ Progress = Callable[[float], Any] | None
 Pieces = Iterator[Tiles | SparseRows]
 # Makes a result from the pieces of some rows, the first one's number and their count.
 Collector = Callable[[Pieces, int, int], Any]
-
-_PARTS = ("values", "indices", "pointers")  # of a layer's matrix in a file
-
-
-@dataclass(frozen=True)
-class _Capped(Sparse):
-    cap: float | None = None
-
-    def onnx(self, x: Value, tensors: dict[str, Any]) -> Value:
-        sums = super().onnx(x, tensors)
-        return sums if self.cap is None else sums.apply("Min", self.cap)
 
 
 def _has_output_layer(network: "SparseNetwork") -> bool:
@@ -206,10 +191,8 @@ class SparseNetwork(Pickled):
 
     def _attach(self, coding: FittedNetwork, weights: Any, bias: np.ndarray) -> None:
         """Add an output layer, with the encoder, head and targets of `coding`."""
-        weights, outputs = (
-            canonical(weights, self.dtype, "The output layer"),
-            coding.network.sizes[-1],
-        )
+        weights = canonical(weights, self.dtype, "The output layer")
+        outputs = coding.network.sizes[-1]
         if weights.shape != (self.widths[-1], outputs):
             raise InputError(f"The output layer has shape {weights.shape}, which does not fit.")
         bias = bias_vector(bias, outputs, self.dtype, "The output layer's bias")
@@ -258,26 +241,12 @@ class SparseNetwork(Pickled):
 
     def __clnn_fitted__(self) -> FittedNetwork:
         self._require_options()
-        each, output = list(map(self._store.layer, range(self._store.depth))), self._output
-        sizes = zip(self.widths, self.widths[1:], self._store.entries, strict=False)
-        layers = [_Capped(a, b, "relu", entries=entries, cap=self.cap) for a, b, entries in sizes]
-        tensors = [{"weights": own.weights, "biases": own.bias} for own in each]
-        if output:
-            network = replace(output.network, layers=(*layers, *output.network.layers))
-            return FittedNetwork(
-                network, [tensors + output.members[0]], output.encoder, output.targets
-            )
-        network = Network(tuple(layers), Head("identity", "squared_error"), self.dtype)
-        encoder = MatrixEncoder(type(self).__name__, self.widths[0])
-        return FittedNetwork(network, [tensors], encoder, Quantities(name="activations"))
+        return forms.as_fitted(self._store, self.cap, self._output)
 
     def __clnn_saved__(self) -> Saved:
         parameters = plain_section({"cap": self.cap, "variant": self.variant, "dtype": self.dtype})
         description = {"kind": "SparseNetwork", "parameters": parameters, "widths": self.widths}
-        arrays: Arrays = {}
-        for number in range(self._store.depth):
-            matrix, bias = self._store.block(number).parts(number)
-            arrays |= prefixed(f"layer{number}.", dict(zip(_PARTS, matrix, strict=True), bias=bias))
+        arrays = forms.saved_layers(self._store)
         if self._output:
             description["output"], own = saved_form.saved(self._output)
             arrays |= prefixed("output.", own)
@@ -285,11 +254,7 @@ class SparseNetwork(Pickled):
 
     @classmethod
     def __clnn_restore__(cls, description: Description, arrays: Arrays) -> Self:
-        weights, biases = [], []
-        for number, shape in enumerate(pairwise(widths := description["widths"])):
-            matrix = tuple(arrays[f"layer{number}.{part}"] for part in _PARTS)
-            weights.append(scipy.sparse.csc_array(matrix, shape))
-            biases.append(arrays[f"layer{number}.bias"])
+        weights, biases = forms.restored_layers(widths := description["widths"], arrays)
         network = cls(weights, biases, widths=widths, **restored_section(description["parameters"]))
         if "output" in description:
             network._attach_saved(description["output"], under("output.", arrays))

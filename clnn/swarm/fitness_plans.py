@@ -215,10 +215,8 @@ def plan_vector_gpu(device: Device, job: Job) -> Plan:
     if not (width := _register_width(device, job)):
         return plan_gemm_gpu(device, job)
     size = tiles.group_size(device, 128)
-    samples, fours = (
-        _register_bytes(device) // (width * job.itemsize),
-        _STAGED_BYTES // (4 * job.itemsize),
-    )
+    samples = _register_bytes(device) // (width * job.itemsize)
+    fours = _STAGED_BYTES // (4 * job.itemsize)
     parts, span = _by_particle(device, job, size * samples)
     parameters = _parameters(
         job, width=width, samples=samples, fours=fours, streams=max(job.sizes) > width

@@ -1,7 +1,6 @@
 """A particle swarm in device memory, and one iteration of it."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from clnn.parallel.pool import pool_for
 from clnn.runtime import tiles
 from clnn.runtime.device import Device, lanes, require_room
 from clnn.runtime.feed import Feed
-from clnn.runtime.queue import Queue
+from clnn.runtime.queue import Build, Queue
 from clnn.runtime.samples import Samples
 from clnn.swarm.fitness import Fitness, from_position, to_position
 from clnn.swarm.fitness_plans import Job
@@ -35,20 +34,13 @@ class Motion(NamedTuple):
     ring: bool
 
 
-@dataclass(frozen=True)
-class _Plan:
-    parameters: dict[str, Hashable]
-    group_size: int
-    template = "swarm/particles"
-
-
 def _lanes(device: Device, dtype: np.dtype) -> int:
     return lanes(device, dtype) if device.family == "cpu" else 1
 
 
-def _plan(device: Device, dtype: np.dtype) -> _Plan:
+def _plan(device: Device, dtype: np.dtype) -> Build:
     size = 1 if device.family == "cpu" else tiles.group_size(device)
-    return _Plan({"dtype": dtype.name, "lanes": _lanes(device, dtype)}, size)
+    return Build("swarm/particles", {"dtype": dtype.name, "lanes": _lanes(device, dtype)}, size)
 
 
 class Swarm:

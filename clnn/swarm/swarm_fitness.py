@@ -208,10 +208,8 @@ class SwarmFitness(Pickled):
                 f"X has shape {X.shape} and Y {Y.shape}; layers of {self._sizes} need "
                 f"(samples, {self._sizes[0]}), and (samples, {self._sizes[-1]}) or class numbers."
             )
-        x, weights = (
-            checks.finite(X, None, self._dtype),
-            checks.sample_weights(sample_weight, len(Y)),
-        )
+        x = checks.finite(X, None, self._dtype)
+        weights = checks.sample_weights(sample_weight, len(Y))
         x = x.copy() if scipy.sparse.issparse(x) or np.may_share_memory(x, X) else x
         return x, Y, None if weights is None else weights.copy()
 

@@ -194,10 +194,9 @@ def _plain(parameters: dict[str, Any]) -> Description:
 
 
 def _checksum(tensors: Tensors) -> int:
+    """Take each layer's weights, and then its biases."""
     sums = checksum(None)
-    for array in (
-        layer[name] for layer in tensors for name in ("weights", "biases") if name in layer
-    ):
+    for array in (layer[name] for layer in tensors for name in sorted(layer, reverse=True)):
         sums = checksum(array, sums)
     return sums[0]
 

@@ -144,9 +144,8 @@ class Cohort:
         if self._validation:
             self.tallies["validation_loss"] = self._validation.enqueue(live)
         if self._outputs:
-            queue.read_later(
-                self._outputs, outputs := np.empty(self._outputs.size, self.layout.dtype)
-            )
+            outputs = np.empty(self._outputs.size, self.layout.dtype)
+            queue.read_later(self._outputs, outputs)
             self.outputs = outputs.reshape(self.shape[0], -1, self.layout.network.sizes[-1])
 
     @cached_property

@@ -50,13 +50,15 @@ def fit_many(
             if number in mine and not own_fit:
                 with input_errors(f"Model {number}: "):
                     shared = devices if len(entries) > 1 or ranks.size > 1 else None
-                    fit = fits[number] = Fit(
-                        job, RankGroup(), data.taken(subsets[number]), devices=shared
-                    )
+                    own_rows = data.taken(subsets[number])
+                    fit = fits[number] = Fit(job, RankGroup(), own_rows, devices=shared)
                 fit.problem = data.shared(fit.problem, fit.fitted.encoder.scaler, subsets[number])
         results = _results(fits, {n: (entries[n], subsets[n]) for n in mine if n not in fits}, data)
         for theirs in ranks.gather(results):
-            results = theirs | results
+            for number in theirs.keys() - mine:
+                own = results[number] = theirs[number]
+                if isinstance(own, Trained):
+                    results[number] = replace(own, fitted=own.fitted.packed())
         return [results.get(number) for number in range(len(entries))]
 
 

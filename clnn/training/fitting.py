@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from clnn.coding.checks import float_dtype, hidden_sizes, input_errors
 from clnn.errors import InputError, warn
 from clnn.network import compression
-from clnn.network.description import Network, perceptron_network
+from clnn.network.description import Network
 from clnn.network.fitted import FittedNetwork
 from clnn.network.layers.base import COMPACT
 from clnn.network.layout import layout_for
@@ -28,7 +28,7 @@ from clnn.training.checkpoints import checkpoint_file
 from clnn.training.data import TrainingData
 from clnn.training.job import NO_DATA, Data, Job
 from clnn.training.repeating import RepeatedStep, can_repeat
-from clnn.training.settings import AIMS, of_all_ranks, spelled
+from clnn.training.settings import AIMS, dense_network, of_all_ranks, spelled
 from clnn.training.solver import Problem
 from clnn.training.state import Rules, Stop, TrainingState, updated
 from clnn.training.trained import Trained
@@ -91,8 +91,7 @@ class Fit:
             rules = replace(rules, loss_unit=float(means.mean()))
 
         sizes = coded.encoder.width, *hidden_sizes(solver.hidden_layer_sizes), coded.outputs
-        own = solver.activation, head, dtype, solver.solver, solver.dropout, solver.density
-        dense = perceptron_network(sizes, *own)
+        dense = dense_network(sizes, head, job.parameters)
         each = connections.for_layers(solver.connections, dense)
         network = connections.connected(dense, each)
         devices = self._used(devices, network, samples, rules.epochs) if is_alone else devices
@@ -158,11 +157,9 @@ class Fit:
 
     def _comparable(self, loss_parameter: float) -> dict[str, Any]:
         """List the settings that a later fit needs to know, and refuse other connections."""
-        job, solver, wanted = (
-            self._job,
-            self._job.solver,
-            connections.summary(self._job.solver.connections),
-        )
+        job = self._job
+        solver = self._job.solver
+        wanted = connections.summary(self._job.solver.connections)
         if (
             job.earlier
             and (earlier := job.earlier.fitted_with.get("connections", wanted)) != wanted

@@ -117,10 +117,8 @@ class FitMonitor:
         if self.callback:
             stops, changes = self.callback(self._state(self._weights()))
             if changes:
-                self.rules, self.progress = (
-                    updated(rules, changes),
-                    learner.adjust(changes, progress),
-                )
+                self.rules = updated(rules, changes)
+                self.progress = learner.adjust(changes, progress)
             self.stop = Stop.CALLBACK if stops else None
 
     def result(self) -> TrainingState:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Annotated, Any
@@ -10,9 +10,14 @@ from typing import Annotated, Any
 import numpy as np
 
 from clnn.coding import scaling
+from clnn.coding.checks import float_dtype
 from clnn.formats.files import FilePath
 from clnn.network import rewiring
 from clnn.network.activations import ACTIVATIONS
+from clnn.network.description import Network
+from clnn.network.layers.dense import perceptron
+from clnn.network.losses import Head
+from clnn.network.optimizers import OPTIMIZERS
 from clnn.runtime.device import Device
 from clnn.runtime.selection import DeviceSpec
 from clnn.sklearn_private import Interval, Options, StrOptions
@@ -110,3 +115,11 @@ def spelled(value: Any) -> str:
 def of_all_ranks(parameters: dict[str, Any]) -> dict[str, str]:
     """Spell those parameters that every rank must have alike."""
     return {name: spelled(value) for name, value in parameters.items() if name not in _OF_ONE_RANK}
+
+
+def dense_network(sizes: Sequence[int], head: Head, parameters: dict[str, Any]) -> Network:
+    """Describe a perceptron of these sizes by its parameters, before any layer is made sparse."""
+    layers = perceptron(sizes, parameters["activation"], bool(parameters["dropout"]))
+    optimizer = parameters["solver"] if parameters["solver"] in OPTIMIZERS else "gradient"
+    keeps_zeros = parameters["density"] is not None
+    return Network(layers, head, float_dtype(parameters["dtype"]), optimizer, keeps_zeros)

@@ -4,18 +4,23 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import scipy.sparse
+
 from clnn.errors import InputError
 from clnn.network import compression
+from clnn.network.activations import ACTIVATIONS
 from clnn.network.backprop import runs_every_kind
 from clnn.network.description import Network
 from clnn.network.layers.sparse import Sparse
 from clnn.network.losses import starting_biases
-from clnn.network.tensors import pruned
+from clnn.network.tensors import Tensors, pruned
 from clnn.runtime.samples import Samples
-from clnn.training import initial
+from clnn.training import connections
 from clnn.training.job import Job
 from clnn.training.solver import Problem
 from clnn.training.state import Progress, TrainingState
+from clnn.training.trained import given_tensors
 
 
 def state(
@@ -30,7 +35,7 @@ def state(
     """Draw fresh weights, or take the present ones with as much state as still holds."""
     solver = job.solver
     if not job.earlier:
-        drawn = initial.drawn(network, solver.activation, random, solver.initial_weights, each)
+        drawn = first_weights(network, solver.activation, random, solver.initial_weights, each)
         is_given = len(solver.initial_weights or ()) == len(drawn)
         if not is_given and (biases := starting_biases(network.head, samples)) is not None:
             drawn[-1]["biases"] = biases
@@ -49,6 +54,39 @@ def state(
     return replace(start, tensors=tensors, solver=solver.solver, watch=watch)
 
 
+def first_weights(
+    network: Network, activation: str, random: np.random.RandomState, pairs: Any, each: list[Any]
+) -> Tensors:
+    """Take the first layers from `initial_weights`, and draw the rest.
+
+    `each` has every layer's connections. Given weights are kept at those places alone.
+    """
+    given, glorot = given_tensors(pairs), ACTIVATIONS[activation].glorot
+    have = [(layer["weights"].shape, layer["biases"].shape) for layer in given]
+    need = [((layer.fan_in, layer.fan_out), (layer.fan_out,)) for layer in network.layers]
+    if have != need[: len(have)]:
+        raise InputError(f"initial_weights has shapes {have}; the network's layers have {need}.")
+    tensors = []
+    for number, (layer, pattern) in enumerate(zip(network.layers, each, strict=True)):
+        own: Any = given[number] if number < len(given) else None
+        is_given_sparse = own is not None and scipy.sparse.issparse(own["weights"])
+        if not isinstance(layer, Sparse):
+            dense = own | {"weights": own["weights"].toarray()} if is_given_sparse else own
+            tensors.append(dense or layer.draw(random, glorot))
+        elif is_given_sparse and isinstance(pattern, int):  # it brings its own pattern
+            tensors.append(own)
+        else:
+            if isinstance(pattern, int):
+                pattern = connections.drawn(layer, pattern, random)
+            drawn = layer.draw(random, glorot, pattern)
+            if own:
+                places = drawn["weights"].tocoo()
+                drawn["weights"].data[:] = np.ravel(own["weights"][places.row, places.col])
+                drawn["biases"] = own["biases"]
+            tensors.append(drawn)
+    return tensors
+
+
 def _require_same_layers(present: Network, wanted: Network) -> None:
     if (sizes := present.sizes) != wanted.sizes:
         raise InputError(
@@ -65,12 +103,10 @@ def _require_same_layers(present: Network, wanted: Network) -> None:
 
 def fastest_kinds(problem: Problem) -> Network:
     """Choose the sparse layer kinds where they are faster, or are asked for."""
-    solver, network, samples, ranks = (
-        problem.solver,
-        problem.network,
-        problem.samples,
-        problem.ranks,
-    )
+    solver = problem.solver
+    network = problem.network
+    samples = problem.samples
+    ranks = problem.ranks
     is_backprop = solver.solver != "pso"
     can_run = all(ranks.gather(is_backprop and runs_every_kind(problem.devices[0], solver.variant)))
     has_sparse_layers = any(isinstance(layer, Sparse) for layer in network.layers)

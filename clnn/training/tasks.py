@@ -67,9 +67,8 @@ class Classification:
 
     def encoded(self, labels: Any, given: Samples, outputs: int, dtype: np.dtype) -> Samples:
         y = labels.encode(given.y)
-        return _for_kernels(
-            given, y, labels.weighted(self.class_weight, given.y, y, given.weights), dtype
-        )
+        weights = labels.weighted(self.class_weight, given.y, y, given.weights)
+        return _for_kernels(given, y, weights, dtype)
 
 
 @dataclass(frozen=True)

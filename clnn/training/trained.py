@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
+from clnn.errors import InputError
 from clnn.formats.saved_values import (
     Arrays,
     Description,
@@ -20,13 +21,14 @@ from clnn.network import saved_form
 from clnn.network.fitted import FittedNetwork
 from clnn.network.tensors import (
     Tensors,
+    as_weights,
     restored_matrix,
     restored_tensors,
     saved_matrix,
     saved_tensors,
     shapes,
 )
-from clnn.training import connections, initial
+from clnn.training import connections
 from clnn.training.state import Progress, Stop, TrainingState
 
 
@@ -57,16 +59,12 @@ class Trained:
         """Describe the file of a model of this `kind`."""
         description, arrays = saved_form.saved(self.fitted)
         of_state, more = saved_state(self.present_state())
-        arrays |= more | saved_tensors(
-            "initial", initial.given_tensors(parameters["initial_weights"])
-        )
+        arrays |= more | saved_tensors("initial", given_tensors(parameters["initial_weights"]))
         if isinstance(given := connections.listed(parameters["connections"]), list):
             for number, item in enumerate(given):
                 if scipy.sparse.issparse(item):  # a pattern's place in the list is left empty
-                    arrays, given[number] = (
-                        arrays | saved_matrix(f"connections.{number}", item),
-                        None,
-                    )
+                    arrays = arrays | saved_matrix(f"connections.{number}", item)
+                    given[number] = None
         parameters = plain_section(parameters | {"initial_weights": None, "connections": given})
         own = {"kind": kind, "parameters": parameters, "fitted_with": self.fitted_with}
         return own | description | of_state, arrays
@@ -81,11 +79,28 @@ class Trained:
             parameters["connections"][int(number)] = restored_matrix(
                 f"connections.{number}", arrays
             )
-        fitted, state = (
-            saved_form.restored(description, arrays),
-            restored_state(description, arrays),
-        )
+        fitted = saved_form.restored(description, arrays)
+        state = restored_state(description, arrays)
         return cls(fitted, replace(state, tensors=[]), dict(description["fitted_with"])), parameters
+
+
+def given_tensors(pairs: Any) -> Tensors:
+    """Check and convert the parameter `initial_weights`."""
+    found = []
+    for number, pair in enumerate(pairs or ()):
+        try:
+            weights, biases = pair
+            weights, biases = as_weights(weights, "weights"), np.asarray(biases)
+            values = weights.data if scipy.sparse.issparse(weights) else weights
+            finite = all(p.dtype.kind in "biuf" and np.isfinite(p).all() for p in (values, biases))
+        except (TypeError, ValueError):
+            finite = False
+        if not finite:
+            raise InputError(
+                f"initial_weights[{number}] must be a pair (weights, biases) of finite arrays."
+            )
+        found.append({"weights": weights, "biases": biases})
+    return found
 
 
 def saved_state(state: TrainingState) -> Saved:

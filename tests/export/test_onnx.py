@@ -182,7 +182,7 @@ def test_the_calendar(seconds):
     ends_of_february = [951782400 + 86400 * day for day in (-1, 0, 1)], [4107456000, 4107542400]
     times, built = np.concatenate([seconds, *ends_of_february]).astype(float), graph.Graph()
     built.output("out", columns._calendar(built.input("X", float, 1)), (graph.ROWS, 5))
-    (found,) = answers(built.proto("calendar", {}), times[:, None])
+    (found,) = answers(built.proto("calendar", {}, ""), times[:, None])
     np.testing.assert_array_equal(found, dates.calendar(times).T)
 
 

@@ -21,7 +21,7 @@ from clnn.runtime.samples import Samples
 from clnn.runtime.templates import render
 from clnn.swarm.fitness import Fitness
 from clnn.swarm.fitness_plans import Job
-from clnn.training import initial
+from clnn.training import starting
 from tests.gpu.workload import WORK
 from tests.helpers import assert_close
 from tests.network.cases import network_of
@@ -112,7 +112,7 @@ IMAGES = Samples(np.zeros((8192, 784), np.float32), np.zeros((8192, 1), np.float
 @pytest.mark.parametrize("batch", [1024, 8192])
 def test_a_large_network(card, grids, batch):
     layers = network_of(CASE, (784, 1024, 256, 10))
-    start = initial.drawn(layers, "relu", np.random.RandomState(0), None, [None] * 3)
+    start = starting.first_weights(layers, "relu", np.random.RandomState(0), None, [None] * 3)
     with Queue(card) as queue:
         network = DeviceNetwork(queue, layers, [start], 2)
         Learning(network, IMAGES, batch, Settings()).enqueue(

@@ -260,12 +260,12 @@ def test_values_inside_it_are_not():
 def test_a_bad_fit_is_named_and_loses_nothing(parameters, data, message):
     model = clnn.GaussianRBM(4, n_iter=1, random_state=0).fit(X[:, :9])
     before = pickle.dumps(
-        [weights(model), model.__clnn_fitted__().encoder.scaler, model.n_features_in_]
+        [weights(model), model.__clnn_machines__()[0].scaler, model.n_features_in_]
     )
     with pytest.raises(clnn.ClnnError, match=message):
         model.set_params(**parameters).fit(data)
     assert (
-        pickle.dumps([weights(model), model.__clnn_fitted__().encoder.scaler, model.n_features_in_])
+        pickle.dumps([weights(model), model.__clnn_machines__()[0].scaler, model.n_features_in_])
         == before
     )
 

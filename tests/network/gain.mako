@@ -1,4 +1,4 @@
-## A layer that multiplies each input by a gain of its own. test_layer_kind.py has its host's side.
+## A layer that multiplies each input by a gain of its own. gain.py has its host's side.
 <%def name="units()">
 INLINE real gain_factor(const Net *net, const Sample sample, const Layer layer, const long j, const long k)
 {

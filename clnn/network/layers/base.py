@@ -48,11 +48,8 @@ KINDS: dict[str, type["Layer"]] = {}
 class Layer(ABC):
     """The description of one layer, without its weights. `kind` names its template.
 
-    Its saved form is its dataclass fields and its `tensors`. Its template has pieces for one unit
-    of one sample if it `has_unit_kernels`, and for a few samples at a time if it `predicts_by_rows`
-    or `learns_by_rows`. A first layer that `reads_entries` takes a sparse matrix's entries where
-    they lie. One that `joins_cohorts` has kernels that train many models in a launch. Its `fields`
-    are attributes that the kernels' ``Layer`` has too.
+    Its saved form is its dataclass fields and its `tensors`. Its `fields` are attributes that the
+    kernels' ``Layer`` has too. The flags say what its template offers and needs.
     """
 
     fan_in: int
@@ -62,11 +59,18 @@ class Layer(ABC):
 
     kind: ClassVar[str]
     fields: ClassVar[tuple[str, ...]] = ()
+    # It has pieces for one unit of one sample.
     has_unit_kernels: ClassVar[bool] = True
+    # It has pieces for a few samples at a time, forwards and backwards.
     predicts_by_rows: ClassVar[bool] = False
     learns_by_rows: ClassVar[bool] = False
-    reads_entries: ClassVar[bool] = False
+    # Its kernels can train many models in one launch.
     joins_cohorts: ClassVar[bool] = False
+    # As a first layer, it takes a sparse matrix's entries, or dense rows, where they lie.
+    reads_entries: ClassVar[bool] = False
+    reads_rows: ClassVar[bool] = False
+    # It reads its inputs only with the samples side by side, even for its gradient or on a GPU.
+    reads_by_sample: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         KINDS.setdefault(cls.kind, cls)

@@ -32,7 +32,7 @@ class Embedding(Layer):
     kind = "embedding"
     fields = ("numbers", "categories", "coarse", "fine")
     has_unit_kernels = False
-    predicts_by_rows = joins_cohorts = True
+    predicts_by_rows = reads_rows = joins_cohorts = True
 
     @classmethod
     def of(cls, numbers: int, lookups: int, categories: int, bins: tuple[int, int]) -> "Embedding":
@@ -69,11 +69,9 @@ class Embedding(Layer):
         count, tables = self.numbers, tensors["weights"].reshape(-1, self.rows, WIDTH)
         table, blocks = x.alike(np.hstack(tables)), np.arange(count) * self.number_rows
         values, shares = (x.take(np.arange(count) + first, axis=1) for first in (0, count))
-        is_gap, present, shares = (
-            shares < 0,
-            (shares > -0.5).astype(x.dtype),
-            shares.apply("Max", 0),
-        )
+        is_gap = shares < 0
+        present = (shares > -0.5).astype(x.dtype)
+        shares = shares.apply("Max", 0)
 
         def term(rows: Value, weights: Value) -> Value:
             return table.take(rows.astype(np.int64) + blocks) * weights.reshape(0, 0, 1)

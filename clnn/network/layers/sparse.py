@@ -26,6 +26,7 @@ class Sparse(Layer):
 
     kind = "sparse"
     has_unit_kernels = False
+    reads_by_sample = True
 
     def tensors(self, padding: Padding, itemsize: int) -> dict[str, Tensor]:
         room = round_up(self.entries, padding.columns)

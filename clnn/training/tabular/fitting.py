@@ -88,10 +88,8 @@ class _Fit:
                 places = data.encoder(self._encoding).places(table)
                 more = self._encoding.read(table, places, self._device)
             cells = Cells(*map(np.concatenate, zip(cells, more, strict=True)))
-            self._targets, given = (
-                self._targets.joined(targets),
-                self._count + np.arange(table.rows),
-            )
+            self._targets = self._targets.joined(targets)
+            given = self._count + np.arange(table.rows)
         is_outside = outlook.is_outside(cells.at(given)) if outlook else given < 0
 
         x, classes = self._inputs(cells), self._targets.classes(slice(self._count))
@@ -185,9 +183,8 @@ class _Fit:
         if targets.labels:
             given = pairs, targets.truth(rows), targets.weights_of(rows), targets.labels.exclusive
             calibrated = calibration(*given, len(plan))
-            return replace(
-                ensemble, members=[calibrated(own.tensors) for own in states]
-            ).packed(), states
+            members = [calibrated(own.tensors) for own in states]
+            return replace(ensemble, members=members).packed(), states
         if len(rows) >= _FEWEST_ERRORS:
             ensemble.errors = errors_of(pairs, targets.truth(rows), len(plan))
         return ensemble, states

@@ -96,10 +96,8 @@ class Recipe:
         """
         ranks, network = self.ranks, replace(network, optimizer="averaged_adamw")
         everyone = [self._problem(network, samples, split, biases, random) for split in splits]
-        mine, is_hidden = (
-            everyone[ranks.rank :: ranks.size],
-            not self.settings.verbose or ranks.rank,
-        )
+        mine = everyone[ranks.rank :: ranks.size]
+        is_hidden = not self.settings.verbose or ranks.rank
         total = max((problem.rules.epochs for problem in mine), default=0)
         with tqdm(total=total, unit="epoch", disable=bool(is_hidden)) as bar:
             results = many.train(mine, lambda epochs: bar.update(max(0, epochs - bar.n)))
@@ -127,10 +125,8 @@ class Recipe:
         )
         if held is None:
             return problem
-        is_auto, watch = (
-            self.settings.max_iter == "auto",
-            "validation_score" if score else "validation_loss",
-        )
+        is_auto = self.settings.max_iter == "auto"
+        watch = "validation_score" if score else "validation_loss"
         patience = math.ceil(_PATIENCE * solver.max_iter) if is_auto else math.inf
         rules = replace(rules, n_iter_no_change=patience, watch=watch)
         return replace(problem, rules=rules, validation=replace(samples, rows=held), score=score)

@@ -43,9 +43,8 @@ class TargetRows:
     def errors(self, outputs: np.ndarray, rows: Any) -> np.ndarray:
         """Subtract the values, or the probabilities, of outputs whose last axes are the rows'."""
         if self.labels:
-            outputs = replace(self.labels, is_certain=False).expected(outputs)[
-                ..., -outputs.shape[-1] :
-            ]
+            chances = replace(self.labels, is_certain=False).expected(outputs)
+            outputs = chances[..., -outputs.shape[-1] :]
         return np.asarray(self.truth(rows) - outputs)
 
     def standardised(self, order: np.ndarray) -> np.ndarray:
