@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 
 import clnn
+from clnn.formats.model_file import read_model, write_model
 from clnn.runtime import contexts, program
 from tests.helpers import NO_DRIVER, blobs, forget_bound_calls, needs_pocl, python
 
@@ -188,9 +189,10 @@ def test_no_string_of_the_users_reaches_the_compiler(monkeypatch, tmp_path):
                 call(**{name: f"{value} INJECTED"})
             with suppress(ValueError, TypeError):
                 call(**{name: Sly(value)})
-    model = calls[0]()
-    model.out_activation_ = "softmax INJECTED"  # as an altered file could have it
-    clnn.save(model, tmp_path / "model")
+    clnn.save(calls[0](), tmp_path / "model")
+    description, arrays = read_model(tmp_path / "model")
+    description["head"]["output"] += " INJECTED"
+    write_model(tmp_path / "model", description, arrays)
     with pytest.raises(ValueError, match="output must be one of"):
         clnn.load(tmp_path / "model").predict(frame)
     assert len(seen) > 10 and not any("INJECTED" in text for text in seen)

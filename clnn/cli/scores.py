@@ -8,6 +8,8 @@ import numpy as np
 import scipy.sparse
 from sklearn import metrics
 
+from clnn.cli.options import Model
+
 _MOST_SHOWN = 20  # classes in a printed confusion matrix
 _WIDEST_LABEL = 16
 
@@ -34,7 +36,7 @@ class Answers:
 
     @classmethod
     def of(cls, model: Model, X: Any, y: np.ndarray) -> "Answers":
-        predicted = model.predict(X)
+        predicted: Any = model.predict(X)
         predicted = predicted.toarray() if scipy.sparse.issparse(predicted) else predicted
         if not hasattr(model, "predict_proba"):
             quantile = model.quantile if getattr(model, "loss", None) == "quantile" else None

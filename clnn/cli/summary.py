@@ -24,7 +24,7 @@ def best_epoch(model: Model) -> tuple[int, float] | None:
     if not (curve := model.validation_loss_curve_):
         return None
     if hasattr(model, "best_epochs_"):
-        return median_low(model.best_epochs_.tolist()), model.best_validation_loss_
+        return median_low(model.best_epochs_.tolist()), model.best_validation_loss_ or 0.0
     if scores := model.validation_scores_:
         return (best := scores.index(max(scores))) + 1, curve[best]
     return 1 + curve.index(min(curve)), min(curve)
@@ -79,7 +79,7 @@ def report(
     if options.json:
         result: dict[str, Any] = {
             "task": task.kind,
-            "device": model.device[0].name,
+            "device": model.get_params()["device"][0].name,
             "ranks": options.ranks.size,
             "samples": task.sizes,
             **task.repaired,

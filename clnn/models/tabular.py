@@ -7,6 +7,7 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from clnn.coding.checks import float_dtype
 from clnn.coding.table import TableEncoder
 from clnn.coding.targets import Labels
 from clnn.columns.column import warn_of_ignored
@@ -122,7 +123,8 @@ class BaseTabular(TabularSettings, DeviceEstimator, ABC):
         if "_fitted" not in vars(self):
             check_is_fitted(self)
             self._restore()
-        return self._fitted
+        is_as_fitted = self._fitted.network.dtype == self.dtype
+        return self._fitted if is_as_fitted else self._fitted.computing_in(float_dtype(self.dtype))
 
     def _pack(self) -> dict[str, Any]:
         return dict(zip(("description", "arrays"), saved_form.saved(self._fitted), strict=True))

@@ -70,6 +70,10 @@ class FittedNetwork:
             self.network, [views], self.encoder, self.targets, predictors=[predictor]
         )
 
+    def computing_in(self, dtype: np.dtype) -> Self:
+        outside = self.outside and self.outside.computing_in(dtype)
+        return replace(self, network=replace(self.network, dtype=dtype), outside=outside)
+
     def first_layers(self, depth: int, activation: str) -> Self:
         """Return the network of so many layers, which ends in this activation."""
         *others, last = self.network.layers[:depth]

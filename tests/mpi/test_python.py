@@ -72,13 +72,13 @@ if not ranks.rank:
     shares = [None, np.zeros(2**31 + 8, np.uint8)]
     shares[1][-1] = 7
 with ranks.together():
-    share = ranks.deal(shares)
+    share = ranks.scatter(shares)
 if ranks.rank:
     print(share.size, share[-1])
 """
 
 
-def test_open_mpi_deals_more_than_two_gibibytes(mpiexec):
+def test_open_mpi_scatters_more_than_two_gibibytes(mpiexec):
     if not (program := shutil.which("mpiexec.openmpi")):
         (pytest.fail if os.environ.get("CLNN_CI") else pytest.skip)("needs Debian's openmpi-bin")
     options = ["--allow-run-as-root", "--oversubscribe", "-n", "2"]
@@ -94,7 +94,7 @@ from clnn.parallel.ranks import RankGroup
 ranks = RankGroup(MPI.COMM_WORLD)
 try:
     with ranks.together():
-        ranks.deal([None, lambda: 0])
+        ranks.scatter([None, lambda: 0])
 except Exception:
     pass
 """

@@ -19,7 +19,6 @@ from clnn.runtime import phases
 from clnn.runtime.device import with_family
 from clnn.runtime.keeping import DeviceState
 from clnn.runtime.knobs import KNOBS, Knob
-from clnn.training.learner import Supervision
 from clnn.training.state import Progress, Rules, TrainingState
 from tests.helpers import assert_close, described, needs, needs_lanes
 from tests.reference import rbm as reference
@@ -49,7 +48,8 @@ def start_of(weights, chain, seed, draws=0):
 
 
 def config_of(start, rule, epochs, gaussian=False):
-    return solver.RBMTrainingConfig(start, gaussian, rule, False, Supervision(Rules(epochs)), "")
+    shape = start.tensors[0]["components"].shape
+    return solver.Job(shape, lambda _: start, gaussian, rule, Rules(epochs), False, False, "")
 
 
 def expected_training(weights, X, rule, gaussian, seed, epochs):
@@ -120,7 +120,7 @@ def test_shuffled_rows(device, form):
         order = np.random.default_rng(rbm_steps.key_after(3, state.progress.steps)).permutation(50)
         state = replace(state, progress=replace(state.progress, epochs=0))
         (state,) = solver.train(device, X[order], [config_of(state, rule, 1)])
-    (shuffled,) = solver.train(device, form(X), [replace(config_of(start, rule, 2), shuffle=True)])
+    (shuffled,) = solver.train(device, form(X), [config_of(start, rule, 2)._replace(shuffle=True)])
     np.testing.assert_equal(shuffled.tensors, state.tensors)
 
 
