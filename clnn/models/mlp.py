@@ -4,12 +4,13 @@ import math
 import operator
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from numbers import Integral
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -68,6 +69,7 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
     variant: Annotated[str, StrOptions(_VARIANTS)] = "auto"
 
     _private = ("_trained", "_seen", "_learned")
+    _seen = cast(Sequence[Any], ())
     _is_packed_by_input = False  # as a first layer that reads a sparse matrix's entries needs
 
     def fit(
@@ -219,11 +221,11 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         self._seen = self._defining() if is_dense else []
 
     def _defining(self) -> list[Any]:
-        own = vars(self)
-        return [*map(own.get, _DEFINING), *own.get("coefs_", ()), *own.get("intercepts_", ())]
+        get = self.__dict__.get
+        return [*map(get, _DEFINING), *get("coefs_", ()), *get("intercepts_", ())]
 
     def _is_as_seen(self) -> bool:
-        now, seen = self._defining(), vars(self).get("_seen", ())
+        now, seen = self._defining(), self._seen
         return len(now) == len(seen) and all(map(operator.is_, now, seen))
 
     def __clnn_fitted__(self) -> FittedNetwork:

@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 from clnn.coding.checks import PLAIN, finite, finite_outputs
 from clnn.coding.matrix import MatrixEncoder
 from clnn.coding.table import TableEncoder
-from clnn.coding.targets import Labels, Quantities, Targets
+from clnn.coding.targets import Quantities, Targets
 from clnn.network import compression
 from clnn.network.description import Network
 from clnn.network.intervals import Errors
@@ -55,9 +55,9 @@ class FittedNetwork:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_direct": ((), [])}
 
-    def packed(self) -> Self:
-        """Move each member's tensors into one block, unless that would change their type."""
-        if any(array.dtype != self.network.dtype for array in _arrays(self.members[:1])):
+    def packed(self, casts: bool = False) -> Self:
+        """Move each member's tensors into one block, if it `casts` them or their type can stay."""
+        if not casts and any(own.dtype != self.network.dtype for own in _arrays(self.members)):
             return self
         pairs = zip(self.predictors, self.members, strict=True)
         predictors, members = zip(*(own.packed(self.network, t) for own, t in pairs), strict=True)
@@ -85,20 +85,18 @@ class FittedNetwork:
     def predict(self, X: Any, spec: DeviceSpec) -> Any:
         """Give each row's label or values."""
         targets = self.targets
-        if len(self.members) == 1 and isinstance(targets, Labels) and not targets.multilabel:
+        if isinstance(targets, Quantities):
+            return self.answers(X, spec, _expected)
+        if len(self.members) == 1 and not targets.multilabel:
             return targets.named(self.answers(X, spec, None))
-        decided = self.answers(X, spec, lambda z, _: targets.decided(_mean(targets.expected(z))))
-        return targets.named(decided)
+        return targets.named(self.answers(X, spec, lambda *own: targets.decided(_expected(*own))))
 
     def expected(self, X: Any, spec: DeviceSpec, with_std: bool = False) -> Any:
         """Give the members' mean probabilities or values, and perhaps their standard deviation."""
-
-        def decode(outputs: np.ndarray, _: Any) -> np.ndarray:
-            mean = _mean(each := self.targets.expected(outputs))
-            return np.stack([mean, each.std(axis=0)], axis=1) if with_std else mean
-
-        found = self.answers(X, spec, decode)
-        return (found[:, 0], found[:, 1]) if with_std else found
+        if not with_std:
+            return self.answers(X, spec, _expected)
+        found = self.answers(X, spec, _with_spread)
+        return found[:, 0], found[:, 1]
 
     def answers(self, X: Any, spec: DeviceSpec, decode: Decoder | None) -> np.ndarray:
         """Gather what `decode` makes of the outputs, or without it the likeliest class numbers."""
@@ -119,8 +117,8 @@ class FittedNetwork:
 
     def answer_type(self, x: Any) -> type:
         """As in scikit-learn, float32 gets float32. A scaler's shift may be too large for that."""
-        keeps = isinstance(self.encoder, MatrixEncoder) and not self.targets.scaler
-        return np.float32 if keeps and x.dtype == np.float32 else np.float64
+        keeps = type(self.encoder) is MatrixEncoder and self.targets.scaler is None
+        return np.float32 if keeps and x.dtype.char == "f" else np.float64
 
     def _of_few(self, x: Any, spec: DeviceSpec, decode: Decoder | None) -> np.ndarray | None:
         """Take the direct path. It gives None for all that it cannot answer, bad input included."""
@@ -130,14 +128,16 @@ class FittedNetwork:
             scaling = np.append(scaler.shift, scaler.scale).astype(np.float64) if scaler else None
             direct = [own.for_rows(host_cpu(spec), self.network, t, scaling) for own, t in pairs]
             self._direct = spec, direct
-        if not direct[0] or type(x) not in PLAIN or (direct[1:] and len(x) > MOST_ENSEMBLE_ROWS):
+        if not direct[0] or type(x) not in PLAIN:
             return None
-        if decode is None:
-            return direct[0](x, True)
-        each = [outputs for predict in direct if (outputs := predict(x)) is not None]
-        return (
-            decode(np.array(each, self.answer_type(x)), self) if len(each) == len(direct) else None
-        )
+        if len(direct) == 1:
+            if (outputs := direct[0](x, decode is None)) is None or decode is None:
+                return outputs
+            return decode(outputs.astype(self.answer_type(x), copy=False)[None], self)
+        each = [predict(x) for predict in direct if len(x) <= MOST_ENSEMBLE_ROWS]
+        if decode is None or not each or any(outputs is None for outputs in each):
+            return None
+        return decode(np.array(each, np.float64), self)
 
     def _of_many(self, x: Any, spec: DeviceSpec, decode: Decoder | None, first_row: int) -> Any:
         scaled = finite(x, self.encoder.scaler, self.network.dtype)
@@ -172,5 +172,12 @@ def _arrays(members: list[Tensors]) -> list[Any]:
     return [array for tensors in members for layer in tensors for array in layer.values()]
 
 
-def _mean(each: np.ndarray) -> np.ndarray:
-    return each[0] if len(each) == 1 else each.sum(axis=0) / len(each)
+def _expected(outputs: np.ndarray, fitted: FittedNetwork) -> np.ndarray:
+    if len(outputs) == 1:
+        return fitted.targets.expected(outputs[0])
+    return fitted.targets.expected(outputs).sum(axis=0) / len(outputs)
+
+
+def _with_spread(outputs: np.ndarray, fitted: FittedNetwork) -> np.ndarray:
+    each = fitted.targets.expected(outputs)
+    return np.stack([each.sum(axis=0) / len(each), each.std(axis=0)], axis=1)

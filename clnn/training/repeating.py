@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from clnn.coding.scaling import prepare
+from clnn.network.fitted import FittedNetwork
 from clnn.runtime import discovery
 from clnn.runtime.queue import Queue
 from clnn.runtime.samples import Samples
-from clnn.training.epochs import train_alone
+from clnn.training.epochs import run_epochs
 from clnn.training.gradient_descent import Epochs, GradientDescent
 from clnn.training.job import Job
 from clnn.training.monitor import FitMonitor
@@ -40,8 +41,8 @@ class RepeatedStep:
         # The in-thread device reads these two in place, so a new batch is copied into them.
         self._x, self._y = problem.samples.x.copy(), np.array(problem.samples.y, order="C")
         self._problem = replace(problem, samples=replace(problem.samples, x=self._x, y=self._y))
-        self._parameters, self._latest = list(job.parameters.values()), result.fitted
-        self._task = job.task
+        self._parameters, self._task = list(job.parameters.values()), job.task
+        self._latest: FittedNetwork | None = result.fitted
         self._learner: Epochs | None = None
 
     def __call__(
@@ -50,9 +51,9 @@ class RepeatedStep:
         """Train, or return None if this call needs the full checks."""
         fitted, problem = trained.fitted, self._problem
         is_same = all(map(operator.is_, parameters.values(), self._parameters))
-        if not (fitted is self._latest and is_same and self._load(X, y, classes)):
+        if not (fitted is self._latest and is_same and self._load(fitted, X, y, classes)):
             return None
-        self._latest = replace(fitted)  # a step that fails leaves other weights on the device
+        self._latest = None  # A step that fails leaves other weights on the device.
         progress = replace(trained.state.progress, epochs=0)
         start = replace(trained.state, tensors=fitted.members[0], progress=progress, stop=None)
         if (learner := self._learner) is None:
@@ -60,18 +61,22 @@ class RepeatedStep:
                 Queue(problem.devices[0]), replace(problem, start=start)
             )
             learner.is_reused = True
-        with learner.queue as queue:
-            queue.write(learner.network.state, learner.network.pack(start.tensors))
-            state = train_alone(FitMonitor(learner, start, problem.rules))
-        if state.stop is Stop.INTERRUPT:
-            warning = UserWarning("Training interrupted by user.")
-            return replace(trained, state=replace(trained.state, stop=state.stop), warning=warning)
-        self._latest = fitted.with_tensors(state.tensors)
-        return Trained(self._latest, replace(state, tensors=[]), trained.fitted_with, repeat=self)
+        try:
+            with learner.queue as queue:
+                queue.write(learner.network.state, learner.network.pack(start.tensors))
+                run_epochs([monitor := FitMonitor(learner, start, problem.rules)])
+                state = monitor.result()
+        except KeyboardInterrupt:  # which drops this one step
+            state = replace(trained.state, stop=Stop.INTERRUPT)
+            return replace(
+                trained, state=state, warning=UserWarning("Training interrupted by user.")
+            )
+        self._latest = fitted = fitted.with_tensors(state.tensors)
+        return Trained(fitted, replace(state, tensors=[]), trained.fitted_with, repeat=self)
 
-    def _load(self, X: Any, y: Any, classes: Any) -> bool:
+    def _load(self, fitted: FittedNetwork, X: Any, y: Any, classes: Any) -> bool:
         """Copy a batch in, and tell whether it is plain, finite and shaped as the last."""
-        encoder, targets = self._latest.encoder, self._latest.targets
+        encoder, targets = fitted.encoder, fitted.targets
         if type(X) is not np.ndarray or type(y) is not np.ndarray or X.dtype.kind not in "biuf":
             return False
         wanted = self._y.shape if self._y.shape[1] > 1 else self._y.shape[:1]

@@ -184,7 +184,7 @@ class _Fit:
             given = pairs, targets.truth(rows), targets.weights_of(rows), targets.labels.exclusive
             calibrated = calibration(*given, len(plan))
             members = [calibrated(own.tensors) for own in states]
-            return replace(ensemble, members=members).packed(), states
+            return replace(ensemble, members=members).packed(casts=True), states
         if len(rows) >= _FEWEST_ERRORS:
             ensemble.errors = errors_of(pairs, targets.truth(rows), len(plan))
         return ensemble, states
@@ -224,7 +224,9 @@ class _Fit:
         splits = list(zip(kept, held, map(self._scorer, held), strict=True))
         samples, biases = Samples(x, targets.values, targets.weights), targets.biases(self._order)
         states = recipe.train(network, samples, splits, biases, self._random)
-        return replace(self._bare(), members=[state.tensors for state in states]).packed(), states
+        return replace(self._bare(), members=[state.tensors for state in states]).packed(
+            casts=True
+        ), states
 
     def _with_all_classes(self, held: np.ndarray) -> np.ndarray:
         """A scorer may need a row of every class, so a rare one is borrowed from training."""
