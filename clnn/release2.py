@@ -16,7 +16,9 @@ _RENAMED = {"ranks": "of_knots", "gap_ranks": "of_gaps"}
 def migrated_pickle(form: Stored, attributes: Stored) -> Stored:
     """Migrate a pickle's saved form, which goes with these `attributes`."""
     if (coder := attributes.pop("_coder", None)) and form["head"]:  # a perceptron without weights
-        saved = (state := coder.__getstate__())["_saved_form"]
+        saved = (state := coder.__getstate__()).get(
+            "_saved_form", {"description": {}, "arrays": {}}
+        )
         own = saved["description"], saved["arrays"], state, form["head"][0], form["head"][1]
         return form | {"output": _output_layer(*own, form["layers"]["widths"][-1])}
     if form["version"] > 2 or "description" not in form:

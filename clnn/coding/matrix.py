@@ -164,5 +164,6 @@ def _first_fault(X: Any, width: int) -> str | None:
         )
         if len(words := texts[pd.isna(pd.to_numeric(texts, errors="coerce"))]):
             return f"Column {name!r} of X holds text or times, such as {str(words[0])[:40]!r}"
-    is_other = not hasattr(X, "columns") or width not in (0, len(table.names))
-    return "X has other columns than the model's features" if has_labels(X) and is_other else None
+    if has_labels(X) and width not in (0, len(table.names)):
+        return "X has other columns than the model's features"
+    return f"X is a {type(X).__name__}" if has_labels(X) and not hasattr(X, "columns") else None

@@ -2,7 +2,8 @@
 
 Other modules reach a model only through its public attributes and these methods:
 ``__clnn_fitted__`` gives its `FittedNetwork`, ``__clnn_saved__`` and ``__clnn_restore__`` its file,
-``__clnn_job__`` what training is to be given, and ``__clnn_adopt__`` takes the result.
+``__clnn_job__`` what training is to be given, and ``__clnn_adopt__`` takes the result. A
+perceptron's ``__clnn_trained__`` gives that result again, and an RBM has ``__clnn_machines__``.
 """
 
 import inspect
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_type_hints
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -36,7 +37,8 @@ def estimator(cls: type[T]) -> type[T]:
     types = {own.name: own.type for own in fields(made)}
     names = inspect.signature(cls).parameters
     _CONSTRAINTS[cls] = {name: [*getattr(types[name], "__metadata__", [object])] for name in names}
-    made._parameter_constraints, made.__init__.__annotations__ = _CONSTRAINTS[cls], {}
+    made._parameter_constraints = _CONSTRAINTS[cls]
+    made.__init__.__annotations__ = get_type_hints(made.__init__)  # which has the bare types
     return public(cls)
 
 

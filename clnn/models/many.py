@@ -13,7 +13,6 @@ from clnn.models.mlp import BaseMLP
 from clnn.public import public
 from clnn.training import fit_many as training
 from clnn.training.job import Data, Job
-from clnn.training.state import Stop
 from clnn.training.trained import Trained
 
 
@@ -65,27 +64,22 @@ def fit_many(
     """
     if not isinstance(models, Iterable):
         raise InputError(f"models must be a list of perceptrons; got a {type(models).__name__}.")
-    models, fitted_here = list(models), set[Trained]()
+    models = list(models)
 
     def own_fit(model: BaseMLP, data: Data) -> Trained:
         more = {"sample_weight": data[2], "like": like}
         model.fit(*data[:2], **{name: value for name, value in more.items() if value is not None})
-        fitted_here.add(trained := model.__clnn_trained__())
-        return trained
+        return model.__clnn_trained__()
 
     def entries() -> list[training.Entry]:
         if len(set(map(id, models))) < len(models):
             raise InputError("One model is in the list twice. Make copies with sklearn.base.clone.")
         jobs = [_job(number, model, like) for number, model in enumerate(models)]
         fits = [partial(own_fit, model) if _needs_own_fit(model) else None for model in models]
-        return list(map(training.Entry, jobs, fits))
+        return list(map(training.Entry, jobs, (model.__clnn_adopt__ for model in models), fits))
 
     results = training.fit_many(comm, entries, (X, y, sample_weight), rows)
-    states = [own.state for own in results if isinstance(own, Trained)]
-    for model, own in zip(models, results, strict=True):
-        if isinstance(own, Trained) and own not in fitted_here:
-            model.__clnn_adopt__(own)
-    if None in results or any(state.stop is Stop.INTERRUPT for state in states):
+    if training.is_interrupted(results):
         raise KeyboardInterrupt
     if unfinished := sum(isinstance(own, Trained) and bool(own.warning) for own in results):
         warnings.warn(

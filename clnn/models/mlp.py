@@ -216,9 +216,12 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         self.coefs_ = [layer["weights"] for layer in tensors]
         self.intercepts_ = [layer["biases"] for layer in tensors]
         self._trained, self._learned = trained, (fitted.encoder, fitted.targets, trained.state)
-        # A sparse layer's pattern may be edited in place.
-        is_dense = all(type(coef) is np.ndarray for coef in self.coefs_)
-        self._seen = self._defining() if is_dense else []
+        # A sparse layer's pattern may be edited in place, and a callback may have set parameters.
+        network, is_dense = fitted.network, all(type(coef) is np.ndarray for coef in self.coefs_)
+        is_as_set = all(layer.activation == self.activation for layer in network.layers[:-1])
+        self._seen = (
+            self._defining() if is_dense and is_as_set and network.dtype == self.dtype else []
+        )
 
     def _defining(self) -> list[Any]:
         get = self.__dict__.get

@@ -20,7 +20,7 @@ from clnn.network.description import Network
 from clnn.network.fitted import FittedNetwork
 from clnn.network.layers.dense import perceptron
 from clnn.network.losses import Head
-from clnn.rbm.inference import Inference, visible_units
+from clnn.rbm.inference import Inference, require_finite, visible_units
 from clnn.rbm.machine import Machine
 from clnn.runtime.keeping import DeviceState
 from clnn.sklearn_private import Interval
@@ -139,13 +139,14 @@ class BaseBoltzmann(
 
     def __clnn_fitted__(self) -> FittedNetwork:
         """Describe `transform` as a network."""
-        weights = [machine.weights for machine in self.__clnn_machines__()]
+        require_finite(machines := self.__clnn_machines__())
+        weights = [machine.weights for machine in machines]
         layers = perceptron(
             [weights[0].visible.size, *(own.hidden.size for own in weights)], "logistic"
         )
         network = Network(layers, Head("logistic", "squared_error"), float_dtype(self.dtype))
         tensors = [{"weights": own.components.T, "biases": own.hidden} for own in weights]
-        encoder = self._encoder(self.__clnn_machines__()[0])
+        encoder = self._encoder(machines[0])
         return FittedNetwork(network, [tensors], encoder, Quantities(name="features"))
 
     def __sklearn_tags__(self) -> Any:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
+from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from clnn.coding.checks import float_dtype
@@ -13,7 +14,7 @@ from clnn.coding.targets import Labels
 from clnn.columns.column import warn_of_ignored
 from clnn.errors import warn
 from clnn.models import scoring
-from clnn.models.estimator import DeviceEstimator, checked_params, own_class, own_params
+from clnn.models.estimator import DeviceEstimator, checked_params
 from clnn.network import saved_form
 from clnn.network.fitted import FittedNetwork
 from clnn.training.state import Stop, TrainingState
@@ -79,7 +80,7 @@ class BaseTabular(TabularSettings, DeviceEstimator, ABC):
 
     def _score(self, fitted: FittedNetwork, X: Any, y: Any, weights: Any) -> float:
         """Give the scorer a model of its own, since several devices may score at once."""
-        (model := own_class(self)(**own_params(self)))._hold(fitted)
+        (model := clone(self))._hold(fitted)
         return scoring.score(model, X, y, weights)
 
     def _hold(self, fitted: FittedNetwork) -> None:
@@ -92,8 +93,6 @@ class BaseTabular(TabularSettings, DeviceEstimator, ABC):
         self.__dict__.pop("feature_names_in_", None)
         if encoder.is_named:
             self.feature_names_in_ = np.array(encoder.names, object)
-        if isinstance(fitted.targets, Labels) != hasattr(self, "predict_proba"):
-            raise ValueError("a classifier has labels, and a regressor has none")
         if isinstance(fitted.targets, Labels):
             self.classes_ = fitted.targets.classes
 
@@ -130,6 +129,8 @@ class BaseTabular(TabularSettings, DeviceEstimator, ABC):
         return dict(zip(("description", "arrays"), saved_form.saved(self._fitted), strict=True))
 
     def _unpack(self, form: dict[str, Any]) -> None:
+        if ("labels" in form["description"]) != is_classifier(self):
+            raise ValueError("a classifier has labels, and a regressor has none")
         self._hold(saved_form.restored(form["description"], form["arrays"]))
 
     def __sklearn_is_fitted__(self) -> bool:

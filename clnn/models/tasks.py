@@ -23,8 +23,8 @@ class Classifier(ClassifierMixin):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or table
-            The rows, in any form that `fit` takes. A table's other columns are passed over.
+        X : array-like or table of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. A tabular model passes over other columns.
 
         Returns
         -------
@@ -38,7 +38,7 @@ class Classifier(ClassifierMixin):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or table
+        X : array-like or table of shape (n_samples, n_features)
             As for `predict`.
 
         Returns

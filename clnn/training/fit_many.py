@@ -1,6 +1,6 @@
 """Fit many perceptrons on one set of data, with one copy of each form that they give it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,16 +16,20 @@ from clnn.training import many
 from clnn.training.fitting import Fit
 from clnn.training.job import Data, Job
 from clnn.training.solver import Problem
-from clnn.training.state import Stop, TrainingState
+from clnn.training.state import TrainingState
 from clnn.training.trained import Trained
 
 Result = Trained | DivergenceError | None
 
 
 class Entry(NamedTuple):
-    """A model's `job`, and its `own_fit` if it cannot be trained together with others."""
+    """A model's `job`, and what is to `adopt` its result.
+
+    It has its `own_fit` if it cannot be trained together with others.
+    """
 
     job: Job
+    adopt: Callable[[Trained], None]
     own_fit: Callable[[Data], Trained] | None
 
 
@@ -42,7 +46,7 @@ def fit_many(
         ranks.require_same({"number of models": len(entries), "number of rows": data.count})
         mine = range(ranks.rank, len(entries), ranks.size)
         fits: dict[int, Fit] = {}
-        for number, (job, own_fit) in enumerate(entries):
+        for number, (job, _, own_fit) in enumerate(entries):
             if ranks.size > 1 and job.solver.comm is not None:
                 raise InputError(f"Model {number} has a comm of its own. Give it only to fit_many.")
             # The ranks of a node choose their devices together.
@@ -53,35 +57,43 @@ def fit_many(
                     own_rows = data.taken(subsets[number])
                     fit = fits[number] = Fit(job, RankGroup(), own_rows, devices=shared)
                 fit.problem = data.shared(fit.problem, fit.fitted.encoder.scaler, subsets[number])
-        results = _results(fits, {n: (entries[n], subsets[n]) for n in mine if n not in fits}, data)
+        results = _trained_together(fits, entries)
+        for number in sorted(mine - results.keys()):
+            if (own_fit := entries[number].own_fit) and not is_interrupted(results.values()):
+                results[number] = _trained_alone(number, own_fit, data.taken(subsets[number]))
         for theirs in ranks.gather(results):
             for number in theirs.keys() - mine:
                 own = results[number] = theirs[number]
                 if isinstance(own, Trained):
-                    results[number] = replace(own, fitted=own.fitted.packed())
+                    entries[number].adopt(replace(own, fitted=own.fitted.packed()))
         return [results.get(number) for number in range(len(entries))]
 
 
-def _results(fits: dict[int, Fit], others: dict[int, Any], data: "_Data") -> dict[int, Result]:
-    """Fit the `others` in turn, so that their bad input costs no training, and then the rest."""
-    results: dict[int, Result] = {}
-    for number, (entry, rows) in others.items():
-        try:
-            results[number] = own = entry.own_fit(data.taken(rows))
-            if own.state.stop is Stop.INTERRUPT:
-                return results
-        except DivergenceError as error:
-            results[number] = error
-        except InputError as error:
-            raise InputError(f"Model {number}: {error}") from error
-    for number, state in zip(fits, many.train([fit.problem for fit in fits.values()]), strict=True):
-        try:
-            results[number] = (
-                fits[number].finish(state) if isinstance(state, TrainingState) else state
-            )
-        except DivergenceError as error:
-            results[number] = error
+def is_interrupted(results: Iterable[Result]) -> bool:
+    return many.is_interrupted([own.state if isinstance(own, Trained) else own for own in results])
+
+
+def _trained_together(fits: dict[int, Fit], entries: list[Entry]) -> dict[int, Result]:
+    results: dict[int, Any] = dict(
+        zip(fits, many.train([f.problem for f in fits.values()]), strict=True)
+    )
+    for number, state in results.items():
+        if isinstance(state, TrainingState):
+            try:
+                results[number] = fits[number].finish(state)
+                entries[number].adopt(results[number])
+            except DivergenceError as error:
+                results[number] = error
     return results
+
+
+def _trained_alone(number: int, own_fit: Callable[[Data], Trained], data: Data) -> Result:
+    try:
+        return own_fit(data)
+    except DivergenceError as error:
+        return error
+    except InputError as error:
+        raise InputError(f"Model {number}: {error}") from error
 
 
 class _Data:

@@ -217,3 +217,21 @@ def test_one_module_imports_scikit_learns_private_ones():
         if "._" in f"{node.module}.{name.name}" and name.name != "_safe_indexing"  # documented
     }
     assert importers == {"sklearn_private.py"}
+
+
+def test_a_model_agrees_with_its_copy_after_a_callback_has_set_the_activation():
+    with pytest.warns(UserWarning, match="changed activation"):
+        model = clnn.MLPClassifier(8, max_iter=3, callback=changing(1, activation="tanh")).fit(X, Y)
+    pickled = pickle.loads(pickle.dumps(model.set_params(callback=None)))
+    assert_close(model.predict_proba(X), pickled.predict_proba(X), "float32", 20)
+
+
+def test_a_tabular_scorer_is_given_the_subclass():
+    class Own(clnn.TabularRegressor):
+        def predict_proba(self, X):
+            return self.predict(X) > 0
+
+    def scorer(model, X, y):
+        return np.mean(model.predict_proba(X) == (y > 0))
+
+    assert Own(n_estimators=1, max_iter=2, scoring=scorer).fit(X, X[:, 0]).n_iter_ == 2

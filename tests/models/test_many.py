@@ -132,6 +132,13 @@ def test_one_that_diverges_spoils_no_other(device):
     assert_as_alone(given, X, Y)
 
 
+def test_an_error_in_one_models_own_fit_costs_no_other_model():
+    given = [*models(1, callback=lambda _: 1 / 0), *models(2)]
+    with pytest.raises(ZeroDivisionError):
+        clnn.fit_many(given, X, Y)
+    assert [hasattr(model, "coefs_") for model in given] == [False, True, True]
+
+
 def test_ctrl_c_keeps_the_finished_epochs(ctrl_c_after_two_epochs):
     with pytest.raises(KeyboardInterrupt):
         clnn.fit_many(given := models(), X, Y)

@@ -34,6 +34,11 @@ def test_a_model_answers_as_it_did_and_can_be_saved(name, tmp_path):
         np.testing.assert_allclose(answer(copy)[:4], ANSWERS[name], rtol=1e-4, atol=1e-5)
 
 
+def test_a_pruned_regressor_of_release_2_that_has_no_scaling():
+    found = unpickled("pruned-values", 2).predict(X[:3])
+    np.testing.assert_allclose(found, [1.360241, 1.766849, 0.757924], atol=1e-5)
+
+
 def test_training_goes_on_from_one():
     saved = clnn.load(FIXTURES / "classifier.clnn")
     np.testing.assert_allclose(flat(unpickled("unfitted").fit(X, LABELS)), flat(saved), atol=1e-6)
