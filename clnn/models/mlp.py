@@ -6,6 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -46,6 +47,8 @@ SOLVERS: dict[str, type[Solver]] = {
     "pso": ParticleSwarm,
 }
 _VARIANTS = {name for solver in SOLVERS.values() for name in solver.variants}
+_CURVES = {"loss": "loss_curve_", "validation_loss": "validation_loss_curve_"}
+_CURVES["validation_score"] = "validation_scores_"
 # The attributes that describe the network, besides its weights.
 _DEFINING = ("activation", "dtype", "out_activation_", "n_features_in_", "feature_names_in_")
 
@@ -286,6 +289,17 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
     def _hold_packed(self) -> None:
         self._seen = []
         self._hold(replace(trained := self.__clnn_trained__(), fitted=trained.fitted.packed()))
+
+    def __copy__(self) -> Self:
+        """Give the copy curves of its own, since `partial_fit` extends them in place."""
+        other = super().__copy__()
+        if "_trained" in vars(self):
+            state = replace(self._trained.state, curves=deepcopy(self._trained.state.curves))
+            other._trained = replace(self._trained, state=state, repeat=None)
+            other._learned = *self._learned[:2], state
+            for name, attribute in _CURVES.items():
+                setattr(other, attribute, state.curves.get(name, getattr(self, attribute, None)))
+        return other
 
     def __clnn_saved__(self) -> Saved:
         return self.__clnn_trained__().saved(own_class(self).__name__, own_params(self))

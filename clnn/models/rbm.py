@@ -88,7 +88,7 @@ class BaseRBM(BaseBoltzmann):
     ) -> solver.Job:
         own = int(self.gibbs_steps), bool(self.persistent), self.momentum, self.weight_decay
         rule = Rule(int(self.batch_size), self._rate, *own)
-        rules = Rules(int(epochs), self.target_error)
+        rules = Rules(int(epochs), self.target_error, incremental=not is_fresh)
         shape, start = (int(self.n_components), inputs), self._fresh if is_fresh else self._resumed
         return solver.Job(
             shape, start, self._gaussian, rule, rules, bool(self.shuffle), bool(self.verbose), name
@@ -113,13 +113,14 @@ class BaseRBM(BaseBoltzmann):
         chain = np.asarray(getattr(self, "h_samples_", np.zeros((1, shape[0]))))
         if chain.shape[1:] != shape[:1]:
             raise InputError(f"h_samples_ has shape {chain.shape}; it needs {shape[0]} columns.")
+        curve = getattr(self, "error_curve_", [])
         velocity, seed = self._velocity, self._new_seed() if self._seed is None else self._seed
         return TrainingState(
             [machines[0].weights._asdict()],
             [[velocity]] if velocity and velocity["components"].shape == shape else [],
             {"chain": np.resize(chain, (self.batch_size, shape[0]))},  # batch_size may be new
             Progress(steps=self._draws, seed=seed),
-            {"loss": list(getattr(self, "error_curve_", ()))},
+            {"loss": curve if type(curve) is list else list(curve)},
         )
 
     def _new_seed(self) -> int:
@@ -137,7 +138,7 @@ class BaseRBM(BaseBoltzmann):
         for name, array in zip(WEIGHTS, Weights(**state.tensors[0]), strict=True):
             setattr(self, name, array.astype(wider, order="F", copy=False))
         self.h_samples_ = state.extras["chain"].astype(wider, copy=False)
-        self.error_curve_ = list(state.curves.get("loss", ()))
+        self.error_curve_ = state.curves.get("loss", [])
         self.n_features_in_, self.n_iter_ = self.components_.shape[1], state.progress.epochs
         self._seed, self._draws = state.progress.seed, state.progress.steps
         self._velocity, self._scaler = state.slots[0][0] if state.slots else None, scaler
@@ -153,6 +154,12 @@ class BaseRBM(BaseBoltzmann):
             shapes = ", ".join(f"{n} {a.shape}" for n, a in zip(WEIGHTS, weights, strict=True))
             raise InputError(f"These shapes do not make a machine: {shapes}.")
         return [Machine(weights, self._gaussian, self._scaler)]
+
+    def __copy__(self) -> Self:
+        """Give the copy a curve of its own, since `partial_fit` extends it in place."""
+        if hasattr(other := super().__copy__(), "error_curve_"):
+            other.error_curve_ = list(self.error_curve_)
+        return other
 
     def _pack(self) -> dict[str, Any]:
         return {"arrays": saved_scaler("x", self._scaler)}

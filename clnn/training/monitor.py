@@ -59,7 +59,10 @@ class FitMonitor:
         self.resumed = checkpoints.earlier if checkpoints else None
         self.stop: Stop | None = None
         self.failure: DivergenceError | None = None
-        self._curves = {name: list(curve) for name, curve in start.curves.items()}
+        # A copy of a long history would take longer than the one epoch of an incremental fit.
+        self._extends_start = rules.incremental and not callback
+        self._earlier = {} if self._extends_start else start.curves
+        self._curves = {name: list(curve) for name, curve in self._earlier.items()}
         self._pending: deque[Snapshot] = deque()
         self._weights: Callable[[], Tensors] = list
         first = [] if learner.starts_from_host else learner.snapshot([])
@@ -127,9 +130,13 @@ class FitMonitor:
             raise self.failure
         epochs = self.progress.epochs - self._start.progress.epochs
         for name, curve in self._curves.items():  # an interrupted epoch may have reached some
-            del curve[len(self._start.curves.get(name, ())) + epochs :]
+            del curve[len(self._earlier.get(name, ())) + epochs :]
         self._store(best := replace(self._best(is_final=True), stop=self.stop or Stop.INTERRUPT))
-        return best
+        if not self._extends_start:
+            return best
+        for name, curve in self._curves.items():
+            self._start.curves.setdefault(name, []).extend(curve)
+        return replace(best, curves=self._start.curves)
 
     def _store(self, best: TrainingState) -> None:
         if self.checkpoints and self.progress.epochs:

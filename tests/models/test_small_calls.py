@@ -214,3 +214,31 @@ def test_an_rbm_transforms_rows_as_the_reference_does(dtype, given, launches):
             expected = up((model.components_, model.intercept_hidden_), x[:count].astype(float))
             assert_close(hidden, expected, dtype, 20)
         assert not launches
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "more"),
+    [
+        (clnn.MLPRegressor(hidden_layer_sizes=3), "loss_curve_", {}),
+        (clnn.MLPRegressor(hidden_layer_sizes=3), "loss_curve_", {"sample_weight": np.ones(16)}),
+        (clnn.GaussianRBM(3), "error_curve_", {}),
+    ],
+)
+def test_partial_fit_does_not_copy_its_history_and_a_copy_has_its_own(model, name, more):
+    def step(own):
+        return getattr(own.partial_fit(X[:16], Y[:16], **more), name)
+
+    for _ in range(3):
+        curve = step(model)
+    curve += [1.0] * 10**6
+    tracemalloc.start()
+    length = len(step(model))
+    step(model)
+    tracemalloc.reset_peak()
+    before = tracemalloc.get_traced_memory()[0]
+    step(model)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert length == 10**6 + 4 and peak - before < 10**6
+    other = copy.copy(model)
+    assert [len(step(own)) - length for own in (other, other, model)] == [3, 4, 3]
