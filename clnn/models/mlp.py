@@ -147,16 +147,11 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         like: Any = None,
         classes: Any = None,
     ) -> Self:
-        trained = None
-        if (
-            incremental
-            and all(own is None for own in (data[2], *validation))
-            and self._is_as_seen()
-        ):
-            repeat = self._trained.repeat
-            if trained := repeat and repeat(self._trained, own_params(self), *data[:2], classes):
-                self.__clnn_adopt__(trained)
-        if not trained:
+        is_plain = incremental and all(own is None for own in (data[2], *validation))
+        repeat = self._trained.repeat if is_plain and self._is_as_seen() else None
+        if trained := repeat and repeat(self._trained, own_params(self), *data[:2], classes):
+            self.__clnn_adopt__(trained)
+        else:
             with self._fitting():
                 job_of = partial(self.__clnn_job__, like, incremental, classes)
                 self.__clnn_adopt__(trained := fitting.fit(self.comm, job_of, data, validation))
@@ -220,11 +215,9 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         self.intercepts_ = [layer["biases"] for layer in tensors]
         self._trained, self._learned = trained, (fitted.encoder, fitted.targets, trained.state)
         # A sparse layer's pattern may be edited in place, and a callback may have set parameters.
-        network, is_dense = fitted.network, all(type(coef) is np.ndarray for coef in self.coefs_)
-        is_as_set = all(layer.activation == self.activation for layer in network.layers[:-1])
-        self._seen = (
-            self._defining() if is_dense and is_as_set and network.dtype == self.dtype else []
-        )
+        network, holds = fitted.network, all(type(coef) is np.ndarray for coef in self.coefs_)
+        holds &= all(layer.activation == self.activation for layer in network.layers[:-1])
+        self._seen = self._defining() if holds and network.dtype == self.dtype else []
 
     def _defining(self) -> list[Any]:
         get = self.__dict__.get
@@ -272,11 +265,8 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         """Stand in for `_learned`, if the model was given scikit-learn's fitted attributes."""
         progress = Progress(getattr(self, "n_iter_", 0), getattr(self, "t_", 0))
         curves = {"loss": list(getattr(self, "loss_curve_", ()))}
-        return (
-            MatrixEncoder(),
-            self._targets_by_hand(outputs),
-            TrainingState([], progress=progress, curves=curves),
-        )
+        state = TrainingState([], progress=progress, curves=curves)
+        return MatrixEncoder(), self._targets_by_hand(outputs), state
 
     def _targets_by_hand(self, outputs: int) -> Targets:
         return Quantities()
@@ -318,8 +308,11 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
     def _pack(self) -> dict[str, Any]:
         """Describe what the public attributes do not hold."""
         encoder, targets, state = self._learned
-        (a, x), (b, y), (c, z) = encoder.saved(), targets.saved(), saved_state(state)
-        return {"description": a | b | c, "arrays": x | y | z}
+        form: dict[str, Any] = {"description": {}, "arrays": {}}
+        for description, arrays in (encoder.saved(), targets.saved(), saved_state(state)):
+            form["description"] |= description
+            form["arrays"] |= arrays
+        return form
 
     def _unpack(self, form: dict[str, Any]) -> None:
         saved = form["description"], form["arrays"]

@@ -140,7 +140,8 @@ class FittedNetwork:
         return decode(np.array(each, np.float64), self)
 
     def _of_many(self, x: Any, spec: DeviceSpec, decode: Decoder | None, first_row: int) -> Any:
-        scaled = finite(x, self.encoder.scaler, self.network.dtype)
+        is_matrix = type(self.encoder) is MatrixEncoder  # A table's encoder makes sound inputs.
+        scaled = finite(x, self.encoder.scaler, self.network.dtype) if is_matrix else x
         outputs = self.outputs(scaled, spec, first_row)
         if decode is None:
             return outputs[0].argmax(axis=1) if outputs.shape[2] > 1 else outputs[0, :, 0] > 0

@@ -46,7 +46,7 @@ def fit(comm: Any, job_of: Callable[[], Job], data: Data, validation: Data) -> T
 
 
 class Fit:
-    """Checks and codes the data and draws the first weights, which makes its `problem`.
+    """Makes a `problem` of a job and its data, and a result of the state that training reaches.
 
     With `devices` it is one of many, and keeps them all, since they share the models out.
     """
@@ -145,11 +145,8 @@ class Fit:
         solver, flops = self._job.solver, 3 * sum(layer.flops for layer in network.layers)
         if solver.shares_devices:
             return devices
-        if (
-            solver.variant == "auto"
-            and self._ranks.size == 1
-            and not isinstance(samples.x, Strided)
-        ):
+        is_free = solver.variant == "auto" and self._ranks.size == 1
+        if is_free and not isinstance(samples.x, Strided):
             work = flops * len(samples) * epochs, flops * solver.step_rows(len(samples))
             if small := costs.small_work_device(solver.device, *work):
                 return [small]
@@ -157,13 +154,10 @@ class Fit:
 
     def _comparable(self, loss_parameter: float) -> dict[str, Any]:
         """List the settings that a later fit needs to know, and refuse other connections."""
-        job = self._job
-        solver = self._job.solver
-        wanted = connections.summary(self._job.solver.connections)
-        if (
-            job.earlier
-            and (earlier := job.earlier.fitted_with.get("connections", wanted)) != wanted
-        ):
+        job, solver = self._job, self._job.solver
+        wanted = connections.summary(solver.connections)
+        earlier = job.earlier.fitted_with.get("connections", wanted) if job.earlier else wanted
+        if earlier != wanted:
             raise InputError(
                 f"The model was trained with connections={earlier} and cannot go on with {wanted}. "
                 "Set warm_start=False and call fit."

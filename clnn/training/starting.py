@@ -103,10 +103,8 @@ def _require_same_layers(present: Network, wanted: Network) -> None:
 
 def fastest_kinds(problem: Problem) -> Network:
     """Choose the sparse layer kinds where they are faster, or are asked for."""
-    solver = problem.solver
-    network = problem.network
-    samples = problem.samples
-    ranks = problem.ranks
+    solver, network = problem.solver, problem.network
+    samples, ranks = problem.samples, problem.ranks
     is_backprop = solver.solver != "pso"
     can_run = all(ranks.gather(is_backprop and runs_every_kind(problem.devices[0], solver.variant)))
     has_sparse_layers = any(isinstance(layer, Sparse) for layer in network.layers)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import onnxruntime
 import pytest
 
 from clnn.coding.matrix import MatrixEncoder
@@ -83,7 +82,7 @@ def test_it_trains_saves_loads_and_exports(device, members, tmp_path):
     expected = np.mean([forward(own.tensors, x).ravel() for own in states], axis=0)
     assert_close(loaded.predict(x, device), expected, "float64", 50)
 
-    graph = Graph()
+    graph, onnxruntime = Graph(), pytest.importorskip("onnxruntime")
     graph.output(*onnx_form.of_inputs(loaded, graph, None, None)[0])
     session = onnxruntime.InferenceSession(graph.proto("gains", {}, "").SerializeToString())
     assert_close(session.run(None, {"X": x})[0], expected, "float32", 10)
