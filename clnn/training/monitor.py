@@ -131,12 +131,13 @@ class FitMonitor:
         epochs = self.progress.epochs - self._start.progress.epochs
         for name, curve in self._curves.items():  # an interrupted epoch may have reached some
             del curve[len(self._earlier.get(name, ())) + epochs :]
-        self._store(best := replace(self._best(is_final=True), stop=self.stop or Stop.INTERRUPT))
-        if not self._extends_start:
-            return best
-        for name, curve in self._curves.items():
-            self._start.curves.setdefault(name, []).extend(curve)
-        return replace(best, curves=self._start.curves)
+        self.stop = self.stop or Stop.INTERRUPT
+        self._store(best := self._best(is_final=True))
+        if self._extends_start:
+            for name, curve in best.curves.items():
+                self._start.curves.setdefault(name, []).extend(curve)
+            best.curves.update(self._start.curves)
+        return best
 
     def _store(self, best: TrainingState) -> None:
         if self.checkpoints and self.progress.epochs:
@@ -146,9 +147,8 @@ class FitMonitor:
     def _best(self, is_final: bool = False) -> TrainingState:
         _, last, best = self._finished
         if best is None and self.resumed:
-            return replace(
-                self.resumed.best, progress=self.progress, curves=self._curves, stop=None
-            )
+            resumed = self.resumed.best
+            return replace(resumed, progress=self.progress, curves=self._curves, stop=self.stop)
         return self._read(last if best is None else best, is_final)
 
     def _read(self, snapshot: Snapshot, is_final: bool = False) -> TrainingState:
@@ -156,7 +156,5 @@ class FitMonitor:
         return self.learner.restored(self._state([]), arrays)
 
     def _state(self, tensors: Tensors) -> TrainingState:
-        start = self._start
-        return TrainingState(
-            tensors, [], {}, self.progress, self._curves, start.solver, start.watch
-        )
+        own = self._start.solver, self._start.watch, self.stop
+        return TrainingState(tensors, [], {}, self.progress, self._curves, *own)
