@@ -1,8 +1,5 @@
 """Inference in deep networks with sparse weights."""
 
-import math
-import threading
-from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, Self, cast
 
@@ -29,30 +26,22 @@ from clnn.network.description import Network
 from clnn.network.fitted import FittedNetwork
 from clnn.network.layers.sparse import Sparse
 from clnn.network.tensors import pruned
-from clnn.parallel.pool import ROW_UNIT, pool_for
+from clnn.parallel.pool import ROW_UNIT
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import distribute, joined
 from clnn.pickling import Pickled
 from clnn.public import public
 from clnn.runtime.costs import devices_for
 from clnn.runtime.device import Device
-from clnn.runtime.samples import rows_of
-from clnn.runtime.selection import DeviceSpec, get_device
+from clnn.runtime.selection import DeviceSpec
 from clnn.runtime.variants import require_variant
 from clnn.sparse import host
-from clnn.sparse.device_matrix import DeviceMatrix
-from clnn.sparse.functions import transpose
 from clnn.sparse.rectified import bias_vector
-from clnn.sparse_network import forms, inference
-from clnn.sparse_network.inference import Inference, SparseRows
+from clnn.sparse_network import forms, inference, passes
 from clnn.sparse_network.layers import Block, Layer
-from clnn.sparse_network.store import LayerStore, as_array, canonical
+from clnn.sparse_network.passes import Collector, Pieces, Progress
+from clnn.sparse_network.store import LayerStore, canonical
 from clnn.sparse_network.tiles import Tiles
-
-Progress = Callable[[float], Any] | None
-Pieces = Iterator[Tiles | SparseRows]
-# Makes a result from the pieces of some rows, the first one's number and their count.
-Collector = Callable[[Pieces, int, int], Any]
 
 
 def _has_output_layer(network: "SparseNetwork") -> bool:
@@ -302,17 +291,7 @@ class SparseNetwork(Pickled):
         return result
 
     def _as_matrix(self, pieces: Pieces, first: int, count: int) -> Any:
-        pointers = np.zeros(count + 1, np.int64)
-        values, indices = [np.empty(0, self.dtype)], [np.empty(0, np.int32)]
-        for piece in pieces:
-            rows, (own_values, own_indices, own_pointers) = piece.to_sparse()
-            pointers[rows + 1] = np.diff(own_pointers)
-            values.append(own_values)
-            indices.append(own_indices)
-        pointers = pointers.cumsum()
-        pointers = pointers.astype(np.int32) if pointers[-1] < 2**31 else pointers
-        arrays = joined(values[1:] or values), joined(indices[1:] or indices), pointers
-        return scipy.sparse.csr_array(arrays, (count, self.widths[-1]))
+        return passes.as_matrix(pieces, count, self.widths[-1], self.dtype)
 
     def categories(self, Y: Any, *, progress: Progress = None) -> np.ndarray:
         """Find the samples that still have an activation in the last layer.
@@ -327,7 +306,7 @@ class SparseNetwork(Pickled):
         ndarray
             Their row numbers, from 0.
         """
-        return np.sort(np.concatenate(self._on_all_ranks(Y, progress, _living)))
+        return np.sort(np.concatenate(self._on_all_ranks(Y, progress, passes.living)))
 
     @available_if(_has_output_layer)
     def predict(self, X: Any) -> Any:
@@ -404,24 +383,10 @@ class SparseNetwork(Pickled):
             return finite(x, encoder.scaler, self.dtype), output.answer_type(x)
 
     def _samples(self, Y: Any) -> Any:
-        """Return an array, or a CSR matrix whose pointers are sound."""
         self._restore()
         if self._output:
             return self._features(self._output, Y)[0]
-        if isinstance(Y, DeviceMatrix):
-            Y = Y.get()
-        Y = Y if scipy.sparse.issparse(Y) else as_array(Y, "Y")
-        if Y.ndim != 2 or Y.dtype.kind not in "biuf":
-            raise InputError(
-                "Y must be a matrix of real numbers with a row for each sample; "
-                f"it is {Y.dtype} of shape {Y.shape}."
-            )
-        if Y.shape[1] != self.widths[0]:
-            raise InputError(f"Y has {Y.shape[1]} columns; the network takes {self.widths[0]}.")
-        if isinstance(Y, np.ndarray):
-            return Y
-        Y = host.compressed(Y, "Y")
-        return Y if Y.format == "csr" else transpose(Y.T, device=get_device(self.device))
+        return passes.checked_samples(Y, self.widths[0], self.device)
 
     def _require_options(self) -> None:
         require_variant(self.variant, inference.VARIANTS, "a sparse network")
@@ -455,32 +420,6 @@ class SparseNetwork(Pickled):
         collect: Collector,
         head: Block | None = None,
     ) -> list[Any]:
-        """Run `collect` on each part of the samples, which begin at `first_row` of all."""
         self._require_options()
-        depth, count = self._store.depth, samples.shape[0]
-        within = self.cap is not None and self.cap <= np.finfo(self.dtype).max
-        cap, caller = float(self.cap or 0) if within else math.inf, threading.get_ident()
-        done = 0
-
-        def reached(steps: int) -> None:
-            nonlocal done
-            done = max(done, steps)
-            if progress:
-                progress(done / (count * depth))
-
-        def advanced(steps: int) -> None:
-            if threading.get_ident() == caller:  # another device's rows count when they have ended
-                reached(done + steps)
-
-        def work(device: Device, first: int, end: int) -> Any:
-            passing = Inference(device, self._store, cap, self.variant, head, advanced)
-            pieces = passing.run(rows_of(samples, first, end))
-            return collect(pieces, first_row + first, end - first)
-
-        kind = self.widths, self.nnz, self.dtype, self.variant, collect.__name__
-        pool = pool_for(tuple(devices), ROW_UNIT, *kind)
-        return pool.run(count, work, lambda rows: reached(rows * depth))
-
-
-def _living(pieces: Pieces, first: int, count: int) -> np.ndarray:
-    return first + np.concatenate([np.empty(0, np.int64), *(piece.living() for piece in pieces)])
+        own = devices, samples, first_row, progress, collect, head
+        return passes.run(self._store, self.cap, self.variant, *own)
