@@ -53,6 +53,7 @@ class MatrixEncoder:
     def checked(self, X: Any, stays: bool = False) -> Any:
         """Return a matrix, with its numbers in their type. One on a card is copied, or `stays`."""
         if self.is_ready(X) and _is_plain(X) and X.shape[1] == self.width:
+            require_sound_indices(X)
             return X
         (known := _bare_estimator(self.owner)()).n_features_in_ = self.width
         if self.names is not None:
@@ -136,7 +137,6 @@ def _bare_estimator(name: str) -> Any:
 
 def _is_plain(x: Any) -> bool:
     """Tell whether `validate_data` would pass `x` as it is. Asking it is slow beside one row."""
-    require_sound_indices(x)
     return type(x) in PLAIN and x.ndim == 2 and x.dtype in ("f", "d") and 0 not in x.shape
 
 
@@ -144,7 +144,8 @@ def _validated(notes: Any, X: Any, stays: bool, reset: bool) -> Any:
     if isinstance(x := unwrapped(X, stays), Strided):
         _validated(notes, np.broadcast_to(np.zeros((), x.dtype), x.shape), False, reset)
         return x
-    if _is_plain(x) and reset:
+    require_sound_indices(x)
+    if reset and _is_plain(x):
         return x
     x = validate_data(notes, x, reset=reset, accept_sparse="csr", ensure_all_finite=False)
     if x.dtype.kind in "mMV":

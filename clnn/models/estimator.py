@@ -13,6 +13,7 @@ from copy import copy
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_type_hints
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -72,6 +73,14 @@ class DeviceEstimator(Pickled, BaseEstimator):
         (without_comm := copy(self)).comm = None  # A communicator cannot be copied.
         (cloned := without_comm.__sklearn_clone__()).comm = comm
         return cloned
+
+    def _set_features(self, count: int, names: np.ndarray | None) -> None:
+        """As in scikit-learn, a model of unnamed features has no `feature_names_in_`."""
+        self.n_features_in_ = count
+        if names is None:
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            self.feature_names_in_ = names
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

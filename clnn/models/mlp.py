@@ -190,10 +190,9 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         """Set the fitted attributes, and any parameters that training has changed."""
         fitted, state, curves = trained.fitted, trained.state, trained.state.curves
         self.__dict__.update(trained.changes)
-        self.n_features_in_, self.n_outputs_ = fitted.encoder.width, fitted.network.sizes[-1]
-        self.__dict__.pop("feature_names_in_", None)
-        if fitted.encoder.names is not None:
-            self.feature_names_in_ = fitted.encoder.names
+        encoder = cast(MatrixEncoder, fitted.encoder)
+        self._set_features(encoder.width, encoder.names)
+        self.n_outputs_ = fitted.network.sizes[-1]
         if isinstance(fitted.targets, Labels):
             self.classes_ = fitted.targets.classes
         self.out_activation_, self.n_layers_ = fitted.network.head.output, len(fitted.network.sizes)

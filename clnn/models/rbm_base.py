@@ -120,10 +120,8 @@ class BaseBoltzmann(
         with input_errors():
             encoder, x = MatrixEncoder.of(type(self).__name__, X, stays=True)
             scaler = fit_scaler(scaling, x) if scaling else None
-        self.n_features_in_, self._kept = encoder.width, DeviceState()
-        self.__dict__.pop("feature_names_in_", None)
-        if encoder.names is not None:
-            self.feature_names_in_ = encoder.names
+        self._set_features(encoder.width, encoder.names)
+        self._kept = DeviceState()
         return *self._visible(x, scaler), scaler
 
     def _visible(self, x: Any, scaler: Scaler | None) -> tuple[Any, type]:

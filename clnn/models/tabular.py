@@ -87,12 +87,11 @@ class BaseTabular(TabularSettings, DeviceEstimator, ABC):
         """Set the attributes that follow from the network."""
         encoder = cast(TableEncoder, fitted.encoder)
         self._fitted, self.n_outputs_ = fitted, fitted.network.sizes[-1]
-        self.n_features_in_ = encoder.width
+        self._set_features(
+            encoder.width, np.array(encoder.names, object) if encoder.is_named else None
+        )
         kinds = (own.kind for own in encoder.schema.columns)
         self.column_kinds_ = dict(zip(encoder.names, kinds, strict=True))
-        self.__dict__.pop("feature_names_in_", None)
-        if encoder.is_named:
-            self.feature_names_in_ = np.array(encoder.names, object)
         if isinstance(fitted.targets, Labels):
             self.classes_ = fitted.targets.classes
 

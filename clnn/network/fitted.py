@@ -30,6 +30,8 @@ from clnn.runtime.selection import DeviceSpec
 Decoder = Callable[[np.ndarray, "FittedNetwork"], np.ndarray]
 
 _MOST_OUTPUTS = 2**21  # of all members together, that are held at once
+# A choice of device and its row predictors, before the first call has chosen.
+_UNBOUND: tuple[Any, list[Any]] = ..., []
 
 
 @dataclass(eq=False)
@@ -50,10 +52,10 @@ class FittedNetwork:
 
     def __post_init__(self) -> None:
         self.predictors = self.predictors or [Predictor() for _ in self.members]
-        self._direct: tuple[Any, list[Any]] = self, []  # a choice of device, and its row predictors
+        self._direct = _UNBOUND
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_direct": ((), [])}
+        return vars(self) | {"_direct": _UNBOUND}
 
     def packed(self, casts: bool = False) -> Self:
         """Move each member's tensors into one block, if it `casts` them or their type can stay."""

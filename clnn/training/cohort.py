@@ -4,6 +4,7 @@ One launch serves them all. On a CPU a thread takes a model, and on a GPU each h
 """
 
 import math
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -162,7 +163,9 @@ class _Member(BatchLearner):
     def __init__(self, cohort: Cohort, number: int, problem: Problem, shuffles: bool) -> None:
         self.plan_batches(problem, shuffles)
         self.queue, self.buffers, self.problem = cohort.queue, [cohort.state], problem
-        self._cohort, self._number = cohort, number
+        # A cycle with the cohort would keep its buffers until the next garbage collection.
+        self._cohort: Cohort = weakref.proxy(cohort)
+        self._number = number
         self._table = Batches(problem.samples, self.batch, problem.network.dtype)
 
     def enqueue(self, progress: Progress) -> Measures:

@@ -58,9 +58,11 @@ def fit_many(
                     fit = fits[number] = Fit(job, RankGroup(), own_rows, devices=shared)
                 fit.problem = data.shared(fit.problem, fit.fitted.encoder.scaler, subsets[number])
         results = _trained_together(fits, entries)
-        for number in sorted(mine - results.keys()):
-            if (own_fit := entries[number].own_fit) and not is_interrupted(results.values()):
+        goes_on = not is_interrupted(results.values())
+        for number in mine:
+            if goes_on and (own_fit := entries[number].own_fit):
                 results[number] = _trained_alone(number, own_fit, data.taken(subsets[number]))
+                goes_on = not is_interrupted([results[number]])
         for theirs in ranks.gather(results):
             for number in theirs.keys() - mine:
                 own = results[number] = theirs[number]

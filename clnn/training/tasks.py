@@ -9,13 +9,13 @@ from sklearn.utils.multiclass import unique_labels
 from clnn.coding.checks import finite, relative_weights
 from clnn.coding.scaling import Scaler, fit_scaler, prepare
 from clnn.coding.targets import Labels, Quantities, as_matrix
+from clnn.columns.percentiles import LARGEST
 from clnn.errors import InputError, warn
 from clnn.network.fitted import FittedNetwork
 from clnn.network.losses import ROBUST, Head
 from clnn.runtime.samples import Samples
 
 _QUARTILES_APART = 1.349  # standard deviations, in a normal distribution
-_LARGEST = 1e150
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Regression:
 
     def for_table(self, y: Any) -> Quantities:
         """Scale the targets to a spread of 1, or counts to a mean of 1."""
-        if (largest := float(np.abs(values := as_matrix(y)).max())) > _LARGEST:
+        if (largest := float(np.abs(values := as_matrix(y)).max())) > LARGEST:
             raise InputError(f"y holds {largest:.3g}, whose square overflows. Scale it down.")
         ordered = np.sort(values, axis=0)  # so that their order has no say
         if self.loss != "poisson":
