@@ -29,6 +29,14 @@ def torch_device() -> Any:
     return found or torch.device("cpu")
 
 
+def import_jax() -> Any:
+    try:
+        import jax
+    except ImportError as error:
+        raise Unavailable("install the `bench` extra, for JAX") from error
+    return jax
+
+
 def import_cupy() -> Any:
     """It is a peer only for a GPU."""
     if clnn.get_device().kind == "cpu":

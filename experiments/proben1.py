@@ -8,6 +8,7 @@ import pandas as pd
 
 import clnn
 from experiments import data
+from experiments.baselines.backprop import Problem
 
 CLASSIFICATION = (
     *("cancer1", "card1", "diabetes1", "gene1", "glass1", "heart1", "heartc1", "horse1"),
@@ -15,6 +16,13 @@ CLASSIFICATION = (
 )
 REGRESSION = ("building1", "flare1", "hearta1", "heartac1")
 PROBLEMS = CLASSIFICATION + REGRESSION
+
+
+def for_backprop(problem: str) -> Problem:
+    """Give its training part and 32 hidden units, as Kharbanda and Campbell have them."""
+    X, y = data.part(data.proben1(problem), "train")
+    Y = y.reshape(len(y), -1) if problem in REGRESSION else np.eye(y.max() + 1)[y]
+    return Problem.of(X, Y, (32,), rate=0.5)
 
 
 def trials(problem: str, seeds: int, **options: Any) -> tuple[list[float], list[float]]:

@@ -72,6 +72,15 @@ def fits() -> Iterator[Row]:
         yield speed_ratio(f"A default fit of {name}, {X.shape[0]} × {X.shape[1]}", timings, 1, None)
 
 
+def iris() -> Iterator[Row]:
+    """Nothing is set but the seed, and the data is as it is loaded."""
+    X, y = load_iris(return_X_y=True)
+    ours, theirs = (own.MLPClassifier(random_state=0) for own in (clnn, neural_network))
+    timings = _compared(ours.fit, "scikit-learn", theirs.fit, X, y)
+    np.testing.assert_allclose(ours.loss_curve_, theirs.loss_curve_, rtol=1e-3)
+    yield speed_ratio(f"All {ours.n_iter_} epochs of a default fit of iris", timings, 6, 15)
+
+
 def prediction() -> Iterator[Row]:
     for hidden in ((100,), (1024, 1024)):
         ours, theirs, X, _ = _twins(hidden)
@@ -92,6 +101,9 @@ def partial_fit() -> Iterator[Row]:
     ours, theirs, X, y = _twins((100,))
     timings = _compared(ours.partial_fit, "scikit-learn", theirs.partial_fit, X[:32], y[:32])
     yield speed_ratio("`partial_fit` on 32 rows, 64-100-10", timings, 5, 15)
+    ours, theirs = (own.BernoulliRBM(32, random_state=0) for own in (clnn, neural_network))
+    timings = _compared(ours.partial_fit, "scikit-learn", theirs.partial_fit, X[:10])
+    yield speed_ratio("An RBM's `partial_fit` on 10 rows, 64 × 32", timings, 2, 5)
 
 
 def online() -> Iterator[Row]:

@@ -104,9 +104,7 @@ def _clocks(work: Callable[[], object], count: int) -> np.ndarray:
 
 def on_proben1(stage: Stage, problem: str, epochs: int) -> Iterator[Measurement]:
     """The time of batch backprop on each Proben1 problem, and the test error that rprop reaches."""
-    X, y = data.part(data.proben1(problem), "train")
-    Y = y.reshape(len(y), -1) if problem in proben1.REGRESSION else np.eye(y.max() + 1)[y]
-    task = Problem.of(X, Y, (32,), rate=0.5)
+    task = proben1.for_backprop(problem)
     yield from stage.race(
         [*_in_c(task, epochs), *_on_devices(stage, task, epochs)], 1e-3, epochs=min(epochs, 5)
     )
