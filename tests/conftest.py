@@ -10,7 +10,6 @@ from hypothesis import settings
 import clnn
 from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
-from clnn.training.gradient_descent import BatchLearner
 from tests.helpers import quick_patterns
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -85,18 +84,6 @@ def same_rounding(monkeypatch):
     """Send a few rows through the kernels for many, which add in another order."""
     monkeypatch.setattr("clnn.network.fitted.FittedNetwork._of_few", lambda *_: None)
     monkeypatch.setattr("clnn.rbm.inference.Inference._of_few", lambda *_: None)
-
-
-@pytest.fixture
-def ctrl_c_after_two_epochs(monkeypatch):
-    epoch = BatchLearner.epoch
-
-    def interrupted(learner, progress):
-        if progress.epochs == 2:
-            raise KeyboardInterrupt
-        return epoch(learner, progress)
-
-    monkeypatch.setattr(BatchLearner, "epoch", interrupted)
 
 
 def pytest_collection_modifyitems(items):

@@ -12,6 +12,7 @@ from clnn.dense import matmul_calls
 from clnn.runtime.device import Device
 from clnn.runtime.discovery import discover
 from clnn.sparse import times_dense_gpu
+from clnn.training.monitor import FitMonitor
 
 ROOT = Path(__file__).parents[1]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX system")
@@ -89,6 +90,32 @@ def blobs(rows=150, features=7, classes=3, seed=0):
     y = np.arange(rows) % classes
     centres = np.random.default_rng(99).normal(size=(classes, features))
     return centres[y] + random.normal(size=(rows, features)), y
+
+
+def press_ctrl_c_after(patch, epochs):
+    """End a round at so many epochs of any fit, and interrupt the one that follows."""
+    round_length = FitMonitor.round_length
+
+    def interrupted(monitor):
+        if not (left := epochs - monitor.progress.epochs):
+            raise KeyboardInterrupt
+        return min(round_length(monitor), left)
+
+    patch.setattr(FitMonitor, "round_length", interrupted)
+
+
+def press_ctrl_c_at_call(patch, owner, name, count):
+    """Interrupt just before one call of a method. Return a list that grows with its calls."""
+    original, calls = getattr(owner, name), []
+
+    def interrupted(*arguments, **options):
+        calls.append(1)
+        if len(calls) == count:
+            raise KeyboardInterrupt
+        return original(*arguments, **options)
+
+    patch.setattr(owner, name, interrupted)
+    return calls
 
 
 def quick_patterns():

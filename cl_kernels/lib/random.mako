@@ -2,12 +2,16 @@
 ## which work-item makes it. Two rounds of MurmurHash3's finaliser, which unlike Philox needs no
 ## wide multiplication and so runs across a CPU's vector lanes.
 
+<%def name="scramble()">\
+    x = (x ^ (x >> 16)) * 0x85ebca6bu;
+    x = (x ^ (x >> 13)) * 0xc2b2ae35u;
+    return x ^ (x >> 16);\
+</%def>
+
 <%def name="declare(stream='uint')">
 INLINE uvec scramble(uvec x)
 {
-    x = (x ^ (x >> 16)) * 0x85ebca6bu;
-    x = (x ^ (x >> 13)) * 0xc2b2ae35u;
-    return x ^ (x >> 16);
+${scramble()}
 }
 
 INLINE uvec random_bits(const uint key, const ${stream} stream, const uvec counter)

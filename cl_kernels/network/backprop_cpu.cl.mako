@@ -13,13 +13,15 @@
 ## Each layer kind supplies KIND_forward, KIND_backward and KIND_gradient. One that reads a sparse matrix's
 ## entries adds KIND_gather and KIND_update. One that reads dense rows also writes its outputs `by_unit`.
 ##
-## Parameters: spec, actions; the tile's lanes and vectors; the gradient's block_outputs and strip.
+## Parameters: spec, actions, has_loop; the tile's lanes and vectors; the gradient's block_outputs and strip.
 <%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="types" file="/lib/types.mako"/>
 <%namespace name="tile" file="/lib/tile_cpu.mako"/>
 <%namespace name="phases" file="/lib/phases.mako"/>
+<%namespace name="epochs" file="/training/loop_cpu.mako"/>
 ${network.declare(spec, lanes)}
 ${phases.declare()}
+${epochs.declare()}
 #define VECTORS ${vectors}
 #define PANEL (VECTORS * LANES)
 #define PADDED(width) (CEIL_DIV(width, PANEL) * PANEL)
@@ -243,6 +245,23 @@ OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __
     return sink->step.share * loss + replayed;
 }
 
+// Takes the validation rows from `first` to `end` as far as the head. It has `scratch` for two panels.
+OUTLINE real validate(Net net, __global const Stage *stages, __global real *scratch, const long units,
+                      __global real *spare, __global real *outputs, const real share, long first, const long end)
+{
+    const Sink sink = {{0, 0, share, 0}, 0, 0};
+    const long capacity = 2 * PANEL, area = units * (capacity + 1);
+    net.learning = net.settings.dropout = 0;
+    real loss = 0;
+    for (; first < end; first += capacity) {
+        const long count = MIN(capacity, end - first);
+        const Chunk chunk = {scratch, scratch + area, scratch + 2 * area, spare, capacity, first, count,
+                             0, CEIL_DIV(count, PANEL), 0, 1};
+        loss += run_stages(&net, &chunk, &sink, outputs, stages, stages + net.depth + 2, 0, 1);
+    }
+    return loss;
+}
+
 // A batch is taken `span` samples at a time through the first `repeated` of the `schedule`'s phases. If
 // that leaves one of its `batch_phases`, the schedule's last ends it. Item i is member
 // i % (sample_parts · unit_parts) of its team. `spares` has each item's own working memory.
@@ -256,7 +275,7 @@ __kernel void run(${network.arguments()},
 % if spec.is_cohort:
     __global uint *tickets, const uint first_ticket, const uint model_count,
 % endif
-    ${phases.arguments()}, const long span, const long batch, const long total, const long rows)
+    ${epochs.arguments()}${phases.arguments()}, const long span, const long batch, const long total, const long rows)
 {
 % if spec.is_cohort:
     scratch += get_group_id(0) * 3 * area;
@@ -277,8 +296,17 @@ ${run_phases()}
 
 <%def name="run_phases()">\
     __global const Stage *list = (__global const Stage *)stages;
-<%phases:each>
-        const long number = (first_phase + phase) / batch_phases, turn = (first_phase + phase) % batch_phases;
+    long epoch = 0;
+<%phases:each count="${capture(epochs.phases)}">
+<%epochs:turn>\
+                Net held = net;
+                held.x = held_x, held.y = held_y, held.sample_weights = held_weights, held.order = held_order;
+                const long units = area / (capacity + 1), panels = CEIL_DIV(held_rows, PANEL);
+                held_losses[part] = validate(
+                    held, list, held_scratch + part * 3 * units * (2 * PANEL + 1), units, spares + part * spare_size,
+                    held_outputs, held_share, panels * part / parts * PANEL, MIN(panels * (part + 1) / parts * PANEL, held_rows));\
+</%epochs:turn>
+        const long number = at / batch_phases, turn = at % batch_phases;
         const int is_ending = has_ending && turn == batch_phases - 1;
         const Phase now = ((__global const Phase *)schedule)[is_ending ? repeated : turn % repeated];
         const long batch_end = MIN((number + 1) * batch, total);

@@ -2,11 +2,13 @@
 ##
 ## A batch is a series of phases: each layer forward, the head, and each layer backward with its step.
 ## A work-item is a thread, and takes a part of every phase (lib/phases.mako). The parts are fixed, so
-## the result does not depend on which thread takes which. Parameters: spec, lanes, most_rows.
+## the result does not depend on which thread takes which. Parameters: spec, lanes, most_rows, has_loop.
 <%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="few" file="/network/rows_cpu.mako"/>
 <%namespace name="phases" file="/lib/phases.mako"/>
+<%namespace name="epochs" file="/training/loop_cpu.mako"/>
 ${few.declare(spec, lanes, most_rows, True)}
+${epochs.declare()}
 
 // Fetches the samples from position `first` on, as far as `end`.
 OUTLINE void gather(const Net *net, const Rows *rows, const long first, const long end)
@@ -82,18 +84,20 @@ OUTLINE void prepare_backward(const Net *net, const Rows *rows, const int l)
 
 // Trains on `total` samples. `scratch` is zero at the very start.
 __kernel void run(${network.arguments()},
-    __global real *scratch, const long units, __global real *spare, ${phases.arguments()},
+    __global real *scratch, const long units, __global real *spare,
+    ${epochs.arguments()}${phases.arguments()},
     const long total, const int batch)
 {
-    const Net net = NET;
+    Net net = NET;
     const int stages = 2 * depth + 2, is_plain = net.settings.momentum == 0 && net.settings.alpha == 0;
     Rows rows = {scratch, scratch + MOST_ROWS * units, scratch + 2 * MOST_ROWS * units, units, 0, 0, 0, parts};
-    long number = first_phase / stages;
-    int start = number * stages - first_phase;  // the phase at which that batch begins
-<%phases:each>
-        for (; phase - start >= stages; start += stages)
+    long epoch = 0, number = first_phase / stages;
+<%phases:each count="${capture(epochs.phases)}">
+<%epochs:turn></%epochs:turn>
+        // This finds the batch without a division, which would show in such short phases.
+        for (number = at < number * stages ? 0 : number; at >= (number + 1) * stages;)
             number++;
-        const int stage = phase - start;
+        const int stage = at - number * stages;
         const Step step = net.steps[number];
         rows.first = number * batch;
         rows.count = MIN(batch, total - rows.first);

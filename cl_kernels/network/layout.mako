@@ -34,7 +34,7 @@ __global const long *table, const int depth, __global real *state, const long si
     key = model.key;
 ${move_arguments("+=", own)}\
 % endif
-    const Net net = NET;\
+    Net net = NET;\
 </%def>
 
 <%def name="leave_model(*own)">${move_arguments("-=", own)}</%def>

@@ -3,7 +3,8 @@
 ##
 ## A batch has two phases: DATA, its rows of the input, and MODEL, the states of the Gibbs chains.
 ## A row's `position` is its place in the pass, and in `order` if there is one. It numbers the row's
-## stream of random draws. Without `order`, the rows at hand begin at the position `origin`.
+## stream of random draws. Without `order`, the rows at hand begin at the position `origin`. A pass
+## with `shuffle_bits` takes its rows in an order that follows from its key.
 <%namespace name="types" file="/lib/types.mako"/>
 <%namespace name="activations" file="/network/activations.mako"/>
 <%namespace name="sparse" file="/sparse/matrix.mako"/>
@@ -11,7 +12,8 @@
 
 <%def name="arguments()">\
 __global const real *x, __global const int *columns, __global const long *row_starts,
-    __global const int *order, const long origin, const long total, const long batch, const long chains,
+    __global const int *order, const long origin, const int shuffle_bits,
+    const long total, const long batch, const long chains,
     const long inputs, const long units, const int gaussian,
     __global real *state, __global real *velocity, __global real *chain,
     __global real *visible, __global real *hidden, __global const int *flips, __global real *out,
@@ -42,9 +44,27 @@ INLINE Batch batch_at(const long number, const long batch, const long total, con
     return at;
 }
 
-INLINE long row_at(__global const int *order, const long origin, const long position)
+typedef struct { __global const int *order; long origin; uint total, key; int shuffle_bits; } Source;
+
+INLINE uint scramble_one(uint x)
 {
-    return order ? order[position] : position - origin;
+${draws.scramble()}
+}
+
+// The shuffle is a Feistel network on two halves of `shuffle_bits`. It permutes a range of up to four
+// times the rows, so it is repeated until it lands on one. rbm/steps.py has the same for the host.
+INLINE long row_at(const Source source, const long position)
+{
+    if (!source.shuffle_bits)
+        return source.order ? source.order[position] : position - source.origin;
+    const uint bits = source.shuffle_bits, mask = (1u << bits) - 1;
+    uint row = position;
+    do {
+        #pragma unroll 1
+        for (uint turn = 0; turn < 6; turn++)
+            row = (row & mask) << bits | ((row >> bits) + scramble_one((row & mask) ^ scramble_one(turn - source.key))) & mask;
+    } while (row >= source.total);
+    return row;
 }
 
 INLINE uint key_of(const uint key, const Step step)

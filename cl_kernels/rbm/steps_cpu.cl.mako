@@ -8,11 +8,13 @@
 ##   visible           blocks [phase][chunk][band]; `masks` has their row masks and column masks
 ##   hidden            blocks [phase][chunk][panel]: sums, then probabilities times the phase's share
 ##   chain             blocks [chunk][panel]
-## Units past the last are zero throughout. Parameters: dtype, tile, vectors, constants.
+## Units past the last are zero throughout. Parameters: dtype, tile, vectors, constants, has_loop.
 <%namespace name="rbm" file="/rbm/steps.mako"/>
 <%namespace name="blocks" file="/rbm/blocks_cpu.mako"/>
 <%namespace name="sharing" file="/lib/phases.mako"/>
+<%namespace name="judging" file="/training/judge.mako"/>
 ${rbm.declare(dtype, tile.lanes, constants)}
+${judging.declare("double") if has_loop else ""}
 ${sharing.declare()}
 ${blocks.declare(tile, vectors)}
 
@@ -49,11 +51,10 @@ typedef struct {
 
 // Copies rows of a dense matrix, from position `first`, into a block, with zeros past `width`.
 OUTLINE void read_block(__global real *restrict block, __global const real *restrict x, const long stride,
-                        __global const int *order, const long origin, const long first,
-                        const long rows, const long width)
+                        const Source from, const long first, const long rows, const long width)
 {
     for (long r = 0; r < rows; r++, block += SIDE) {
-        __global const real *source = x + row_at(order, origin, first + r) * stride;
+        __global const real *source = x + row_at(from, first + r) * stride;
         long j = 0;
         for (; j + LANES <= width; j += LANES) {
             PREFETCH(source + SIDE + j);
@@ -79,19 +80,19 @@ OUTLINE void write_block(__global real *restrict target, const long stride,
 }
 
 OUTLINE void read_visible(const Work *w, __global const real *x, __global const int *columns,
-                          __global const long *row_starts, __global const int *order, const long origin)
+                          __global const long *row_starts, const Source from)
 {
     MY_CHUNKS(DATA)
         MY_UNITS(band, w->across) {
             __global real *block = VISIBLE(DATA, chunk, band);
             const long rows = ROWS(DATA, chunk), left = band * SIDE;
             if (!row_starts)
-                read_block(block, x + left, w->inputs, order, origin, POSITION(chunk, 0), rows,
+                read_block(block, x + left, w->inputs, from, POSITION(chunk, 0), rows,
                            WITHIN(w->inputs, band));
             for (long r = 0; row_starts && r < rows; r++) {
                 for (int j = 0; j < SIDE; j += LANES)
                     STORE((vec)(0), block + r * SIDE + j);
-                const long row = row_at(order, origin, POSITION(chunk, r)), end = row_starts[row + 1];
+                const long row = row_at(from, POSITION(chunk, r)), end = row_starts[row + 1];
                 for (long e = entry_from(columns, row_starts[row], end, left);
                      e < end && columns[e] - left < SIDE; e++)
                     block[r * SIDE + columns[e] - left] = x[e];
@@ -280,35 +281,61 @@ OUTLINE real score(const Work *w, const long chunk, const long r, __global const
     return sum_lanes(sum);
 }
 
+// With a `log`, one thread runs whole epochs of `epoch_phases`, with so many `draws`. Each ends with the
+// schedule's last stretch for each block of the `error_rows`, and is then judged by their errors.
 __kernel void run(${rbm.arguments()}, __global uint *masks,
     __global real *spare_blocks, __global uint *spare_masks, __global const int *schedule, const int stretches,
+% if has_loop:
+    __global double *log, const long epoch_phases, const uint draws,
+    __global const int *error_order, const long error_rows, __global real *error_chain,
+% endif
     ${sharing.arguments()})
 {
     const long panels = CEIL_DIV(units, SIDE), chunks = CEIL_DIV(batch, SIDE);
 <%sharing:each>
-        const Stretch now = ((__global const Stretch *)schedule)[(first_phase + phase) % stretches];
-        const Work work = {inputs, units, CEIL_DIV(inputs, SIDE), panels, chunks,
-                           state, velocity, chain, visible, hidden, spare_blocks + part * BLOCK,
-                           masks, spare_masks + part * chunks * panels * MASKS,
-                           part % now.unit_parts, now.unit_parts, part / now.unit_parts, now.row_parts,
-                           batch_at((first_phase + phase) / stretches, batch, total, chains, rate)}, *w = &work;
+        long at = first_phase + phase;
+        Source from = {order, origin, total, key, shuffle_bits};
+% if has_loop:
+        if (log && ((__global Standing *)log)->is_halted != 0)
+            break;
+        if (log) {
+            from.key += (uint)(at / epoch_phases) * draws * 0x9e3779b9u;
+            at %= epoch_phases;
+        }
+% endif
+        Stretch now = ((__global const Stretch *)schedule)[at % stretches];
+        Work work = {inputs, units, CEIL_DIV(inputs, SIDE), panels, chunks,
+                     state, velocity, chain, visible, hidden, spare_blocks + part * BLOCK,
+                     masks, spare_masks + part * chunks * panels * MASKS,
+                     part % now.unit_parts, now.unit_parts, part / now.unit_parts, now.row_parts,
+                     batch_at(at / stretches, batch, total, chains, rate)};
+        const Work *w = &work;
+% if has_loop:
+        const long block = at - CEIL_DIV(total, batch) * stretches;
+        if (log && block >= 0) {
+            now = ((__global const Stretch *)schedule)[stretches];
+            from = (Source){error_order, 0, 0, 0, 0};
+            work.chain = error_chain;
+            work.batch = batch_at(block, SIDE, error_rows, 0, 0);
+        }
+% endif
         for (int s = now.first_step; s < now.end_step && work.row_part < now.row_parts; s++) {
             const Step step = ((__global const Step *)table)[s];
             switch (step.action) {
             case READ_VISIBLE:
-                read_visible(w, x, columns, row_starts, order, origin);
+                read_visible(w, x, columns, row_starts, from);
                 break;
             case READ_HIDDEN:
                 MY_CHUNKS(DATA)
                     for (long panel = 0; panel < panels; panel++)
-                        read_block(CHAIN(chunk, panel), x + panel * SIDE, units, order, origin,
+                        read_block(CHAIN(chunk, panel), x + panel * SIDE, units, from,
                                    POSITION(chunk, 0), ROWS(DATA, chunk), WITHIN(units, panel));
                 break;
             case UP:
-                go_up(w, step, key_of(key, step));
+                go_up(w, step, key_of(from.key, step));
                 break;
             case DOWN:
-                go_down(w, step, key_of(key, step), gaussian);
+                go_down(w, step, key_of(from.key, step), gaussian);
                 break;
             case UPDATE:
                 update(w, momentum, rate * decay);
@@ -332,5 +359,9 @@ __kernel void run(${rbm.arguments()}, __global uint *masks,
                             step.action == WRITE_ERROR ? squared_error(w, chunk, r) : score(w, chunk, r, flips);
             }
         }
+% if has_loop:
+        if (log && at == epoch_phases - 1)
+            judge_epoch((__global Standing *)log, 1, 0, take_sum(out, error_rows, 0, 1), 0, 0);
+% endif
 </%sharing:each>
 }

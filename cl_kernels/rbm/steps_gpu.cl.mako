@@ -35,7 +35,7 @@ ${start()}
     const long r = place / width, k = place % width;
     if (r >= at.rows[DATA])
         return;
-    const long row = row_at(order, origin, at.first + r);
+    const long row = row_at((Source){order, origin, total, key, shuffle_bits}, at.first + r);
     if (step.action == WRITE_VISIBLE || step.action == WRITE_HIDDEN)
         out[at.first * width + place] = is_visible ? VISIBLE(MODEL, r, k) : chain[place];
     else if (!is_visible)

@@ -20,6 +20,7 @@ from clnn.network.optimizers import Settings
 from clnn.network.papers import neuron, sample
 from clnn.network.workload import Plan, Workload
 from clnn.runtime.buffer import Buffer
+from clnn.runtime.costs import launching_seconds
 from clnn.runtime.device import Device
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
@@ -77,7 +78,10 @@ class Result(NamedTuple):
 
 
 class Pass:
-    """A workload's kernels, bound to their scratch and to `arguments`. `launch` takes the rest."""
+    """A workload's kernels, bound to their scratch and to `arguments`. `launch` takes the rest.
+
+    A launch adds its losses to the `tallies`, and a whole pass takes roughly `seconds`.
+    """
 
     def __init__(
         self,
@@ -87,38 +91,42 @@ class Pass:
         settings: Settings | list[Settings],
         arguments: dict[str, Any],
     ) -> None:
-        self.seconds = work.seconds(queue.device, work.total)
         self._dtype = dtype = work.layout.dtype
         self._head = work.layout.network.head
         chosen, program = queue.plan_and_build(lambda limits: plan(limits, work, variant))
-        self._tallies = queue.empty(2 * chosen.tallies * work.models, dtype)
+        device, self.tallies = queue.device, queue.zeros(2 * chosen.tallies * work.models, dtype)
+        busy = min(
+            getattr(chosen, "busy_units", device.compute_units) * work.models, device.compute_units
+        )
+        self.seconds = work.models * work.seconds(device, work.total) * device.compute_units / busy
+        self.seconds += launching_seconds(device, ceil_div(work.total, work.batch))
         self._parts = chosen.parts
-        self._arguments: dict[str, Any] = arguments | {
+        self.arguments: dict[str, Any] = arguments | {
             "learning": work.learning,
             "settings": queue.upload(self._as_array(settings)),
-            "tallies": self._tallies,
+            "tallies": self.tallies,
             "gradients": queue.zeros(chosen.parts * work.layout.size * work.models, dtype)
             if chosen.parts
             else None,
         }
-        self.launch = chosen.prepare(queue, program, self._arguments)
-        self._plan: Any = chosen
+        self.launch = chosen.prepare(queue, program, self.arguments)
+        self.plan: Any = chosen
 
     def placement(self, number: int) -> dict[str, Any]:
         """Say where a `gemm` pass that ends at the deltas has left a layer's inputs and deltas."""
-        return dict(self._plan.placement(number, self._arguments))
+        return dict(self.plan.placement(number, self.arguments))
 
     def configure(self, queue: Queue, settings: Settings) -> None:
         """Use other settings from the next launch on."""
-        queue.write(self._arguments["settings"], self._as_array(settings))
+        queue.write(self.arguments["settings"], self._as_array(settings))
 
     def _as_array(self, settings: Settings | list[Settings]) -> np.ndarray:
         each = settings if isinstance(settings, list) else [settings]
         return np.array([(*own, self._head.parameter) for own in each], self._dtype)
 
     def _read_tallies(self, queue: Queue) -> np.ndarray:
-        tallies = np.empty(self._tallies.size, self._dtype)
-        queue.read_later(self._tallies, tallies)
+        tallies = np.empty(self.tallies.size, self._dtype)
+        queue.read_later(self.tallies, tallies)
         return tallies
 
 
@@ -128,7 +136,7 @@ NO_BREAKS: Breaks = {}
 
 
 class Rates(NamedTuple):
-    """The learning rate of each batch, or of all: as scheduled, and with any bias correction."""
+    """Learning rates by epoch and batch, or one for all: as scheduled, and with bias correction."""
 
     scheduled: np.ndarray | float
     corrected: np.ndarray | float
@@ -144,17 +152,18 @@ class Batches:
         self._scale = 1 / self._sizes
         self._order: np.ndarray | None = None
 
-    def steps(self, order: np.ndarray, rates: Rates) -> np.ndarray:
+    def steps(self, order: np.ndarray, rates: Rates, epochs: int = 1) -> np.ndarray:
+        """Return them by epoch and batch, for epochs that all have this `order`."""
         if order is not self._order and self._weights is not None:
             totals = np.add.reduceat(self._weights[order], self.starts, dtype=np.float64)
             # A batch that weighs nothing has no gradient.
             self._scale = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
             self._order = order
-        steps = np.empty((len(self.starts), STEP_SIZE), self._dtype)
-        steps[:, 0] = rates.corrected
-        steps[:, 1] = self._scale
-        steps[:, 2] = self._scale * self._sizes / len(order)
-        steps[:, 3] = rates.scheduled
+        steps = np.empty((epochs, len(self.starts), STEP_SIZE), self._dtype)
+        steps[..., 0] = rates.corrected
+        steps[..., 1] = self._scale
+        steps[..., 2] = self._scale * self._sizes / len(order)
+        steps[..., 3] = rates.scheduled
         return steps
 
 
@@ -181,7 +190,6 @@ class Learning(Pass):
         self.feed = feed = Feed(queue, replace(samples, rows=None), step_bytes)
         self.batches, self._batch = ceil_div(total, batch), batch
         self._table = Batches(samples, batch, network.dtype)
-        self._sent: np.ndarray | None = None
         window = min(feed.window, total)
         self._order = None if feed.streams else queue.empty(window, np.int32)
         self._steps = queue.empty(STEP_SIZE * ceil_div(window, batch), network.dtype)
@@ -196,21 +204,13 @@ class Learning(Pass):
     def enqueue(
         self, order: np.ndarray, rates: Rates, key: int = 0, breaks: Breaks = NO_BREAKS
     ) -> Result:
-        """Queue one epoch: the rows in `order` (int32). `key` seeds the dropout."""
-        self.queue.clear(self._tallies)
-        steps = self._table.steps(order, rates)
-        if self._order is None or self._places or breaks:
-            for first, end in pairwise(sorted({0, *breaks, self.batches})):
-                if first in breaks:
-                    breaks[first]()
-                self._enqueue_part(order, steps, range(first, end), key)
-            self._sent = None
-        else:
-            if order is not self._sent:
-                self.queue.write(self._order, order)
-            self.queue.write(self._steps, steps)
-            self.launch(self.queue, len(order), True, key=key)
-            self._sent = order
+        """Queue an epoch that the host leads, of the int32 rows in `order`, and dropout's `key`."""
+        self.queue.clear(self.tallies)
+        (steps,) = self._table.steps(order, rates)
+        for first, end in pairwise(sorted({0, *breaks, self.batches})):
+            if first in breaks:
+                breaks[first]()
+            self._enqueue_part(order, steps, range(first, end), key)
         return Result(self._read_tallies(self.queue))
 
     def _enqueue_part(self, order: np.ndarray, steps: np.ndarray, batches: range, key: int) -> None:
@@ -249,7 +249,7 @@ class Evaluation(Pass):
         dtype, width = network.dtype, network.layout.network.sizes[-1] * outputs
         if network.layout.network.reads_entries and not samples.sparse:
             samples = replace(samples, x=scipy.sparse.csr_array(on_host(samples.x)))
-        self._feed = feed = Feed(queue, samples, width * dtype.itemsize, data)
+        self.feed = feed = Feed(queue, samples, width * dtype.itemsize, data)
         self._shape = len(samples), width
         self._outputs = queue.empty(feed.window * width, dtype) if outputs else None
         steps = queue.upload(np.array([0, 0, 1 / samples.total_weight(), 0], dtype))
@@ -259,8 +259,8 @@ class Evaluation(Pass):
 
     def enqueue(self) -> Result:
         queue, outputs = self._queue, np.empty(self._shape, self._dtype)
-        queue.clear(self._tallies)
-        for first, end in self._feed.windows():
+        queue.clear(self.tallies)
+        for first, end in self.feed.windows():
             self.launch(queue, end - first, True)
             if self._outputs:
                 queue.read_later(self._outputs, outputs[first:end])

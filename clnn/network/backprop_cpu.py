@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clnn.network import loop_cpu
 from clnn.network.layers.base import Action
 from clnn.network.workload import Launcher, Workload
 from clnn.runtime.device import Device, scratch_bytes
 from clnn.runtime.knobs import knob
-from clnn.runtime.phases import Phases, phase_flops
+from clnn.runtime.phases import Phases, phase_flops, shares_a_launch
 from clnn.runtime.program import Kernel, Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import CpuTile, ceil_div, cpu_tile, round_up
@@ -36,6 +37,7 @@ class CpuPlan:
     `phases` cover up to `span` rows of a batch at a time. `ending`, if any, follows each batch.
     """
 
+    device: Device
     work: Workload
     tile: CpuTile
     capacity: int
@@ -55,11 +57,30 @@ class CpuPlan:
             vectors=self.tile.vectors,
             block_outputs=_BLOCK_OUTPUTS,
             strip=_STRIP,
+            has_loop=loop_cpu.has_loop(self.device, self.work),
         )
 
     @property
-    def tallies(self) -> int:
+    def busy_units(self) -> int:
         return self.teams * max(phase.sample_parts * phase.unit_parts for phase in self._schedule)
+
+    tallies = busy_units
+
+    @property
+    def loops(self) -> bool:
+        """Whether a launch can take whole epochs."""
+        is_joined = shares_a_launch(self.device, self.tallies, self._phase_seconds)
+        return is_joined and loop_cpu.has_loop(self.device, self.work)
+
+    @property
+    def held_scratch(self) -> int:
+        """The size of the scratch with which such a launch validates."""
+        return self.tallies * 3 * self.work.layout.units * (2 * self.tile.panel + 1)
+
+    @property
+    def _phase_seconds(self) -> float:
+        seconds = self.work.seconds(self.device, min(self.span, self.work.batch))
+        return seconds / len(self.phases) * self.device.compute_units / self.tallies
 
     @property
     def parts(self) -> int:
@@ -90,11 +111,9 @@ class CpuPlan:
             "has_ending": self.ending is not None,
             "span": self.span,
         }
-        seconds = work.seconds(queue.device, min(self.span, work.batch)) / len(self.phases)
-        seconds *= queue.device.compute_units / self.tallies
         apart = not work.learning and len(self.phases) == 1 and self.teams == self.tallies
-        given = queue, program["run"], arguments
-        phases = (
+        given, seconds = (queue, program["run"], arguments | loop_cpu.NO_LOOP), self._phase_seconds
+        phases: Any = (
             _CohortPhases(*given, seconds)
             if work.cohort
             else Phases(*given, self.tallies, seconds, apart)
@@ -104,8 +123,8 @@ class CpuPlan:
             extent = work.extent(rows, ends)
             spans = ceil_div(min(extent["batch"], rows), self.span)
             count = spans * len(self.phases) + (self.ending is not None)
-            numbers = range(ceil_div(rows, extent["batch"]) * count)
-            phases.launch(queue, numbers, batch_phases=count, rows=rows, **extent, **rest)
+            rest |= extent | {"batch_phases": count, "rows": rows}
+            loop_cpu.launch(queue, phases, ceil_div(rows, extent["batch"]) * count, **rest)
 
         return run
 
@@ -159,7 +178,7 @@ def plan_fused(device: Device, work: Workload) -> CpuPlan:
     most = _SHARED_ROWS if work.batch <= _SHARED_ROWS and work.learning else _team_rows(device)
     capacity = _capacity(device, work, tile, most)
     span = round_up(max(1, _slice_rows(device, work) // device.compute_units), capacity)
-    return CpuPlan(work, tile, capacity, span, (Phase(0, len(work.stages)),))
+    return CpuPlan(device, work, tile, capacity, span, (Phase(0, len(work.stages)),))
 
 
 def plan_gemm(device: Device, work: Workload) -> CpuPlan:
@@ -168,7 +187,7 @@ def plan_gemm(device: Device, work: Workload) -> CpuPlan:
     threads = _threads(device, work)
     if work.ends_at_deltas:
         rows = round_up(work.total, tile.panel)
-        return CpuPlan(work, tile, rows, rows, (Phase(0, len(work.stages), threads),))
+        return CpuPlan(device, work, tile, rows, rows, (Phase(0, len(work.stages), threads),))
     gradient_bytes = threads * work.layout.size * work.layout.dtype.itemsize
     if not work.learning:
         apart = work.batch >= threads * tile.panel
@@ -185,10 +204,10 @@ def _plan_apart(device: Device, work: Workload, tile: CpuTile, threads: int) -> 
     capacity = _capacity(device, work, tile, share, threads)
     span = round_up(_slice_rows(device, work), capacity * threads)
     if not work.learning:
-        return CpuPlan(work, tile, capacity, span, (Phase(0, len(work.stages)),), threads)
+        return CpuPlan(device, work, tile, capacity, span, (Phase(0, len(work.stages)),), threads)
     update = _first_stage(work, Action.UPDATE)
     ending = Phase(update, update + 1)
-    return CpuPlan(work, tile, capacity, span, (Phase(0, update),), threads, ending)
+    return CpuPlan(device, work, tile, capacity, span, (Phase(0, update),), threads, ending)
 
 
 def _plan_together(device: Device, work: Workload, tile: CpuTile, threads: int) -> CpuPlan:
@@ -211,7 +230,7 @@ def _plan_together(device: Device, work: Workload, tile: CpuTile, threads: int) 
     if work.learning:
         phases.append(Phase(gradient, update, threads))
         ending = Phase(update, update + 1, threads) if work.gathers(capacity) else None
-    return CpuPlan(work, tile, capacity, capacity, tuple(phases), 1, ending)
+    return CpuPlan(device, work, tile, capacity, capacity, tuple(phases), 1, ending)
 
 
 def _tile(device: Device, work: Workload) -> CpuTile:

@@ -27,6 +27,7 @@ class FusedPlan:
     capacity: int
 
     template = "network/backprop_fused_gpu"
+    busy_units = 1
 
     @property
     def parameters(self) -> dict[str, Hashable]:

@@ -74,13 +74,12 @@ class SharedLearning(Pass):
         arguments = {"order": self._order, "steps": self._step, "places": self._places}
         arguments = network.arguments | feed.arguments | arguments | {"outputs": None}
         super().__init__(queue, work, variant, settings, arguments)
-        self.seconds = np.inf  # the host takes part in every step
 
         self._ending, program = queue.plan_and_build(lambda limits: plan_ending(limits, work))
         self._penalties = queue.empty(
             2 * self._ending.groups * self._ending.group_size, self._dtype
         )
-        ending = self._arguments | {"tallies": self._penalties, "parts": self._parts, "key": 0}
+        ending = self.arguments | {"tallies": self._penalties, "parts": self._parts, "key": 0}
         self._collect, self._update = (
             queue.bind(program[name], self._ending.group_size, **ending, counts=ranks.rank == 0)
             for name in ("collect", "update_all")
@@ -93,11 +92,11 @@ class SharedLearning(Pass):
     def enqueue(
         self, order: np.ndarray, rates: Rates, key: int = 0, breaks: Breaks = NO_BREAKS
     ) -> Result:
-        queue, steps = self.queue, self._table.steps(order, rates)
+        queue, (steps,) = self.queue, self._table.steps(order, rates)
         own, positions = replace(self._samples, rows=order).own()
         assert own.rows is not None
         edges = np.searchsorted(positions, [*self._table.starts, len(order)]).tolist()
-        queue.clear(self._tallies)
+        queue.clear(self.tallies)
         queue.clear(self._penalties)
         for number, (step, start, stop) in enumerate(zip(steps, edges, edges[1:], strict=False)):
             if number in breaks:
@@ -107,9 +106,7 @@ class SharedLearning(Pass):
                 taken = slice(first, min(first + self._window, stop))
                 self._enqueue_rows(own.rows[taken], positions[taken], key)
             self._take_step()
-        parts = [
-            queue.read(sums).sum(dtype=np.float64) for sums in (self._tallies, self._penalties)
-        ]
+        parts = [queue.read(sums).sum(dtype=np.float64) for sums in (self.tallies, self._penalties)]
         return Result(self._ranks.sum(np.array(parts)))
 
     def _enqueue_rows(self, rows: np.ndarray, positions: np.ndarray, key: int) -> None:
@@ -122,7 +119,7 @@ class SharedLearning(Pass):
         self.launch(self.queue, len(rows), False, key=key)
 
     def _take_step(self) -> None:
-        queue, gradient, gradients = self.queue, self._gradient, self._arguments["gradients"]
+        queue, gradient, gradients = self.queue, self._gradient, self.arguments["gradients"]
         if self._parts > 1:
             queue.launch(self._collect, self._ending.groups)
         queue.read(gradients, gradient)

@@ -9,9 +9,9 @@ import numpy as np
 
 from clnn.coding.scaling import Scaler
 from clnn.rbm import steps_cpu, steps_gpu
-from clnn.rbm.steps import TRANSFORM, Action, Job, Steps, key_after
+from clnn.rbm.steps import ERROR, TRANSFORM, Action, Job, Steps, key_after, shuffle_bits, shuffled
 from clnn.runtime.buffer import Buffer
-from clnn.runtime.costs import rough_seconds
+from clnn.runtime.costs import launching_seconds, rough_seconds
 from clnn.runtime.device import Device, budget, require_room
 from clnn.runtime.feed import Feed, window_rows
 from clnn.runtime.keeping import DeviceState
@@ -72,12 +72,6 @@ class Rows(NamedTuple):
     def ordered(self, queue: Queue, order: np.ndarray) -> "Rows":
         kept = queue.upload(order) if self.arguments else order
         return self._replace(total=len(order), order=kept)
-
-    def reorder(self, queue: Queue, order: np.ndarray) -> None:
-        if self.arguments:
-            queue.write(self.order, order)
-        else:
-            self.order[:] = order
 
 
 class Layout:
@@ -150,7 +144,10 @@ class DeviceMachine:
 
 
 class Pass:
-    """Steps bound to their rows and buffers: `out`, `flips`, or a rule's `chain` and `velocity`."""
+    """Steps bound to their rows and buffers: `out`, `flips`, or a rule's `chain` and `velocity`.
+
+    If it `shuffles`, each key gives the rows another order. If it `loops`, it has `enqueue_epochs`.
+    """
 
     def __init__(
         self,
@@ -158,20 +155,23 @@ class Pass:
         steps: Steps,
         rows: Rows,
         rule: Rule | None = None,
+        shuffles: bool = False,
         **buffers: Buffer | None,
     ) -> None:
         queue, layout = machine.queue, machine.layout
         self.total = total = rows.total
-        self._order = rows.order
+        self._order, self._shuffles = rows.order, shuffles
         batch = (rule.batch if rule.persistent else min(rule.batch, total)) if rule else None
         job = Job(layout.inputs, layout.units, layout.dtype, steps, total, batch)
         family: Any = steps_cpu if queue.device.family == "cpu" else steps_gpu
         plan, program = queue.plan_and_build(lambda limits: family.plan(limits, job))
         self._batch = plan.batch
         self._feed = None if rows.arguments else Feed(queue, Samples(rows.x), unit=plan.batch)
-        self.seconds = rough_seconds(
-            queue.device, job.flops(plan.batch) * ceil_div(total, plan.batch)
-        )
+        device, batches = queue.device, ceil_div(total, plan.batch)
+        self.seconds = rough_seconds(device, job.flops(plan.batch) * batches)
+        self.seconds *= device.compute_units / getattr(plan, "busy_units", device.compute_units)
+        self.seconds += launching_seconds(device, batches)
+        self.loops = getattr(plan, "loops", False) and not self._feed
         height = round_up(plan.batch, layout.side)
         widest = max(layout.padded_inputs, layout.padded_units)
         require_room(queue.device, 2 * height * widest * layout.dtype.itemsize, "A batch")
@@ -180,6 +180,7 @@ class Pass:
             **dict.fromkeys(("out", "flips", "velocity")),
             "chain": None if rule else queue.empty(height * layout.padded_units, layout.dtype),
             **buffers,
+            "shuffle_bits": shuffle_bits(total) if shuffles and not self._feed else 0,
             "total": total,
             "batch": plan.batch,
             "chains": rule.batch if rule and rule.persistent else 0,
@@ -189,7 +190,7 @@ class Pass:
             "state": machine.state,
             "visible": queue.empty(2 * height * layout.padded_inputs, layout.dtype),
             "hidden": queue.empty(2 * height * layout.padded_units, layout.dtype),
-            "table": queue.upload(np.array(steps, np.int32)),
+            "table": queue.upload(np.array(steps + ERROR, np.int32)),
             **{name: getattr(rule, name, 0) for name in ("rate", "momentum", "decay")},
         }
         self._launch = plan.prepare(queue, program, arguments)
@@ -197,12 +198,17 @@ class Pass:
     def enqueue(self, key: int = 0) -> None:
         feed, batch = self._feed, self._batch
         span = feed.window if feed else self.total
+        order = shuffled(self.total, key) if feed and self._shuffles else self._order
         for first in range(0, self.total, span):
             end = min(first + span, self.total)
             if feed:
-                feed.load(slice(first, end) if self._order is None else self._order[first:end])
+                feed.load(slice(first, end) if order is None else order[first:end])
             batches = range(first // batch, ceil_div(end, batch))
             self._launch(batches, origin=first, key=key)
+
+    def enqueue_epochs(self, count: int, key: int, loop: dict[str, Any]) -> None:
+        """Queue whole epochs, with the kernel's arguments for its `loop`."""
+        self._launch(range(ceil_div(self.total, self._batch)), count, origin=0, key=key, **loop)
 
 
 def next_layer(machine: DeviceMachine, rows: Rows) -> Rows:

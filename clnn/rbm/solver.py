@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, model_devices, only_device
 from clnn.runtime.strided import Strided
 from clnn.training.epochs import train_alone
-from clnn.training.learner import Learner, Measures
+from clnn.training.learner import SHORT_EPOCH, Learner, new_judge
 from clnn.training.monitor import FitMonitor
 from clnn.training.state import Progress, Rules, Stop, TrainingState
 
@@ -107,10 +107,9 @@ class _Epochs(Learner):
         dtype: np.dtype,
         limit: float,
     ) -> None:
-        super().__init__()
         rule, self._seed = job.rule, start.progress.seed
         self.samples, self.steps = rows.total, 2 * rule.steps
-        self.queue, self._job, self._rows, self._limit = queue, job, rows, limit
+        self.queue, self._job, self._rows, self.limit = queue, job, rows, limit
         machine = Machine(Weights(**start.tensors[0]), job.gaussian)
         self.machine = DeviceMachine(queue, machine, dtype)
         self._layout = layout = self.machine.layout
@@ -119,38 +118,43 @@ class _Epochs(Learner):
             velocity = queue.upload(layout.pack(Weights(**start.slots[0][0])))
         elif rule.momentum:
             velocity = queue.zeros(layout.size, dtype)
-        self.buffers = [buffer for buffer in (self.machine.state, chain, velocity) if buffer]
-        self._shuffles = job.shuffle and rows.total > rule.batch
-        order = np.arange(rows.total, dtype=np.int32)
-        self._shuffled = rows.ordered(queue, order) if self._shuffles else rows
-        learning = steps.learning(rule.steps, rule.persistent)
-        self._learning = Pass(
-            self.machine, learning, self._shuffled, rule, chain=chain, velocity=velocity
+        learning, shuffles = (
+            steps.learning(rule.steps, rule.persistent),
+            job.shuffle and rows.total > rule.batch,
         )
-        self.seconds = self._learning.seconds
+        self._learning = Pass(
+            self.machine, learning, rows, rule, shuffles, chain=chain, velocity=velocity
+        )
         sample = rows.ordered(queue, error_rows(rows.total))
-        self._errors = queue.empty(sample.total, dtype)
-        self._measuring = Pass(self.machine, steps.ERROR, sample, out=self._errors)
+        self.loss_divisor, errors = sample.total, queue.empty(sample.total, dtype)
+        self.needs_host = job.verbose  # see `report`
+        buffers, seconds = (
+            list(filter(None, (self.machine.state, chain, velocity))),
+            self._learning.seconds,
+        )
+        self.judge = new_judge(queue, buffers, {"losses": errors}, seconds, [job.rules])
+        self.halts = self._learning.loops and seconds < SHORT_EPOCH
+        if self.halts:
+            self._loop = {"log": self.judge.log, "draws": self.steps, "out": errors}
+            self._loop |= {"error_order": sample.order, "error_rows": sample.total}
+            self._loop["error_chain"] = queue.empty(layout.side * layout.padded_units, dtype)
+        else:
+            self._measuring = Pass(self.machine, steps.ERROR, sample, out=errors)
 
-    @property
-    def runs_ahead(self) -> bool:
-        return super().runs_ahead and not self._job.verbose  # see `report`
+    def enqueue_round(self, starts: Mapping[int, Progress], count: int) -> None:
+        self._began, start = time.perf_counter(), starts[0]
+        if self.halts:
+            self.judge.begun = None
+            self._learning.enqueue_epochs(
+                count, steps.key_after(start.seed, start.steps), self._loop
+            )
+        else:
+            super().enqueue_round(starts, count)
 
-    def enqueue(self, progress: Progress) -> Measures:
-        self._began, key = time.perf_counter(), steps.key_after(progress.seed, progress.steps)
-        if self._shuffles:
-            order = np.arange(self._rows.total, dtype=np.int32)
-            np.random.default_rng(key).shuffle(order)
-            self._shuffled.reorder(self.queue, order)
-        self._learning.enqueue(key)
+    def enqueue(self, progress: Progress) -> dict[str, float]:
+        self._learning.enqueue(steps.key_after(progress.seed, progress.steps))
         self._measuring.enqueue()
-        errors = self.queue.take_later(self._errors)
-
-        def measures() -> dict[str, float]:
-            error = float(errors.sum(dtype=np.float64)) / len(errors)
-            return {"loss": error if error < self._limit else math.inf}
-
-        return measures
+        return {}
 
     def _unpack(self, weights: np.ndarray) -> Tensors:
         return [self._layout.unpack(weights)._asdict()]

@@ -92,6 +92,29 @@ def key_after(seed: int, draws: int) -> int:
     return (seed + draws * 0x9E3779B9) % 2**32
 
 
+def shuffle_bits(total: int) -> int:
+    """Count the bits in each half of a row's number."""
+    return max(1, ((total - 1).bit_length() + 1) // 2)
+
+
+def shuffled(total: int, key: int) -> np.ndarray:
+    """Give the order of the kernels' `row_at`, for rows that the host must send."""
+
+    def scrambled(x: np.ndarray) -> np.ndarray:
+        x = (x ^ x >> 16) * np.uint32(0x85EBCA6B)
+        x = (x ^ x >> 13) * np.uint32(0xC2B2AE35)
+        return np.asarray(x ^ x >> 16)
+
+    bits, rows, left = shuffle_bits(total), np.arange(total, dtype=np.uint32), np.arange(total)
+    mask, keys = (1 << bits) - 1, scrambled(np.arange(6, dtype=np.uint32) - np.uint32(key))
+    while len(left):
+        own = rows[left]
+        for turn_key in keys:
+            own = (own & mask) << bits | ((own >> bits) + scrambled(own & mask ^ turn_key)) & mask
+        rows[left], left = own, left[own >= total]
+    return rows.astype(np.int32)
+
+
 # Queues a range of batches, given the arguments that change from one to the next.
 Launcher = Callable[..., None]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clnn.rbm.steps import CONSTANTS, Action, Job, Launcher, Step
+from clnn.rbm.steps import CONSTANTS, ERROR, Action, Job, Launcher, Step
 from clnn.runtime import tiles
 from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device
@@ -18,6 +18,8 @@ from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import CpuTile, ceil_div, round_up
 
 _THREAD_CHUNKS = 2  # of rows that a thread takes through the steps together
+_NO_LOOP: dict[str, Any] = dict.fromkeys(("log", "error_order", "error_chain"))
+_NO_LOOP |= dict.fromkeys(("epoch_phases", "draws", "error_rows"), 0)
 
 
 def block_side(device: Device, dtype: np.dtype) -> int:
@@ -38,6 +40,7 @@ class Stretch(NamedTuple):
 class CpuPlan:
     """Each batch takes `stretches` in turn."""
 
+    device: Device
     job: Job
     tile: CpuTile
     side: int
@@ -50,25 +53,47 @@ class CpuPlan:
     @property
     def parameters(self) -> dict[str, Hashable]:
         shape = {"tile": self.tile, "vectors": self.side // self.tile.lanes}
-        return {"dtype": self.job.dtype.name, "constants": CONSTANTS, **shape}
+        return {
+            "dtype": self.job.dtype.name,
+            "constants": CONSTANTS,
+            "has_loop": self.device.fp64,
+            **shape,
+        }
+
+    @property
+    def busy_units(self) -> int:
+        return max(stretch.unit_parts * stretch.row_parts for stretch in self.stretches)
+
+    @property
+    def loops(self) -> bool:
+        """Whether a launch can take whole epochs."""
+        return self.device.fp64 and self.busy_units == 1
 
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
-        job, side = self.job, self.side
-        parts = max(stretch.unit_parts * stretch.row_parts for stretch in self.stretches)
+        job, side, parts = self.job, self.side, self.busy_units
+        errors = Stretch(len(job.steps), len(job.steps) + len(ERROR))
         rows = round_up(self.batch, side)
-        arguments = arguments | {
-            "masks": queue.empty(8 * rows * ceil_div(job.inputs, side), np.uint32),
-            "spare_blocks": queue.empty(parts * side**2, job.dtype),
-            "spare_masks": queue.empty(parts * 2 * rows * ceil_div(job.units, side), "u4"),
-            "schedule": queue.upload(np.array(self.stretches, np.int32)),
-            "stretches": (count := len(self.stretches)),
-        }
+        arguments = (
+            arguments
+            | _NO_LOOP
+            | {
+                "masks": queue.empty(8 * rows * ceil_div(job.inputs, side), np.uint32),
+                "spare_blocks": queue.empty(parts * side**2, job.dtype),
+                "spare_masks": queue.empty(parts * 2 * rows * ceil_div(job.units, side), "u4"),
+                "schedule": queue.upload(np.array([*self.stretches, errors], np.int32)),
+                "stretches": (count := len(self.stretches)),
+            }
+        )
         seconds = rough_seconds(queue.device, job.flops(self.batch)) / count
         seconds *= queue.device.compute_units / parts
         phases = Phases(queue, program["run"], arguments, parts, seconds, job.batch is None)
 
-        def launch(batches: range, **rest: int) -> None:
-            phases.launch(queue, range(batches.start * count, batches.stop * count), **rest)
+        def launch(batches: range, epochs: int = 0, **rest: Any) -> None:
+            if epochs:
+                each = len(batches) * count + ceil_div(rest["error_rows"], side)
+                phases.launch(queue, range(epochs * each), each, epoch_phases=each, **rest)
+            else:
+                phases.launch(queue, range(batches.start * count, batches.stop * count), **rest)
 
         return launch
 
@@ -80,7 +105,9 @@ def plan(device: Device, job: Job) -> CpuPlan:
         room = max(1, job.most_rows(device) // side)
         threads = _threads(device, job.flops(job.total), min(chunks, room))
         batch = side * threads * min(_THREAD_CHUNKS, ceil_div(chunks, threads), room // threads)
-        return CpuPlan(job, tile, side, batch, _straight_through(device, job, batch, threads))
+        return CpuPlan(
+            device, job, tile, side, batch, _straight_through(device, job, batch, threads)
+        )
 
     # Threads wait for each other wherever the steps change sides.
     def is_visible(step: Step) -> bool:
@@ -90,7 +117,9 @@ def plan(device: Device, job: Job) -> CpuPlan:
     worth = job.flops(job.batch) // (2 * len(sides) * phase_flops(device))
     threads = max(1, min(device.compute_units, worth))
     if threads == 1:
-        return CpuPlan(job, tile, side, job.batch, _straight_through(device, job, job.batch, 1))
+        return CpuPlan(
+            device, job, tile, side, job.batch, _straight_through(device, job, job.batch, 1)
+        )
     across, panels = ceil_div(job.inputs, side), ceil_div(job.units, side)
     stretches, first = [], 0
     for visible, count in sides:
@@ -103,7 +132,7 @@ def plan(device: Device, job: Job) -> CpuPlan:
     if (parts := min(threads // last.unit_parts, across)) > 1 or last.row_parts > 1:
         stretches[-1] = last._replace(end_step=first - 1)
         stretches.append(Stretch(first - 1, first, last.unit_parts, parts))
-    return CpuPlan(job, tile, side, job.batch, tuple(stretches))
+    return CpuPlan(device, job, tile, side, job.batch, tuple(stretches))
 
 
 def _straight_through(device: Device, job: Job, batch: int, threads: int) -> tuple[Stretch, ...]:

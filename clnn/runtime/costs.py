@@ -55,6 +55,11 @@ def rough_seconds(device: Device, flops: float) -> float:
     return flops / (multiprocessors(device) * speed)
 
 
+def launching_seconds(device: Device, steps: int) -> float:
+    """Estimate what it takes a GPU to start so many steps of training, however small they are."""
+    return steps * _GPU_STEP_SECONDS * (device.kind != "cpu")
+
+
 @dataclass(frozen=True, eq=False)  # it is the key of caches, and a Device is slow to hash
 class HostCpu:
     """A CPU that takes direct calls, and its twin that runs them `in_thread`, if it has one.

@@ -10,7 +10,7 @@ from clnn.runtime.device import Device
 from clnn.runtime.knobs import knob
 from clnn.runtime.program import Kernel
 from clnn.runtime.queue import SLICE_SECONDS, Queue
-from clnn.runtime.tiles import ceil_div
+from clnn.runtime.tiles import ceil_div, round_up
 
 BOARD_LINE = 32
 _LONG_PHASE = 1e-3  # seconds, beside which a launch costs nothing
@@ -24,6 +24,11 @@ def can_wait(device: Device) -> bool:
     is_known = platform.machine().lower() in ("x86_64", "amd64", "aarch64", "arm64")
     is_native = device.driver.startswith("PoCL") or intel_runtime.is_recent(device.driver)
     return is_known and device.kind == "cpu" and is_native
+
+
+def shares_a_launch(device: Device, parts: int, seconds: float) -> bool:
+    """Tell whether one launch takes several phases that have these `parts` and `seconds`."""
+    return parts == 1 or (can_wait(device) and seconds < _LONG_PHASE)
 
 
 def phase_flops(device: Device) -> int:
@@ -54,15 +59,17 @@ class Phases:
     ) -> None:
         board, longest = None, SLICE_SECONDS
         if parts > 1 and not independent:
-            waits = can_wait(queue.device) and seconds < _LONG_PHASE
+            waits = shares_a_launch(queue.device, parts, seconds)
             board = queue.zeros((parts + 1) * BOARD_LINE, np.int32) if waits else None
             longest = _SHARED_SECONDS * waits
         self._call = queue.bind(kernel, 1, **arguments, board=board, parts=parts)
         self._parts, self._seconds = parts, seconds
         self._together = max(1, min(int(longest / seconds), _MOST_PHASES))
 
-    def launch(self, queue: Queue, phases: range, /, **rest: Any) -> None:
-        for first in phases[:: self._together]:
-            count = min(self._together, phases.stop - first)
+    def launch(self, queue: Queue, phases: range, unit: int = 1, /, **rest: Any) -> None:
+        """Each launch has whole `unit`s of phases. More than one needs `shares_a_launch`."""
+        together = round_up(self._together, unit)
+        for first in phases[::together]:
+            count = min(together, phases.stop - first)
             seconds = count * self._seconds
             queue.launch(self._call, self._parts, seconds, first_phase=first, phases=count, **rest)

@@ -31,8 +31,6 @@ _FEW_ZEROS = 2**15  # are copied from the host sooner than a command to fill the
 _FEW_BYTES = 2**20  # are copied sooner than a GPU that shares the host's memory has mapped them
 _FLAGS = cl.mem_flags
 
-Ticket = cl.Event | None
-
 
 class BuildPlan(Protocol):
     """What `Queue.plan_and_build` needs to know of an operation's plan."""
@@ -243,14 +241,6 @@ class Queue:
                 event = kernel.start(self.handle, [buffer.handle, count], groups, size)
             self._note_copy("fill", nbytes, event)
 
-    def copy(self, target: Buffer, source: Buffer) -> None:
-        """Fill `target` from the start of `source`."""
-        self._copy(target, 0, source, 0, target.size)
-
-    def copy_span(self, target: Buffer, source: Buffer, span: slice) -> None:
-        """Copy a span of `source` to the same place in `target`."""
-        self._copy(target, span.start, source, span.start, span.stop - span.start)
-
     def part(self, source: Buffer, span: slice) -> Buffer:
         """Copy a span of a buffer into a new one."""
         target = self.empty(span.stop - span.start, source.dtype)
@@ -354,23 +344,10 @@ class Queue:
         finally:
             shutdown.leave_driver()
 
-    def ticket(self) -> Ticket:
-        """Start the queued work, and name its latest copy to or from the host for `wait_for`."""
+    def flush(self) -> None:
+        """Let the device start on the queued work."""
         with driver_errors("starting kernels"):
             self._state.queue.flush()
-        return self._copies[-1] if self._copies else None
-
-    def wait_for(self, ticket: Ticket) -> None:
-        """Return when the ticket's copy and all before it have ended. Later work goes on."""
-        with driver_errors("running kernels"):
-            self._wait_for_slices()
-            if ticket is not None:
-                profiling.note_wait()
-                ticket.wait()
-                if self._state.staging:
-                    self._state.staging.deliver(ticket)
-        while any(copy is ticket for copy in self._copies):  # a `wait` may have dropped it
-            self._copies.popleft()
 
     def wait(self) -> None:
         """Return when all queued work has ended."""
@@ -378,14 +355,10 @@ class Queue:
         if state.is_busy and profiling.active:
             profiling.note_wait()
         with driver_errors("running kernels"):
-            self._wait_for_slices()
+            while self._slices:  # one at a time, so that Ctrl-C is heard between them
+                self._slices.popleft().wait()
             state.queue.finish()
             if state.staging:
                 state.staging.deliver()
-        state.is_busy = False
+        state.is_busy, self._slice_fill = False, 0.0
         self._copies.clear()
-
-    def _wait_for_slices(self) -> None:
-        while self._slices:  # one at a time, so that Ctrl-C is heard between them
-            self._slices.popleft().wait()
-        self._slice_fill = 0.0

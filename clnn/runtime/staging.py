@@ -87,8 +87,8 @@ class Staging:
         if piece.target is not None:
             piece.target[:] = piece.room
 
-    def deliver(self, last: cl.Event | None = None) -> None:
-        """Wait for the pieces up to the `last`, or for all, and fill the arrays that were read."""
+    def deliver(self) -> None:
+        """Wait for all pieces, and fill the arrays that were read."""
         with self._lock:
-            while self._pieces and (last is None or any(p.event is last for p in self._pieces)):
+            while self._pieces:
                 self._end_oldest()

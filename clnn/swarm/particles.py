@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clnn.errors import InputError
-from clnn.network.backprop import Result
 from clnn.network.device_network import DeviceNetwork
 from clnn.network.losses import starting_biases
 from clnn.parallel.pool import pool_for
@@ -89,7 +88,7 @@ class Swarm:
         self._evaluators = {device: self._fitness}
         self._sorted_at: dict[Device, int] = {}
         self._latest = queue.empty(particles, dtype)
-        self._loss = queue.empty(1, dtype)
+        self.best_loss = queue.empty(1, dtype)
         self._leader = queue.empty(1, np.int32)
         self._best_fitness, self._spare_fitness = (queue.empty(particles, dtype) for _ in range(2))
 
@@ -108,7 +107,7 @@ class Swarm:
             "seed": start.progress.seed,
             "fitness": self._latest,
             "leader": self._leader,
-            "loss": self._loss,
+            "loss": self.best_loss,
             "places": queue.upload(places),
         }
         self._arguments = arguments
@@ -131,18 +130,15 @@ class Swarm:
 
     def loss(self) -> float:
         """Wait, and give the fitness of the best position so far."""
-        return float(self._queue.read(self._loss)[0])
+        return float(self._queue.read(self.best_loss)[0])
 
-    def enqueue(self, step: int) -> Result:
-        """Queue one iteration. Its loss is the fitness of the best position so far."""
+    def enqueue(self, step: int) -> None:
+        """Queue one iteration. It leaves the fitness of the best position so far in `best_loss`."""
         queue = self._queue
         own = {"step": step % 2**31, "best_fitness": self._best_fitness}
         queue.launch(self._calls["move"], self._particles, **own)
         self._measure(self._offset, step)
         self._keep(is_start=False)
-        loss = np.empty(1, self._loss.dtype)
-        queue.read_later(self._loss, loss)
-        return Result(loss)
 
     def _measure(self, offset: int, step: int | None) -> None:
         """Measure the positions at `offset`. Before any step there are no bests to beat."""

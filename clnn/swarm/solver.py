@@ -14,6 +14,7 @@ from clnn.network.device_network import DeviceNetwork
 from clnn.parallel.rows import collected
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
+from clnn.runtime.samples import Samples
 from clnn.swarm import fitness_plans, objectives
 from clnn.swarm.fitness import from_position, to_position
 from clnn.swarm.fitness_plans import Job
@@ -21,13 +22,9 @@ from clnn.swarm.objectives import UserObjective
 from clnn.swarm.outputs import fitness_for
 from clnn.swarm.particles import Motion, Swarm
 from clnn.training.epochs import run_epochs, train_alone
-from clnn.training.learner import Measures
 from clnn.training.monitor import FitMonitor
 from clnn.training.solver import STOPPING, NetworkLearner, Problem, Solver, Validation
 from clnn.training.state import Progress, TrainingState, updated
-
-# Below these seconds, the device's wait for the host costs a run more than one wasted iteration.
-_SHORT_ITERATION = 0.05
 
 
 class ParticleSwarm(Solver):
@@ -123,18 +120,23 @@ class _ObjectiveValidation:
 
 
 class _Iterations(NetworkLearner):
-    steps = 1
+    steps, starts_from_host = 1, False
 
     def __init__(
         self, queue: Queue, solver: ParticleSwarm, problem: Problem, bounds: np.ndarray
     ) -> None:
-        swarm = Swarm(queue, problem, bounds, solver.motion)
+        self._swarm = swarm = Swarm(queue, problem, bounds, solver.motion)
+        self._solver = solver
         shares_data = solver.objective != "balanced_error_rate"  # which has weights of its own
-        super().__init__(swarm.network, problem, swarm.feed.data if shares_data else {})
-        if self._validation and solver.objective is not None:
-            outputs = self._validation if problem.score else None
-            self._validation = _ObjectiveValidation(swarm.network, problem, outputs)
-        self._swarm, self._solver, self.seconds = swarm, solver, swarm.seconds
+        data = swarm.feed.data if shares_data else {}
+        super().__init__(swarm.network, problem, data, {"lasting": swarm.best_loss}, swarm.seconds)
+        self.needs_host |= isinstance(solver.objective, UserObjective)
+
+    def _validation_on(self, held_out: Samples, data: dict[str, Any]) -> Validation:
+        if self._solver.objective is None:
+            return super()._validation_on(held_out, data)
+        outputs = super()._validation_on(held_out, data) if self.problem.score else None
+        return _ObjectiveValidation(self.network, self.problem, outputs)
 
     def search(self, monitor: FitMonitor) -> None:
         """Run the iterations.
@@ -151,14 +153,9 @@ class _Iterations(NetworkLearner):
                 monitor.progress = replace(progress, stale=0)
         run_epochs([monitor])
 
-    @property
-    def runs_ahead(self) -> bool:
-        objective = self._solver.objective
-        calls_host = isinstance(objective, UserObjective) or bool(objective and self._validation)
-        return self.seconds < _SHORT_ITERATION and not (calls_host or self.waits_within_epochs)
-
-    def enqueue(self, progress: Progress) -> Measures:
-        return self.validated(self._swarm.enqueue(progress.steps))
+    def enqueue(self, progress: Progress) -> dict[str, float]:
+        self._swarm.enqueue(progress.steps)
+        return self.validate()
 
     def adjust(self, changes: dict[str, Any], progress: Progress) -> Progress:
         self._solver = updated(self._solver, changes)

@@ -1,6 +1,7 @@
 """An MLP's checkpoint: a model file that also has the last epoch, and what the fit began with."""
 
 import json
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -162,6 +163,11 @@ class CheckpointFile:
             return False
         every = self._job.solver.checkpoint_every
         return epochs % every == 0 if every else self._asked >= self._next
+
+    def epochs_to_next(self, epochs: int) -> float:
+        """Without `checkpoint_every` it goes by the clock, which is read after any round."""
+        every = self._job.solver.checkpoint_every
+        return every - epochs % every if every else math.inf
 
     def store(self, checkpoint: Checkpoint) -> None:
         if self._path is None:

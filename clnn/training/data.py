@@ -1,7 +1,7 @@
 """A perceptron's training data: check it, learn how to code it, and take this rank's rows."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from clnn.parallel.rows import checksum, collected, distribute
 from clnn.runtime.samples import Samples
 from clnn.runtime.strided import on_host
 from clnn.training.job import Data, Job
+from clnn.training.scores import Kind, Score, spreads, targets_of
 from clnn.training.tasks import Regression
 
 
@@ -117,11 +118,15 @@ class TrainingData:
             )
         return kept, held
 
-    def score(self, held_out: Any) -> Callable[[np.ndarray], float]:
+    def score(self, held_out: Any) -> Score:
         """Return what works out accuracy or R² from the network's outputs for these samples."""
-        rows = slice(None) if held_out.rows is None else held_out.rows
-        y, weights = held_out.y[rows], None if held_out.weights is None else held_out.weights[rows]
-        return lambda outputs: self.targets.score(y, outputs, weights)
+        y, weights = targets_of(held_out)
+        on_host = partial(self.targets.score, y, weights=weights)
+        if isinstance(self.targets, Labels):
+            return Score(on_host, Kind.ACCURACY)
+        # scikit-learn has rules of its own for targets that do not vary.
+        varies = (spreads(y, weights) >= np.finfo(y.dtype).tiny).all()
+        return Score(on_host, Kind.R2 if varies else Kind.ON_HOST)
 
     def as_given(self, held_out: Samples) -> Data:
         """Give every rank all of the caller's rows that are held out, for a scorer."""

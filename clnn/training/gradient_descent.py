@@ -1,5 +1,6 @@
-"""Training by the optimisers that run on the device: its batches, and the rate of each."""
+"""Training by the optimisers that run on the device, and the rate of each step."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -7,22 +8,20 @@ from typing import Any, cast
 import numpy as np
 
 from clnn.errors import InputError, warn
-from clnn.network.backprop import Breaks, Learning, Rates
+from clnn.network.backprop import Breaks, Evaluation, Learning, Rates
 from clnn.network.backprop_ranks import SharedLearning
 from clnn.network.device_network import DeviceNetwork
-from clnn.network.losses import large_counts
 from clnn.network.optimizers import OPTIMIZERS, Optimizer, Settings
 from clnn.network.rewiring import Schedule, rewire
+from clnn.runtime import signals
 from clnn.runtime.queue import Queue
-from clnn.runtime.tiles import ceil_div
+from clnn.training.batching import Batching, BatchLearner
 from clnn.training.epochs import train_alone
-from clnn.training.learner import Learner, Measures
+from clnn.training.learner import SHORT_EPOCH
 from clnn.training.solver import STOPPING, NetworkLearner, Problem, Solver
 from clnn.training.state import Progress, TrainingState, updated
 
 _USUAL_BATCH = 200
-_SMALLEST_RATE = 1e-6
-_DIVERGING_RATE = 0.05  # for sgd on counts near 1; a Poisson loss's slope grows with the counts
 
 
 class GradientDescent(Solver):
@@ -46,7 +45,11 @@ class GradientDescent(Solver):
 
     def train(self, problem: Problem) -> TrainingState:
         with Queue(problem.devices[0]) as queue:
-            return train_alone(Epochs(queue, problem).monitor())
+            state = train_alone((learner := Epochs(queue, problem)).monitor())
+            if learner.batching:
+                with signals.noted():
+                    learner.batching.hand_back(learner)
+            return state
 
     def settings(self, problem: Problem) -> Settings:
         decays = self.optimizer.decays_weights
@@ -76,21 +79,28 @@ class GradientDescent(Solver):
             )
         return self.step_rows(count)
 
-    def rates(self, progress: Progress, batches: int) -> Rates:
-        """Return the rate for each batch of the coming epoch."""
+    def rates(self, progress: Progress, epochs: int, samples: int, batches: int) -> Rates:
+        """Return the rates of the coming epochs, which each have so many samples and batches."""
         rate: Any = self.learning_rate_init
-        step = np.arange(progress.steps + 1.0, progress.steps + batches + 1.0)
+        coming = np.arange(1.0, epochs * batches + 1).reshape(epochs, batches)
         if self.schedule == "cosine":
-            rate = rate * self._cosine(progress.passes, batches)
-        elif self.schedule != "constant":
+            rate = rate * self._cosine(progress.passes, coming)
+        elif self.schedule == "invscaling":
+            seen = (progress.samples_seen + number * samples for number in range(1, epochs))
+            rate = np.array([progress.rate, *map(self.scaled_rate, seen)])[:, None]
+        elif self.schedule == "adaptive":
             rate = progress.rate
         if not self.optimizer.corrects_bias:
             return Rates(rate, rate)
+        step = progress.steps + coming
         return Rates(rate, rate * np.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step))
 
-    def _cosine(self, passes: int, batches: int) -> np.ndarray:
+    def scaled_rate(self, samples_seen: int) -> float:
+        return float(self.learning_rate_init / (samples_seen + 1) ** self.power_t)
+
+    def _cosine(self, passes: int, coming: np.ndarray) -> np.ndarray:
         """Rise to 1 in a straight line, then fall along half a cosine."""
-        step, total = passes * batches + np.arange(1.0, batches + 1), self.max_iter * batches
+        step, total = passes * coming.shape[1] + coming, self.max_iter * coming.shape[1]
         if passes >= self.max_iter:
             raise InputError(
                 f"learning_rate='cosine' has fallen to 0 after max_iter={self.max_iter} epochs. "
@@ -113,87 +123,71 @@ def learning_for(
     return given[0], Learning(*given, has_breaks)
 
 
-class BatchLearner(Learner):
-    """The host's side of one model's epochs: the order of its rows, its rates and its dropout."""
-
-    def plan_batches(self, problem: Problem, shuffles: bool = True) -> None:
-        """Unless it `shuffles`, the device does."""
-        solver = cast(GradientDescent, problem.solver)
-        self.solver, self._random, samples = solver, problem.random, problem.samples
-        self.samples, self.batch = len(samples), solver.batch(len(samples))
-        self.steps = ceil_div(len(samples), self.batch)
-        self._shuffles = shuffles and solver.shuffle and self.steps > 1
-        self._dropout_seed = int(self._random.randint(2**31)) if solver.dropout else 0
-        self.rewiring_seed = int(self._random.randint(2**31)) if solver.rewire else 0
-        self.order = np.arange(len(samples), dtype="i4") if samples.rows is None else samples.rows
-        for _ in range(problem.start.progress.epochs):  # a resumed fit shuffles its way there
-            self._shuffle()
-        self._is_prepared = False
-        counts = large_counts(problem.network.head, samples) if solver.solver == "sgd" else None
-        self._mean_count = 0.0 if counts is None else float(counts.mean())
-
-    def epoch(self, progress: Progress) -> tuple[np.ndarray, Rates, int]:
-        """Return the order, the rates and the dropout's key for the epoch after `progress`."""
-        if not self._is_prepared:
-            self._shuffle()
-        self._is_prepared, key = False, 0
-        if self.solver.dropout:  # new for every epoch, also over calls of partial_fit
-            seeds = np.random.SeedSequence([self._dropout_seed, progress.samples_seen])
-            key = int(seeds.generate_state(1)[0])
-        rates = self.solver.rates(progress, self.steps)
-        if (mean := self._mean_count) * self.solver.learning_rate_init > _DIVERGING_RATE:
-            rates = Rates(rates.scheduled / mean, rates.corrected / mean)
-        return self.order, rates, key
-
-    def prepare_next(self) -> None:
-        self._shuffle()
-        self._is_prepared = True
-
-    def _shuffle(self) -> None:
-        """Shuffle in scikit-learn's own sequence."""
-        if self._shuffles:
-            self.order = self.order[self._random.permutation(len(self.order))]
-
-    def advanced(self, progress: Progress) -> Progress:
-        solver, progress = self.solver, super().advanced(progress)
-        if solver.schedule != "invscaling":
-            return progress
-        rate = solver.learning_rate_init / (progress.samples_seen + 1) ** solver.power_t
-        return replace(progress, rate=rate)
-
-    def is_warming_up(self, progress: Progress) -> bool:
-        warmup = self.solver.warmup_fraction * self.solver.max_iter
-        return self.solver.schedule == "cosine" and progress.passes <= warmup
-
-    def slowed(self, progress: Progress) -> Progress | None:
-        if self.solver.schedule != "adaptive" or progress.rate <= _SMALLEST_RATE:
-            return None
-        return replace(progress, rate=progress.rate / 5, stale=0)
-
-
 class Epochs(BatchLearner, NetworkLearner):
-    """Gradient descent at work on one set of samples."""
+    """Gradient descent at work on one set of samples.
 
-    starts_from_host = True
+    It has no `batching` where the host leads each epoch: over ranks, through a set that the device
+    cannot hold, or between rewirings. Short epochs on a CPU run whole within a launch, and so it
+    `halts`.
+    """
 
     def __init__(self, queue: Queue, problem: Problem) -> None:
         self.plan_batches(problem)
         settings, rewires = self.solver.settings(problem), self.solver.rewire is not None
-        network, self._learning = learning_for(queue, problem, self.batch, settings, rewires)
-        super().__init__(network, problem, self._learning.feed.data, rewires)
-        self.seconds = self._learning.seconds
+        network, learning = learning_for(queue, problem, self.batch, settings, rewires)
+        is_spread = problem.samples.is_spread
+        losses = {} if is_spread else {"losses": learning.tallies}
+        super().__init__(network, problem, learning.feed.data, losses, learning.seconds, rewires)
+        self._learning, self.batching = learning, None
+        if not (is_spread or rewires or learning.feed.streams):
+            self.batching = Batching(self.judge, [self], learning.arguments)
+        self._loop = self._loop_arguments()
+        self.halts = self._loop is not None
 
-    def first_arrays(self, start: TrainingState) -> list[np.ndarray]:
-        return self.network.host_arrays([start.tensors, *start.slots])
+    def _loop_arguments(self) -> dict[str, Any] | None:
+        """Return the arguments for training/loop_cpu.mako, if it can run these epochs."""
+        learning, judge, batching, queue = self._learning, self.judge, self.batching, self.queue
+        plan, held = learning.plan, self.problem.validation
+        is_short = learning.seconds < SHORT_EPOCH and getattr(plan, "loops", False)
+        if not (is_short and batching and batching.on_device) or self.needs_host:
+            return None
+        own = {"log": judge.log, "best": judge.best[0], "state_size": self.network.state.size}
+        own |= {"generators": batching.generators, "planned": batching.planned}
+        own |= {"loss_terms": learning.tallies.size}
+        if held is None:
+            return own
+        if held.sparse or self.problem.samples.sparse or not plan.held_scratch:
+            return None
+        given, dtype = cast(Evaluation, self.validation).arguments, self.network.dtype
+        own |= {f"held_{name}": given[name] for name in ("x", "y", "order")}
+        own |= {"held_weights": given["sample_weights"], "held_share": 1 / held.total_weight()}
+        own |= self.measures | {"held_rows": len(held)}
+        scratch = queue.zeros(plan.held_scratch, dtype)
+        return own | {"held_scratch": scratch, "held_losses": queue.zeros(plan.tallies, dtype)}
 
-    @property
-    def runs_ahead(self) -> bool:
-        is_adaptive = self.solver.schedule == "adaptive"  # and so waits for the epoch before
-        return super().runs_ahead and not (is_adaptive or self.waits_within_epochs)
+    def enqueue_round(self, starts: Mapping[int, Progress], count: int) -> None:
+        if not (batching := self.batching):
+            return super().enqueue_round(starts, count)
+        queue, start, launch = self.queue, starts[0], self._learning.launch
+        batching.plan_round(live := {0: (self, start)}, count)
+        if self._loop:
+            keys = (
+                [self.key(start, number) for number in range(count)] if self.solver.dropout else []
+            )
+            own = {"keys": queue.upload(np.array(keys, np.uint32)) if keys else None, "key": 0}
+            self.judge.begun = None
+            return launch(queue, self.samples, True, epochs=count, **self._loop, **own)
+        for number in range(count):
+            self.begin_epoch(start, number)
+            batching.begin_epoch(live, number)
+            launch(queue, self.samples, True, key=self.key(start, number))
+            self.judge.end_epoch({0: self.validate()})
+        return None
 
-    def enqueue(self, progress: Progress) -> Measures:
-        epoch = self.epoch(progress)
-        return self.validated(self._learning.enqueue(*epoch, self._rewirings(progress)))
+    def enqueue(self, progress: Progress) -> dict[str, float]:
+        epoch = self.next_order(), self.rates(progress), self.key(progress)
+        result = self._learning.enqueue(*epoch, self._rewirings(progress))
+        return ({"loss": result.loss} if self.problem.samples.is_spread else {}) | self.validate()
 
     def _rewirings(self, progress: Progress) -> Breaks:
         solver, order, batches, problem = self.solver, self.order, self.steps, self.problem

@@ -8,15 +8,14 @@ import numpy as np
 import scipy.optimize
 from sklearn.exceptions import ConvergenceWarning
 
-from clnn.network.backprop import Rates, Result
+from clnn.network.backprop import Rates
 from clnn.network.optimizers import Settings
 from clnn.runtime.queue import Queue
-from clnn.training.epochs import train_alone
+from clnn.training.epochs import Rounds, train_alone
 from clnn.training.gradient_descent import learning_for
-from clnn.training.learner import Measures
 from clnn.training.monitor import FitMonitor
 from clnn.training.solver import NetworkLearner, Problem, Solver
-from clnn.training.state import Progress, Stop, TrainingState
+from clnn.training.state import Stop, TrainingState
 
 
 class Lbfgs(Solver):
@@ -37,34 +36,43 @@ class _Iterations(NetworkLearner):
     def __init__(self, queue: Queue, problem: Problem) -> None:
         count, settings = len(problem.samples), Settings(problem.solver.penalty(problem))
         network, self._learning = learning_for(queue, problem, count, settings)
-        super().__init__(network, problem, self._learning.feed.data)
+        super().__init__(network, problem, self._learning.feed.data, {}, self._learning.seconds)
         self._max_fun, self._places = problem.solver.max_fun, network.layout.places()
-        self._order, self._loss = np.arange(count, dtype=np.int32), np.zeros(1)
+        self._order, self._count = np.arange(count, dtype=np.int32), 0
 
     def minimize(self, monitor: FitMonitor) -> None:
+        def goes_on() -> bool:
+            self._count = rounds.open()
+            self.judge.begin_epoch(keeps=False)
+            return self._count > 0
+
         def after_iteration(intermediate_result: Any) -> None:
             self._send(intermediate_result.x)
-            self._loss = np.array([intermediate_result.fun])
-            measures = self.enqueue(monitor.progress)
-            monitor.enqueue_snapshot()
-            if self.problem.validation is not None or monitor.callback:
-                self.queue.wait()
-            monitor.record([measures()])
-            if not monitor.goes_on():
-                raise StopIteration
+            self.judge.end_epoch({0: {"loss": intermediate_result.fun} | self.validate()})
+            self.judge.begin_epoch()  # since the line search is about to change the weights
+            self._count -= 1
+            if not self._count:
+                rounds.close()
+                if not goes_on():
+                    raise StopIteration
 
         rules, start = monitor.rules, self.network.pack(self.problem.start.tensors)
-        result = scipy.optimize.minimize(
-            self._loss_and_gradient,
-            start[self._places].astype(np.float64),
-            method="L-BFGS-B",
-            jac=True,
-            callback=after_iteration,
-            options={"maxfun": self._max_fun, "maxiter": rules.max_iter, "gtol": rules.tol},
-        )
-        if not (monitor.progress.epochs or monitor.failure):  # The start still has a loss.
-            with suppress(StopIteration):
-                after_iteration(result)
+        with Rounds([monitor]) as rounds:
+            goes_on()
+            result = scipy.optimize.minimize(
+                self._loss_and_gradient,
+                start[self._places].astype(np.float64),
+                method="L-BFGS-B",
+                jac=True,
+                callback=after_iteration,
+                options={"maxfun": self._max_fun, "maxiter": rules.max_iter, "gtol": rules.tol},
+            )
+            if not result.nit:  # The start still has a loss.
+                with suppress(StopIteration):
+                    after_iteration(result)
+            if rounds.starts:
+                rounds.close()
+                monitor.goes_on()
         if not (monitor.stop or monitor.failure or result.success):
             warnings.warn(
                 f"lbfgs failed to converge after {result.nit} iterations: {result.message}. "
@@ -85,6 +93,3 @@ class _Iterations(NetworkLearner):
         result = self._learning.enqueue(self._order, Rates(0.0, 0.0))
         gradient = self.queue.read(self.network.state)[self.weights_size :]
         return result.loss, gradient[self._places].astype(np.float64)
-
-    def enqueue(self, progress: Progress) -> Measures:
-        return self.validated(Result(self._loss))

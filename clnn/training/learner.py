@@ -1,7 +1,8 @@
 """What the epoch loop needs from a solver, for one model."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,47 +11,65 @@ from clnn.errors import DivergenceError
 from clnn.network.tensors import Tensors
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.queue import Queue
-from clnn.training.state import Progress, TrainingState
+from clnn.training.judge import Judge
+from clnn.training.state import Progress, Rules, TrainingState
 
-# An epoch of fewer seconds is over before the host has dealt with the one before it.
-SHORT_EPOCH = 0.005
+SHORT_EPOCH = 0.005  # seconds, under which the launches between epochs would show
+_ROUND_SECONDS, _LONGEST_ROUND = 0.05, 1024
 
-# Gives an epoch's value for each curve, once the queue has been waited for.
-Measures = Callable[[], dict[str, float]]
-# Copies of a learner's buffers. An empty list stands for the start, where the host has that.
-Snapshot = list[Buffer]
+
+def new_judge(
+    queue: Queue,
+    buffers: Sequence[Buffer],
+    measures: dict[str, Any],
+    seconds: float,
+    rules: Sequence[Rules],
+    needs_last: bool = False,
+    fp64: bool = True,
+) -> Judge:
+    """Make the judge of a model for each of the `rules`. An epoch of them all takes `seconds`."""
+    restore = [own.restores_best for own in rules]
+    longest = min(int(_ROUND_SECONDS / seconds), _LONGEST_ROUND, max(own.epochs for own in rules))
+    wanted = needs_last or not all(restore), any(restore)
+    return Judge(queue, buffers, measures, wanted, max(1, longest), len(rules), fp64)
 
 
 class Learner(ABC):
     """A solver at work on a device.
 
-    `buffers` holds all that training changes. An epoch takes roughly `seconds`, and so many
-    `samples` and `steps`. One that `starts_from_host` needs no snapshot of its start, since
-    `first_arrays` can make that again. If it `is_reused`, its buffers outlast the fit.
+    Its `judge` has the buffers that training changes. An epoch has so many `samples` and `steps`,
+    and a value for each of the `curves`. One that `starts_from_host` needs no snapshot of its
+    start, since `first_arrays` can make that again. If it `is_reused`, its buffers outlast the fit.
+    One that `needs_host` after every epoch has rounds of one. If it `halts`, no epoch runs after a
+    rule has ended the fit. The other attributes are those of `Standing`.
     """
 
     queue: Queue
-    buffers: Sequence[Buffer]
-    seconds: float
+    judge: Judge
     samples: int
     steps: int
-    starts_from_host = is_reused = False
+    curves: Sequence[str] = ("loss",)
+    starts_from_host = is_reused = needs_host = halts = False
+    loss_divisor = score_divisor = 1.0
+    limit = math.inf
 
-    def __init__(self) -> None:
-        self._snapshots: list[Snapshot] = []
+    def enqueue_round(self, starts: Mapping[int, Progress], count: int) -> None:
+        """Queue the `count` epochs that follow the model's start, each with its judging."""
+        for number in range(count):
+            progress = self.advanced(starts[0], number) if number else starts[0]
+            self.begin_epoch(starts[0], number)
+            self.judge.end_epoch({0: self.enqueue(progress)})
 
-    @property
-    def runs_ahead(self) -> bool:
-        """Whether to queue the next epoch early, and throw it away if training stops."""
-        return self.seconds < SHORT_EPOCH
+    def begin_epoch(self, start: Progress, number: int) -> None:
+        self.judge.begin_epoch(keeps=bool(start.epochs + number) or not self.starts_from_host)
 
-    @abstractmethod
-    def enqueue(self, progress: Progress) -> Measures:
-        """Queue the epoch that follows `progress`, and its validation."""
+    def enqueue(self, progress: Progress) -> dict[str, float]:
+        """Queue the epoch that follows `progress`. Return those values that the host measures."""
+        raise NotImplementedError
 
     @abstractmethod
     def restored(self, state: TrainingState, arrays: list[np.ndarray]) -> TrainingState:
-        """Give a state the weights and the solver's own arrays, from copies of the `buffers`."""
+        """Give a state the weights and the solver's own arrays, from copies of the buffers."""
 
     @abstractmethod
     def diverged(self, epoch: int, curve: str = "loss") -> DivergenceError:
@@ -62,46 +81,32 @@ class Learner(ABC):
         for name in list(values)[1:]:
             print(f"{name.replace('_', ' ').capitalize()}: {values[name]:f}")
 
-    def snapshot(self, in_use: list[Snapshot | None]) -> Snapshot:
-        """Queue a copy of the `buffers`, over an earlier one that is no longer in use."""
-        if not (free := next((own for own in self._snapshots if own not in in_use), None)):
-            on_host = self.queue.device.kind == "cpu"
-            free = [self.queue.empty(own.size, own.dtype, on_host) for own in self.buffers]
-            self._snapshots.append(free)
-        for target, source in zip(free, self.buffers, strict=True):
-            self.queue.copy(target, source)
-        return free
-
-    def kept(self, snapshot: Snapshot) -> Snapshot:
-        """Return the snapshot of a best epoch in a form that outlasts later ones."""
-        return snapshot
-
-    def read(self, snapshot: Snapshot, is_final: bool) -> list[np.ndarray]:
+    def read(self, buffers: Sequence[Buffer], is_final: bool) -> list[np.ndarray]:
         read = self.queue.take if is_final and not self.is_reused else self.queue.read
-        return list(map(read, snapshot))
+        return list(map(read, buffers))
 
-    def weights_later(self, snapshot: Snapshot) -> Callable[[], Tensors]:
-        """Queue a copy of a snapshot's weights for a callback, and return what gives them."""
+    def weights_later(self) -> Callable[[], Tensors]:
+        """Queue a copy of the present weights, and return what gives them after a wait."""
         raise NotImplementedError
 
     def first_arrays(self, start: TrainingState) -> list[np.ndarray]:
-        """Return what the `buffers` held at the start."""
+        """Return what the buffers held at the start."""
         raise NotImplementedError
 
-    def advanced(self, progress: Progress) -> Progress:
-        """Return the counters one epoch on."""
-        return progress.advanced(self.samples, self.steps)
+    def advanced(self, progress: Progress, epochs: int) -> Progress:
+        """Return the counters so many epochs on."""
+        return progress.advanced(epochs, self.samples, self.steps)
 
     def prepare_next(self) -> None:  # noqa: B027
-        """Do the host's work for the next epoch while the device is busy. Else `enqueue` does."""
+        """Do the host's work for the next epoch while the device is busy."""
 
     def adjust(self, changes: dict[str, Any], progress: Progress) -> Progress:
         """Take up the parameters that a callback has changed."""
         return progress
 
-    def is_warming_up(self, progress: Progress) -> bool:
-        """Tell whether the last epoch's rate was too low yet for a lack of progress to count."""
-        return False
+    def warm_up(self, progress: Progress) -> int:
+        """Count the coming epochs whose rate is too low yet for a lack of progress to count."""
+        return 0
 
     def slowed(self, progress: Progress) -> Progress | None:
         """Return where to go on from when improvement stops, or None to give up."""

@@ -53,7 +53,7 @@ def _cohorts(problems: list[Problem]) -> Iterator[list[Problem]]:
     for problem in problems:
         samples, held_out = problem.samples, problem.validation and len(problem.validation)
         shape = len(samples), held_out, problem.solver.step_rows(len(samples))
-        key = problem.network, shape, samples.weights is None, problem.score is None
+        key = problem.network, shape, samples.weights is None, problem.score and problem.score.kind
         alike.setdefault(key if _can_join(problem) else problem, []).append(problem)
     for same in alike.values():
         most = min(_most_models(same, device) for device in same[0].devices)
@@ -71,11 +71,11 @@ def _can_join(problem: Problem) -> bool:
 
 
 def _most_models(problems: list[Problem], device: Device) -> int:
-    """Count the models whose state, gradients and own data fit the device together."""
+    """Count the models whose state, snapshots, gradients and own data fit the device together."""
     if len(problems) == 1:
         return 1
     network, samples = problems[0].network, problems[0].samples
-    each = 8 * layout_for(device, network).size * network.dtype.itemsize + 8 * samples.x.shape[0]
+    each = 12 * layout_for(device, network).size * network.dtype.itemsize + 8 * samples.x.shape[0]
     for name in ("x", "y"):
         if len({id(getattr(own.samples, name)) for own in problems}) > 1:
             each += getattr(samples, name).nbytes
@@ -101,7 +101,7 @@ def _train_cohort(
             cohort = Cohort(queue, problems)
             monitors = [FitMonitor(m, m.problem.start, m.problem.rules) for m in cohort.learners]
             with suppress(KeyboardInterrupt):
-                run_epochs(monitors, cohort.launch, show)
+                run_epochs(monitors, cohort.enqueue_round, show)
             for problem, monitor in zip(problems, monitors, strict=True):
                 note(problem, monitor.result)
     if is_interrupted([results[problem] for problem in problems]):

@@ -1,18 +1,21 @@
-"""The end of each epoch, for every solver: keep a snapshot, extend the curves, report, decide."""
+"""The host's view of one model's fit: its curves, its callback, its checkpoints and its result."""
 
 import math
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 from clnn.errors import DivergenceError
 from clnn.network.tensors import Tensors
-from clnn.training.learner import Learner, Snapshot
+from clnn.runtime.buffer import Buffer
+from clnn.training.judge import CURVES, Log, Standing
+from clnn.training.learner import Learner
 from clnn.training.state import Checkpoint, Progress, Rules, Stop, TrainingState, updated
 
 # Is shown each epoch. It says whether to stop, and which parameters have changed.
 Callback = Callable[[TrainingState], tuple[bool, dict[str, Any]]]
+
+_SHORTEST_ROUND = 8  # epochs, as far as the risk of wasting them decides
 
 
 class CheckpointStore(Protocol):
@@ -23,27 +26,25 @@ class CheckpointStore(Protocol):
 
     def is_due(self, epochs: int) -> bool: ...
 
+    def epochs_to_next(self, epochs: int) -> float: ...
+
     def store(self, checkpoint: Checkpoint) -> None: ...
 
 
 class _Finished(NamedTuple):
     """The last finished epoch. It is replaced in one assignment, so Ctrl-C never finds half of one.
 
-    Without a `best` of its own, a resumed fit still has the checkpoint's.
+    Without a `best_epoch` of its own, a resumed fit still has the checkpoint's. If it `is_intact`,
+    the learner's buffers hold it, and else the judge's snapshot does.
     """
 
     progress: Progress
-    last: Snapshot
-    best: Snapshot | None
+    best_epoch: int | None
+    is_intact: bool
 
 
 class FitMonitor:
-    """Follows one model's fit. After each epoch: `enqueue_snapshot`, wait, `record`.
-
-    Snapshots stay on the device. A new one never overwrites the last, the best or one that is yet
-    to be recorded, so the state of a finished epoch survives those that were queued after it.
-    The fit has ended once it has a `stop` or a `failure`.
-    """
+    """Follows one model's fit, round by round. It has ended once it has a `stop` or a `failure`."""
 
     def __init__(
         self,
@@ -63,11 +64,8 @@ class FitMonitor:
         self._extends_start = rules.incremental and not callback
         self._earlier = {} if self._extends_start else start.curves
         self._curves = {name: list(curve) for name, curve in self._earlier.items()}
-        self._pending: deque[Snapshot] = deque()
-        self._weights: Callable[[], Tensors] = list
-        first = [] if learner.starts_from_host else learner.snapshot([])
-        best = None if self.resumed else learner.kept(first)
-        self._finished = _Finished(start.progress, first, best)
+        best_epoch = None if self.resumed else start.progress.epochs
+        self._finished = _Finished(start.progress, best_epoch, True)
 
     @property
     def progress(self) -> Progress:
@@ -90,47 +88,72 @@ class FitMonitor:
         self.stop = stop
         return not stop
 
-    def enqueue_snapshot(self, is_final: bool = False) -> None:
-        """If no epoch can follow, the learner's own buffers serve."""
-        if is_final and not self.callback:
-            self._pending.append(list(self.learner.buffers))
-        else:
-            self._pending.append(self.learner.snapshot([*self._finished[1:], *self._pending]))
-        if self.callback:
-            self._weights = self.learner.weights_later(self._pending[-1])
+    def round_length(self) -> int:
+        """Count the epochs that may run before the host next looks."""
+        learner, rules, progress = self.learner, self.rules, self.progress
+        if self.callback or learner.needs_host:
+            return 1
+        limits: list[float] = [learner.judge.longest, rules.epochs - progress.epochs]
+        limits += [self.checkpoints.epochs_to_next(progress.epochs)] if self.checkpoints else []
+        patience = max(1, rules.patience - progress.stale)
+        if learner.slowed(progress):  # It goes on from the very epoch at which it halts.
+            limits.append(patience)
+        if not learner.halts:  # The epochs after a halt are wasted, so they must be few.
+            certain = patience if rules.target_loss is None else 0
+            limits.append(max(certain, _SHORTEST_ROUND, progress.epochs // 2))
+        return int(min(limits))
 
-    def record(self, epochs: list[dict[str, float]]) -> None:
-        """Take in the values of the epochs up to the oldest snapshot."""
-        rules, learner, progress = self.rules, self.learner, self.progress
-        for values in epochs:
-            progress = learner.advanced(progress)
-            for name, value in values.items():
-                if name.endswith("loss") and not math.isfinite(value):
+    def standing(self) -> Standing:
+        learner, rules, (progress, best_epoch, _) = self.learner, self.rules, self._finished
+        return Standing(
+            learner.loss_divisor,
+            learner.score_divisor,
+            learner.limit,
+            -math.inf if rules.target_loss is None else rules.target_loss,
+            CURVES.index(rules.watch),
+            rules.tol * (1 if rules.watch == "validation_score" else rules.loss_unit),
+            rules.patience,
+            learner.warm_up(progress),
+            progress.best,
+            progress.stale,
+            best_epoch=0 if best_epoch == progress.epochs else -1,
+            epochs=0,
+            is_halted=0,
+        )
+
+    def record(self, before: Progress, log: Log) -> None:
+        """Take in a round that began at `before`. After Ctrl-C it may be given a second time."""
+        standing, learner, best_epoch = log.standing, self.learner, self._finished.best_epoch
+        progress, known = before, before.epochs - self._start.progress.epochs
+        if standing.epochs:
+            progress = learner.advanced(before, int(standing.epochs))
+            progress = replace(progress, best=standing.best, stale=int(standing.stale))
+            for name in reversed(learner.curves):
+                if name.endswith("loss") and not math.isfinite(log.values[name][-1]):
                     self.failure = learner.diverged(progress.epochs, name)
-                    return
-                self._curves.setdefault(name, []).append(value)
-            progress, is_best = rules.judged(progress, values)
-            if learner.is_warming_up(progress):
-                progress = replace(progress, stale=0)
-            if self._verbose:
-                learner.report(progress.epochs, values)
-        best = learner.kept(self._pending[0]) if is_best else self._finished.best
-        self._finished = _Finished(progress, self._pending[0], best)
-        self._pending.popleft()
-        if self.callback:
-            stops, changes = self.callback(self._state(self._weights()))
+            for name in learner.curves:
+                first = len(self._earlier.get(name, ())) + known
+                self._curves.setdefault(name, [])[first:] = log.values[name]
+        if standing.best_epoch > 0:
+            best_epoch = before.epochs + int(standing.best_epoch)
+        self._finished = _Finished(progress, best_epoch, log.is_intact)
+
+    def announce(self, before: Progress, weights: Callable[[], Tensors]) -> None:
+        """Print the epochs since `before`, and call back with the last one's weights."""
+        learner, epochs = self.learner, self.progress.epochs
+        for epoch in range(before.epochs + 1, epochs + (not self.failure)) if self._verbose else ():
+            learner.report(epoch, {n: self._curves[n][epoch - epochs - 1] for n in learner.curves})
+        if self.callback and not self.failure and epochs > before.epochs:
+            stops, changes = self.callback(self._state(weights()))
             if changes:
-                self.rules = updated(rules, changes)
-                self.progress = learner.adjust(changes, progress)
+                self.rules = updated(self.rules, changes)
+                self.progress = learner.adjust(changes, self.progress)
             self.stop = Stop.CALLBACK if stops else None
 
     def result(self) -> TrainingState:
         """Return the best epoch's state, or else the last's. Without a `stop`, Ctrl-C has come."""
         if self.failure:
             raise self.failure
-        epochs = self.progress.epochs - self._start.progress.epochs
-        for name, curve in self._curves.items():  # an interrupted epoch may have reached some
-            del curve[len(self._earlier.get(name, ())) + epochs :]
         self.stop = self.stop or Stop.INTERRUPT
         self._store(best := self._best(is_final=True))
         if self._extends_start:
@@ -141,19 +164,34 @@ class FitMonitor:
 
     def _store(self, best: TrainingState) -> None:
         if self.checkpoints and self.progress.epochs:
-            last = self._read(self._finished.last) if self.rules.restores_best else best
-            self.checkpoints.store(Checkpoint(last, best))
+            self.checkpoints.store(
+                Checkpoint(self._last() if self.rules.restores_best else best, best)
+            )
+
+    def _last(self, is_final: bool = False) -> TrainingState:
+        return self._read(self.progress.epochs, lambda: self.learner.judge.last, is_final)
 
     def _best(self, is_final: bool = False) -> TrainingState:
-        _, last, best = self._finished
-        if best is None and self.resumed:
-            resumed = self.resumed.best
-            return replace(resumed, progress=self.progress, curves=self._curves, stop=self.stop)
-        return self._read(last if best is None else best, is_final)
+        if not self.rules.restores_best:
+            return self._last(is_final)
+        if (epoch := self._finished.best_epoch) is not None:
+            return self._read(epoch, lambda: self.learner.judge.best, is_final)
+        assert self.resumed
+        return replace(
+            self.resumed.best, progress=self.progress, curves=self._curves, stop=self.stop
+        )
 
-    def _read(self, snapshot: Snapshot, is_final: bool = False) -> TrainingState:
-        arrays = self.learner.read(snapshot, is_final) or self.learner.first_arrays(self._start)
-        return self.learner.restored(self._state([]), arrays)
+    def _read(
+        self, epoch: int, snapshot: Callable[[], Sequence[Buffer]], is_final: bool
+    ) -> TrainingState:
+        learner = self.learner
+        if learner.starts_from_host and epoch == self._start.progress.epochs:
+            arrays = learner.first_arrays(self._start)
+        elif epoch == self.progress.epochs and self._finished.is_intact:
+            arrays = learner.read(learner.judge.buffers, is_final)
+        else:
+            arrays = learner.read(snapshot(), is_final)
+        return learner.restored(self._state([]), arrays)
 
     def _state(self, tensors: Tensors) -> TrainingState:
         own = self._start.solver, self._start.watch, self.stop

@@ -18,11 +18,15 @@ from clnn.network.device_network import DeviceNetwork
 from clnn.network.optimizers import OPTIMIZERS
 from clnn.network.tensors import Tensors
 from clnn.parallel.ranks import RankGroup
+from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device
 from clnn.runtime.samples import Samples
 from clnn.runtime.variants import Variants
-from clnn.training.learner import Learner, Measures, Snapshot
+from clnn.training import scores
+from clnn.training.judge import CURVES
+from clnn.training.learner import Learner, new_judge
 from clnn.training.monitor import Callback, CheckpointStore, FitMonitor
+from clnn.training.scores import Score
 from clnn.training.settings import Settings
 from clnn.training.state import Rules, TrainingState
 
@@ -46,7 +50,7 @@ class Problem:
     devices: Sequence[Device]
     random: np.random.RandomState
     validation: Samples | None = None
-    score: Callable[[np.ndarray], float] | None = None
+    score: Score | None = None
     score_weights: Callable[[Tensors], float] | None = None
     callback: Callback | None = None
     checkpoints: CheckpointStore | None = None
@@ -143,66 +147,92 @@ class Validation(Protocol):
 class NetworkLearner(Learner):
     """A learner whose state is a `DeviceNetwork`. `data` is the training samples on the device.
 
-    If it `rewires`, the network's links are part of its state.
+    An epoch takes roughly `seconds`. `losses` names the judge's buffer for its loss, unless the
+    host has that. If it `rewires`, the network's links are part of its state.
     """
 
+    starts_from_host = True
+
     def __init__(
-        self, network: DeviceNetwork, problem: Problem, data: dict[str, Any], rewires: bool = False
+        self,
+        network: DeviceNetwork,
+        problem: Problem,
+        data: dict[str, Any],
+        losses: dict[str, Buffer],
+        seconds: float,
+        rewires: bool = False,
     ) -> None:
-        super().__init__()
         self._links, self.samples = network.links if rewires else None, len(problem.samples)
-        self.queue, self.buffers = network.queue, list(filter(None, (network.state, self._links)))
+        self.queue, self._buffers = network.queue, list(filter(None, (network.state, self._links)))
         self.network, self.problem, self.weights_size = network, problem, network.layout.size
-        self._validation: Validation | None = None
-        held_out, scores = problem.validation, problem.score is not None
-        if held_out is not None and held_out.is_spread:
-            self._validation = SharedEvaluation(network, held_out, scores, problem.ranks)
-        elif held_out is not None:
-            is_same = held_out.x is problem.samples.x and held_out.y is problem.samples.y
-            self._validation = Evaluation(network, held_out, scores, data if is_same else None)
+        held_out, score, ranks = problem.validation, problem.score, problem.ranks
+        self.validation = None if held_out is None else self._validation_on(held_out, data)
+        self.curves = CURVES[: 1 + (held_out is not None) + bool(score or problem.score_weights)]
+        self.measures: dict[str, Any] = dict(losses)
+        self.needs_host = ranks.size > 1
+        self._host_validates = self.validation is not None
+        is_known = not problem.score_weights and (not score or score.kind)
+        if isinstance(own := self.validation, Evaluation) and is_known and not own.feed.streams:
+            self.measures |= scores.measures(
+                self.queue, own, score, [own.feed.samples], network.layout.network.sizes[-1]
+            )
+            self.score_divisor, self._host_validates = own.feed.samples.total_weight(), False
+        self.needs_host |= self._host_validates
+        given = self.queue, self._buffers, self.measures, seconds, [problem.rules]
+        fp64 = all(ranks.gather(self.queue.device.fp64))
+        self.judge = new_judge(*given, problem.checkpoints is not None, fp64)
+
+    def _validation_on(self, held_out: Samples, data: dict[str, Any]) -> Validation:
+        network, problem, has_outputs = self.network, self.problem, self.problem.score is not None
+        if held_out.is_spread:
+            return SharedEvaluation(network, held_out, has_outputs, problem.ranks)
+        is_same = held_out.x is problem.samples.x and held_out.y is problem.samples.y
+        return Evaluation(network, held_out, has_outputs, data if is_same else None)
 
     def monitor(self) -> FitMonitor:
         """Begin to record. A validation set may be new, so its best is measured afresh."""
-        problem, start, rules = self.problem, self.problem.start, self.problem.rules
-        is_new = rules.watch == "validation_loss" or problem.score_weights
-        is_resumed = problem.checkpoints and problem.checkpoints.earlier
-        if is_new and rules.restores_best and not is_resumed:
-            progress = replace(start.progress, best=math.inf)
-            if progress.samples_seen:  # trained weights set the mark
-                measures = self.validated(Result(np.zeros(1)))
-                self.queue.wait()
-                if math.isfinite((values := measures())["validation_loss"]):
-                    progress = rules.judged(progress, values)[0]
-            start = replace(start, progress=replace(progress, stale=0))
+        problem, rules = self.problem, self.problem.rules
         verbose = bool(problem.solver.verbose) and not problem.ranks.rank
-        return FitMonitor(self, start, rules, verbose, problem.callback, problem.checkpoints)
+        given = problem.start, rules, verbose, problem.callback, problem.checkpoints
+        monitor = FitMonitor(self, *given)
+        is_new = rules.watch == "validation_loss" or problem.score_weights
+        if is_new and rules.restores_best and not monitor.resumed:
+            monitor.progress = replace(monitor.progress, best=math.inf, stale=0)
+            if monitor.progress.samples_seen:  # trained weights set the mark
+                self.judge.open({0: monitor.standing()})
+                self.judge.end_epoch({0: self.validate()})
+                ((standing, values, _),) = self.judge.read([0])
+                if math.isfinite(values["validation_loss"][0]):
+                    monitor.progress = replace(monitor.progress, best=standing.best)
+        return monitor
 
-    def validated(self, epoch: Result) -> Measures:
-        """Queue the validation that follows an epoch."""
-        validation, problem = self._validation.enqueue() if self._validation else None, self.problem
-        weights = self.weights_later(list(self.buffers)) if problem.score_weights else list
+    def validate(self) -> dict[str, float]:
+        """Queue the validation that follows an epoch. Return the values that the host measures."""
+        problem, validation = self.problem, self.validation
+        if validation is None:
+            return {}
+        if isinstance(validation, Evaluation) and not self._host_validates:
+            validation.launch(self.queue, len(validation.feed.samples), True)
+            return {}
+        result, weights = (
+            validation.enqueue(),
+            self.weights_later() if problem.score_weights else list,
+        )
+        self.queue.wait()
+        values = {"validation_loss": (loss := result.loss)}
+        if problem.score and math.isfinite(loss):
+            values["validation_score"] = problem.score.of_outputs(result.outputs)
+        elif problem.score_weights and math.isfinite(loss):
+            values["validation_score"] = problem.score_weights(weights())
+        return values
 
-        def measures() -> dict[str, float]:
-            values = {"loss": epoch.loss}
-            if validation:
-                values["validation_loss"] = loss = validation.loss
-                if problem.score and math.isfinite(loss):
-                    values["validation_score"] = problem.score(validation.outputs)
-                elif problem.score_weights and math.isfinite(loss):
-                    values["validation_score"] = problem.score_weights(weights())
-            return values
+    def first_arrays(self, start: TrainingState) -> list[np.ndarray]:
+        return self.network.host_arrays([start.tensors, *start.slots])
 
-        return measures
-
-    @property
-    def waits_within_epochs(self) -> bool:
-        """Whether the host has work in each epoch, so that the next cannot be queued early."""
-        return self.problem.score_weights is not None
-
-    def weights_later(self, snapshot: Snapshot) -> Callable[[], Tensors]:
+    def weights_later(self) -> Callable[[], Tensors]:
         arrays = [np.empty(self.weights_size, self.network.dtype)]
-        arrays += [np.empty(links.size, links.dtype) for links in snapshot[1:]]
-        for buffer, array in zip(snapshot, arrays, strict=True):
+        arrays += [np.empty(links.size, links.dtype) for links in self._buffers[1:]]
+        for buffer, array in zip(self._buffers, arrays, strict=True):
             self.queue.read_later(buffer, array)
         return lambda: self.network.unpack(*arrays)
 

@@ -55,13 +55,6 @@ class Rules:
     def restores_best(self) -> bool:
         return self.watch != "loss" and not self.incremental
 
-    def judged(self, progress: "Progress", values: Mapping[str, float]) -> tuple["Progress", bool]:
-        """Take in an epoch's values, and tell whether its weights are now the ones to keep."""
-        sign, unit = (-1, 1) if self.watch == "validation_score" else (1, self.loss_unit)
-        watched = sign * values[self.watch]
-        is_best = watched < progress.best or not self.restores_best
-        return progress.watched(watched, self.tol * unit), is_best
-
     def verdict(self, progress: "Progress", losses: Sequence[float]) -> Stop | None:
         """Say whether the fit ends after its last finished epoch."""
         if progress.epochs:
@@ -90,17 +83,11 @@ class Progress:
     stale: int = 0
     passes: int = 0
 
-    def advanced(self, samples: int, steps: int) -> "Progress":
-        """Count one more epoch."""
-        seen, steps = self.samples_seen + samples, self.steps + steps
+    def advanced(self, epochs: int, samples: int, steps: int) -> "Progress":
+        """Count more epochs, which each have so many `samples` and `steps`."""
+        seen, steps = self.samples_seen + epochs * samples, self.steps + epochs * steps
         same = self.rate, self.seed, self.best, self.stale
-        return Progress(self.epochs + 1, seen, steps, *same, self.passes + 1)
-
-    def watched(self, value: float, tol: float) -> "Progress":
-        """Take in the latest value of the watched curve."""
-        stale = 0 if value <= self.best - tol else self.stale + 1
-        same = self.epochs, self.samples_seen, self.steps, self.rate, self.seed
-        return Progress(*same, min(self.best, value), stale, self.passes)
+        return Progress(self.epochs + epochs, seen, steps, *same, self.passes + epochs)
 
 
 @dataclass(frozen=True)

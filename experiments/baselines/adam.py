@@ -29,7 +29,9 @@ class Problem:
         rows, random, start = len(X) // batch * batch, np.random.default_rng(0), []
         for shape in pairwise((X.shape[1], *hidden, int(y.max()) + 1)):
             reach = np.sqrt(6 / sum(shape))
-            start.append((random.uniform(-reach, reach, shape).astype("f"), np.zeros(shape[1], "f")))
+            start.append(
+                (random.uniform(-reach, reach, shape).astype("f"), np.zeros(shape[1], "f"))
+            )
         return cls(X[:rows].astype("f"), y[:rows].astype(np.int32), hidden, batch, start)
 
     def __str__(self) -> str:
@@ -51,13 +53,16 @@ def in_clnn(problem: Problem, epochs: int, **options: Any) -> float:
 
 
 def in_jax(precision: str = "float32") -> Callable[[Problem, int], float]:
-    """Return a fit that is one `jit` over `lax.scan`. Its products' operands have this precision."""
+    """Return a fit that is one `jit` over `lax.scan`. Its products take this precision."""
     jax = import_jax()
     jnp, each = jax.numpy, jax.tree.map
 
     def loss_of(layers: Any, x: Any, y: Any) -> Any:
         for number, (weights, biases) in enumerate(layers):
-            operands = (jax.nn.relu(x) if number else x).astype(precision), weights.astype(precision)
+            operands = (
+                (jax.nn.relu(x) if number else x).astype(precision),
+                weights.astype(precision),
+            )
             x = jnp.matmul(*operands, preferred_element_type="float32") + biases
         return -jnp.take_along_axis(jax.nn.log_softmax(x), y[:, None], axis=1).mean()
 
@@ -77,7 +82,9 @@ def in_jax(precision: str = "float32") -> Callable[[Problem, int], float]:
         return layers, losses
 
     def fit(problem: Problem, epochs: int) -> float:
-        _, losses = jax.device_get(whole(problem.start, problem.X, problem.y, problem.batches(epochs)))
+        _, losses = jax.device_get(
+            whole(problem.start, problem.X, problem.y, problem.batches(epochs))
+        )
         return float(losses.reshape(epochs, -1)[-1].mean())
 
     return fit

@@ -7,7 +7,6 @@ from statistics import geometric_mean
 import numpy as np
 from sklearn.datasets import load_digits
 
-import clnn
 from experiments import data, proben1
 from experiments.baselines import adam, backprop, compiled, rbm
 from experiments.bench.row import Row, speed_ratio
@@ -39,7 +38,12 @@ def jax() -> Iterator[Row]:
     thyroid = data.part(data.proben1("thyroid1"), "train")
     for problem, epochs, *bars in (
         (adam.Problem.of(*thyroid, (16, 8), 32), 100, 5, 12),
-        (adam.Problem.of(np.resize(X / 16, (1800, 64)), np.resize(y, 1800), (100,), 200), 100, 2, 3),
+        (
+            adam.Problem.of(np.resize(X / 16, (1800, 64)), np.resize(y, 1800), (100,), 200),
+            100,
+            2,
+            3,
+        ),
         (_images(30720, (256, 128), 128), 3, 1.8, 2.1),
         (_images(15360, (1024, 1024), 256), 2, 1.25, 1.45),
     ):
@@ -47,7 +51,9 @@ def jax() -> Iterator[Row]:
         yield speed_ratio(work, _raced(fits, problem, epochs), *bars)
 
 
-def _beside_c(ours: Callable[..., np.ndarray], theirs: Callable[..., np.ndarray], epochs: int) -> float:
+def _beside_c(
+    ours: Callable[..., np.ndarray], theirs: Callable[..., np.ndarray], epochs: int
+) -> float:
     """Rounding grows over many epochs, so the answers are compared after three."""
     require_same({_C: theirs(3), "clnn": ours(3)}, 0.1)
     calls = {"clnn": partial(ours, epochs), _C: partial(theirs, epochs)}
@@ -63,10 +69,12 @@ def proben1_in_c() -> Iterator[Row]:
     ratios: dict[object, float] = {}
     for name in proben1.PROBLEMS:
         problem = proben1.for_backprop(name)
-        fits = (partial(fit, problem) for fit in (backprop.on_device, backprop.batch_by_blocks))
+        fits = partial(backprop.on_device, problem), partial(backprop.batch_by_blocks, problem)
         ratios[name] = _beside_c(*fits, 500)
     work = f"Proben1's 15 problems beside the {_C}, 500 epochs of batch backprop"
-    yield Row(f"{work}: mean", geometric_mean(ratios.values()), "{:.2f}×", 1.2, 2, detail=_listed(ratios))
+    yield Row(
+        f"{work}: mean", geometric_mean(ratios.values()), "{:.2f}×", 1.2, 2, detail=_listed(ratios)
+    )
     yield Row("The worst of them", min(ratios.values()), "{:.2f}×", 0.7, 1)
 
 

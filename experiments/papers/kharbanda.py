@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import clnn
-from experiments import data, proben1
+from experiments import proben1
 from experiments.baselines import backprop
 from experiments.baselines.backprop import Problem
 from experiments.harness.charts import Chart, Panel

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import clnn
-from clnn.training.monitor import FitMonitor
 from tests.cli.table import TABLE, X, Y
 from tests.formats.test_idx import idx
+from tests.helpers import press_ctrl_c_after
 
 
 def is_png(path):
@@ -84,14 +84,7 @@ def test_proben1_uses_its_own_split(run, data_folder):
 
 
 def test_ctrl_c_saves_what_was_learned(run, monkeypatch):
-    record = FitMonitor.record
-
-    def interrupted(self, *arguments):
-        if self.progress.epochs == 3:
-            raise KeyboardInterrupt
-        return record(self, *arguments)
-
-    monkeypatch.setattr(FitMonitor, "record", interrupted)
+    press_ctrl_c_after(monkeypatch, 3)
     assert "(interrupted)" in run("train table.csv --target kind -o m", 130).out
     assert clnn.load("m").n_iter_ == 3
 

@@ -11,9 +11,8 @@ import pytest
 
 import clnn
 from clnn.formats.model_file import read_model
-from clnn.training.monitor import FitMonitor
 from tests.cli.table import TABLE
-from tests.helpers import python
+from tests.helpers import press_ctrl_c_after, python
 
 TRAIN = "train table.csv --target kind --hidden 6 --quiet"
 SOLVERS = [
@@ -37,15 +36,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, monkeypatch, device, options
     monkeypatch.setenv("CLNN_KERNELS", device.family)
     run(f"{TRAIN} {options} --epochs 25 -o whole")
     run(f"{TRAIN} {options} --epochs 3 --checkpoint state")
-    record = FitMonitor.record
-
-    def interrupted(self, *arguments):
-        if self.progress.epochs == 17:
-            raise KeyboardInterrupt
-        return record(self, *arguments)
-
     with monkeypatch.context() as patch:
-        patch.setattr(FitMonitor, "record", interrupted)
+        press_ctrl_c_after(patch, 17)
         status = 130 if clnn.load("whole").n_iter_ > 17 else 0
         assert "after epoch 3" in run("train table.csv --resume state --epochs 25", status).out
     for _ in range(2):  # the second finds that it has ended
@@ -107,7 +99,7 @@ def test_a_signal_loses_nothing(run, number):
 
 def test_ctrl_c_before_the_first_epoch_keeps_the_earlier_model(run, monkeypatch):
     run(f"{TRAIN} --epochs 2 -o m")
-    monkeypatch.setattr(FitMonitor, "record", lambda *_: signal.default_int_handler(2, None))
+    press_ctrl_c_after(monkeypatch, 0)
     assert run(f"{TRAIN} -o m", 130).err == "clnn: interrupted\n"
     assert clnn.load("m").n_iter_ == 2
 

@@ -10,8 +10,8 @@ from sklearn.base import clone
 
 import clnn
 from clnn.network.rewiring import Schedule
-from clnn.training.monitor import FitMonitor
-from tests.helpers import assert_close, blobs, flat, needs
+from clnn.training.judge import Judge
+from tests.helpers import assert_close, blobs, flat, needs, press_ctrl_c_at_call
 from tests.reference import mlp as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -195,11 +195,7 @@ def test_edits_are_seen_and_checked(device):
 
 def test_ctrl_c_in_the_first_epoch_leaves_the_first_weights(monkeypatch):
     expected = small(learning_rate_init=1e-30, max_iter=1).fit(X, Y)
-
-    def press(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(FitMonitor, "record", press)
+    press_ctrl_c_at_call(monkeypatch, Judge, "end_epoch", 1)
     with pytest.warns(UserWarning, match="interrupted"):
         assert_same(small(rewire="set", rewire_every=1).fit(X, Y), expected)
 

@@ -16,7 +16,7 @@ from sklearn.neural_network import MLPClassifier as Theirs
 import clnn
 from clnn.runtime.device import with_family
 from clnn.training import many
-from tests.helpers import assert_close, blobs, flat
+from tests.helpers import assert_close, blobs, flat, press_ctrl_c_after
 
 X, Y = blobs(203)
 WEIGHTS = np.random.default_rng(0).integers(4, size=len(X))
@@ -139,7 +139,8 @@ def test_an_error_in_one_models_own_fit_costs_no_other_model():
     assert [hasattr(model, "coefs_") for model in given] == [False, True, True]
 
 
-def test_ctrl_c_keeps_the_finished_epochs(ctrl_c_after_two_epochs):
+def test_ctrl_c_keeps_the_finished_epochs(monkeypatch):
+    press_ctrl_c_after(monkeypatch, 2)
     with pytest.raises(KeyboardInterrupt):
         clnn.fit_many(given := models(), X, Y)
     assert [(model.n_iter_, model.stop_reason_) for model in given] == [(2, "interrupt")] * 3

@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 import scipy.stats
 from sklearn import neural_network
+from sklearn.base import clone
 from sklearn.datasets import load_digits, load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -18,6 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import clnn
 from clnn.runtime import program
 from clnn.runtime.queue import Queue
+from tests.helpers import press_ctrl_c_at_call
 from tests.reference import rbm as reference
 
 DIGITS, LABELS = load_digits(return_X_y=True)
@@ -292,31 +294,34 @@ def test_saturated_units_stay_finite(device):
 
 
 def test_new_sizes_and_rates_build_nothing(device, monkeypatch):
-    clnn.BernoulliRBM(5, n_iter=1, device=device).fit(X)
+    clnn.BernoulliRBM(5, n_iter=2, device=device).fit(X)
     monkeypatch.setattr(program, "render", None)
     model = clnn.GaussianRBM(7, learning_rate=0.01, batch_size=3, momentum=0.5, device=device)
     assert model.fit(X[:20, :30]).score_samples(X[:1, :30]).shape == (1,)
 
 
-@pytest.mark.parametrize(("count", "finished"), [(1, 0), (5, 2)])
-def test_ctrl_c_keeps_the_last_finished_epoch(device, count, finished, monkeypatch):
-    """The first snapshot is of the start, and one epoch is queued ahead."""
-    original, calls = Queue.copy, []
-
-    def interrupted(*arguments):
-        calls.append(1)
-        if len(calls) == 2 * count:  # in the middle of a snapshot
-            raise KeyboardInterrupt
-        original(*arguments)
-
-    options = {"random_state": 0, "device": device, "target_error": 0}
-    monkeypatch.setattr(Queue, "copy", interrupted)
+@pytest.mark.parametrize("count", [1, 2, 3, 30, 31, 100])
+def test_ctrl_c_keeps_the_last_finished_epoch(device, count, monkeypatch):
+    monkeypatch.setattr("clnn.rbm.solver.SHORT_EPOCH", 0)
+    options = {"random_state": 0, "device": device, "batch_size": 20}
+    press_ctrl_c_at_call(monkeypatch, Queue, "launch", count)
     with pytest.warns(UserWarning, match="interrupted"):
-        model = clnn.BernoulliRBM(5, **options).fit(X)
-    twin = clnn.BernoulliRBM(5, n_iter=finished, **options).fit(X)
+        model = clnn.BernoulliRBM(5, n_iter=100, **options).fit(X[:50])
+    twin = clnn.BernoulliRBM(5, n_iter=model.n_iter_, **options).fit(X[:50])
+    assert bool(model.n_iter_) == (count >= 30)
     np.testing.assert_equal(weights(model), weights(twin))
-    assert (model.n_iter_, model.error_curve_) == (finished, twin.error_curve_)
-    del calls[2 * count - 1 :]
+    assert model.error_curve_ == twin.error_curve_
+    press_ctrl_c_at_call(monkeypatch, Queue, "launch", 1)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X)
     np.testing.assert_equal(weights(model), weights(twin))
+
+
+def test_epochs_within_a_launch_end_as_those_between_launches(device, monkeypatch):
+    options = {"random_state": 0, "device": device, "shuffle": True, "momentum": 0.5}
+    curve = clnn.BernoulliRBM(70, n_iter=30, **options).fit(X[:75]).error_curve_
+    stops = clnn.BernoulliRBM(70, n_iter=500, target_error=min(curve[:12]), **options)
+    within = clone(stops).fit(X[:75])
+    monkeypatch.setattr("clnn.rbm.solver.SHORT_EPOCH", 0)
+    np.testing.assert_equal(weights(stops.fit(X[:75])), weights(within))
+    assert stops.error_curve_ == within.error_curve_ == curve[: np.argmin(curve[:12]) + 1]

@@ -13,8 +13,8 @@ import clnn
 from clnn.network import fitted, prediction_rows_cpu
 from clnn.runtime import costs
 from clnn.training import fitting
-from clnn.training.monitor import FitMonitor
-from tests.helpers import assert_close, blobs, flat
+from clnn.training.judge import Judge
+from tests.helpers import assert_close, blobs, flat, press_ctrl_c_at_call
 from tests.reference import mlp as reference
 from tests.reference.rbm import up
 
@@ -184,13 +184,10 @@ def test_a_bad_batch_leaves_the_model_as_it_was(x, y, message):
 
 
 def test_ctrl_c_in_a_repeated_step_loses_only_that_step(monkeypatch):
-    def press(*_):
-        raise KeyboardInterrupt
-
     def interrupt(model, step):
         if step == 3:
             with monkeypatch.context() as patch, pytest.warns(UserWarning, match="interrupted"):
-                patch.setattr(FitMonitor, "record", press)
+                press_ctrl_c_at_call(patch, Judge, "read", 1)
                 model.partial_fit(X[:16], Y[:16])
         return model
 

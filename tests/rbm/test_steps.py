@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.sparse
+import scipy.stats
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -111,13 +112,25 @@ def test_awkward_shapes_and_short_batches(device, inputs, units, rows, batch, de
     check_training(device, *case(inputs, units, rows, density), rule, "float64")
 
 
+@pytest.mark.parametrize("total", [2, 3, 5, 16, 17, 70])
+def test_a_shuffle_gives_each_row_each_place_and_neighbour_alike(total):
+    orders = np.array(
+        [rbm_steps.shuffled(total, rbm_steps.key_after(1, 2 * n)) for n in range(1500)]
+    )
+    assert (np.sort(orders) == np.arange(total)).all()
+    places = np.array([np.bincount(column, minlength=total) for column in orders.T])
+    assert scipy.stats.chisquare(places.ravel()).pvalue > 1e-4
+    gaps = np.bincount((np.diff(orders) % total).ravel())[1:]
+    assert gaps.max() < 1.15 * gaps.mean()
+
+
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
 def test_shuffled_rows(device, form):
     weights, X = case(70, 9, 50)
     rule, X = Rule(8, 0.1), X.astype("f")
     state = start = start_of(weights, np.zeros((8, 9)), 3)
     for _ in range(2):
-        order = np.random.default_rng(rbm_steps.key_after(3, state.progress.steps)).permutation(50)
+        order = rbm_steps.shuffled(50, rbm_steps.key_after(3, state.progress.steps))
         state = replace(state, progress=replace(state.progress, epochs=0))
         (state,) = solver.train(device, X[order], [config_of(state, rule, 1)])
     (shuffled,) = solver.train(device, form(X), [config_of(start, rule, 2)._replace(shuffle=True)])

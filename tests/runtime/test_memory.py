@@ -35,16 +35,6 @@ def test_copies_of_any_size_pass_through_a_small_ring(card, sizes):
     assert all(map(np.array_equal, sent, back))
 
 
-def test_a_ticket_delivers_its_own_reads(card):
-    with Queue(card) as queue:
-        first = queue.take_later(queue.upload(np.arange(5.0)))
-        ticket = queue.ticket()
-        second = queue.take_later(queue.upload(np.arange(3.0)))
-        queue.wait_for(ticket)
-        assert first.tolist() == [0, 1, 2, 3, 4]
-    assert second.tolist() == [0, 1, 2]
-
-
 def test_an_upload_is_of_the_array_as_it_was(any_memory):
     with Queue(any_memory) as queue:
         buffer = queue.upload(array := np.ones(10**6, np.float32))

@@ -17,7 +17,7 @@ import clnn
 from clnn.formats.frames import as_table
 from clnn.formats.model_file import read_model, write_model
 from clnn.runtime.device import with_family
-from tests.helpers import assert_close, blobs, needs
+from tests.helpers import assert_close, blobs, needs, press_ctrl_c_after
 from tests.reference import embedding
 from tests.reference.mlp import ACTIVATIONS
 from tests.tabular.shop import QUICK, shop
@@ -180,7 +180,8 @@ def test_a_file_that_would_lead_a_kernel_astray_is_refused(tmp_path, damage):
         clnn.load(path)
 
 
-def test_ctrl_c_keeps_the_model_and_a_failed_fit_the_earlier_one(ctrl_c_after_two_epochs):
+def test_ctrl_c_keeps_the_model_and_a_failed_fit_the_earlier_one(monkeypatch):
+    press_ctrl_c_after(monkeypatch, 2)
     with pytest.warns(UserWarning, match="interrupted"):
         model = clnn.TabularRegressor(**QUICK).fit(X[["price", "town", "day"]], Y)
     assert (model.n_iter_, model.stop_reason_) == (2, "interrupt")

@@ -26,6 +26,7 @@ from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import checksum
 from clnn.runtime.samples import Samples
 from clnn.training.job import Data
+from clnn.training.scores import Score
 from clnn.training.settings import of_all_ranks
 from clnn.training.state import Stop, TrainingState
 from clnn.training.tabular.data import TableData, TabularJob
@@ -237,13 +238,15 @@ class _Fit:
             held = np.hstack([held, self._order[firsts[~np.isin(classes, labels[held])]]])
         return held
 
-    def _scorer(self, held: np.ndarray | None) -> Callable[[np.ndarray], float] | None:
+    def _scorer(self, held: np.ndarray | None) -> Score | None:
         if held is None or self._job.settings.scoring == "loss":
             return None
         if not self._job.scorer:
             return self._targets.usual_score(held)
         weights = self._targets.weights
-        return self._data.scorer(self._bare(), held, None if weights is None else weights[held])
+        return Score(
+            self._data.scorer(self._bare(), held, None if weights is None else weights[held])
+        )
 
     def _residuals(self, steps: int, cells: Cells, halves: Any = None) -> np.ndarray:
         """Return what two briefly trained networks get wrong about `cells`, which are in the order.

@@ -1,7 +1,7 @@
 """The recipe for an ensemble: its networks, their first weights, rates and epochs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Annotated, Any
@@ -19,6 +19,7 @@ from clnn.runtime.tiles import ceil_div
 from clnn.sklearn_private import Interval
 from clnn.training import many
 from clnn.training.gradient_descent import GradientDescent
+from clnn.training.scores import Score
 from clnn.training.settings import (
     AUTO,
     FRACTION,
@@ -38,7 +39,7 @@ from clnn.training.solver import Problem
 from clnn.training.state import Rules, TrainingState
 
 # The rows that a network learns from and validates on, and what scores its outputs for the latter.
-Split = tuple[np.ndarray, np.ndarray | None, Callable[[np.ndarray], float] | None]
+Split = tuple[np.ndarray, np.ndarray | None, Score | None]
 
 _BATCHES = 32, 256  # the least and the most rows in a batch; between them an epoch has 16 steps
 _USUAL_EPOCHS = 32

@@ -1,12 +1,12 @@
 """The targets of a tabular fit, and how a network's outputs are measured against them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from clnn.coding.targets import Labels
+from clnn.training.scores import Kind, Score
 
 _MOST_COLUMNS = 16  # that features are judged by; more are mixed into so many
 
@@ -64,7 +64,7 @@ class TargetRows:
         counts = weights @ self.values[rows]
         return np.asarray(np.log((counts + 1) / (len(rows) - counts + 1)))
 
-    def usual_score(self, rows: np.ndarray) -> Callable[[np.ndarray], float] | None:
+    def usual_score(self, rows: np.ndarray) -> Score | None:
         """Score a classifier by its error rate plus half its Brier score, negated.
 
         Its log loss rises while its answers still improve, so that would stop it too soon. The
@@ -79,7 +79,7 @@ class TargetRows:
             wrong = (labels.choose(logits) != values).sum(axis=1)
             return -float(np.average(wrong + squares, weights=weights))
 
-        return score
+        return Score(score, Kind.BRIER)
 
 
 def mixed(values: np.ndarray) -> np.ndarray:
