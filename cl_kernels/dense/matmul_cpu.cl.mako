@@ -6,7 +6,8 @@
 ## register tile along each strip of A.
 ##
 ## `scratch` has `scratch_stride` reals for each work-item. Parameters: dtype, lanes, and the tile's
-## `rows` and `vectors`.
+## `rows` and `vectors`. With `rounding`, the tile is that of lib/bfloat16_cpu.mako.
+<%namespace name="pairs" file="/lib/bfloat16_cpu.mako"/>
 <%namespace name="types" file="/lib/types.mako"/>
 <%namespace name="tile" file="/lib/tile_cpu.mako"/>
 <%namespace name="cuts" file="/dense/cuts.mako"/>
@@ -66,6 +67,9 @@ OUTLINE void pack_a(__global real *restrict packed, __global const real *restric
     }
 }
 
+% if rounding:
+${pairs.declare(lanes, rounding)}
+% else:
 // One tile: c = a · panel, or c += a · panel. Each row of a has a pointer of its own, because
 // given a stride the compiler spends an addition on every element it reads.
 OUTLINE void multiply_tile(__global real *restrict c, const long c_stride, const int add,
@@ -91,6 +95,7 @@ ${tile.accumulate(rows, vectors, lambda r, k: f"row{r}[{k}]", "panel", "depth", 
 % endfor
 % endfor
 }
+% endif
 
 __kernel void matmul(${cuts.operands()},
     const long block_height, const long block_width, const long slab,
@@ -99,6 +104,9 @@ __kernel void matmul(${cuts.operands()},
     __global real *edge = scratch + get_group_id(0) * scratch_stride;
     __global real *packed_b = edge + ROWS * PANEL;
     __global real *packed_a = packed_b + slab * block_width;
+% if rounding:
+    __global real *paired_a = packed_a + ROWS * slab, *unpaired = paired_a + ROWS * slab;
+% endif
     const long down = CEIL_DIV(m, block_height), blocks = down * CEIL_DIV(n, block_width);
 
     for (long task; (task = atomic_inc(next_task)) < blocks * CEIL_DIV(depth, span);) {
@@ -107,8 +115,15 @@ ${cuts.take("task", "blocks")}
         const long left = block / down * block_width, width = MIN(block_width, n - left);
         for (long k = first; k < last; k += slab) {
             const long length = MIN(slab, last - k);
-            pack_b(packed_b, b + b_offset + k * b_row_stride + left * b_column_stride,
-                   b_row_stride, b_column_stride, length, width);
+            __global const real *corner = b + b_offset + k * b_row_stride + left * b_column_stride;
+% if rounding:
+            for (long j = 0; j < width; j += PANEL) {
+                pack_b(unpaired, corner + j * b_column_stride, b_row_stride, b_column_stride, length, MIN(PANEL, width - j));
+                pair_rows(packed_b + j * PAIRS(length), PANEL, unpaired, PANEL, length, PANEL);
+            }
+% else:
+            pack_b(packed_b, corner, b_row_stride, b_column_stride, length, width);
+% endif
             for (long i = top; i < bottom; i += ROWS) {
                 const long height = MIN(ROWS, bottom - i);
                 __global const real *source = a + a_offset + i * a_row_stride + k * a_column_stride;
@@ -117,6 +132,10 @@ ${cuts.take("task", "blocks")}
                     pack_a(packed_a, source, a_row_stride, a_column_stride, height, length);
                 __global const real *strip = in_place ? source : packed_a;
                 const long strip_stride = in_place ? a_row_stride : length;
+% if rounding:
+                for (int r = 0; r < ROWS; r++)
+                    pair_line(paired_a + r * PAIRS(length), strip + r * strip_stride, length);
+% endif
                 // The next strip is fetched a little with each tile of this one.
                 const long share = CEIL_DIV(length, CEIL_DIV(width, PANEL) * LINE) * LINE;
                 long fetched = in_place ? 0 : length;
@@ -128,9 +147,14 @@ ${cuts.take("task", "blocks")}
                     }
                     __global real *target = part + i * n + left + j;
                     const int whole = height == ROWS && j + PANEL <= width;
+% if rounding:
+                    multiply_pairs(whole ? target : edge, whole ? n : PANEL, whole && k > first,
+                                   paired_a, PAIRS(length), 1, packed_b + j * PAIRS(length), PAIRS(length));
+% else:
                     multiply_tile(whole ? target : edge, whole ? n : PANEL, whole && k > first,
                                   packed_b + j * length, length,
                                   ${", ".join(f"strip + {r} * strip_stride" for r in range(rows))});
+% endif
                     if (!whole)
                         for (long r = 0; r < height; r++)
                             #pragma unroll 1

@@ -11,12 +11,13 @@
 <%def name="arguments()">__global int *board, const int parts, const long first_phase, const int phases</%def>
 
 ## Runs its body once for each `part` of each `phase`, on some thread, and each phase after the last.
-<%def name="each(count='phases')">\
+## `threads` are those of the launch that use this board.
+<%def name="each(count='phases', threads='get_num_groups(0)')">\
     Progress progress = join(board, parts);
     for (int phase, part; (part = next_part(&progress, ${count}, &phase)) >= 0; finish_part(&progress, part)) {
 ${caller.body()}
     }
-    leave(&progress);
+    leave(&progress, ${threads});
 </%def>
 
 <%def name="declare()">
@@ -100,9 +101,9 @@ INLINE void finish_part(Progress *progress, const int part)
         progress->phase++;
 }
 
-INLINE void leave(Progress *progress)
+INLINE void leave(Progress *progress, const int threads)
 {
-    if (progress->board && COUNTED(ENTRY(progress->parts, ENDED)) == get_num_groups(0))
+    if (progress->board && COUNTED(ENTRY(progress->parts, ENDED)) == threads)
         for (int part = 0; part <= progress->parts; part++)
             *ENTRY(part, 0) = *ENTRY(part, 1) = *ENTRY(part, 2) = 0;
 }

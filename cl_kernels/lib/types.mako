@@ -13,10 +13,12 @@
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) && !defined(__SPIR__) || defined(INTEL_CPU)
 #define NATIVE
 #define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
+#define PREFETCH_FAR(p) __builtin_prefetch((const void *)(size_t)(p), 0, 2)  // as far as L2
 #define LOWEST_BIT(x) __builtin_ctzl(x)
 #define BITS_SET(x) __builtin_popcountl(x)
 #else
 #define PREFETCH(p)
+#define PREFETCH_FAR(p)
 #define LOWEST_BIT(x) ((int)popcount(~(x) & ((x) - 1)))
 #define BITS_SET(x) ((int)popcount(x))
 #endif
@@ -109,6 +111,7 @@ ${halve(real, lanes)}
 // Adds neighbouring lanes: a's pairs and then b's. Folding LANES vecs into one gives each one's sum.
 INLINE vec fold(const vec a, const vec b) { return (vec)(a.even, b.even) + (vec)(a.odd, b.odd); }
 
+${swaps(lanes)}
 INLINE int is_flagged(const vec flags) { return sum_lanes(flags) != 0; }
 % endif
 </%def>
@@ -125,21 +128,39 @@ INLINE int is_flagged(const vec flags) { return sum_lanes(flags) != 0; }
 ## Transposes the square block held in the vecs `name`0, `name`1, ... in place. Each round swaps
 ## one bit of the row number with one of the lane number, in shuffles that every CPU has.
 <%def name="transpose(name, lanes)">\
-<%
-    def swap(bit):
-        low = [("a", i) if not i & bit else ("b", i ^ bit) for i in range(lanes)]
-        high = [("a", i | bit) if not i & bit else ("b", i) for i in range(lanes)]
-        return [", ".join(f"{source}.s{i:x}" for source, i in part) for part in (low, high)]
-%>\
 % for bit in (8, 4, 2, 1):
 % for row in range(lanes if bit < lanes else 0):
 % if not row & bit:
-    {
-        const vec a = ${name}${row}, b = ${name}${row + bit};
-        ${name}${row} = (vec)(${swap(bit)[0]});
-        ${name}${row + bit} = (vec)(${swap(bit)[1]});
-    }
+    swap_${bit}(&${name}${row}, &${name}${row + bit});
 % endif
 % endfor
+% endfor
+</%def>
+
+## Adds up the lanes of each of the vecs name(0), name(1), ..., and leaves those sums as the lanes of the first.
+<%def name="sum_each(name, lanes)">\
+% for bit in (8, 4, 2, 1)[5 - lanes.bit_length() :]:
+% for i in range(bit):
+    swap_${bit}(&${name(i)}, &${name(i + bit)});
+    ${name(i)} += ${name(i + bit)};
+% endfor
+% endfor
+</%def>
+
+## Given swizzles, Clang would merge all rounds and then need three times the instructions.
+<%def name="swaps(lanes)">\
+% for bit in (8, 4, 2, 1)[5 - lanes.bit_length() :]:
+<% low = [i ^ bit | lanes if i & bit else i for i in range(lanes)] %>\
+INLINE void swap_${bit}(vec *first, vec *second)
+{
+    const vec a = *first, b = *second;
+% for name, picks in (("first", low), ("second", [i | bit for i in low])):
+#ifdef NATIVE
+    *${name} = __builtin_shufflevector(a, b, ${", ".join(map(str, picks))});
+#else
+    *${name} = (vec)(${", ".join(f"{'ab'[i // lanes]}.s{i % lanes:x}" for i in picks)});
+#endif
+% endfor
+}
 % endfor
 </%def>

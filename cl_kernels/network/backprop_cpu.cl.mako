@@ -13,7 +13,8 @@
 ## Each layer kind supplies KIND_forward, KIND_backward and KIND_gradient. One that reads a sparse matrix's
 ## entries adds KIND_gather and KIND_update. One that reads dense rows also writes its outputs `by_unit`.
 ##
-## Parameters: spec, actions, has_loop; the tile's lanes and vectors; the gradient's block_outputs and strip.
+## Parameters: spec, actions, has_loop, grain; the tile's lanes and vectors; the gradient's block_outputs, strip
+## and fetch_cost; bfloat16's rounding and narrowest layer.
 <%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="types" file="/lib/types.mako"/>
 <%namespace name="tile" file="/lib/tile_cpu.mako"/>
@@ -43,62 +44,78 @@ typedef struct {
 #define ROW_OF(area, unit, width, p, j) ((__global vec *)(PANEL_OF(area, unit, width, p) + (j) * PANEL))
 // One panel of units. The extra sample keeps panels from landing on the same cache sets.
 #define BY_UNIT(unit) (chunk->by_unit + (unit) * (chunk->capacity + 1))
-#define FIRST_UNIT(width) (CEIL_DIV(width, PANEL) * chunk->part / chunk->parts * PANEL)
-#define LAST_UNIT(width) MIN(width, CEIL_DIV(width, PANEL) * (chunk->part + 1) / chunk->parts * PANEL)
+#define FIRST_UNIT(width) (CEIL_DIV(width, ${grain}) * chunk->part / chunk->parts * ${grain})
+#define LAST_UNIT(width) MIN(width, CEIL_DIV(width, ${grain}) * (chunk->part + 1) / chunk->parts * ${grain})
+// The vecs of a panel that have samples. Other kinds than dense take whole panels, whose other deltas are zero.
+#define FILLED(p) MIN(VECTORS, CEIL_DIV(chunk->count - (p) * PANEL, LANES))
+#define WHOLE_PANELS ${int(spec.kinds != ("dense",))}
 #define POSITIONS(p, v) ((uint)(chunk->first + (p) * PANEL + (v) * LANES) + LANE_NUMBERS)
 
-// Transposes PANEL × PANEL reals. What lies past so many `rows` or `columns` is zero on both sides.
+// Transposes so many `rows` and `columns`, in whole blocks of LANES, of PANEL × PANEL reals.
 OUTLINE void transpose_tile(__global real *restrict to, __global const real *restrict from,
                             const long rows, const long columns)
 {
     #pragma unroll 1
-    for (int block = 0; block < VECTORS * VECTORS; block++) {
-        const int row = block / VECTORS * LANES, column = block % VECTORS * LANES;
-        if (row >= rows || column >= columns)
-            continue;
+    for (long row = 0; row < MIN(rows, PANEL); row += LANES)
+        #pragma unroll 1
+        for (long column = 0; column < MIN(columns, PANEL); column += LANES) {
+            __global const real *source = from + row * PANEL + column;
+            __global real *target = to + column * PANEL + row;
 % for i in range(lanes):
-        vec t${i} = LOAD(from + (row + ${i}) * PANEL + column);
+            vec t${i} = LOAD(source + ${i} * PANEL);
 % endfor
 ${types.transpose("t", lanes)}
 % for i in range(lanes):
-        STORE(t${i}, to + (column + ${i}) * PANEL + row);
+            STORE(t${i}, target + ${i} * PANEL);
 % endfor
-    }
+        }
 }
+
+// Where the first sample has one of a layer's units, by unit, and where the units of that panel end.
+#define UNIT_OF(unit, j) (BY_UNIT((unit) + (j) / PANEL * PANEL) + (j) % PANEL)
+#define PANEL_END(j, end) MIN(((j) / PANEL + 1) * PANEL, end)
 
 OUTLINE void gather(const Net *net, const Chunk *chunk)
 {
-    const long width = net->layers[0].fan_in, from = FIRST_UNIT(width), to = LAST_UNIT(width);
-    for (long p = chunk->first_panel; p < chunk->last_panel; p++) {
+    const ulong width = net->layers[0].fan_in, from = FIRST_UNIT(width), to = LAST_UNIT(width);
+    const long apart = (chunk->capacity + 1) * PANEL;
+    __global real *restrict by_unit = chunk->by_unit;
+#define INPUT(k) (by_unit + (k) / PANEL * apart + (k) % PANEL + s * PANEL)
+    for (long p = chunk->first_panel; p < chunk->last_panel && from < to; p++) {
         // Lanes past the last sample keep what they had, which is finite, and get a weight of 0.
         for (long s = p * PANEL; s < MIN((p + 1) * PANEL, chunk->count); s++) {
             const long row = row_at(net, chunk->first + s);
 % if spec.sparse:
-            for (long k = from; k < to; k += PANEL)
-                for (int v = 0; v < VECTORS; v++)
-                    STORE((vec)(0), BY_UNIT(k) + s * PANEL + v * LANES);
+            for (ulong k = from; k < to; k += LANES)
+                STORE((vec)(0), INPUT(k));
             for (long e = net->row_starts[row]; e < net->row_starts[row + 1]; e++) {
-                const long k = net->columns[e];
+                const ulong k = net->columns[e];
                 if (k >= from && k < to)
-                    BY_UNIT(k / PANEL * PANEL)[s * PANEL + k % PANEL] = net->x[e];
+                    *INPUT(k) = net->x[e];
             }
 % else:
             __global const real *source = net->x + row * width;
             __global const real *coming = net->x + row_at(net, chunk->first + MIN(s + 4, chunk->count - 1)) * width;
-            long k = from;
-            for (; k + PANEL <= to; k += PANEL) {
+            ulong k = from;
+            #pragma unroll 1
+            for (; k + LANES <= to; k += LANES) {
                 PREFETCH(coming + k);
-                for (int v = 0; v < VECTORS; v++)
-                    STORE(LOAD(source + k + v * LANES), BY_UNIT(k) + s * PANEL + v * LANES);
+                STORE(LOAD(source + k), INPUT(k));
             }
             PREFETCH(coming + to - 1);
-            #pragma unroll 1
-            for (long i = 0; k + i < to; i++)
-                BY_UNIT(k)[s * PANEL + i] = source[k + i];
+            __global real *rest = INPUT(k) - k;
+% for size in (8, 4, 2, 1)[5 - lanes.bit_length() :]:
+            if ((to - k) & ${size}) {
+                for (int i = 0; i < ${size}; i++)
+                    rest[k + i] = source[k + i];
+                k += ${size};
+            }
+% endfor
 % endif
         }
-        for (long k = from; k < to; k += PANEL)
-            transpose_tile(PANEL_OF(acts, 0, width, p) + k * PANEL, BY_UNIT(k) + p * PANEL * PANEL, PANEL, to - k);
+        for (ulong k = from; k < to; k = PANEL_END(k, to))
+            transpose_tile(PANEL_OF(acts, 0, width, p) + k * PANEL, UNIT_OF(0, k) + p * PANEL * PANEL,
+                           chunk->count - p * PANEL, PANEL_END(k, to) - k);
     }
 }
 
@@ -107,9 +124,11 @@ OUTLINE void gather(const Net *net, const Chunk *chunk)
 typedef struct { Step step; __global real *gradients; uint number; } Sink;
 
 // Takes `rows` × `count` vecs of summed gradients for the parameters at `place`, while they are
-// still in L1. Returns the penalty.
+// still in L1. The rows of parameters are `stride` reals apart, and those of the sums `sums_stride`
+// vecs. Returns the penalty.
 INLINE vec apply_gradient(const Net *net, const Sink *sink, const long place, const long stride,
-                          __global const vec *sums, const long rows, const int count, const int is_penalised)
+                          __global const vec *sums, const int sums_stride, const long rows, const int count,
+                          const int is_penalised)
 {
     const Settings settings = net->settings;
     const Step step = sink->step;
@@ -117,25 +136,15 @@ INLINE vec apply_gradient(const Net *net, const Sink *sink, const long place, co
     const int gathering = sink->gradients != 0;
     __global vec *to = (__global vec *)((gathering ? sink->gradients : net->state) + place);
     vec penalty = (vec)(0);
-    for (long r = 0; r < rows; r++, to += stride / LANES, sums += count)
-        #pragma unroll 2
+    #pragma unroll 1
+    for (long r = 0; r < rows; r++, to += stride / LANES, sums += sums_stride)
+        #pragma unroll 1
         for (int v = 0; v < count; v++)
             if (gathering)
                 to[v] += sums[v];
             else
                 penalty += update(to + v, apart, settings, step, sums[v], is_penalised);
     return penalty;
-}
-
-// Starts fetching what `apply_gradient` will need for one panel.
-INLINE void prefetch_state(const Net *net, const Sink *sink, const long place)
-{
-    for (int line = 0; line < PANEL; line += 64 / sizeof(real))
-        if (sink->gradients)
-            PREFETCH(sink->gradients + place + line);
-        else
-            for (int array = 0; array < 3; array++)
-                PREFETCH(net->state + array * net->size + place + line);
 }
 
 // This member's share of the gradient of a layer's biases.
@@ -148,15 +157,14 @@ INLINE void bias_gradient(const Net *net, const Chunk *chunk, const Layer layer,
 ${tile.declare(lanes, 1)}
         #pragma unroll 1
         for (long s = 0; s < chunk->count; s += LANES) {
-            __global const real *at = deltas + s / PANEL * PADDED(layer.fan_out) * PANEL + s % PANEL;
+            __global const real *at = deltas + s / PANEL * PADDED(layer.fan_out) * PANEL + s % PANEL + j * PANEL;
 % for i in range(lanes):
-            c${i}_0 += LOAD(at + (j + ${i}) * PANEL);
+            c${i}_0 += LOAD(at + ${i} * PANEL);
 % endfor
         }
-        vec ${", ".join(f"t{i} = c{i}_0" for i in range(lanes))};
-${types.transpose("t", lanes)}
-        STORE(${" + ".join(f"t{i}" for i in range(lanes))}, chunk->spare);
-        apply_gradient(net, sink, layer.biases + j, 0, (__global vec *)chunk->spare, 1, 1, 0);
+${types.sum_each(lambda i: f"c{i}_0", lanes)}
+        STORE(c0_0, chunk->spare);
+        apply_gradient(net, sink, layer.biases + j, 0, (__global vec *)chunk->spare, 0, 1, 1, 0);
     }
 }
 % endif
@@ -167,9 +175,10 @@ ${network.pieces(spec, "cpu")}
 OUTLINE void keep_by_unit(const Chunk *chunk, const Layer layer)
 {
     for (long p = chunk->first_panel; p < chunk->last_panel; p++)
-        for (long j = FIRST_UNIT(layer.fan_out); j < LAST_UNIT(layer.fan_out); j += PANEL)
-            transpose_tile(BY_UNIT(layer.outputs + j) + p * PANEL * PANEL,
-                           PANEL_OF(acts, layer.outputs, layer.fan_out, p) + j * PANEL, layer.fan_out - j, PANEL);
+        for (ulong j = FIRST_UNIT(layer.fan_out), to = LAST_UNIT(layer.fan_out); j < to; j = PANEL_END(j, to))
+            transpose_tile(UNIT_OF(layer.outputs, j) + p * PANEL * PANEL,
+                           PANEL_OF(acts, layer.outputs, layer.fan_out, p) + j * PANEL,
+                           PANEL_END(j, to) - j, chunk->count - p * PANEL);
 }
 
 // The loss and the last deltas if there are targets, and the outputs if they are wanted.
@@ -183,6 +192,11 @@ OUTLINE real head(const Net *net, const Chunk *chunk, __global real *outputs)
         __global const vec *z = (__global vec *)(PANEL_OF(acts, last.outputs, width, s / PANEL) + s % PANEL);
         __global real *delta = PANEL_OF(deltas, last.outputs, width, s / PANEL) + s % PANEL;
         const long present = MIN(LANES, chunk->count - s);
+        if (present <= 0) {
+            for (long j = 0; WHOLE_PANELS && j < width; j++)
+                STORE((vec)(0), delta + j * PANEL);
+            continue;
+        }
         if (net->y) {
             #pragma unroll 1
             for (long i = 0; i < LANES; i++) {
@@ -266,7 +280,8 @@ OUTLINE real validate(Net net, __global const Stage *stages, __global real *scra
 // that leaves one of its `batch_phases`, the schedule's last ends it. Item i is member
 // i % (sample_parts · unit_parts) of its team. `spares` has each item's own working memory.
 //
-// In a cohort, a thread is a team by itself. It takes one of the `models` after the other.
+// In a cohort, a thread takes one of the `models` after the other. Or there is a `board` for each, and
+// each has as many threads as `parts`.
 __kernel void run(${network.arguments()},
     __global real *scratch, const long area, const long capacity,
     __global real *spares, const long spare_size,
@@ -278,16 +293,18 @@ __kernel void run(${network.arguments()},
     ${epochs.arguments()}${phases.arguments()}, const long span, const long batch, const long total, const long rows)
 {
 % if spec.is_cohort:
-    scratch += get_group_id(0) * 3 * area;
-    spares += get_group_id(0) * spare_size;
-    for (;;) {
-        const uint ticket = atomic_inc(tickets) - first_ticket;
+    const uint place = get_group_id(0) / parts;
+    scratch += place * 3 * area * teams;
+    spares += place * parts * spare_size;
+    board += board ? place * (parts + 1) * BOARD_LINE : 0;
+    do {
+        const uint ticket = board ? place : atomic_inc(tickets) - first_ticket;
         if (ticket >= model_count)
             return;
 ${network.take_model("gradients", "outputs", number="ticket")}
 ${run_phases()}
 ${network.leave_model("gradients", "outputs")}
-    }
+    } while (!board);
 % else:
 ${network.take_model()}
 ${run_phases()}
@@ -297,7 +314,7 @@ ${run_phases()}
 <%def name="run_phases()">\
     __global const Stage *list = (__global const Stage *)stages;
     long epoch = 0;
-<%phases:each count="${capture(epochs.phases)}">
+<%phases:each count="${capture(epochs.phases)}" threads="parts">
 <%epochs:turn>\
                 Net held = net;
                 held.x = held_x, held.y = held_y, held.sample_weights = held_weights, held.order = held_order;
@@ -319,10 +336,10 @@ ${run_phases()}
         const int updates = list[now.end_stage - 1].action == UPDATE, end_of_chunk = now.end_stage - updates;
         const Step step = net.steps[number];
         const Sink sink = {step, gradients ? gradients + team * size : 0, number};
-        const long panels = CEIL_DIV(end - start, PANEL), stop = MIN(start + panels * (team + 1) / teams * PANEL, end);
+        const long vecs = CEIL_DIV(end - start, LANES), stop = MIN(start + vecs * (team + 1) / teams * LANES, end);
         __global real *mine = scratch + 3 * team * area;
         Chunk chunk = {mine, mine + area, mine + 2 * area, spares + part * spare_size, capacity,
-                       start + panels * team / teams * PANEL, 0, 0, 0, member % now.unit_parts, now.unit_parts};
+                       start + vecs * team / teams * LANES, 0, 0, 0, member % now.unit_parts, now.unit_parts};
         for (; now.first_stage < end_of_chunk && chunk.first < stop; chunk.first += capacity) {
             chunk.count = MIN(capacity, stop - chunk.first);
             chunk.first_panel = CEIL_DIV(chunk.count, PANEL) * slice / now.sample_parts;

@@ -12,7 +12,7 @@
     const vec v = *second + settings.decay_2 * (g * g - *second);
     *first = m;
     *second = v;
-    *w = old - step.rate * m / (SQRT(v) + settings.epsilon);
+    *w = old - step.rate * m / (quick_root(v) + settings.epsilon);
 </%def>
 
 <%def name="adamw()">\
@@ -45,6 +45,17 @@ ${adamw()}\
 </%def>
 
 <%def name="declare(spec)">
+// Intel's AVX-512 takes longer for a root than for the rest of Adam. One of Newton's steps gives it to an ulp.
+#if ${int(spec.dtype == "float32")} && LANES == 16 && defined(__AVX512F__)
+INLINE vec quick_root(const vec x)
+{
+    const vec inverse = __builtin_ia32_rsqrt14ps512_mask(x + FLT_MIN, x, -1), root = x * inverse;
+    return (x - root * root) * (0.5f * inverse) + root;
+}
+#else
+#define quick_root SQRT
+#endif
+
 // Moves the parameters at `w` by the batch's summed gradient, and returns their penalty before the
 // move. `apart` is the distance between the arrays of the state, in vecs.
 INLINE vec update(__global vec *w, const long apart, const Settings settings, const Step step,

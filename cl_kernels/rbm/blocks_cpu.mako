@@ -52,10 +52,13 @@ OUTLINE void mark(__global const real *block, const long rows,
     }
 }
 
-OUTLINE void transpose(__global real *restrict target, __global const real *restrict block)
+// Transposes the first `columns` of a block.
+OUTLINE void transpose(__global real *restrict target, __global const real *restrict block, const long columns)
 {
-    for (int i = 0; i < SIDE; i += LANES)
-        for (int j = 0; j < SIDE; j += LANES) {
+    #pragma unroll 1
+    for (long i = 0; i < SIDE; i += LANES)
+        #pragma unroll 1
+        for (long j = 0; j < columns; j += LANES) {
 % for i in range(lanes):
             vec t${i} = LOAD(block + (i + ${i}) * SIDE + j);
 % endfor

@@ -11,6 +11,7 @@
 ## Units past the last are zero throughout. Parameters: dtype, tile, vectors, constants, has_loop.
 <%namespace name="rbm" file="/rbm/steps.mako"/>
 <%namespace name="blocks" file="/rbm/blocks_cpu.mako"/>
+<%namespace name="single" file="/rbm/one_row_cpu.mako"/>
 <%namespace name="sharing" file="/lib/phases.mako"/>
 <%namespace name="judging" file="/training/judge.mako"/>
 ${rbm.declare(dtype, tile.lanes, constants)}
@@ -43,8 +44,9 @@ typedef struct {
 #define WITHIN(count, block) MIN(SIDE, (count) - (block) * SIDE)
 #define ROWS(phase, chunk) WITHIN(w->batch.rows[phase], chunk)
 #define POSITION(chunk, r) (w->batch.first + (chunk) * SIDE + (r))
+#define CUT(count, part, parts) ((parts) == 1 ? (count) * (part) : (count) * (part) / (parts))
 #define EACH(i, count, part, parts) ${"\\"}
-    for (long i = (count) * (part) / (parts), i##_end = (count) * ((part) + 1) / (parts); i < i##_end; i++)
+    for (long i = CUT(count, part, parts), i##_end = CUT(count, (part) + 1, parts); i < i##_end; i++)
 #define MY_UNITS(i, count) EACH(i, count, w->unit_part, w->unit_parts)
 #define MY_CHUNKS(phase) ${"\\"}
     EACH(chunk, w->chunks, w->row_part, w->row_parts) if (ROWS(phase, chunk) > 0)
@@ -60,9 +62,10 @@ OUTLINE void read_block(__global real *restrict block, __global const real *rest
             PREFETCH(source + SIDE + j);
             STORE(LOAD(source + j), block + j);
         }
-        #pragma unroll 1
-        for (; j < SIDE; j++)
-            block[j] = j < width ? source[j] : 0;
+        for (long k = j; k < SIDE; k += LANES)
+            STORE((vec)(0), block + k);
+        for (; j < width; j++)
+            block[j] = source[j];
     }
 }
 
@@ -80,7 +83,7 @@ OUTLINE void write_block(__global real *restrict target, const long stride,
 }
 
 OUTLINE void read_visible(const Work *w, __global const real *x, __global const int *columns,
-                          __global const long *row_starts, const Source from)
+                          __global const long *row_starts, const Source from, const int marks)
 {
     MY_CHUNKS(DATA)
         MY_UNITS(band, w->across) {
@@ -97,7 +100,8 @@ OUTLINE void read_visible(const Work *w, __global const real *x, __global const 
                      e < end && columns[e] - left < SIDE; e++)
                     block[r * SIDE + columns[e] - left] = x[e];
             }
-            mark(block, rows, ROW_MASKS(DATA, chunk, band), COLUMN_MASKS(DATA, chunk, band));
+            if (marks)
+                mark(block, rows, ROW_MASKS(DATA, chunk, band), COLUMN_MASKS(DATA, chunk, band));
         }
 }
 
@@ -123,7 +127,7 @@ OUTLINE void go_up(const Work *w, const Step step, const uint key)
                 if (step.outcome == SUMS)
                     continue;
                 const int outcome = phase == step.last_phase ? step.outcome : NOTHING;
-                for (long j = 0; j < SIDE; j += LANES) {
+                for (long j = 0; j < WITHIN(w->units, panel); j += LANES) {
                     const uvec unit = LANE_NUMBERS + (uint)(panel * SIDE + j);
                     const vec there = present(j, WITHIN(w->units, panel));
                     for (long r = 0; r < rows; r++) {
@@ -168,7 +172,7 @@ OUTLINE void go_down(const Work *w, const Step step, const uint key, const int g
             fill(VISIBLE(MODEL, chunk, band), ROWS(MODEL, chunk), w->state + VISIBLE_BIAS(band));
         for (long panel = 0; panel < w->panels; panel++) {
             const long next = panel + 1 < w->panels ? WEIGHTS(panel + 1, band) : WEIGHTS(0, band + 1);
-            transpose(w->turned, w->state + WEIGHTS(panel, band));
+            transpose(w->turned, w->state + WEIGHTS(panel, band), WITHIN(w->units, panel));
             MY_CHUNKS(MODEL)
                 add_product(VISIBLE(MODEL, chunk, band), CHAIN(chunk, panel), CHAIN_MASKS(chunk, panel),
                             w->turned, ROWS(MODEL, chunk), WITHIN(w->units, panel), w->state + next);
@@ -247,6 +251,8 @@ OUTLINE void update(const Work *w, const real momentum, const real shrink)
         update_biases(w, 1, band, momentum);
 }
 
+${single.declare(tile.lanes, vectors)}
+
 OUTLINE real squared_error(const Work *w, const long chunk, const long r)
 {
     vec sum = 0;
@@ -319,11 +325,16 @@ __kernel void run(${rbm.arguments()}, __global uint *masks,
             work.batch = batch_at(block, SIDE, error_rows, 0, 0);
         }
 % endif
+        const int is_one_row = batch == 1 && work.batch.shares[DATA] != 0;
         for (int s = now.first_step; s < now.end_step && work.row_part < now.row_parts; s++) {
             const Step step = ((__global const Step *)table)[s];
+            if (is_one_row && step.action != READ_VISIBLE) {
+                step_one_row(w, step, key_of(from.key, step), gaussian, momentum, rate * decay);
+                continue;
+            }
             switch (step.action) {
             case READ_VISIBLE:
-                read_visible(w, x, columns, row_starts, from);
+                read_visible(w, x, columns, row_starts, from, !is_one_row);
                 break;
             case READ_HIDDEN:
                 MY_CHUNKS(DATA)

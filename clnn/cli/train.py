@@ -26,7 +26,7 @@ _PARAMETERS = {
     "seed": "random_state",
 }
 _SAME_NAMES = (
-    *("activation", "solver", "batch_size", "alpha", "dropout", "dtype", "variant"),
+    *("activation", "solver", "batch_size", "alpha", "dropout", "dtype", "precision", "variant"),
     *("connections", "rewire", "rewire_fraction", "rewire_every", "lazy_updates"),
     *("target_loss", "tol", "scoring", "loss", "quantile", "huber_delta", "objective"),
     *("swarm_size", "inertia", "cognitive", "social", "velocity_limit", "weight_bounds"),
@@ -36,6 +36,7 @@ _PARAMETERS |= {name: name for name in _SAME_NAMES}
 # Those of them that the tabular model has.
 _TABULAR = (
     *("hidden", "epochs", "batch_size", "learning_rate", "alpha", "dropout", "seed", "dtype"),
+    "precision",
     *("loss", "quantile", "huber_delta", "scoring"),
 )
 # Set once a checkpoint has had its say.
@@ -164,6 +165,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--balanced", action="store_true", default=None, help="weight the classes equally")
     add("--seed", type=shared.seed, metavar="N", help="default: 0")
     add("--dtype", choices=["float32", "float64"], help="default: float32")
+    add("--precision", choices=["float32", "bfloat16"], help="what large products may round to")
     add(
         "--variant",
         help="auto (default), gemm, fused, sample, neuron; for pso, gemm, vector, private, local",

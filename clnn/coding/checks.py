@@ -4,13 +4,20 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from numpy.random.bit_generator import ISeedSequence
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import assert_all_finite, check_array, check_consistent_length, column_or_1d
+from sklearn.utils import (
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    check_random_state,
+    column_or_1d,
+)
 
 from clnn.coding.scaling import Scaler, prepare, prepare_on_device
 from clnn.errors import ClnnError, InputError
@@ -19,6 +26,7 @@ from clnn.runtime.strided import Strided, on_host
 from clnn.sparse.device_matrix import DeviceMatrix
 
 PLAIN = np.ndarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix  # as kernels read them
+_FEW_VALUES = 2**16  # are checked sooner than scikit-learn has prepared to
 
 
 @contextmanager
@@ -54,9 +62,24 @@ def finite(x: Any, scaler: Scaler | None, dtype: np.dtype, name: str = "X") -> A
             return there
         x = x.read()
     x = prepare(x, scaler, dtype)
+    if type(x) is np.ndarray and x.size < _FEW_VALUES and np.isfinite(x).all():
+        return x
     with np.errstate(invalid="ignore"):
         assert_all_finite(x, input_name=name)
     return x
+
+
+class _NoEntropy(ISeedSequence):
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.ones(n_words, dtype)
+
+
+def generator(seed: Any) -> np.random.RandomState:
+    """Do as `check_random_state` does. NumPy would first fill it with entropy, which takes long."""
+    if type(seed) is not int:
+        return cast(np.random.RandomState, check_random_state(seed))
+    (random := np.random.RandomState(np.random.MT19937(cast(Any, _NoEntropy())))).seed(seed)
+    return random
 
 
 def require_finite_weights(weights: Iterable[Any]) -> None:

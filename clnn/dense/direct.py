@@ -16,14 +16,14 @@ from clnn.runtime.direct import C_TYPES
 from clnn.runtime.selection import DeviceSpec
 
 
-def product(a: np.ndarray, b: np.ndarray, spec: DeviceSpec) -> Any:
+def product(a: np.ndarray, b: np.ndarray, spec: DeviceSpec, precision: str) -> Any:
     """Multiply operands whose shapes agree, or return None if that is for the queued path."""
     first, second = a.flags, b.flags
     is_whole = first.forc and second.forc and first.aligned and second.aligned
     if not (is_whole and a.dtype == b.dtype and a.dtype in C_TYPES and (cpu := host_cpu(spec))):
         return None
     orders = first.c_contiguous, second.c_contiguous
-    planned = _planned(cpu, a.shape, b.shape, a.dtype, *orders, forks.is_forked)
+    planned = _planned(cpu, a.shape, b.shape, a.dtype, *orders, precision, forks.is_forked)
     return planned and planned(a, b)
 
 
@@ -58,6 +58,7 @@ def _planned(
     dtype: np.dtype,
     a_by_rows: bool,
     b_by_rows: bool,
+    precision: str,
     is_forked: bool,
 ) -> _Product | None:
     (m, depth), n = (1, *left)[-2:], (*right, 1)[1]
@@ -66,6 +67,6 @@ def _planned(
         return None
     a_along_k, b_along_k = a_by_rows or m == 1, not b_by_rows or n == 1
     thin = min(m, n) <= MOST_VECTORS and (b_along_k if n < m else a_along_k)
-    shape, device = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin), cpu.for_work(seconds)[0]
-    calls = calls_for(device, shape)
+    shape = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin, precision)
+    calls = calls_for(cpu.for_work(seconds)[0], shape)
     return None if calls.add else _Product(calls, shape, left[:-1] + right[1:])

@@ -21,6 +21,7 @@ from clnn.runtime.array import (
     kept_on,
     require_product_dtype,
 )
+from clnn.runtime.bfloat16 import PRECISIONS
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import require_room
@@ -44,6 +45,7 @@ def matmul(
     out: Any = None,
     bias: Any = None,
     relu: bool = False,
+    precision: str = "float32",
 ) -> Any:
     """Return ``a @ b``, computed on an OpenCL device.
 
@@ -61,6 +63,9 @@ def matmul(
         A number, or one for each column, to add to the product.
     relu : bool, default=False
         Whether to give ``max(a @ b + bias, 0)``.
+    precision : {"float32", "bfloat16"}, default="float32"
+        With "bfloat16", a large float32 product may round its operands to 8 significant bits, on a
+        device that is faster so. The sums and the result stay float32.
 
     Returns
     -------
@@ -75,6 +80,8 @@ def matmul(
     array([3., 7.], dtype=float32)
     """
     require_variant(variant, VARIANTS, "a dense product")
+    if precision not in PRECISIONS:
+        raise InputError(f"precision must be 'float32' or 'bfloat16'; got {precision!r}.")
     left, right = _operand(a, "a"), _operand(b, "b")
     if left.shape[-1] != right.shape[0]:
         raise InputError(
@@ -82,7 +89,7 @@ def matmul(
             f"columns and b has {right.shape[0]} rows."
         )
     is_usual = variant == "auto" and out is None and bias is None and not relu
-    if is_usual and (result := _direct_product(left, right, device)) is not None:
+    if is_usual and (result := _direct_product(left, right, device, precision)) is not None:
         return result
     homes = [x.device for x in (a, b, out, bias) if isinstance(x, DeviceArray)]
     dtype = np.result_type(left.dtype, right.dtype, np.float32)
@@ -93,16 +100,20 @@ def matmul(
     left, right = as_matrix(left), as_matrix(right, is_column=True)
     with Queue(chosen) as queue:
         room = output.room(queue, left.shape[0], right.shape[1], left, right)
-        _enqueue(queue, left, right, room, variant)
+        _enqueue(queue, left, right, room, variant, precision)
         return output.finish(queue, room)
 
 
-def _direct_product(a: Dense, b: Dense, spec: DeviceSpec) -> Any:
+def _direct_product(a: Dense, b: Dense, spec: DeviceSpec, precision: str) -> Any:
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return direct.product(a, b, spec)
+        return direct.product(a, b, spec, precision)
     home = device_for(spec, [x.device for x in (a, b) if isinstance(x, Strided)], "clnn.matmul")
     left, right = (x.host if isinstance(x, Strided) else x for x in (a, b))
-    if left is None or right is None or (result := direct.product(left, right, home)) is None:
+    if (
+        left is None
+        or right is None
+        or (result := direct.product(left, right, home, precision)) is None
+    ):
         return None
     return kept_on(home, result)
 
@@ -121,7 +132,9 @@ def _operand(value: npt.ArrayLike, name: str) -> Dense:
     return array
 
 
-def _enqueue(queue: Queue, left: Dense, right: Dense, c: Buffer, variant: str) -> None:
+def _enqueue(
+    queue: Queue, left: Dense, right: Dense, c: Buffer, variant: str, precision: str
+) -> None:
     (m, depth), n, dtype = left.shape, right.shape[1], c.dtype
     if 0 in (m, n, depth):
         queue.clear(c)
@@ -135,7 +148,7 @@ def _enqueue(queue: Queue, left: Dense, right: Dense, c: Buffer, variant: str) -
     a_along_k, a_gaps = _orientation(a.strides[1], a.strides[0], m)
     b_along_k, b_gaps = _orientation(b.strides[0], b.strides[1], n)
     thin = min(m, n) <= MOST_VECTORS and not (a_gaps if n < m else b_gaps)
-    shape = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin)
+    shape = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin, precision)
     chosen, cuts, multiply, add = calls_for(queue.device, shape, variant)
     parts = queue.empty(cuts * m * n, dtype) if add else c
     operands = strided_arguments("a", a) | strided_arguments("b", b) | {"c": parts}

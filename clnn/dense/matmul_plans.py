@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
-from clnn.runtime import tiles
+from clnn.runtime import bfloat16, tiles
 from clnn.runtime.device import Device, budget, lanes, multiprocessors, with_family
 from clnn.runtime.knobs import knob
 from clnn.runtime.tiles import ceil_div, even_step
@@ -35,6 +35,7 @@ class Shape:
     a_along_k: bool = True
     b_along_k: bool = False
     thin: bool = False
+    precision: str = "float32"
 
 
 @dataclass(frozen=True)
@@ -75,13 +76,17 @@ def _plan_cpu(device: Device, shape: Shape) -> Plan:
     tile = tiles.cpu_tile(device, shape.dtype)
     if tuned := knob(device, "cpu.product_tile"):
         tile = tiles.CpuTile(tile.lanes, *tuned)
+    if rounding := bfloat16.rounding(device, shape.dtype, shape.precision, m, n, shape.depth):
+        tile = tiles.CpuTile(tile.lanes, 6, 64 // tile.lanes)
     threads = max(1, min(device.compute_units, 2 * m * n * shape.depth // _THREAD_FLOPS))
     # Threads that shared a small result would each read the whole of a long operand.
     long = threads > 1 and shape.depth >= 16 * max(m, n)
     cuts, span = _cut(device, shape, 2 * threads if long else 1)
     sharing = ceil_div(threads, cuts)
-    slab = even_step(min(span, shape.depth), knob(device, "cpu.slab_bytes") // itemsize)
-    room = knob(device, "cpu.packed_bytes") // (slab * itemsize)
+    # A strip of A is rounded anew for each block, so then the slabs are thin and the blocks wide.
+    deepest = knob(device, "cpu.slab_bytes") // itemsize // (2 if rounding else 1)
+    slab = even_step(min(span, shape.depth), deepest, 32 if rounding else 1)
+    room = knob(device, "cpu.packed_bytes") // (slab * (2 if rounding else itemsize))
     widest = max(1, min(room, 1024) // tile.panel) * tile.panel
     # Each block packs its own part of B, so cut across first and down only to feed the threads.
     # Several blocks a thread let one that starts late, or runs slowly, take fewer.
@@ -92,9 +97,10 @@ def _plan_cpu(device: Device, shape: Shape) -> Plan:
     down = 1 if across % sharing == 0 or across >= 8 * sharing else sharing
     height = tiles.round_up(ceil_div(m, down), tile.rows)
     stride = tiles.round_up(tile.rows * (tile.panel + slab) + slab * width, 64)
+    stride += slab * (tile.rows + tile.panel) * bool(rounding)
     groups = min(threads, cuts * across * ceil_div(m, height))
     blocks = {"block_height": height, "block_width": width, "slab": slab, "scratch_stride": stride}
-    parameters = _common(shape) | asdict(tile)
+    parameters = _common(shape) | asdict(tile) | {"rounding": rounding}
     return Plan("dense/matmul_cpu", parameters, groups, 1, span, blocks, groups * stride)
 
 

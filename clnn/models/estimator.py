@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, fields
+from functools import cache
+from operator import attrgetter
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_type_hints
 
 import numpy as np
@@ -50,7 +52,13 @@ def own_class(model: object) -> Any:
 
 def own_params(model: object) -> dict[str, Any]:
     """Give that class's parameters. A subclass may have others, which `get_params` would give."""
-    return {name: getattr(model, name) for name in _CONSTRAINTS[own_class(model)]}
+    names, values = _getter(own_class(model))
+    return dict(zip(names, values(model), strict=True))
+
+
+@cache
+def _getter(kind: type) -> tuple[list[str], Any]:
+    return list(_CONSTRAINTS[kind]), attrgetter(*_CONSTRAINTS[kind])
 
 
 def checked_params(model: object) -> dict[str, Any]:

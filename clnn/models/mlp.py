@@ -50,7 +50,8 @@ _VARIANTS = {name for solver in SOLVERS.values() for name in solver.variants}
 _CURVES = {"loss": "loss_curve_", "validation_loss": "validation_loss_curve_"}
 _CURVES["validation_score"] = "validation_scores_"
 # The attributes that describe the network, besides its weights.
-_DEFINING = ("activation", "dtype", "out_activation_", "n_features_in_", "feature_names_in_")
+_DEFINING: tuple[str, ...] = ("activation", "dtype", "precision", "out_activation_")
+_DEFINING += ("n_features_in_", "feature_names_in_")
 
 
 def has_partial_fit(model: "BaseMLP") -> bool:
@@ -216,7 +217,8 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         # A sparse layer's pattern may be edited in place, and a callback may have set parameters.
         network, holds = fitted.network, all(type(coef) is np.ndarray for coef in self.coefs_)
         holds &= all(layer.activation == self.activation for layer in network.layers[:-1])
-        self._seen = self._defining() if holds and network.dtype == self.dtype else []
+        holds &= network.dtype == self.dtype and network.precision == self.precision
+        self._seen = self._defining() if holds else []
 
     def _defining(self) -> list[Any]:
         get = self.__dict__.get

@@ -148,6 +148,9 @@ class MLPClassifier(Classifier, BaseMLP):
         same model, and predict on their own.
     dtype : {"float32", "float64"}, default="float32"
         The type of the weights and of all arithmetic.
+    precision : {"float32", "bfloat16"}, default="float32"
+        With "bfloat16", large float32 products may round their operands to 8 significant bits, on
+        a device that is faster so. Sums, weights and saved files stay float32.
     variant : str, default="auto"
         The training kernels: for backprop "fused", "gemm", "sample" or "neuron", and for a swarm
         "vector", "gemm", "private" or "local".

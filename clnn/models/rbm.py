@@ -1,40 +1,51 @@
 """Restricted Boltzmann machines, with Bernoulli or Gaussian visible units."""
 
+import operator
 import warnings
 from dataclasses import KW_ONLY
 from numbers import Integral
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from clnn.coding.checks import generator
 from clnn.coding.scaling import Scaler, restored_scaler, saved_scaler
 from clnn.errors import InputError
 from clnn.formats.saved_values import Arrays, Description, Saved, prefixed, under
-from clnn.models.estimator import checked_params, estimator
+from clnn.models.estimator import checked_params, estimator, own_params
 from clnn.models.rbm_base import BaseBoltzmann
 from clnn.public import documented_like
 from clnn.rbm import solver, steps
 from clnn.rbm.inference import WEIGHTS, require_finite
 from clnn.rbm.machine import Machine, Rule, Weights
+from clnn.rbm.repeating import RepeatedEpoch
 from clnn.training.settings import AUTO, POSITIVE, Count, Flag, Scaling
 from clnn.training.state import Progress, Rules, Stop, TrainingState
 
 _PUBLIC = ("n_features_in_", "feature_names_in_", "n_iter_", "random_state_")
 
 
+class _Repeat(NamedTuple):
+    """The last ``partial_fit``'s `epoch`, for as long as these `parameters` and `dtype` stay."""
+
+    epoch: RepeatedEpoch
+    parameters: list[Any]
+    dtype: np.dtype
+
+
 class BaseRBM(BaseBoltzmann):
     """One machine. Its hidden units are Bernoulli units."""
 
-    _private = ("_scaler", "_kept")
+    _private = ("_scaler", "_kept", "_repeat")
     _saved_attributes = (*_PUBLIC, "_seed", "_draws")
 
     # A machine whose weights were set by hand has none of these yet.
     _scaler: Scaler | None = None
     _seed: int | None = None
     _draws = 0
+    _repeat: _Repeat | None = None
     _velocity: dict[str, np.ndarray] | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -67,6 +78,8 @@ class BaseRBM(BaseBoltzmann):
         -------
         self
         """
+        if self._repeat and self._repeated(self._repeat, X):
+            return self
         if self._fit(X, not self.__sklearn_is_fitted__(), 1) is Stop.INTERRUPT:
             raise KeyboardInterrupt  # it is meant for the caller's loop
         return self
@@ -81,7 +94,33 @@ class BaseRBM(BaseBoltzmann):
             job = self.__clnn_job__(x.shape[1], epochs, type(self).__name__, is_fresh)
             (state,) = solver.train(self.device, x, [job])
             self.__clnn_adopt__(state, dtype, scaler)
+            self.__dict__.pop("_repeat", None)
+            if not is_fresh and type(X) is type(x) is np.ndarray and X.dtype.kind in "biuf":
+                epoch = RepeatedEpoch(self.device, job._replace(start=lambda _: state), x, scaler)
+                self._repeat = _Repeat(epoch, list(own_params(self).values()), X.dtype)
         return state.stop
+
+    def _repeated(self, repeat: _Repeat, X: Any) -> bool:
+        """Take the direct path, and tell whether it could serve."""
+        own = vars(self)
+        arrays: list[Any] = [own.get(name) for name in (*WEIGHTS, "h_samples_")]
+        if {*map(type, arrays), type(X)} != {np.ndarray} or X.dtype != repeat.dtype:
+            return False
+        is_same = all(map(operator.is_, own_params(self).values(), repeat.parameters))
+        if not is_same or "feature_names_in_" in own or type(own.get("error_curve_")) is not list:
+            return False
+        start = TrainingState(
+            [dict(zip(Weights._fields, arrays[:3], strict=True))],
+            [[self._velocity]] if self._velocity else [],
+            {"chain": arrays[3]},
+            Progress(steps=self._draws, seed=own["_seed"]),
+            {"loss": self.error_curve_},
+        )
+        if state := repeat.epoch(start, X):
+            self.__clnn_adopt__(
+                state, np.float32 if X.dtype.char == "f" else np.float64, self._scaler
+            )
+        return state is not None
 
     def __clnn_job__(
         self, inputs: int, epochs: int, name: str, is_fresh: bool = True
@@ -96,7 +135,7 @@ class BaseRBM(BaseBoltzmann):
 
     def _fresh(self, shape: tuple[int, int]) -> TrainingState:
         """Draw the very weights that scikit-learn draws for this `random_state`."""
-        self.random_state_ = random = check_random_state(self.random_state)
+        self.random_state_ = random = generator(self.random_state)
         weights = Weights(random.normal(0, 0.01, shape), *map(np.zeros, shape))
         chain = np.zeros((self.batch_size, shape[0]), self.dtype)
         return TrainingState(
@@ -125,7 +164,7 @@ class BaseRBM(BaseBoltzmann):
 
     def _new_seed(self) -> int:
         if not hasattr(self, "random_state_"):
-            self.random_state_ = check_random_state(self.random_state)
+            self.random_state_ = generator(self.random_state)
         return int(self.random_state_.randint(2**32, dtype=np.uint32))
 
     @property
@@ -159,6 +198,7 @@ class BaseRBM(BaseBoltzmann):
         """Give the copy a curve of its own, since `partial_fit` extends it in place."""
         if hasattr(other := super().__copy__(), "error_curve_"):
             other.error_curve_ = list(self.error_curve_)
+        other.__dict__.pop("_repeat", None)
         return other
 
     def _pack(self) -> dict[str, Any]:
@@ -233,7 +273,7 @@ class BaseRBM(BaseBoltzmann):
         """
         (inference, x, dtype), flips = self._inference(X), None
         if not self._gaussian:
-            random = check_random_state(self.random_state)
+            random = generator(self.random_state)
             flips = random.randint(0, x.shape[1], x.shape[0]).astype(np.int32)
         return inference.sample(steps.SCORE, x, flips=flips).ravel().astype(dtype, copy=False)
 

@@ -4,10 +4,9 @@ import warnings
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, Self
 
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from clnn.coding.checks import hidden_sizes
+from clnn.coding.checks import generator, hidden_sizes
 from clnn.errors import InputError
 from clnn.formats.saved_values import Arrays, Description, Saved, prefixed, under
 from clnn.models.estimator import checked_params, estimator
@@ -121,7 +120,7 @@ class RBMStack(BaseBoltzmann):
             shared["learning_rate"] = self.learning_rate
         enough = max(_AUTO_EPOCHS, ceil_div(_AUTO_UPDATES, ceil_div(rows, int(self.batch_size))))
         shared["n_iter"] = enough if self.n_iter == "auto" else self.n_iter
-        random = check_random_state(self.random_state)
+        random = generator(self.random_state)
         return [
             (GaussianRBM if self._gaussian and not number else BernoulliRBM)(
                 size, random_state=int(random.randint(2**31 - 1)), **shared

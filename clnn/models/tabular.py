@@ -20,7 +20,7 @@ from clnn.network.fitted import FittedNetwork
 from clnn.training.state import Stop, TrainingState
 from clnn.training.tabular import fitting
 from clnn.training.tabular.data import TabularJob
-from clnn.training.tabular.recipe import TabularSettings
+from clnn.training.tabular.recipe import TabularSettings, answering_precision
 from clnn.training.tasks import Task
 
 
@@ -121,8 +121,10 @@ class BaseTabular(TabularSettings, DeviceEstimator, ABC):
         if "_fitted" not in vars(self):
             check_is_fitted(self)
             self._restore()
-        is_as_fitted = self._fitted.network.dtype == self.dtype
-        return self._fitted if is_as_fitted else self._fitted.computing_in(float_dtype(self.dtype))
+        fitted, precision = self._fitted, answering_precision(self.precision)
+        if fitted.network.dtype == self.dtype and fitted.network.precision == precision:
+            return fitted
+        return fitted.computing_in(float_dtype(self.dtype), precision)
 
     def _pack(self) -> dict[str, Any]:
         return dict(zip(("description", "arrays"), saved_form.saved(self._fitted), strict=True))

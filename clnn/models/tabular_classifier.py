@@ -61,6 +61,8 @@ class TabularClassifier(Classifier, BaseTabular):
         Its ranks share the networks out. Each passes the whole table, and gets the whole model.
     dtype : {"float32", "float64"}, default="float32"
         The type of the weights and of the networks' arithmetic.
+    precision : {"auto", "float32", "bfloat16"}, default="auto"
+        As for `clnn.MLPClassifier`. "auto" allows bfloat16 in training, and predicts in float32.
     class_weight : dict, list of dict or "balanced", default=None
         Each class's weight, which multiplies `sample_weight`. Multilabel data takes a list.
 

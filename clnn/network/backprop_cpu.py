@@ -2,32 +2,26 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from clnn.network import loop_cpu
+from clnn.network.cuts_cpu import FETCH_COST, Phase, first_stage, grain_of, out_and_back
 from clnn.network.layers.base import Action
 from clnn.network.workload import Launcher, Workload
+from clnn.runtime import bfloat16
 from clnn.runtime.device import Device, scratch_bytes
 from clnn.runtime.knobs import knob
-from clnn.runtime.phases import Phases, phase_flops, shares_a_launch
-from clnn.runtime.program import Kernel, Program
+from clnn.runtime.phases import CohortPhases, Phases, can_wait, phase_flops, shares_a_launch
+from clnn.runtime.program import Program
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import CpuTile, ceil_div, cpu_tile, round_up
 
 _SHARED_ROWS = 256  # the chunk that all threads share, unless there are many of them
 _BLOCK_OUTPUTS = 128  # units whose gradient is taken together
 _STRIP = 3  # panels of inputs that the gradient keeps in L1 when it skips zeros
-
-
-class Phase(NamedTuple):
-    """A range of the list of stages, and how a team's members cut the chunk between them."""
-
-    first_stage: int
-    end_stage: int
-    sample_parts: int = 1
-    unit_parts: int = 1
 
 
 @dataclass(frozen=True)
@@ -56,20 +50,59 @@ class CpuPlan:
             lanes=self.tile.lanes,
             vectors=self.tile.vectors,
             block_outputs=_BLOCK_OUTPUTS,
-            strip=_STRIP,
+            strip=self._strip,
+            fetch_cost=FETCH_COST,
+            grain=grain_of(self.work, self.tile),
+            rounding=self._rounding,
+            narrowest=bfloat16.NARROWEST,
             has_loop=loop_cpu.has_loop(self.device, self.work),
         )
 
     @property
+    def _strip(self) -> int:
+        """AVX-512's panels are too wide for L1, so there the gradient is quicker with its zeros."""
+        return _STRIP * (self.tile.panel * self.work.layout.dtype.itemsize <= 64)
+
+    @cached_property
+    def _rounding(self) -> str:
+        network = self.work.layout.network
+        widest = max(
+            (min(own.fan_in, own.fan_out) for own in network.layers if own.kind == "dense"),
+            default=0,
+        )
+        sides = widest, self.work.batch * (self.tile.vectors > 1)
+        return bfloat16.rounding(self.device, network.dtype, network.precision, *sides)
+
+    @property
+    def _spare_size(self) -> int:
+        """A thread has a tile of sums. To learn, it may also have a block's list of deltas."""
+        network, lists = self.work.layout.network, self.work.learning and self._strip > 0
+        size = 8 * self.tile.panel + 2 * _BLOCK_OUTPUTS * self.capacity * lists
+        if self._rounding:  # See layers/dense_bfloat16_cpu.mako. Validation takes two panels.
+            depth = max(
+                self.capacity,
+                *(own.fan_in for own in network.layers if own.kind == "dense"),
+                *network.sizes[1:],
+            )
+            columns = 48 + round_up(max(self.capacity, 2 * self.tile.panel), 64)
+            size = max(
+                size,
+                384 + max(columns * (depth // 2 + 16), 2**15 + 112 * (self.capacity // 2 + 16)),
+            )
+        return round_up(max(size, *(layer.spare for layer in network.layers)), 64)
+
+    @cached_property
     def busy_units(self) -> int:
         return self.teams * max(phase.sample_parts * phase.unit_parts for phase in self._schedule)
 
-    tallies = busy_units
+    @property
+    def tallies(self) -> int:
+        return self.busy_units
 
     @property
     def loops(self) -> bool:
         """Whether a launch can take whole epochs."""
-        is_joined = shares_a_launch(self.device, self.tallies, self._phase_seconds)
+        is_joined = shares_a_launch(self.device, self.tallies, self.phase_seconds)
         return is_joined and loop_cpu.has_loop(self.device, self.work)
 
     @property
@@ -77,8 +110,8 @@ class CpuPlan:
         """The size of the scratch with which such a launch validates."""
         return self.tallies * 3 * self.work.layout.units * (2 * self.tile.panel + 1)
 
-    @property
-    def _phase_seconds(self) -> float:
+    @cached_property
+    def phase_seconds(self) -> float:
         seconds = self.work.seconds(self.device, min(self.span, self.work.batch))
         return seconds / len(self.phases) * self.device.compute_units / self.tallies
 
@@ -87,17 +120,15 @@ class CpuPlan:
         several = self.work.learning and self.teams > 1
         return self.teams if several or self.work.gathers(self.capacity) else 0
 
-    @property
+    @cached_property
     def _schedule(self) -> list[Phase]:
         return list(filter(None, (*self.phases, self.ending)))
 
     def prepare(self, queue: Queue, program: Program, arguments: dict[str, Any]) -> Launcher:
         work, layout = self.work, self.work.layout
         area = layout.units * (self.capacity + 1)
-        # A tile of sums, then a block's list of (delta, offset).
-        spare_size = 8 * self.tile.panel + 2 * _BLOCK_OUTPUTS * self.capacity * work.learning
-        spare_size = max(spare_size, *(layer.spare for layer in layout.network.layers))
-        copies = queue.device.compute_units if work.cohort else 1
+        spare_size = self._spare_size
+        copies = queue.device.compute_units // self.tallies if work.cohort else 1
         arguments |= {
             "scratch": queue.zeros(3 * area * self.teams * copies, layout.dtype),
             "spares": queue.empty(self.tallies * spare_size * copies, layout.dtype),
@@ -112,9 +143,9 @@ class CpuPlan:
             "span": self.span,
         }
         apart = not work.learning and len(self.phases) == 1 and self.teams == self.tallies
-        given, seconds = (queue, program["run"], arguments | loop_cpu.NO_LOOP), self._phase_seconds
+        given, seconds = (queue, program["run"], arguments | loop_cpu.NO_LOOP), self.phase_seconds
         phases: Any = (
-            _CohortPhases(*given, seconds)
+            CohortPhases(*given, self.tallies, seconds)
             if work.cohort
             else Phases(*given, self.tallies, seconds, apart)
         )
@@ -146,27 +177,6 @@ class CpuPlan:
         }
 
 
-class _CohortPhases:
-    """Does as `Phases` does for a cohort, whose models the threads take by tickets."""
-
-    def __init__(
-        self, queue: Queue, kernel: Kernel, arguments: dict[str, Any], seconds: float
-    ) -> None:
-        tickets = queue.zeros(1, np.uint32)
-        self._call = queue.bind(kernel, 1, **arguments, tickets=tickets, board=None, parts=1)
-        self._seconds, self._drawn = seconds, 0
-
-    def launch(self, queue: Queue, phases: range, /, planes: int, **rest: Any) -> None:
-        threads = queue.device.compute_units
-        seconds = self._seconds * ceil_div(planes, threads)
-        together = max(1, int(SLICE_SECONDS / seconds))
-        for first in phases[::together]:
-            count = min(together, phases.stop - first)
-            own = {"first_phase": first, "phases": count, "first_ticket": self._drawn}
-            queue.launch(self._call, threads, count * seconds, model_count=planes, **own, **rest)
-            self._drawn = (self._drawn + planes + threads) % 2**32  # each thread draws a blank
-
-
 def is_small(device: Device, work: Workload) -> bool:
     """Tell whether one thread ends a batch sooner than several that must wait for each other."""
     return device.compute_units == 1 or _threads(device, work) == 1
@@ -175,10 +185,21 @@ def is_small(device: Device, work: Workload) -> bool:
 def plan_fused(device: Device, work: Workload) -> CpuPlan:
     """Plan for one thread to run every stage of every batch, in one launch unless it is long."""
     tile = _tile(device, work)
+    if work.cohort and (plan := _plan_teams(device, work, tile)):
+        return plan
     most = _SHARED_ROWS if work.batch <= _SHARED_ROWS and work.learning else _team_rows(device)
     capacity = _capacity(device, work, tile, most)
     span = round_up(max(1, _slice_rows(device, work) // device.compute_units), capacity)
     return CpuPlan(device, work, tile, capacity, span, (Phase(0, len(work.stages)),))
+
+
+def _plan_teams(device: Device, work: Workload, tile: CpuTile) -> CpuPlan | None:
+    """Give each of a cohort's models a share of the cores, if there are several for each."""
+    device = replace(device, compute_units=max(1, device.compute_units // work.cohort))
+    if not can_wait(device) or (threads := _threads(device, work)) == 1:
+        return None
+    plan = (_plan_together if work.learning else _plan_apart)(device, work, tile, threads)
+    return plan if shares_a_launch(device, plan.busy_units, plan.phase_seconds) else None
 
 
 def plan_gemm(device: Device, work: Workload) -> CpuPlan:
@@ -188,14 +209,38 @@ def plan_gemm(device: Device, work: Workload) -> CpuPlan:
     if work.ends_at_deltas:
         rows = round_up(work.total, tile.panel)
         return CpuPlan(device, work, tile, rows, rows, (Phase(0, len(work.stages), threads),))
-    gradient_bytes = threads * work.layout.size * work.layout.dtype.itemsize
     if not work.learning:
-        apart = work.batch >= threads * tile.panel
+        teams = threads * (work.batch >= threads * tile.panel)
     else:
-        # Threads that keep apart share no activations, but each has a gradient to be summed.
-        apart = work.batch > max(_SHARED_ROWS, threads * _team_rows(device) // 2)
-        apart &= gradient_bytes <= scratch_bytes(device) and not work.layout.network.reads_entries
-    return (_plan_apart if apart else _plan_together)(device, work, tile, threads)
+        teams = _teams(device, work, tile, threads)
+    return (
+        _plan_apart(device, work, tile, teams)
+        if teams
+        else _plan_together(device, work, tile, threads)
+    )
+
+
+def _teams(device: Device, work: Workload, tile: CpuTile, threads: int) -> int:
+    """Count the threads that are to keep apart, or give 0 if they are to share each chunk.
+
+    Those that keep apart exchange no activations, but each has a gradient to be summed.
+    """
+    layout = work.layout
+    if (
+        layout.network.reads_entries
+        or threads * layout.size * layout.dtype.itemsize > scratch_bytes(device)
+    ):
+        return 0
+    if work.batch > max(_SHARED_ROWS, threads * _team_rows(device) // 2):
+        return threads
+    weights = sum(layer.flops for layer in layout.network.layers) // 2
+    is_light = 2 * weights < sum(layout.network.sizes[:-1]) * work.batch
+    is_dense = not any(layer.reads_by_sample for layer in layout.network.layers)
+    return (
+        min(threads, work.batch // (2 * tile.lanes))
+        if is_light and is_dense and work.batch >= 4 * tile.lanes
+        else 0
+    )
 
 
 def _plan_apart(device: Device, work: Workload, tile: CpuTile, threads: int) -> CpuPlan:
@@ -205,7 +250,7 @@ def _plan_apart(device: Device, work: Workload, tile: CpuTile, threads: int) -> 
     span = round_up(_slice_rows(device, work), capacity * threads)
     if not work.learning:
         return CpuPlan(device, work, tile, capacity, span, (Phase(0, len(work.stages)),), threads)
-    update = _first_stage(work, Action.UPDATE)
+    update = first_stage(work, Action.UPDATE)
     ending = Phase(update, update + 1)
     return CpuPlan(device, work, tile, capacity, span, (Phase(0, update),), threads, ending)
 
@@ -213,16 +258,8 @@ def _plan_apart(device: Device, work: Workload, tile: CpuTile, threads: int) -> 
 def _plan_together(device: Device, work: Workload, tile: CpuTile, threads: int) -> CpuPlan:
     """Plan for threads to share a chunk: by samples out and back, by weights for the gradient."""
     capacity = _capacity(device, work, tile, max(_SHARED_ROWS, threads * _team_rows(device) // 2))
-    gradient, update = (_first_stage(work, action) for action in (Action.GRADIENT, Action.UPDATE))
-    panels = capacity // tile.panel
-    # A thread with only one panel would read every weight for very little arithmetic. Cutting the
-    # layers by units as well avoids that, at the price of a phase for each stage.
-    sample_parts = min(threads, max(1, panels // 2))
-    unit_parts = threads // sample_parts
-    if unit_parts > 1 and _batch_flops(work) > 2 * gradient * threads * phase_flops(device):
-        phases = [Phase(stage, stage + 1, sample_parts, unit_parts) for stage in range(gradient)]
-    else:
-        phases = [Phase(0, gradient, min(threads, panels))]
+    gradient, update = (first_stage(work, action) for action in (Action.GRADIENT, Action.UPDATE))
+    phases = out_and_back(device, work, tile, threads, capacity)
     ending = None
     if work.learning and work.layout.network.reads_entries:  # all its rows must catch up first
         rest = [p._replace(first_stage=max(1, p.first_stage)) for p in phases if p.end_stage > 1]
@@ -234,22 +271,15 @@ def _plan_together(device: Device, work: Workload, tile: CpuTile, threads: int) 
 
 
 def _tile(device: Device, work: Workload) -> CpuTile:
-    """Choose the tile. A small batch or a narrow network would leave AVX-512's mostly empty."""
+    """Choose the tile. Sparse layers take whole panels, which a small batch leaves mostly empty."""
     tile, layout = cpu_tile(device, work.layout.dtype), work.layout
-    widest = max(layout.network.sizes)
-    used = min(widest, work.batch) if work.learning else widest
-    wasteful = tile.lanes * layout.dtype.itemsize == 64 and 2 * used <= tile.panel
-    return replace(tile, vectors=1) if wasteful else tile
+    is_sparse = any(layer.reads_by_sample for layer in layout.network.layers)
+    is_wide = tile.lanes * layout.dtype.itemsize == 64 and 2 * work.batch <= tile.panel
+    return replace(tile, vectors=1) if is_sparse and is_wide and work.learning else tile
 
 
 def _team_rows(device: Device) -> int:
     return int(knob(device, "cpu.team_rows"))
-
-
-def _first_stage(work: Workload, action: Action) -> int:
-    """Return where an action begins in the list of stages, or the list's end if it is absent."""
-    stages = work.stages
-    return next((n for n, stage in enumerate(stages) if stage.action is action), len(stages))
 
 
 def _batch_flops(work: Workload) -> int:

@@ -62,13 +62,17 @@ class KernelSpec:
 
 @dataclass(frozen=True)
 class Network:
-    """Layers, a head and an optimiser. With `keeps_zeros`, weights that are zero stay zero."""
+    """Layers, a head and an optimiser. With `keeps_zeros`, weights that are zero stay zero.
+
+    Its large products may round their operands to the `precision`.
+    """
 
     layers: tuple[Layer, ...]
     head: Head
     dtype: np.dtype
     optimizer: str = "gradient"
     keeps_zeros: bool = False
+    precision: str = "float32"
 
     @property
     def sizes(self) -> tuple[int, ...]:

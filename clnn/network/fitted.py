@@ -72,9 +72,10 @@ class FittedNetwork:
             self.network, [views], self.encoder, self.targets, predictors=[predictor]
         )
 
-    def computing_in(self, dtype: np.dtype) -> Self:
-        outside = self.outside and self.outside.computing_in(dtype)
-        return replace(self, network=replace(self.network, dtype=dtype), outside=outside)
+    def computing_in(self, dtype: np.dtype, precision: str) -> Self:
+        outside = self.outside and self.outside.computing_in(dtype, precision)
+        network = replace(self.network, dtype=dtype, precision=precision)
+        return replace(self, network=network, outside=outside)
 
     def first_layers(self, depth: int, activation: str) -> Self:
         """Return the network of so many layers, which ends in this activation."""

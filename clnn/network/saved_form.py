@@ -22,6 +22,7 @@ def saved(fitted: FittedNetwork) -> Saved:
     network = fitted.network
     description["layers"] = [{"kind": layer.kind, **vars(layer)} for layer in network.layers]
     description |= {"head": asdict(network.head), "dtype": network.dtype.name}
+    description |= {"precision": network.precision} if network.precision != "float32" else {}
     for prefix, own in (("", fitted), ("outside.", fitted.outside)):
         if own:
             arrays |= saved_tensors(f"{prefix}weights", own.joined_tensors())
@@ -32,6 +33,7 @@ def saved(fitted: FittedNetwork) -> Saved:
 def restored(description: Description, arrays: Arrays) -> FittedNetwork:
     layers = tuple(KINDS[own.pop("kind")](**own) for own in map(dict, description["layers"]))
     network = Network(layers, Head(**description["head"]), float_dtype(description["dtype"]))
+    network = replace(network, precision=str(description.get("precision", "float32")))
     is_table = "bins" in description
     encoder: Any = (TableEncoder if is_table else MatrixEncoder).restored(description, arrays)
     # The kernels trust each layer to suit the one before it, and an embedding its encoder.

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from clnn.network.description import Stage, kernel_spec
@@ -38,7 +39,7 @@ class Workload:
     def models(self) -> int:
         return max(1, self.cohort)
 
-    @property
+    @cached_property
     def stages(self) -> list[Stage]:
         stages = self.layout.network.stages(self.learning)
         return [s for s in stages if s.action < Action.GRADIENT or not self.ends_at_deltas]

@@ -88,12 +88,13 @@ class Layout:
     def _parts(self, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the weights as (panel, hidden unit, visible unit), and the biases."""
         panels = flat[: self._biases].reshape(-1, self.padded_inputs, self.side)
-        hidden, visible = np.split(flat[self._biases :], [self.padded_units])
+        hidden, visible = flat[self._biases :], flat[self._biases + self.padded_units :]
         weights = panels[:, : self.inputs].transpose(0, 2, 1)
         return weights, hidden[: self.units], visible[: self.inputs]
 
-    def pack(self, weights: Weights) -> np.ndarray:
-        flat = np.zeros(self.size, self.dtype)
+    def pack(self, weights: Weights, flat: Any = None) -> Any:
+        """Copy them into a new array, or into one whose padding is zero."""
+        flat = np.zeros(self.size, self.dtype) if flat is None else flat
         panels, hidden, visible = self._parts(flat)
         whole, rest = divmod(self.units, self.side)
         panels[:whole] = weights.components[: self.units - rest].reshape(-1, *panels.shape[1:])
@@ -134,7 +135,7 @@ class DeviceMachine:
         require_room(queue.device, self.layout.size * dtype.itemsize, "The machine")
         pack, key = partial(self.layout.pack, machine.weights), (number, dtype)
         self.state = (
-            kept.mirror(queue, key, machine.weights, pack) if kept else queue.upload(pack())
+            kept.mirror(queue, key, machine.weights, pack) if kept else queue.placed(pack())
         )
 
     def width(self, steps: Steps) -> int:
@@ -175,10 +176,11 @@ class Pass:
         height = round_up(plan.batch, layout.side)
         widest = max(layout.padded_inputs, layout.padded_units)
         require_room(queue.device, 2 * height * widest * layout.dtype.itemsize, "A batch")
+        padded = queue.zeros if layout.side > 1 else queue.empty
         arguments = {
             **(self._feed.arguments if self._feed else rows.arguments | {"order": rows.order}),
             **dict.fromkeys(("out", "flips", "velocity")),
-            "chain": None if rule else queue.empty(height * layout.padded_units, layout.dtype),
+            "chain": None if rule else padded(height * layout.padded_units, layout.dtype),
             **buffers,
             "shuffle_bits": shuffle_bits(total) if shuffles and not self._feed else 0,
             "total": total,
@@ -189,7 +191,7 @@ class Pass:
             "gaussian": machine.gaussian,
             "state": machine.state,
             "visible": queue.empty(2 * height * layout.padded_inputs, layout.dtype),
-            "hidden": queue.empty(2 * height * layout.padded_units, layout.dtype),
+            "hidden": padded(2 * height * layout.padded_units, layout.dtype),
             "table": queue.upload(np.array(steps + ERROR, np.int32)),
             **{name: getattr(rule, name, 0) for name in ("rate", "momentum", "decay")},
         }

@@ -24,7 +24,7 @@ from clnn.training.monitor import FitMonitor
 from clnn.training.state import Progress, Rules, Stop, TrainingState
 
 ERROR_ROWS = 1024  # the most that the reconstruction error is measured on
-_RUNAWAY = 100  # times the error of answering zeros: Gaussian units this far off only go further
+RUNAWAY = 100  # times the error of answering zeros: Gaussian units this far off only go further
 
 
 class Job(NamedTuple):
@@ -50,14 +50,14 @@ def train(spec: DeviceSpec, x: Any, jobs: Sequence[Job]) -> list[TrainingState]:
 
     After Ctrl-C, the machine in training keeps its last finished epoch and the rest their start.
     """
-    device = _device(spec, x, jobs)
+    device = device_for(spec, x, jobs)
     states = [replace(job.start(job.shape), stop=Stop.INTERRUPT) for job in jobs]
     with Queue(device) as queue, suppress(KeyboardInterrupt):
         rows, learner = Rows.of(queue, x), None
         for number, (job, start) in enumerate(zip(jobs, states, strict=True)):
             rows = next_layer(learner.machine, rows) if learner else rows
             limit = _runaway_error(x) if job.gaussian else math.inf
-            learner = _Epochs(queue, rows, job, start, x.dtype, limit)
+            learner = Epochs(queue, rows, job, start, x.dtype, limit)
             state = train_alone(FitMonitor(learner, start, job.rules, job.verbose))
             states[number] = state if state.progress.epochs else replace(start, stop=state.stop)
             if state.stop is Stop.INTERRUPT:
@@ -65,7 +65,7 @@ def train(spec: DeviceSpec, x: Any, jobs: Sequence[Job]) -> list[TrainingState]:
     return states
 
 
-def _device(spec: DeviceSpec, x: Any, jobs: Sequence[Job]) -> Device:
+def device_for(spec: DeviceSpec, x: Any, jobs: Sequence[Job]) -> Device:
     """Choose where to train, and refuse machines that do not fit there."""
     rule, itemsize = jobs[0].rule, x.dtype.itemsize
     row_flops = 2 * (3 + 2 * rule.steps) * math.prod(jobs[0].shape) if len(jobs) == 1 else math.inf
@@ -92,10 +92,10 @@ def error_rows(total: int) -> np.ndarray:
 def _runaway_error(x: Any) -> float:
     rows = x[error_rows(x.shape[0])]
     with np.errstate(over="ignore"):
-        return _RUNAWAY * max(1.0, float(np.square(rows).mean(dtype=np.float64)))
+        return RUNAWAY * max(1.0, float(np.square(rows).mean(dtype=np.float64)))
 
 
-class _Epochs(Learner):
+class Epochs(Learner):
     """A reconstruction error from `limit` on counts as divergence."""
 
     def __init__(
@@ -112,12 +112,12 @@ class _Epochs(Learner):
         self.queue, self._job, self._rows, self.limit = queue, job, rows, limit
         machine = Machine(Weights(**start.tensors[0]), job.gaussian)
         self.machine = DeviceMachine(queue, machine, dtype)
-        self._layout = layout = self.machine.layout
-        chain, velocity = queue.upload(layout.pack_chain(start.extras["chain"])), None
+        self.layout = layout = self.machine.layout
+        chain, velocity = queue.placed(layout.pack_chain(start.extras["chain"])), None
         if rule.momentum and start.slots:
-            velocity = queue.upload(layout.pack(Weights(**start.slots[0][0])))
+            velocity = queue.placed(layout.pack(Weights(**start.slots[0][0])))
         elif rule.momentum:
-            velocity = queue.zeros(layout.size, dtype)
+            velocity = queue.placed(np.zeros(layout.size, dtype))
         learning, shuffles = (
             steps.learning(rule.steps, rule.persistent),
             job.shuffle and rows.total > rule.batch,
@@ -137,7 +137,7 @@ class _Epochs(Learner):
         if self.halts:
             self._loop = {"log": self.judge.log, "draws": self.steps, "out": errors}
             self._loop |= {"error_order": sample.order, "error_rows": sample.total}
-            self._loop["error_chain"] = queue.empty(layout.side * layout.padded_units, dtype)
+            self._loop["error_chain"] = queue.zeros(layout.side * layout.padded_units, dtype)
         else:
             self._measuring = Pass(self.machine, steps.ERROR, sample, out=errors)
 
@@ -157,15 +157,18 @@ class _Epochs(Learner):
         return {}
 
     def _unpack(self, weights: np.ndarray) -> Tensors:
-        return [self._layout.unpack(weights)._asdict()]
+        return [self.layout.unpack(weights)._asdict()]
 
     def restored(self, state: TrainingState, arrays: list[np.ndarray]) -> TrainingState:
-        weights, chain, *velocity = arrays
-        if not np.isfinite(weights).all():
+        if not np.isfinite(arrays[0]).all():
             raise self.diverged(state.progress.epochs)
-        extras = {"chain": self._layout.unpack_chain(chain, self._job.rule.batch)}
-        slots = list(map(self._unpack, velocity))
-        return replace(state, tensors=self._unpack(weights), slots=slots, extras=extras)
+        tensors, slots, extras = self.unpacked(arrays)
+        return replace(state, tensors=tensors, slots=slots, extras=extras)
+
+    def unpacked(self, arrays: list[np.ndarray]) -> tuple[Tensors, list[Tensors], dict[str, Any]]:
+        weights, chain, *velocity = arrays
+        extras = {"chain": self.layout.unpack_chain(chain, self._job.rule.batch)}
+        return self._unpack(weights), list(map(self._unpack, velocity)), extras
 
     def diverged(self, epoch: int, curve: str = "loss") -> DivergenceError:
         return DivergenceError(
@@ -179,8 +182,8 @@ class _Epochs(Learner):
         seconds, flips, measure = time.perf_counter() - self._began, None, "negative free energy"
         if not job.gaussian:
             random, measure = np.random.default_rng(self._seed), "pseudo-likelihood"
-            flips = queue.upload(random.integers(self._layout.inputs, size=count, dtype=np.int32))
-        out = queue.empty(count, self._layout.dtype)
+            flips = queue.upload(random.integers(self.layout.inputs, size=count, dtype=np.int32))
+        out = queue.empty(count, self.layout.dtype)
         Pass(self.machine, steps.SCORE, self._rows, out=out, flips=flips).enqueue()
         score = queue.read(out).mean(dtype=np.float64)
         print(f"[{job.name}] Iteration {epoch}, {measure} = {score:.2f}, time = {seconds:.2f}s")

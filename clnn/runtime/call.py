@@ -90,7 +90,7 @@ class Call:
             nbytes = sum({id(getattr(v, "handle", v)): v.nbytes for v in memory}.values())
             grid = len(groups) * planes * self.group_size, self.group_size
             launch = profiling.Launch(kernel.name, kernel.template, *grid, nbytes, self._device)
-            profiling.note(launch, event)
+            profiling.note(launch._replace(bfloat16=kernel.rounds), event)
         return event
 
     def run(self, groups: int, /, **rest: Any) -> None:

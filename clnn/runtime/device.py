@@ -57,6 +57,8 @@ class Device:
         What ``clnn tune`` has found for it. The names in it may change between releases.
     lanes_per_unit : int
         The floats that one compute unit of a GPU multiplies at once, judged by its vendor.
+    bfloat16 : bool
+        Whether ``precision="bfloat16"`` makes its large products faster.
 
     Examples
     --------
@@ -82,6 +84,7 @@ class Device:
     problem: str | None = None
     tuning: Tuning = ()
     lanes_per_unit: int = MULTIPROCESSOR_LANES
+    bfloat16: bool = False
 
     def __str__(self) -> str:
         return f"{self.name} ({self.kind}, {self.compute_units} compute units, {self.driver})"

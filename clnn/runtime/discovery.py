@@ -12,6 +12,7 @@ from typing import Any
 import pyopencl as cl
 
 from clnn.runtime import (
+    bfloat16,
     cores,
     forks,
     intel_runtime,
@@ -166,11 +167,12 @@ def _describe(index: int, handle: cl.Device) -> Device:
     width = vetting.vector_width(handle)
     arm = platform.machine().lower() in ("aarch64", "arm64")
     vendor = "PoCL" if is_pocl(handle) else handle.platform.name.strip()
+    driver = f"{vendor} {handle.driver_version.strip().removeprefix(vendor + ' ')}"
     return Device(
         index=index,
         name=handle.name.strip(),
         kind=kind,
-        driver=f"{vendor} {handle.driver_version.strip().removeprefix(vendor + ' ')}",
+        driver=driver,
         family="cpu" if kind == "cpu" else "gpu",
         compute_units=handle.max_compute_units,
         max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
@@ -183,6 +185,7 @@ def _describe(index: int, handle: cl.Device) -> Device:
         shares_memory=kind == "cpu" or _has_unified_memory(handle),
         problem=vetting.find_problem(handle),
         lanes_per_unit=lanes_per_unit(kind, f"{handle.vendor} {handle.name}"),
+        bfloat16=bfloat16.is_faster(kind, driver),
     )
 
 

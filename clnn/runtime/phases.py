@@ -73,3 +73,31 @@ class Phases:
             count = min(together, phases.stop - first)
             seconds = count * self._seconds
             queue.launch(self._call, self._parts, seconds, first_phase=first, phases=count, **rest)
+
+
+class CohortPhases:
+    """Does as `Phases` does for several models.
+
+    With one part to a phase, the threads take the models by tickets. With more, each model has its
+    own threads and board, and there must be enough of them.
+    """
+
+    def __init__(
+        self, queue: Queue, kernel: Kernel, arguments: dict[str, Any], parts: int, seconds: float
+    ) -> None:
+        boards = queue.device.compute_units // parts * (parts > 1)
+        board = queue.zeros(boards * (parts + 1) * BOARD_LINE, np.int32) if boards else None
+        own = {"tickets": queue.zeros(1, np.uint32), "board": board, "parts": parts}
+        self._call = queue.bind(kernel, 1, **arguments, **own)
+        self._parts, self._seconds, self._drawn = parts, seconds, 0
+
+    def launch(self, queue: Queue, phases: range, /, planes: int, **rest: Any) -> None:
+        has_boards = self._parts > 1
+        threads = planes * self._parts if has_boards else queue.device.compute_units
+        seconds = self._seconds * ceil_div(planes, threads)
+        together = max(1, int((_SHARED_SECONDS if has_boards else SLICE_SECONDS) / seconds))
+        for first in phases[::together]:
+            count = min(together, phases.stop - first)
+            own = {"first_phase": first, "phases": count, "first_ticket": self._drawn}
+            queue.launch(self._call, threads, count * seconds, model_count=planes, **own, **rest)
+            self._drawn = (self._drawn + planes + threads) % 2**32  # each thread draws a blank

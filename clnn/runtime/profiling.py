@@ -26,6 +26,7 @@ class Launch(NamedTuple):
     bytes: int
     device: Device
     seconds: float = math.nan
+    bfloat16: bool = False
 
 
 class Copy(NamedTuple):
@@ -73,7 +74,7 @@ class Profile:
         by_name: dict[str, list[Any]] = defaultdict(list)
         for c in self._timed():
             name = f"{c.program}: {c.kernel}" if isinstance(c, Launch) else f"copy: {c.direction}"
-            by_name[name].append(c)
+            by_name[name + " in bfloat16" * getattr(c, "bfloat16", False)].append(c)
         rows = [["Kernel", "Count", "Time, ms", "Each, µs", "Grid", "Group", "Bytes"]]
         for name, own in sorted(by_name.items(), key=lambda item: -_seconds(item[1])):
             times = f"{_seconds(own) * 1e3:.3f}", f"{_seconds(own) * 1e6 / len(own):.1f}"
@@ -119,9 +120,9 @@ def profile() -> Iterator[Profile]:
     -------
     Profile
         Its ``launches`` each have a ``kernel``, its ``program``, the work-items of the ``grid`` and
-        of a ``group``, the ``bytes`` of the buffers that it was given, the ``device`` and the
-        ``seconds`` there. Its ``copies`` each have a ``direction``, ``bytes``, ``device`` and
-        ``seconds``. Printing it gives a table by kernel.
+        of a ``group``, the ``bytes`` of the buffers that it was given, the ``device``, the
+        ``seconds`` there, and whether it used ``bfloat16``. Its ``copies`` each have a
+        ``direction``, ``bytes``, ``device`` and ``seconds``. Printing it gives a table by kernel.
 
     Examples
     --------

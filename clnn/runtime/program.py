@@ -69,9 +69,14 @@ class Kernel:
     """
 
     def __init__(
-        self, built: cl.Program, template: str, signature: tuple[str, str, str], real: Any
+        self,
+        built: cl.Program,
+        template: str,
+        signature: tuple[str, str, str],
+        parameters: Mapping[str, Any],
     ) -> None:
-        marks, name, declared = signature
+        (marks, name, declared), real = signature, parameters.get("dtype")
+        self.rounds = bool(parameters.get("rounding"))  # to bfloat16
         self.name, self.template, self._built, self._context = name, template, built, built.context
         self.is_sliceable, self.slowness = "SLICEABLE" in marks, float(_UNTIMED_SLOWNESS)
         self._linked = set[tuple[int, bool]]()
@@ -194,7 +199,7 @@ class Program:
         with driver_errors(f"building {name}"):
             built = build(context, source, options)
             self.kernels = {
-                signature[1]: Kernel(built, name, signature, parameters.get("dtype"))
+                signature[1]: Kernel(built, name, signature, parameters)
                 for signature in _SIGNATURE.findall(source)
             }
         self.max_group_size = min(kernel.max_group_size for kernel in self.kernels.values())

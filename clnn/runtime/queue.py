@@ -67,6 +67,9 @@ class Queue:
             self._context = context_of(device)
             self._state = self._context.thread_state()
         self._pools = device.family == "gpu"
+        self._in_place = (
+            not self._pools and device.shares_memory and discovery.works_in_place(device)
+        )
         self._copies: deque[cl.Event] = deque()  # dropping one of these would wait for it
         self._borrowed: list[np.ndarray] = []  # the driver would not keep these alive itself
         self._shared: dict[tuple[int, int], Buffer] = {}  # by their first and end address
@@ -148,6 +151,11 @@ class Queue:
         handle = self._allocate(array.nbytes, _FLAGS.READ_WRITE | _FLAGS.COPY_HOST_PTR, array)
         return Buffer(handle, array.dtype, array.size)
 
+    def placed(self, array: np.ndarray) -> Buffer:
+        """Do as `adopt` does with a copy."""
+        (copy := aligned_empty(array.size, array.dtype))[:] = array.ravel()
+        return self.adopt(copy)
+
     def _sent(self, array: np.ndarray) -> Buffer:
         buffer = Buffer(self._allocate(array.nbytes, _FLAGS.READ_WRITE), array.dtype, array.size)
         self.write(buffer, array)
@@ -156,9 +164,10 @@ class Queue:
     def adopt(self, array: np.ndarray) -> Buffer:
         """Do as `upload` does with an `aligned_empty` array that the host will not use again.
 
-        A CPU keeps a large one, which has huge pages where the driver's own memory has not.
+        A CPU keeps it. A large one has huge pages, which the driver's own memory has not.
         """
-        if array.nbytes < HUGE_BYTES or self.device.kind != "cpu" or not self.device.shares_memory:
+        is_kept = self._in_place or array.nbytes >= HUGE_BYTES
+        if not is_kept or self.device.kind != "cpu" or not self.device.shares_memory:
             return self.upload(array)
         profiling.note_allocation(array.base)
         return self.wrap(array)
@@ -201,9 +210,7 @@ class Queue:
 
     def take(self, buffer: Buffer) -> np.ndarray:
         """Wait, and return the contents of a buffer that no kernel will use again."""
-        array = self.take_later(buffer)
-        self.wait()
-        return array
+        return self.read(buffer, buffer.host)
 
     def take_later(self, buffer: Buffer) -> np.ndarray:
         """Do as `take` does without waiting. The array is filled after the next `wait`."""
@@ -272,6 +279,12 @@ class Queue:
             raise TypeError(f"An array of {array.size} {array.dtype} does not suit {buffer}")
         if not array.size:
             return
+        if self._in_place and buffer.host is not None and not self._state.is_busy:
+            # Nothing is queued, and a command would take longer than the copy.
+            there, here = buffer.host[: array.size], array.reshape(-1)
+            if array is not buffer.host:
+                np.copyto(*(here, there) if is_read else (there, here))
+            return
         with driver_errors("copying an array"):
             queue, state = self.handle, self._state
             if self.device.shares_memory:
@@ -288,8 +301,11 @@ class Queue:
         """Wait, and return the buffer's contents."""
         if array is None:
             array = np.empty(buffer.size, buffer.dtype)
+        if self._in_place and buffer.host is not None and self._state.is_busy:
+            self.wait()
         self.read_later(buffer, array)
-        self.wait()
+        if self._state.is_busy:
+            self.wait()
         return array
 
     def bind(self, kernel: Kernel, group_size: int, /, **arguments: Any) -> Call:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -109,8 +108,11 @@ class Batching:
         self._first_words = self._words_of(learners)
         self.on_device = self._first_words is not None or not any(own.shuffles for own in learners)
         if self.on_device:
+            on_host = self._queue.device.kind == "cpu"
             self._queue.write(self._order, np.stack([own.order for own in learners]))
-            self.planned = self._queue.empty(judge.longest * self._steps.size, self._steps.dtype)
+            self.planned = self._queue.empty(
+                judge.longest * self._steps.size, self._steps.dtype, on_host
+            )
         if self._first_words is not None:
             self.generators = self._queue.upload(self._first_words)
             for own in learners:
@@ -172,7 +174,7 @@ class Batching:
 
     def hand_back(self, learner: BatchLearner) -> None:
         """Leave the caller's generator where scikit-learn would, unless another has drawn on it."""
-        if not self.generators or isinstance(learner.solver.random_state, Integral):
+        if not self.generators:
             return
         words, state = self._queue.read(self.generators), learner.random.get_state(legacy=False)
         if np.array_equal([_words(learner.random)], self._first_words):

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
-from clnn.coding.checks import float_dtype, hidden_sizes, input_errors
+from clnn.coding.checks import float_dtype, generator, hidden_sizes, input_errors
 from clnn.errors import InputError, warn
 from clnn.network import compression
 from clnn.network.description import Network
@@ -80,7 +79,7 @@ class Fit:
         self._file = file = checkpoint_file(job, ranks, self._trained)
         # Only scikit-learn's solvers draw on NumPy's global generator.
         is_apart = solver.random_state is None and solver.solver == "pso"
-        random = np.random.RandomState() if is_apart else check_random_state(solver.random_state)
+        random = np.random.RandomState() if is_apart else generator(solver.random_state)
         random = ranks.from_first(file.generator(random) if file else random)
         coded = TrainingData(job, ranks, data, validation)
         samples, held_out, head = coded.samples, coded.validation, job.task.head(coded.targets)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any, cast
 
 import numpy as np
@@ -46,7 +47,7 @@ class GradientDescent(Solver):
     def train(self, problem: Problem) -> TrainingState:
         with Queue(problem.devices[0]) as queue:
             state = train_alone((learner := Epochs(queue, problem)).monitor())
-            if learner.batching:
+            if learner.batching and not isinstance(self.random_state, Integral):
                 with signals.noted():
                     learner.batching.hand_back(learner)
             return state

@@ -78,7 +78,8 @@ class Judge:
         self.wide = np.dtype(np.float64 if fp64 and queue.device.fp64 else np.float32)
         nbytes = (1 + sum(wanted)) * sum(buffer.nbytes for buffer in buffers)
         require_total_room(queue.device, nbytes, "The model, with its snapshots,")
-        self.log = queue.empty(models * (len(Standing._fields) + longest * len(CURVES)), self.wide)
+        size = models * (len(Standing._fields) + longest * len(CURVES))
+        self.log = queue.empty(size, self.wide, on_host=queue.device.kind == "cpu")
         self._measures, self._wanted = measures, wanted
         self.begun: int | None = 0  # epochs of this round; None where kernels stop by themselves
 

@@ -18,6 +18,7 @@ from clnn.network.description import Network
 from clnn.network.layers.dense import perceptron
 from clnn.network.losses import Head
 from clnn.network.optimizers import OPTIMIZERS
+from clnn.runtime.bfloat16 import PRECISIONS
 from clnn.runtime.device import Device
 from clnn.runtime.selection import DeviceSpec
 from clnn.sklearn_private import Interval, Options, StrOptions
@@ -104,6 +105,7 @@ class Settings:
     device: Devices = None
     comm: Any = None
     dtype: Dtype = "float32"
+    precision: Annotated[str, StrOptions(set(PRECISIONS))] = "float32"
     variant: str = "auto"
 
 
@@ -121,5 +123,5 @@ def dense_network(sizes: Sequence[int], head: Head, parameters: dict[str, Any]) 
     """Describe a perceptron of these sizes by its parameters, before any layer is made sparse."""
     layers = perceptron(sizes, parameters["activation"], bool(parameters["dropout"]))
     optimizer = parameters["solver"] if parameters["solver"] in OPTIMIZERS else "gradient"
-    keeps_zeros = parameters["density"] is not None
-    return Network(layers, head, float_dtype(parameters["dtype"]), optimizer, keeps_zeros)
+    dtype, keeps_zeros = float_dtype(parameters["dtype"]), parameters["density"] is not None
+    return Network(layers, head, dtype, optimizer, keeps_zeros, parameters["precision"])

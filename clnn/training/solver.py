@@ -65,7 +65,7 @@ class Solver(Settings, ABC):
     activation: str = "relu"
 
     variants: ClassVar[Variants[Any]] = backprop.VARIANTS
-    needs_exact_loss: ClassVar[bool] = False  # and so takes no dropout
+    needs_exact_loss: ClassVar[bool] = False  # and so takes no dropout, and does not round
     runs_on_host: ClassVar[bool] = False  # and so has no partial_fit and no checkpoints
     shares_devices: ClassVar[bool] = False
     keeps_state: ClassVar[bool] = False  # over a warm start; every solver does for partial_fit

@@ -82,7 +82,7 @@ def stack_in_c() -> Iterator[Row]:
     """The paper has 30000 epochs. With 50, a small stack's time is mostly that of setting it up."""
     for epochs, bars in ((50, (1, 2)), (1000, (1, 2))):
         ratios: dict[object, float] = {}
-        for bits in (10, 20, 40, 70, 100):
+        for bits in range(10, 101, 10):
             X = np.random.default_rng(0).integers(2, size=(bits, bits)).astype(np.float32)
             stack = rbm.Stack.of(X, 6, None)
             fits = partial(rbm.on_device, stack, device=None), partial(rbm.in_c, stack, best=True)

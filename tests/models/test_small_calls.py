@@ -8,9 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import clnn
 from clnn.network import fitted, prediction_rows_cpu
+from clnn.rbm.repeating import RepeatedEpoch
 from clnn.runtime import costs
 from clnn.training import fitting
 from clnn.training.judge import Judge
@@ -239,3 +241,39 @@ def test_partial_fit_does_not_copy_its_history_and_a_copy_has_its_own(model, nam
     assert length == 10**6 + 4 and peak - before < 10**6
     other = copy.copy(model)
     assert [len(step(own)) - length for own in (other, other, model)] == [3, 4, 3]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        clnn.BernoulliRBM(70, batch_size=4, momentum=0.5, shuffle=True, random_state=0),
+        clnn.GaussianRBM(5, persistent=False, dtype="float64", random_state=0),
+    ],
+    ids=["bernoulli", "gaussian"],
+)
+def test_an_rbm_repeats_its_epoch_as_the_full_call_would(model, monkeypatch):
+    rows = np.random.default_rng(0).random((12, 10, 9))
+
+    def streamed():
+        own = clone(model)
+        for step, x in enumerate(rows):
+            own.partial_fit(x[:7] if step == 8 else x)
+            if step == 3:
+                own.components_ *= 2
+                with pytest.raises(ValueError, match="NaN"):
+                    own.partial_fit(x * np.nan)
+            elif step == 5:
+                copy.copy(own).partial_fit(x)
+                own = pickle.loads(pickle.dumps(own)).set_params(weight_decay=0.1)
+        return own.components_, own.intercept_visible_, own.h_samples_, own.error_curve_
+
+    served, call = [], RepeatedEpoch.__call__
+    monkeypatch.setattr(
+        RepeatedEpoch, "__call__", lambda *own: served.append(call(*own)) or served[-1]
+    )
+    quick = streamed()
+    if not any(served):
+        pytest.skip("needs a CPU that runs kernels in the calling thread")
+    monkeypatch.setattr(RepeatedEpoch, "__call__", lambda *_: None)
+    np.testing.assert_equal(quick, streamed())
+    assert sum(map(bool, served)) >= 6

@@ -49,7 +49,7 @@ OUTLINE real gain_gradient(const Net *net, const Chunk *chunk, const int l, cons
                     sum += *OUT(deltas) * *IN(acts);
             chunk->spare[j - first] = sum_lanes(sum);
         }
-        apply_gradient(net, sink, layer.gains + first, 0, (__global vec *)chunk->spare, 1, 1, 0);
+        apply_gradient(net, sink, layer.gains + first, 0, (__global vec *)chunk->spare, 0, 1, 1, 0);
     }
     return 0;
 }

@@ -30,7 +30,12 @@ def test_the_best_score_is_that_of_the_restored_model(device, name, is_weighted)
         else (clnn.MLPClassifier, accuracy_score)
     )
     model = kind(
-        hidden_layer_sizes=9, early_stopping=True, max_iter=12, learning_rate_init=0.03, random_state=0, device=device
+        hidden_layer_sizes=9,
+        early_stopping=True,
+        max_iter=12,
+        learning_rate_init=0.03,
+        random_state=0,
+        device=device,
     )
     model.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:], sample_weight_val=weights)
     expected = metric(y[200:], model.predict(X[200:]), sample_weight=weights)

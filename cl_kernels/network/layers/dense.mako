@@ -1,11 +1,10 @@
 ## A dense layer: z = inputs · weights + biases. layers/dense.py is the host's side of it.
 ## Its weights lie as [fan_out][weights_stride]. Every layer kind has the first three groups of pieces.
 <%namespace name="network" file="/network/layout.mako"/>
-<%namespace name="registers" file="/lib/tile_cpu.mako"/>
+<%namespace name="on_cpu" file="/network/layers/dense_cpu.mako"/>
 <%namespace name="narrow" file="/network/layers/dense_narrow_gpu.mako"/>
 <%namespace name="few" file="/network/layers/dense_rows_cpu.mako"/>
 <%namespace name="few_on_gpu" file="/network/layers/dense_rows_gpu.mako"/>
-<%namespace name="gradient" file="/network/layers/dense_gradient_cpu.mako"/>
 
 ## For units.mako: one unit of one sample. A unit owns `count` parameters, numbered by k.
 <%def name="units()">
@@ -46,76 +45,7 @@ INLINE long dense_place(const Layer layer, const long j, const long k)
 
 ## For backprop_cpu: one thread's share of a chunk of samples.
 <%def name="cpu()">
-// Tiles are 6 or 4 rows high, mixed so that at most 3 rows are padding.
-INLINE int tile_height(const long left) { return left > 8 || left == 6 || left == 5 ? 6 : 4; }
-
-// c = a · b for one tile. Along k, `a` comes in runs of `run` elements that are `jump` apart.
-OUTLINE void multiply(__global vec *restrict c, const int height,
-                      __global const real *restrict a, const long row_stride, const long k_stride,
-                      __global const real *restrict b, long depth, const long run, const long jump)
-{
-% for rows in (6, 4):
-    if (height == ${rows}) {
-${registers.declare(rows, vectors)}
-        for (; depth > 0; depth -= run, a += jump, b += run * PANEL) {
-            const long length = MIN(run, depth);
-${registers.accumulate(rows, vectors, lambda r, k: f"a[{r} * row_stride + {k} * k_stride]", "b", "length")}
-        }
-% for r in range(rows):
-% for v in range(vectors):
-        c[${r * vectors + v}] = c${r}_${v};
-% endfor
-% endfor
-    }
-% endfor
-}
-
-OUTLINE void dense_forward(const Net *net, const Chunk *chunk, const int l)
-{
-    const Layer layer = net->layers[l];
-    const long to = LAST_UNIT(layer.fan_out), stride = layer.weights_stride;
-    for (long j = FIRST_UNIT(layer.fan_out); j < to;) {
-        const int height = tile_height(to - j);
-        for (long p = chunk->first_panel; p < chunk->last_panel; p++) {
-            __global vec *out = ROW_OF(acts, layer.outputs, layer.fan_out, p, j);
-            __global vec *delta = ROW_OF(deltas, layer.outputs, layer.fan_out, p, j);
-            multiply(out, height, net->state + layer.weights + j * stride, stride, 1,
-                     PANEL_OF(acts, layer.inputs, layer.fan_in, p), layer.fan_in, layer.fan_in, 0);
-            #pragma unroll 1
-            for (long r = 0; r < MIN(height, to - j); r++)
-                for (int v = 0; v < VECTORS; v++) {
-                    const vec z = out[r * VECTORS + v] + net->state[layer.biases + j + r];
-                    out[r * VECTORS + v] = activate(net, layer, j + r, POSITIONS(p, v), z, delta + r * VECTORS + v);
-                }
-        }
-        j += height;
-    }
-}
-
-OUTLINE void dense_backward(const Net *net, const Chunk *chunk, const int l)
-{
-    const Layer layer = net->layers[l], below = net->layers[l - 1];
-    const long to = LAST_UNIT(layer.fan_in);
-    for (long k = FIRST_UNIT(layer.fan_in); k < to;) {
-        const int height = tile_height(to - k);
-        for (long p = chunk->first_panel; p < chunk->last_panel; p++) {
-            __global const vec *a = ROW_OF(acts, layer.inputs, layer.fan_in, p, k);
-            __global vec *delta = ROW_OF(deltas, layer.inputs, layer.fan_in, p, k);
-            __global vec *sums = ${"(__global vec *)chunk->spare" if spec.stored_slopes else "delta"};
-            multiply(sums, height, net->state + layer.weights + k, 1, layer.weights_stride,
-                     PANEL_OF(deltas, layer.outputs, layer.fan_out, p), layer.fan_out, layer.fan_out, 0);
-            #pragma unroll 1
-            for (long r = 0; r < MIN(height, to - k); r++)
-                for (int v = 0; v < VECTORS; v++) {
-                    const long at = r * VECTORS + v;
-                    delta[at] = sums[at] * slope(net, below, k + r, POSITIONS(p, v), a[at], delta + at);
-                }
-        }
-        k += height;
-    }
-}
-
-${gradient.declare(lanes, vectors, strip, "relu" in spec.activations or spec.dropout)}
+${on_cpu.declare()}
 </%def>
 
 ## For backprop_gemm_gpu. The layers' tiled products are a program of their own, network/dense_gpu.

@@ -2,13 +2,36 @@
 ## team's sums. It uses backprop_cpu's `Chunk` and macros. With `skips_zeros`, deltas that are mostly
 ## zero are listed first, and taken against `strip` panels of inputs at a time.
 <%namespace name="tile" file="/lib/tile_cpu.mako"/>
+<%namespace name="rounded" file="/network/layers/dense_bfloat16_cpu.mako"/>
 
-<%def name="declare(lanes, vectors, strip, skips_zeros)">
+<%def name="declare(skips_zeros)">
 #define BLOCK_OUTPUTS ${block_outputs}
 #define SLAB_BYTES (128 * 1024)  // of `by_unit`, kept in L2 while a layer's deltas pass it
 
 // A block of a layer's weights: from inputs `left`..`right` to outputs `top`..`bottom`.
 typedef struct { long top, bottom, left, right; } Block;
+
+// Starts fetching what `apply_tile` will need for so many `rows` from output `j` and `vecs` from input `k`.
+INLINE void prefetch_tile(const Net *net, const Layer *layer, const Sink *sink, const long j, const long rows,
+                          const long k, const int vecs)
+{
+    if (net->size < 32768)  // it stays near
+        return;
+    __global const real *first = (sink->gradients ? sink->gradients : net->state) + layer->weights + k;
+    #pragma unroll 1
+    for (long r = j; r < j + rows; r++)
+        #pragma unroll 1
+        for (int i = 0; i < vecs * LANES; i += 64 / sizeof(real))
+            for (int array = 0; array < 3; array++)
+                PREFETCH_FAR(first + r * layer->weights_stride + i + (sink->gradients ? 0 : array * net->size));
+}
+
+OUTLINE vec apply_tile(const Net *net, const Layer *layer, const Sink *sink, const long j, const long rows,
+                       const long k, const int vecs, __global const vec *sums, const int stride)
+{
+    return apply_gradient(net, sink, layer->weights + j * layer->weights_stride + k, layer->weights_stride,
+                          sums, stride, rows, vecs, 1);
+}
 
 OUTLINE vec tiled_gradient(const Net *net, const Chunk *chunk, const Layer *layer, const Sink *sink,
                            const Block block)
@@ -20,15 +43,13 @@ OUTLINE vec tiled_gradient(const Net *net, const Chunk *chunk, const Layer *laye
     for (long left = block.left; left < block.right; left += slab)
         for (long j = block.top, height; j < block.bottom; j += height) {
             height = tile_height(block.bottom - j);
+            const long rows = MIN(height, block.bottom - j);
             for (long k = left; k < MIN(left + slab, block.right); k += PANEL) {
-                const long place = layer->weights + j * layer->weights_stride + k;
-                #pragma unroll 1
-                for (long r = 0; r < height; r++)
-                    prefetch_state(net, sink, place + r * layer->weights_stride);
-                multiply(sums, height, deltas + j * PANEL, PANEL, 1, BY_UNIT(layer->inputs + k),
+                const int vecs = MIN(VECTORS, CEIL_DIV(block.right - k, LANES));
+                prefetch_tile(net, layer, sink, j, rows, k, vecs);
+                multiply(sums, height, vecs, deltas + j * PANEL, PANEL, 1, BY_UNIT(layer->inputs + k),
                          chunk->count, PANEL, PADDED(layer->fan_out) * PANEL);
-                penalty += apply_gradient(net, sink, place, layer->weights_stride, sums, MIN(height, block.bottom - j),
-                                  VECTORS, 1);
+                penalty += apply_tile(net, layer, sink, j, rows, k, vecs, sums, VECTORS);
             }
         }
     return penalty;
@@ -49,7 +70,7 @@ OUTLINE int list_deltas(const Chunk *chunk, const Layer *layer, const Block bloc
     for (long j = block.top; j < block.bottom; j++) {
         for (long p = 0; p < panels; p++)
             #pragma unroll 4
-            for (int s = 0; s < PANEL; s++) {
+            for (int s = 0; s < FILLED(p) * LANES; s++) {
                 const real delta = deltas[p * jump + j * PANEL + s];
                 entries[n].delta = delta;
                 entries[n].offset = (p * PANEL + s) * PANEL;
@@ -71,9 +92,7 @@ OUTLINE vec listed_gradient(const Net *net, const Chunk *chunk, const Layer *lay
         __global const real *inputs${r} = BY_UNIT(layer->inputs + k + MIN(${r}, panels - 1) * PANEL);
 % endfor
         for (long j = block.top, e = 0; j < block.bottom; j++) {
-            const long place = layer->weights + j * layer->weights_stride + k;
-            for (int r = 0; r < STRIP; r++)
-                prefetch_state(net, sink, place + r * PANEL);
+            prefetch_tile(net, layer, sink, j, 1, k, panels * VECTORS);
 ${tile.declare(strip, vectors)}
             #pragma unroll 1
             for (const long end = ends[j - block.top]; e < end; e++) {
@@ -90,27 +109,48 @@ ${tile.declare(strip, vectors)}
             sums[${r * vectors + v}] = c${r}_${v};
 % endfor
 % endfor
-            penalty += apply_gradient(net, sink, place, 0, sums, 1, panels * VECTORS, 1);
+            penalty += apply_tile(net, layer, sink, j, 1, k, panels * VECTORS, sums, 0);
         }
     }
     return penalty;
 }
 % endif
 
+${rounded.gradient() if rounding else ""}
+// Members cut the outputs in fours and the inputs in panels, so that the largest block has the least to
+// compute and to fetch. experiments/cores.py counts their work by the same rule.
+INLINE Block block_of(const Layer *layer, const uint member, const uint members)
+{
+    const uint fours = CEIL_DIV(layer->fan_out, 4), panels = CEIL_DIV(layer->fan_in, PANEL);
+    if (members == 1)
+        return (Block){0, layer->fan_out, 0, layer->fan_in};
+    uint across = 1;
+    long least = LONG_MAX;
+    #pragma unroll 1
+    for (uint cuts = 1; cuts <= MIN(members, panels); cuts++) {
+        const long rows = 4 * CEIL_DIV(fours, members / cuts), columns = MIN(layer->fan_in, PANEL * CEIL_DIV(panels, cuts));
+        if ((rows + ${fetch_cost}) * (columns + ${fetch_cost}) < least) {
+            least = (rows + ${fetch_cost}) * (columns + ${fetch_cost});
+            across = cuts;
+        }
+    }
+    const long down = members / across, row = member / across, column = member % across;
+    return (Block){fours * row / down * 4, MIN(fours * (row + 1) / down * 4, layer->fan_out),
+                   panels * column / across * PANEL, MIN(panels * (column + 1) / across * PANEL, layer->fan_in)};
+}
+
 // This member's share of one layer's gradient, over all the chunk's samples.
 OUTLINE real dense_gradient(const Net *net, const Chunk *chunk, const int l, const Sink *sink,
                             const uint member, const uint members)
 {
     const Layer layer = net->layers[l];
-    // Members cut the outputs between them, in fours, and the inputs too if outputs are few.
-    uint down = members;
-    while (down > 1 && (members % down || down * 8 > layer.fan_out))
-        down--;
-    const uint across = members / down, row = member / across, column = member % across;
-    const long fours = CEIL_DIV(layer.fan_out, 4), panels = CEIL_DIV(layer.fan_in, PANEL);
-    const long bottom = MIN(fours * (row + 1) / down * 4, layer.fan_out);
-    Block block = {fours * row / down * 4, 0, panels * column / across * PANEL,
-                   MIN(panels * (column + 1) / across * PANEL, layer.fan_in)};
+    Block block = block_of(&layer, member, members);
+    const long bottom = block.bottom;
+    bias_gradient(net, chunk, layer, sink, member, members);
+% if rounding:
+    if (IS_ROUNDED(layer))
+        return sum_lanes(rounded_gradient(net, chunk, &layer, sink, block));
+% endif
     vec penalty = (vec)(0);
     for (; block.top < bottom; block.top = block.bottom) {
         block.bottom = MIN(block.top + BLOCK_OUTPUTS, bottom);
@@ -128,7 +168,6 @@ OUTLINE real dense_gradient(const Net *net, const Chunk *chunk, const int l, con
 % endif
         penalty += tiled_gradient(net, chunk, &layer, sink, block);
     }
-    bias_gradient(net, chunk, layer, sink, member, members);
     return sum_lanes(penalty);
 }
 </%def>

@@ -130,7 +130,7 @@ OUTLINE real embedding_gradient(const Net *net, const Chunk *chunk, const int l,
             }
         }
     }
-    return sum_lanes(apply_gradient(net, sink, layer.weights, 0, (__global vec *)sums, 1, vecs, 1));
+    return sum_lanes(apply_gradient(net, sink, layer.weights, 0, (__global vec *)sums, 0, 1, vecs, 1));
 }
 </%def>
 

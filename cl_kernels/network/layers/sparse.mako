@@ -117,7 +117,7 @@ OUTLINE real sparse_gradient(const Net *net, const Chunk *chunk, const int l, co
             e += count;
         }
         STORE((vec)(0), chunk->spare + end - first);
-        penalty += apply_gradient(net, sink, layer.weights + first, 0, (__global vec *)chunk->spare, 1,
+        penalty += apply_gradient(net, sink, layer.weights + first, 0, (__global vec *)chunk->spare, 0, 1,
                                   CEIL_DIV(end - first, LANES), 1);
         first = end;
     }

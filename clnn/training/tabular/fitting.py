@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state
 
-from clnn.coding.checks import float_dtype, hidden_sizes, input_errors
+from clnn.coding.checks import float_dtype, generator, hidden_sizes, input_errors
 from clnn.columns.column import Column, Ignored
 from clnn.columns.embedding import Cells, Encoding
 from clnn.columns.outlook import Outlook
@@ -32,7 +31,7 @@ from clnn.training.state import Stop, TrainingState
 from clnn.training.tabular.data import TableData, TabularJob
 from clnn.training.tabular.held_out import calibration, errors_of, shuffling_costs
 from clnn.training.tabular.lasting import with_seasons, with_what_lasts
-from clnn.training.tabular.recipe import DROPOUT, Recipe
+from clnn.training.tabular.recipe import DROPOUT, Recipe, answering_precision
 from clnn.training.tabular.targets import mixed
 
 # For each member, the rows that it learns from, and those that it validates on or None.
@@ -76,7 +75,7 @@ class _Fit:
             settings, dropout, ranks.devices(settings.device, settings.dtype), ranks
         )
         self._hidden, self._count = hidden_sizes(settings.hidden_layer_sizes), data.table.rows
-        self._random = ranks.from_first(check_random_state(settings.random_state))
+        self._random = ranks.from_first(generator(settings.random_state))
         self._device = self._recipe.devices[0]
 
     def run(self) -> Result:
@@ -210,7 +209,12 @@ class _Fit:
         data, first = self._data, Embedding.of(*self._encoding.sizes)
         others = perceptron([first.fan_out, *self._hidden, data.outputs], "silu", dropout)
         head, dtype = self._job.task.head(data.coding), float_dtype(self._job.settings.dtype)
-        network = Network((first, *others), head, dtype)
+        network = Network(
+            (first, *others),
+            head,
+            dtype,
+            precision=answering_precision(self._job.settings.precision),
+        )
         return FittedNetwork(network, [], data.encoder(self._encoding), data.coding)
 
     def _trained(

@@ -13,10 +13,11 @@ from clnn.errors import DivergenceError, warn
 from clnn.network.description import Network
 from clnn.network.tensors import Tensors
 from clnn.parallel.ranks import RankGroup
+from clnn.runtime.bfloat16 import PRECISIONS
 from clnn.runtime.device import Device
 from clnn.runtime.samples import Samples
 from clnn.runtime.tiles import ceil_div
-from clnn.sklearn_private import Interval
+from clnn.sklearn_private import Interval, StrOptions
 from clnn.training import many
 from clnn.training.gradient_descent import GradientDescent
 from clnn.training.scores import Score
@@ -72,6 +73,12 @@ class TabularSettings:
     device: Devices = None
     comm: Any = None
     dtype: Dtype = "float32"
+    precision: Annotated[str, AUTO, StrOptions(set(PRECISIONS))] = "auto"
+
+
+def answering_precision(precision: str) -> str:
+    """By default, a row's answer does not depend on how many others are asked for with it."""
+    return "float32" if precision == "auto" else precision
 
 
 @dataclass(frozen=True)
@@ -95,7 +102,8 @@ class Recipe:
 
         Each is returned at its best epoch. After Ctrl-C, some may be missing.
         """
-        ranks, network = self.ranks, replace(network, optimizer="averaged_adamw")
+        ranks, rounds = self.ranks, self.settings.precision != "float32"
+        network = replace(network, optimizer="averaged_adamw", precision=PRECISIONS[rounds])
         everyone = [self._problem(network, samples, split, biases, random) for split in splits]
         mine = everyone[ranks.rank :: ranks.size]
         is_hidden = not self.settings.verbose or ranks.rank
