@@ -13,12 +13,10 @@
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) && !defined(__SPIR__) || defined(INTEL_CPU)
 #define NATIVE
 #define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
-#define PREFETCH_FAR(p) __builtin_prefetch((const void *)(size_t)(p), 0, 2)  // as far as L2
 #define LOWEST_BIT(x) __builtin_ctzl(x)
 #define BITS_SET(x) __builtin_popcountl(x)
 #else
 #define PREFETCH(p)
-#define PREFETCH_FAR(p)
 #define LOWEST_BIT(x) ((int)popcount(~(x) & ((x) - 1)))
 #define BITS_SET(x) ((int)popcount(x))
 #endif

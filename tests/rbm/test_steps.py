@@ -105,6 +105,7 @@ def test_one_update(device, rule, gaussian, dtype):
         (64, 64, 65, 64, 0.1),
         (65, 129, 151, 70, 1),
         (200, 20, 23, 7, 0),
+        (70, 131, 9, 1, 0.5),
     ],
 )
 def test_awkward_shapes_and_short_batches(device, inputs, units, rows, batch, density, rule):

@@ -11,19 +11,25 @@
 // A block of a layer's weights: from inputs `left`..`right` to outputs `top`..`bottom`.
 typedef struct { long top, bottom, left, right; } Block;
 
-// Starts fetching what `apply_tile` will need for so many `rows` from output `j` and `vecs` from input `k`.
+// Starts fetching what `apply_gradient` will need for one cache line of parameters.
+INLINE void prefetch_line(const Net *net, const Sink *sink, const long place)
+{
+    if (sink->gradients)
+        PREFETCH(sink->gradients + place);
+    else
+        for (int array = 0; array < 3; array++)
+            PREFETCH(net->state + array * net->size + place);
+}
+
+// The same for so many `rows` from output `j` and `vecs` from input `k`. A small network stays near anyway.
 INLINE void prefetch_tile(const Net *net, const Layer *layer, const Sink *sink, const long j, const long rows,
                           const long k, const int vecs)
 {
-    if (net->size < 32768)  // it stays near
-        return;
-    __global const real *first = (sink->gradients ? sink->gradients : net->state) + layer->weights + k;
     #pragma unroll 1
-    for (long r = j; r < j + rows; r++)
+    for (long r = j; r < j + rows && net->size > 32768; r++)
         #pragma unroll 1
         for (int i = 0; i < vecs * LANES; i += 64 / sizeof(real))
-            for (int array = 0; array < 3; array++)
-                PREFETCH_FAR(first + r * layer->weights_stride + i + (sink->gradients ? 0 : array * net->size));
+            prefetch_line(net, sink, layer->weights + r * layer->weights_stride + k + i);
 }
 
 OUTLINE vec apply_tile(const Net *net, const Layer *layer, const Sink *sink, const long j, const long rows,
@@ -92,7 +98,9 @@ OUTLINE vec listed_gradient(const Net *net, const Chunk *chunk, const Layer *lay
         __global const real *inputs${r} = BY_UNIT(layer->inputs + k + MIN(${r}, panels - 1) * PANEL);
 % endfor
         for (long j = block.top, e = 0; j < block.bottom; j++) {
-            prefetch_tile(net, layer, sink, j, 1, k, panels * VECTORS);
+            const long place = layer->weights + j * layer->weights_stride + k;
+            for (int r = 0; r < STRIP; r++)
+                prefetch_line(net, sink, place + r * PANEL);
 ${tile.declare(strip, vectors)}
             #pragma unroll 1
             for (const long end = ends[j - block.top]; e < end; e++) {
@@ -109,7 +117,7 @@ ${tile.declare(strip, vectors)}
             sums[${r * vectors + v}] = c${r}_${v};
 % endfor
 % endfor
-            penalty += apply_tile(net, layer, sink, j, 1, k, panels * VECTORS, sums, 0);
+            penalty += apply_gradient(net, sink, place, 0, sums, 0, 1, panels * VECTORS, 1);
         }
     }
     return penalty;
