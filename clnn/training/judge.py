@@ -98,7 +98,8 @@ class Judge:
     @cached_property
     def program(self) -> tuple[Build, Program]:
         def plan(device: Device) -> Build:
-            size = 1 if device.family == "cpu" else tiles.group_size(device, _MOST_ITEMS)
+            most = max(1, min(_MOST_ITEMS, device.local_memory // (16 * len(CURVES))))
+            size = 1 if device.family == "cpu" else tiles.group_size(device, most)
             wide = "double" if self.wide == np.float64 else "float"
             parameters = {"dtype": self.buffers[0].dtype.name, "wide": wide, "group": size}
             return Build("training/epochs", dict(parameters), size)

@@ -48,7 +48,7 @@ def training_step(device: Device) -> Step:
     model = clnn.MLPClassifier(SIZES[1:-1], batch_size=BATCH, device=device)
     with clnn.profile() as recorded:
         model.partial_fit(_random(BATCH, SIZES[0]), np.arange(BATCH) % 10, classes=range(10))
-    forward, *_ = launches = recorded.launches
+    forward, *_ = launches = [own for own in recorded.launches if own.program != "training/epochs"]
     tile = gpu_tile(device, _FLOAT32, SIZES[1], SIZES[0] + 1, max_block=4)
     others = dense_gpu.gradient_tiles(device, _workload(device), tile) - tile.groups(
         SIZES[1], SIZES[0] + 1

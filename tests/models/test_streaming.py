@@ -118,7 +118,7 @@ def test_boltzmann_machines(device, small, model):
     ("limits", "options", "message"),
     [
         ({"max_buffer": 2**15}, {}, "The network needs [0-9.]+ KiB; one buffer.* 32 KiB"),
-        ({"global_memory": 2**17}, {}, "snapshots, needs [0-9.]+ KiB; .* has 128 KiB in all"),
+        ({"global_memory": 2**16}, {}, "snapshots, needs [0-9.]+ KiB; .* has 64 KiB in all"),
         ({"max_buffer": 2**18}, {"solver": "pso"}, "The swarm needs [0-9.]+ MiB; .* 256 KiB"),
     ],
 )

@@ -68,6 +68,10 @@ class Sparse(Layer):
         return (terms @ np.ones((most, 1))).reshape(0, units) + biases
 
     @property
+    def spare(self) -> int:
+        return 65 * 16  # vecs of the gradient, at their widest
+
+    @property
     def flops(self) -> int:
         return _WEIGHT_FLOPS * (self.entries + self.fan_out)
 
