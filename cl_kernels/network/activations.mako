@@ -2,8 +2,11 @@
 ## A slope takes the function's output, unless its row says `stores_slope`; then it takes z.
 ## None gives NaN for a large argument, and each passes a NaN on, so that divergence shows.
 
-<%def name="declare(dtype, lanes)">
-% if dtype == "float32" and lanes > 1:
+## With `inlined`, scalars get the vectors' functions too. A CPU's driver can put work-items across its
+## lanes only if they call nothing.
+<%def name="declare(dtype, lanes, inlined=False)">
+<% width = lanes if lanes > 1 else "" %>\
+% if dtype == "float32" and (lanes > 1 or inlined):
 // e^x as power · (1 + rest): the power of two straight from exponent bits, and the rest from its
 // series, to 2 ulp. Several times faster on a CPU than the built-in. Saturates at |x| = 87.
 INLINE vec split_exp(vec x, vec *power)
@@ -13,7 +16,7 @@ INLINE vec split_exp(vec x, vec *power)
     const float shift = 0x1.8p23f + 127;  // rounds to a whole number and adds the exponent's bias
     const vec shifted = x * M_LOG2E_F + shift, n = shifted - shift;
     const vec r = (x - n * 0x1.63p-1f) + n * 2.12194440e-4f;  // ln 2 in two parts
-    *power = as_float${lanes}(as_uint${lanes}(shifted) << 23);
+    *power = as_float${width}(as_uint${width}(shifted) << 23);
     return r * r * (0.5f + r * (1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720))))) + r;
 }
 INLINE vec fast_exp(const vec x)
@@ -49,8 +52,20 @@ INLINE vec quick_logistic(vec z)
     // Sums rather than two more multiply-adds: the adders are idle here and the multipliers are not.
     const vec even = f * f + 25.0391067f, odd = f * 8.67783884f;
     const vec above = even + odd, below = even - odd;
-    return below / (as_float${lanes}(as_uint${lanes}(shifted) << 23) * above + below);
+    return below / (as_float${width}(as_uint${width}(shifted) << 23) * above + below);
 }
+% if inlined:
+// The logarithm of a positive number, to 2 ulp: that of the power of two, and of the rest by its series.
+INLINE vec inlined_log(const vec x)
+{
+    const int exponent = (as_int(x) - 0x3f3504f3) >> 23;
+    const vec rest = as_float(as_int(x) - exponent * 0x800000), s = (rest - 1.0f) / (rest + 1.0f), t = s * s;
+    const vec series = s * (2.0f + t * (2.0f / 3 + t * (2.0f / 5 + t * (2.0f / 7 + t * (2.0f / 9)))));
+    return x < INFINITY ? exponent * M_LN2_F + series : x;
+}
+#undef log
+#define log inlined_log
+% endif
 % else:
 #define normal_cdf(z) (R(0.5) * erfc((z) * R(-0.70710678118654752)))
 #define quick_logistic logistic_of

@@ -19,10 +19,15 @@ __global const long *table, const int depth,
     ${samples.arguments()}\
 </%def>
 
-## `total` is the type in which a particle's tallies are added up.
-<%def name="declare(spec, lanes=1, space='__global', total='real')">
+## `total` is the type in which a particle's tallies are added up. The network's `sizes` may be compiled in.
+<%def name="declare(spec, lanes=1, space='__global', total='real', inlined=False, sizes=None)">
 ${types.declare(spec.dtype, lanes)}
-${activations.declare(spec.dtype, lanes)}
+% if inlined:
+#if defined(NATIVE) && defined(__AVX512F__)
+#define __kernel __kernel __attribute__((min_vector_width(512)))
+#endif
+% endif
+${activations.declare(spec.dtype, lanes, inlined)}
 ${losses.declare(spec.head, space)}
 ${objectives.declare(spec.head, measure, measures, space)}
 <% hidden, *_ = (*spec.activations, "identity") %>
@@ -47,11 +52,10 @@ ${samples.declare(spec)}
 
 // Adds one sample to `sums`, from particle p's last weighted sums.
 INLINE void add_sample(const Net *net, real *sums, ${space} const real *z, const long stride, const long p,
-                       const long position, const long row)
+                       const long position, const long row, const real weight)
 {
-    const long count = net->layers[net->depth - 1].fan_out;
-    const real weight = sample_weight(net, row);
-${objectives.add_samples(measure, "stride", "target(net, row, j, count)", "*OUTPUT(p, j, position) = out")}
+    const long count = ${sizes[-1] if sizes else "net->layers[net->depth - 1].fan_out"};
+${objectives.add_samples(measure, "stride", "target(net, row, j, count)", "*OUTPUT(p, j, position) = out", bool(sizes))}
 }
 % endif
 
@@ -103,7 +107,19 @@ ${group.sum("room", "(real)cost + R(0.5) * alpha * squares * before")}
 <%def name="tally_group(room, number)">\
 % if measure != "outputs":
     for (int m = 0; m < MEASURES; m++) {
+% if context.get("inlined"):
+        // On a CPU each step of a tree would be another loop over all the items.
+        ${room}[get_local_id(0)] = sums[m];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (get_local_id(0) == 0) {
+            real total = 0;
+            for (int i = 0; i < get_local_size(0); i++)
+                total += ${room}[i];
+            ${room}[0] = total;
+        }
+% else:
 ${group.sum(room, "sums[m]")}
+% endif
         if (get_local_id(0) == 0)
             tally(tallies, (${number}) * MEASURES + m, ${room}[0]);
 % if measures > 1:
@@ -111,23 +127,4 @@ ${group.sum(room, "sums[m]")}
 % endif
     }
 % endif
-</%def>
-
-## The papers' way through the network, for one sample. It reads the position `w`, and the two
-## arrays `in` and `out`, whose units are `apart`; `in` is left with the last layer's sums.
-<%def name="propagate(space, apart)">\
-        for (long k = 0; k < net.layers[0].fan_in; k++)
-            in[k * ${apart}] = feature(&net, row, k);
-        for (int l = 0; l < depth; l++) {
-            const Layer layer = net.layers[l];
-            for (int j = 0; j < layer.fan_out; j++) {
-                real z = w[layer.biases + j];
-                for (int k = 0; k < layer.fan_in; k++)
-                    z = in[k * ${apart}] * w[layer.weights + k * layer.fan_out + j] + z;
-                out[j * ${apart}] = l + 1 < depth ? activate(z) : z;
-            }
-            ${space} real *const swap = in;
-            in = out;
-            out = swap;
-        }
 </%def>

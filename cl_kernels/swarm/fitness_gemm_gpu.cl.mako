@@ -40,6 +40,6 @@ __kernel void score(${chunk()}, __global const real *in, __local real *room)
     real sums[SUMS_LENGTH] = {0};
     if (s < count)
         add_sample(&net, sums, in + p * width * capacity + s, capacity, first_particle + p, first + s,
-                   row_at(&net, first + s));
+                   row_at(&net, first + s), sample_weight(&net, row_at(&net, first + s)));
 ${fitness.tally_group("room", "first_particle * parts + get_group_id(0)")}
 }

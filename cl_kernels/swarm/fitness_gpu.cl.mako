@@ -103,7 +103,8 @@ ${four_units("j")}
                 if (j < fan_in)
                     z[j] = in[j][s];
             if (position + s * items < last)
-                add_sample(&net, sums, z, 1, GROUP_NUMBER / parts, position + s * items, rows[s]);
+                add_sample(&net, sums, z, 1, GROUP_NUMBER / parts, position + s * items, rows[s],
+                           sample_weight(&net, rows[s]));
         }
     }
 ${fitness.tally_group("room", "GROUP_NUMBER")}

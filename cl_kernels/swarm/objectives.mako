@@ -63,11 +63,11 @@ INLINE real f1_cost(const real false_positives, const real false_negatives, __gl
 ## Adds a vec of samples to `sums`. `z` points at their first output, and the outputs are `stride` apart.
 ## The C expression `target` may use the output's number j. `hardness` is left high for a sample that is
 ## likely to add to any particle's cost. `store` is the statement that keeps the output `out`.
-<%def name="add_samples(measure, stride, target, store)">\
+<%def name="add_samples(measure, stride, target, store, unrolls=False)">\
 % if measure == "outputs":
     const Softmax softmax = softmax_of(z, ${stride}, count);
     const vec hardness = (vec)(0);
-    #pragma unroll 1
+    #pragma unroll${"" if unrolls else " 1"}
     for (long j = 0; j < count; j++) {
         const vec out = output(z[j * ${stride}], softmax);
         ${store};
@@ -75,7 +75,7 @@ INLINE real f1_cost(const real false_positives, const real false_negatives, __gl
 % elif measure == "loss":
     const Softmax softmax = softmax_of(z, ${stride}, count);
     vec hardness = (vec)(0);
-    #pragma unroll 1
+    #pragma unroll${"" if unrolls else " 1"}
     for (long j = 0; j < count; j++)
         hardness += loss_of(z[j * ${stride}], softmax, ${target}, count, net->loss_parameter);
     hardness *= weight;

@@ -148,7 +148,7 @@ def _enqueue(
     a_along_k, a_gaps = _orientation(a.strides[1], a.strides[0], m)
     b_along_k, b_gaps = _orientation(b.strides[0], b.strides[1], n)
     thin = min(m, n) <= MOST_VECTORS and not (a_gaps if n < m else b_gaps)
-    shape = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin, precision)
+    shape = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin, precision, b.strides[1] == 1)
     chosen, cuts, multiply, add = calls_for(queue.device, shape, variant)
     parts = queue.empty(cuts * m * n, dtype) if add else c
     operands = strided_arguments("a", a) | strided_arguments("b", b) | {"c": parts}

@@ -18,6 +18,7 @@ _THREAD_BYTES = 2**19  # nor does less to read
 _THIN_RUN = 1024  # matmul_thin_cpu's RUN
 _SHORTEST_CUT = 256  # of the inner dimension; adding the cuts up then costs under 1%
 _LONGEST_CUT = 2**16
+_FEWEST_ABREAST = 16  # columns, from which the naive kernel fills a CPU's lanes
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Shape:
     b_along_k: bool = False
     thin: bool = False
     precision: str = "float32"
+    b_is_dense_by_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,12 @@ def _cut(device: Device, shape: Shape, wanted: int) -> tuple[int, int]:
 def _plan_naive(device: Device, shape: Shape) -> Plan:
     size = tiles.group_size(device)
     groups = ceil_div(shape.m * shape.n, size)
-    return Plan("dense/matmul_naive", _common(shape), groups, size, shape.depth)
+    if abreast := device.kind == "cpu" and shape.b_is_dense_by_rows and shape.n >= _FEWEST_ABREAST:
+        size = min(size, 4 * _FEWEST_ABREAST if shape.n >= 4 * _FEWEST_ABREAST else _FEWEST_ABREAST)
+        groups = shape.m * ceil_div(shape.n, size)
+    return Plan(
+        "dense/matmul_naive", _common(shape) | {"abreast": abreast}, groups, size, shape.depth
+    )
 
 
 def _plan_cpu(device: Device, shape: Shape) -> Plan:

@@ -22,6 +22,7 @@ _STACK_BYTES = 256 * 1024  # for one work-group, whose private arrays a CPU keep
 _MOST_TALLIES = 2**16
 _LOCAL_RESERVE = 64  # bytes of local memory that some drivers keep for themselves
 _PAPER_SLOWNESS = 30  # against the tuned kernels, roughly; it only paces the queue
+_MOST_WRITTEN_OUT, _UNIT_OPERATIONS = 1300, 10  # A longer kernel takes over 3 s to compile.
 _GEMM_ROWS = 128  # samples that share one packing of a CPU's weights
 _WIDE_ROW = 32  # packing a layer's weights pays on a CPU only if a row of them spans cache lines
 _STAGED_BYTES = 12 * 1024  # of weights in local memory; several groups then fit on a unit
@@ -133,6 +134,14 @@ def _by_rows(
     return launches
 
 
+def _paper_parameters(device: Device, job: Job, **more: Hashable) -> dict[str, Hashable]:
+    """Give those of swarm/paper.mako. The search of a sparse row is a loop in any case."""
+    operations = job.weights + _UNIT_OPERATIONS * sum(job.sizes)
+    is_written_out = operations <= _MOST_WRITTEN_OUT and not job.sparse
+    own = {"sizes": job.sizes if is_written_out else None, "inlined": device.kind == "cpu"}
+    return _parameters(job, **own, **more)
+
+
 def _private_width(job: Job) -> int:
     """Compiled in, so rounded up: similar networks share a build."""
     return max(16, 1 << (max(job.sizes) - 1).bit_length())
@@ -151,7 +160,9 @@ def plan_private(device: Device, job: Job) -> Plan:
     rows = min(job.rows, _slice_rows(device, job, size, _PAPER_SLOWNESS))
     parts = max(1, min(ceil_div(rows, size), _MOST_TALLIES // job.particles))
     launches = _by_rows(device, job, parts, parts * size, job.particles, _PAPER_SLOWNESS)
-    return Plan("swarm/fitness_private", _parameters(job, width=width), size, parts, launches)
+    return Plan(
+        "swarm/fitness_private", _paper_parameters(device, job, width=width), size, parts, launches
+    )
 
 
 def _local_bytes(job: Job, group: int) -> int:
@@ -187,7 +198,12 @@ def plan_local(device: Device, job: Job) -> Plan:
     memory = {"w": Local(job.weights), "size": job.weights, "acts": Local(2 * size * width)}
     launches = _by_rows(device, job, parts, span, job.particles, _PAPER_SLOWNESS)
     return Plan(
-        "swarm/fitness_local", _parameters(job), size, parts, launches, memory | {"width": width}
+        "swarm/fitness_local",
+        _paper_parameters(device, job, group=size),
+        size,
+        parts,
+        launches,
+        memory | {"width": width},
     )
 
 

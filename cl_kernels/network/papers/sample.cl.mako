@@ -37,11 +37,12 @@ __kernel SLICEABLE void propagate(${network.arguments()}, __global real *acts, _
 }
 
 // One level of the tree: `count` gradients become half as many, and the last goes to `gradients`.
-__kernel void add_pairs(__global real *each, __global real *gradients, const long size,
-                        const long capacity, const long count)
+// A work-group stays within one parameter, so that its items' reads lie side by side.
+__kernel void add_pairs(__global real *each, __global real *gradients, const long capacity, const long count)
 {
-    const long pairs = (count + 1) / 2, place = get_global_id(0) / pairs, s = get_global_id(0) % pairs;
-    if (place >= size)
+    const long pairs = (count + 1) / 2, groups = CEIL_DIV(pairs, GROUP);
+    const long place = get_group_id(0) / groups, s = get_group_id(0) % groups * GROUP + get_local_id(0);
+    if (s >= pairs)
         return;
     __global real *mine = each + place * capacity + s;
     const real sum = *mine + (s + pairs < count ? mine[pairs] : 0);

@@ -53,7 +53,7 @@ class SamplePlan:
                 queue.launch(propagate, ceil_div(count, size), seconds, **chunk)
                 for _ in range(max(1, (count - 1).bit_length())):
                     pairs = ceil_div(count, 2)
-                    queue.launch(add_pairs, ceil_div(layout.size * pairs, size), count=count)
+                    queue.launch(add_pairs, layout.size * ceil_div(pairs, size), count=count)
                     count = pairs
                 if is_last:
                     queue.launch(update, ceil_div(layout.size, size), step=step, **rest)
