@@ -30,11 +30,15 @@ INLINE vec within(vec x, const vec low, const vec high)
     return x > high ? high : x;
 }
 
-// A new swarm starts at random, except for particle 0, whose position is given; one that goes on
-// is only brought within the bounds.
-__kernel void start(${swarm()}, __global const real *limits, const uint seed, const int fresh)
+// A `fresh` swarm starts at random, except for particle 0, which takes the network's parameters; `places` says
+// where each lies. One that goes on is only brought within the bounds.
+__kernel void start(${swarm()}, __global const real *limits, const uint seed, const int fresh,
+                    __global const long *places)
 {
     const long p = get_group_id(0);
+    for (long i = get_local_id(0); fresh && !p && i < size; i += get_local_size(0))
+        state[offset + i] = state[places[i]];
+    barrier(CLK_GLOBAL_MEM_FENCE);
     EACH_VEC(v) {
         const vec low = LIMIT(2)[v], span = LIMIT(3)[v] - low;
         if (fresh) {
@@ -49,16 +53,19 @@ __kernel void start(${swarm()}, __global const real *limits, const uint seed, co
 
 // Each particle is pulled to its own best and to its guide's: the leader of the whole swarm, or in
 // a ring the best of itself and its two neighbours. One that meets a bound stops there.
+// In a swarm that `has_restarted`, particle 0 holds the earlier best, and guides none back to it.
 __kernel void move(${swarm()}, __global const real *limits, const uint seed, const uint step,
-                   __global const int *leader, const int ring,
+                   __global const int *leader, const int ring, const int has_restarted,
                    const real inertia, const real cognitive, const real social, const real velocity_limit)
 {
     const long p = get_group_id(0), before = (p + particles - 1) % particles, after = (p + 1) % particles;
-    long guide = *leader;
+    long guide = ring || has_restarted ? p : *leader;
     if (ring) {
-        guide = best_fitness[before] < best_fitness[p] ? before : p;
-        guide = best_fitness[after] < best_fitness[guide] ? after : guide;
+        guide = before >= has_restarted && best_fitness[before] < best_fitness[guide] ? before : guide;
+        guide = after >= has_restarted && best_fitness[after] < best_fitness[guide] ? after : guide;
     }
+    for (long other = 1; has_restarted && !ring && other < particles; other++)
+        guide = best_fitness[other] < best_fitness[guide] ? other : guide;
     // A best with no finite fitness is no best, and pulls nothing.
     const real own_pull = best_fitness[p] < INFINITY ? cognitive : 0;
     const real guide_pull = best_fitness[guide] < INFINITY ? social : 0;
@@ -78,7 +85,7 @@ __kernel void move(${swarm()}, __global const real *limits, const uint seed, con
 // `is_start`, the `fitness` is of the bests themselves.
 //
 // The leader is the best particle, the first among equals. Only one that has improved can become it. It then
-// gives its `loss`, and makes its best the network's parameters; `places` says where each belongs.
+// gives its `loss`, and makes its best the network's parameters.
 __kernel void keep(${swarm()}, __global const real *fitness, __global real *new_fitness, const int is_start,
                    __global int *leader, __global real *loss, __global const long *places)
 {

@@ -30,7 +30,7 @@ _SAME_NAMES = (
     *("connections", "rewire", "rewire_fraction", "rewire_every", "lazy_updates"),
     *("target_loss", "tol", "scoring", "loss", "quantile", "huber_delta", "objective"),
     *("swarm_size", "inertia", "cognitive", "social", "velocity_limit", "weight_bounds"),
-    "neighborhood",
+    *("neighborhood", "pairs", "noise"),
 )
 _PARAMETERS |= {name: name for name in _SAME_NAMES}
 # Those of them that the tabular model has.
@@ -139,7 +139,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--activation",
         help="relu (default), leaky_relu, gelu, silu, tanh, logistic, softsign or identity",
     )
-    add("--solver", help="adam (default), adamw, sgd, rprop, lbfgs or pso")
+    add("--solver", help="adam (default), adamw, sgd, rprop, lbfgs, pso or es")
     add(
         "--loss",
         help="for classes, log_loss (default) or squared_error; for values, squared_error "
@@ -192,7 +192,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for sparse files, move only the weights of the features in each batch",
     )
 
-    add = parser.add_argument_group("particle swarm (--solver pso)").add_argument
+    add = parser.add_argument_group("without gradients (--solver pso or es)").add_argument
     add(
         "--objective",
         metavar="NAME",
@@ -210,6 +210,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="keep weights in -B..B (default: no bounds)",
     )
     add("--neighborhood", choices=["global", "ring"], help="default: global")
+    add("--pairs", type=shared.count, metavar="N", help="of es's members (default: by the weights)")
+    add("--noise", type=float, metavar="S", help="the size of es's changes (default: 0.25)")
 
 
 def _flags(names: Iterable[str]) -> str:
@@ -332,8 +334,8 @@ def _complete_options(options: argparse.Namespace) -> Any:
     for name, loss in (("quantile", "quantile"), ("huber_delta", "huber")):
         if getattr(options, name) is not None and options.loss != loss:
             raise InputError(f"{_flags([name])} needs --loss {loss}.")
-    if options.objective and options.solver != "pso":
-        raise InputError("--objective needs --solver pso.")
+    if options.objective and options.solver not in ("pso", "es"):
+        raise InputError("--objective needs --solver pso or --solver es.")
     if options.objective and options.objective.endswith(".py"):
         raise InputError("--objective needs the function's name too, as in FILE.py:FUNCTION.")
     if options.warmup is not None and options.schedule != "cosine":

@@ -114,4 +114,4 @@ def _needs_own_fit(model: BaseMLP) -> bool:
     is_plain = (
         type(model).fit is BaseMLP.fit and model.variant == "auto" and model.resume in (True, False)
     )
-    return is_followed or not is_plain or model.solver in ("lbfgs", "pso")
+    return is_followed or not is_plain or model.solver in ("lbfgs", "pso", "es")

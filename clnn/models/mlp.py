@@ -30,7 +30,7 @@ from clnn.network.losses import Head
 from clnn.network.tensors import as_weights
 from clnn.sklearn_private import StrOptions
 from clnn.swarm import objectives
-from clnn.swarm.solver import ParticleSwarm
+from clnn.swarm.solver import EvolutionStrategy, ParticleSwarm
 from clnn.training import connections, fitting
 from clnn.training.gradient_descent import GradientDescent
 from clnn.training.job import Data, Job
@@ -45,6 +45,7 @@ SOLVERS: dict[str, type[Solver]] = {
     **dict.fromkeys(("sgd", "adam", "adamw", "rprop"), GradientDescent),
     "lbfgs": Lbfgs,
     "pso": ParticleSwarm,
+    "es": EvolutionStrategy,
 }
 _VARIANTS = {name for solver in SOLVERS.values() for name in solver.variants}
 _CURVES = {"loss": "loss_curve_", "validation_loss": "validation_loss_curve_"}

@@ -29,21 +29,23 @@ class MLPClassifier(Classifier, BaseMLP):
     activation : str, default="relu"
         The hidden units' function: "relu", "leaky_relu" (of slope 0.01), "gelu", "silu", "tanh",
         "logistic", "softsign" or "identity".
-    solver : {"adam", "adamw", "sgd", "rprop", "lbfgs", "pso"}, default="adam"
-        How the weights are found. "rprop" and "lbfgs" take the whole set as one batch, and "pso"
-        is a particle swarm.
+    solver : {"adam", "adamw", "sgd", "rprop", "lbfgs", "pso", "es"}, default="adam"
+        How the weights are found. "rprop" and "lbfgs" take the whole set as one batch. "pso" is
+        a particle swarm and "es" an evolution strategy, and neither needs a gradient.
     alpha : float, default=0.0001
         The strength of the L2 penalty, which is divided by the batch's size. For "adamw" it is
         the weight decay instead: each step takes `alpha` times the learning rate off a weight.
     batch_size : int or "auto", default="auto"
-        The samples in one step. "auto" is 200, or all if there are fewer.
+        The samples in one step. "auto" is 200, or all if there are fewer. For "es" it is 16 to 64,
+        or twice that with an `objective`.
     learning_rate : {"constant", "cosine", "invscaling", "adaptive"}, default="constant"
         The rate's schedule. "cosine" warms up and then falls to 0 over `max_iter` epochs. Only
         "sgd" follows "invscaling", and "adaptive", which divides by 5 when progress stops.
     learning_rate_init : float, default=0.001
         The first learning rate, or the highest for "cosine". It is the first step of "rprop".
     power_t : float, default=0.5
-        "invscaling" divides the rate by the number of samples seen, to this power.
+        "invscaling" divides the rate by the number of samples seen, to this power. The rate of
+        "es" falls with this power of its steps.
     max_iter : int, default=200
         The most epochs, or iterations of "lbfgs" and "pso".
     shuffle : bool, default=True
@@ -122,7 +124,7 @@ class MLPClassifier(Classifier, BaseMLP):
         False overwrites the `checkpoint` instead of going on from it. A path names another
         checkpoint to go on from.
     objective : str, callable or None, default=None
-        What a swarm minimises in place of the `loss`. For classes it may be "error_rate",
+        What "pso" or "es" minimises in place of the `loss`. For classes it may be "error_rate",,
         "balanced_error_rate" or "f1", which stands for 1 − F1. A function of (targets, outputs)
         returns a cost for each particle: the outputs have shape (particles, samples, outputs). A
         classifier's targets are class numbers, and a regressor's have shape (samples, outputs).
@@ -141,6 +143,12 @@ class MLPClassifier(Classifier, BaseMLP):
         arrays with a value for each weight.
     neighborhood : {"global", "ring"}, default="global"
         The whole swarm, or a particle and the two beside it.
+    pairs : int or "auto", default="auto"
+        The mirrored pairs of members in a step of "es", rounded up to a multiple of 16. "auto" is
+        the square root of the number of weights, up to 256.
+    noise : float, default=0.25
+        How far a member's weights lie from the mean's, as a share of the spread of their layer's
+        first weights.
     device : str, int, Device or list, default=None
         Where to compute. See `clnn.get_device`.
     comm : mpi4py communicator, default=None

@@ -67,7 +67,7 @@ class Feed:
         data: dict[str, Any] | None = None,
         unit: int = 1,
     ) -> None:
-        self._queue, self.samples = queue, samples
+        self.queue, self.samples = queue, samples
         window = window_rows(queue.device, samples, beside)
         self.streams = window is not None
         self.window = min(max(1, window // unit) * unit, len(samples)) if window else len(samples)
@@ -88,17 +88,17 @@ class Feed:
         fullest = np.argsort(np.diff(x.indptr))[::-1] if self.samples.sparse else None
         rows = slice(0, self.window) if fullest is None else fullest[: self.window]
         return {
-            name: None if array is None else self._queue.empty(array.size, array.dtype)
+            name: None if array is None else self.queue.empty(array.size, array.dtype)
             for name, array in _arrays(self.samples.taken(rows)).items()
         }
 
     def load(self, rows: np.ndarray | slice) -> None:
         """Queue a window. The host gathers it while the device works on the one before."""
         arrays = _arrays(self.samples.taken(rows))
-        self._queue.wait()
+        self.queue.wait()
         for name, array in arrays.items():
             if array is not None:
-                self._queue.write(self.arguments[name], array)
+                self.queue.write(self.arguments[name], array)
 
     def windows(self) -> Iterator[tuple[int, int]]:
         """Go through the samples in their order: the first and end position of what is at hand."""

@@ -14,7 +14,7 @@ from clnn.swarm.fitness import Fitness
 from clnn.swarm.fitness_plans import Job
 from clnn.swarm.objectives import Objective, UserObjective, measure_of
 
-_GROUP_BYTES = 2**21  # of outputs; the function's own arrays of that size then stay near the cache
+GROUP_BYTES = 2**21  # of outputs; the function's own arrays of that size then stay near the cache
 
 
 class OutputFitness(Fitness):
@@ -33,7 +33,7 @@ class OutputFitness(Fitness):
     ) -> None:
         self._width, self._costs = job.sizes[-1], costs
         each = len(feed.samples) * self._width * job.itemsize
-        most = max(1, budget(queue.device, 16, _GROUP_BYTES) // each)
+        most = max(1, budget(queue.device, 16, GROUP_BYTES) // each)
         self._group = even_step(job.particles, most)
         own = replace(job, particles=self._group, has_ceilings=False, measure="outputs")
         super().__init__(queue, own, variant, feed, stride, scale, alpha)

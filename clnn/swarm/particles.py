@@ -1,7 +1,9 @@
-"""A particle swarm in device memory, and one iteration of it."""
+"""Particles in device memory, with the best that each has found, and a swarm's way to move them."""
 
+import math
+from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,19 +20,10 @@ from clnn.swarm.fitness import Fitness, from_position, to_position
 from clnn.swarm.fitness_plans import Job
 from clnn.swarm.objectives import measure_of
 from clnn.swarm.outputs import fitness_for
-from clnn.training.solver import Problem
+from clnn.training.solver import Problem, Solver
+from clnn.training.state import Progress
 
 _SORT_EVERY = 8  # iterations; the hard samples change slowly
-
-
-class Motion(NamedTuple):
-    """How particles move, under the kernel's names."""
-
-    inertia: float
-    cognitive: float
-    social: float
-    velocity_limit: float
-    ring: bool
 
 
 def _lanes(device: Device, dtype: np.dtype) -> int:
@@ -42,35 +35,45 @@ def _plan(device: Device, dtype: np.dtype) -> Build:
     return Build("swarm/particles", {"dtype": dtype.name, "lanes": _lanes(device, dtype)}, size)
 
 
-class Swarm:
-    """The swarm lies behind its `network`'s parameters, so one snapshot holds both.
+class Particles(ABC):
+    """They lie behind their `network`'s parameters, so one snapshot holds both.
 
-    It goes on from the problem's swarm if there is one. Else particle 0 starts at the problem's
-    weights and the rest at random. `bounds` is each weight's least and greatest, as (2, weights).
+    They go on from the problem's extra of their `name` if there is one. That has so many `arrays`,
+    of which the first has the positions and the third the bests. Else particle 0 starts at the
+    problem's weights and any others at random. `bounds` is each weight's least and greatest, as
+    (2, weights).
 
-    Only the fitness is shared among devices or ranks. Each rank moves a whole swarm of its own by
+    Only the fitness is shared among devices or ranks. Each rank moves all particles of its own by
     the same draws, so that nothing else need be sent.
     """
 
-    def __init__(self, queue: Queue, problem: Problem, bounds: np.ndarray, motion: Motion) -> None:
+    name: ClassVar[str]
+    arrays: ClassVar[int]
+    steps, guided_steps = 1, 0  # An iteration has so many steps, and the first may follow the loss.
+
+    def __init__(self, queue: Queue, problem: Problem, bounds: np.ndarray, particles: int) -> None:
         solver, alpha = problem.solver, problem.solver.penalty(problem)
-        variant, particles, objective = solver.variant, int(solver.swarm_size), solver.objective
+        variant, objective = solver.variant, solver.objective
         device, dtype, ranks = queue.device, problem.network.dtype, problem.ranks
-        samples, start, earlier = problem.samples, problem.start, problem.start.extras.get("swarm")
+        samples, start, earlier = (
+            problem.samples,
+            problem.start,
+            problem.start.extras.get(self.name),
+        )
         job = Job(problem.network, samples.sparse, particles, len(samples))
         self.feed, self._ranks = Feed(queue, samples), ranks
         self._pool = pool_for(tuple(problem.devices), 1, job, variant, measure_of(objective))
         self.seconds = ranks.from_first(job.seconds(device, job.rows)) / ranks.size
         self._queue, self._particles, self._size = queue, particles, job.weights
         stride = tiles.round_up(job.weights, _lanes(device, dtype))
-        require_room(device, 3 * particles * stride * dtype.itemsize, "The swarm")
+        require_room(device, self.arrays * particles * stride * dtype.itemsize, "The swarm")
         if particles * stride >= 2**32:
             raise InputError(
                 f"The swarm has {particles * job.weights} weights; the limit is 2**32."
             )
-        arrays = np.zeros((3, particles, stride), dtype)
+        arrays = np.zeros((self.arrays, particles, stride), dtype)
         if earlier is None:
-            arrays[0, 0, : job.weights] = to_position(start.tensors)
+            arrays[::2, 0, : job.weights] = to_position(start.tensors)
         else:
             arrays[..., : job.weights] = earlier
         self.network = network = DeviceNetwork(queue, problem.network, [start.tensors], tail=arrays)
@@ -80,7 +83,7 @@ class Swarm:
 
         def fitness_on(queue: Queue, feed: Feed) -> Fitness:
             count = max(1, self._mine.stop - self._mine.start)
-            own = replace(job, particles=count, has_ceilings=not feed.streams)
+            own = replace(job, particles=count, has_ceilings=particles > 1 and not feed.streams)
             return fitness_for(objective, queue, own, variant, feed, stride, alpha)
 
         self._fitness_on, self._stride = fitness_on, stride
@@ -97,31 +100,33 @@ class Swarm:
             limits[:, : job.weights] = [*bounds, *_starting_range(job, samples, bounds)]
         plan, program = queue.plan_and_build(lambda limits: _plan(limits, dtype))
         places = to_position(network.layout.views(np.arange(network.layout.size, dtype=np.int64)))
-        arguments: dict[str, Any] = motion._asdict() | {
+        arguments: dict[str, Any] = {
             "state": network.state,
             "offset": self._offset,
             "particles": particles,
             "size": job.weights,
             "stride": stride,
-            "limits": queue.upload(limits),
+            "limits": (uploaded := queue.upload(limits)),
             "seed": start.progress.seed,
             "fitness": self._latest,
             "leader": self._leader,
             "loss": self.best_loss,
             "places": queue.upload(places),
         }
-        self._arguments = arguments
+        self._limits = uploaded
         self._calls = {
             name: queue.bind(kernel, plan.group_size, **arguments)
             for name, kernel in program.kernels.items()
         }
         self._bests = self._offset + 2 * particles * stride
-        queue.launch(self._calls["start"], particles, fresh=earlier is None, best_fitness=None)
+        self._start(fresh=earlier is None and self.name == "swarm")
 
-    def configure(self, motion: Motion) -> None:
-        """Move in another way from the next iteration on."""
-        move, arguments = self._calls["move"], self._arguments | motion._asdict()
-        self._calls["move"] = self._queue.bind(move.kernel, move.group_size, **arguments)
+    def _start(self, **rest: Any) -> None:
+        self._queue.launch(self._calls["start"], self._particles, best_fitness=None, **rest)
+
+    @abstractmethod
+    def _move(self, solver: Any, progress: Progress) -> None:
+        """Queue the way to the next positions, by the `solver`'s present settings."""
 
     def enqueue_start(self) -> None:
         """Measure the bests afresh, since the samples may not be those that they were found on."""
@@ -132,12 +137,10 @@ class Swarm:
         """Wait, and give the fitness of the best position so far."""
         return float(self._queue.read(self.best_loss)[0])
 
-    def enqueue(self, step: int) -> None:
+    def enqueue(self, solver: Solver, progress: Progress) -> None:
         """Queue one iteration. It leaves the fitness of the best position so far in `best_loss`."""
-        queue = self._queue
-        own = {"step": step % 2**31, "best_fitness": self._best_fitness}
-        queue.launch(self._calls["move"], self._particles, **own)
-        self._measure(self._offset, step)
+        self._move(solver, progress)
+        self._measure(self._offset, progress.steps)
         self._keep(is_start=False)
 
     def _measure(self, offset: int, step: int | None) -> None:
@@ -188,8 +191,27 @@ class Swarm:
         self._best_fitness, self._spare_fitness = new, old
 
     def unpack(self, tail: np.ndarray) -> np.ndarray:
-        """Return what lies behind the parameters in a snapshot, as (3, particles, weights)."""
-        return tail.reshape(3, self._particles, -1)[..., : self._size].copy()
+        """Return what lies behind the parameters in a snapshot, as (arrays, particles, weights)."""
+        return tail.reshape(self.arrays, self._particles, -1)[..., : self._size].copy()
+
+
+class Swarm(Particles):
+    """Its arrays are the positions, the velocities and the bests."""
+
+    name, arrays = "swarm", 3
+
+    def __init__(self, queue: Queue, problem: Problem, bounds: np.ndarray) -> None:
+        super().__init__(queue, problem, bounds, int(problem.solver.swarm_size))
+
+    def _move(self, solver: Solver, progress: Progress) -> None:
+        if progress.steps == progress.restarted > 0:
+            self._start(fresh=True, seed=(progress.seed + progress.steps * 0x9E3779B9) % 2**32)
+            self.enqueue_start()
+        own = {name: getattr(solver, name) for name in ("inertia", "cognitive", "social")}
+        own |= {"velocity_limit": solver.velocity_limit or math.inf, "step": progress.steps % 2**31}
+        own |= {"ring": solver.neighborhood == "ring", "best_fitness": self._best_fitness}
+        own["has_restarted"] = progress.restarted > 0
+        self._queue.launch(self._calls["move"], self._particles, **own)
 
 
 def _starting_range(job: Job, samples: Samples, bounds: np.ndarray) -> np.ndarray:

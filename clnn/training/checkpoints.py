@@ -165,9 +165,9 @@ class CheckpointFile:
         return epochs % every == 0 if every else self._asked >= self._next
 
     def epochs_to_next(self, epochs: int) -> float:
-        """Without `checkpoint_every` it goes by the clock, which is read after any round."""
+        """Without `checkpoint_every`, all but the first go by the clock, after any round."""
         every = self._job.solver.checkpoint_every
-        return every - epochs % every if every else math.inf
+        return every - epochs % every if every else math.inf if epochs else 1
 
     def store(self, checkpoint: Checkpoint) -> None:
         if self._path is None:

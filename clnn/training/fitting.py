@@ -78,7 +78,7 @@ class Fit:
         devices = devices or ranks.devices(solver.device, dtype)
         self._file = file = checkpoint_file(job, ranks, self._trained)
         # Only scikit-learn's solvers draw on NumPy's global generator.
-        is_apart = solver.random_state is None and solver.solver == "pso"
+        is_apart = solver.random_state is None and not solver.follows_gradients
         random = np.random.RandomState() if is_apart else generator(solver.random_state)
         random = ranks.from_first(file.generator(random) if file else random)
         coded = TrainingData(job, ranks, data, validation)

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from clnn.errors import InputError, warn
+from clnn.errors import warn
 from clnn.network.backprop import Breaks, Evaluation, Learning, Rates
 from clnn.network.backprop_ranks import SharedLearning
 from clnn.network.device_network import DeviceNetwork
@@ -85,7 +85,7 @@ class GradientDescent(Solver):
         rate: Any = self.learning_rate_init
         coming = np.arange(1.0, epochs * batches + 1).reshape(epochs, batches)
         if self.schedule == "cosine":
-            rate = rate * self._cosine(progress.passes, coming)
+            rate = rate * self.cosine(progress.passes, coming)
         elif self.schedule == "invscaling":
             seen = (progress.samples_seen + number * samples for number in range(1, epochs))
             rate = np.array([progress.rate, *map(self.scaled_rate, seen)])[:, None]
@@ -98,18 +98,6 @@ class GradientDescent(Solver):
 
     def scaled_rate(self, samples_seen: int) -> float:
         return float(self.learning_rate_init / (samples_seen + 1) ** self.power_t)
-
-    def _cosine(self, passes: int, coming: np.ndarray) -> np.ndarray:
-        """Rise to 1 in a straight line, then fall along half a cosine."""
-        step, total = passes * coming.shape[1] + coming, self.max_iter * coming.shape[1]
-        if passes >= self.max_iter:
-            raise InputError(
-                f"learning_rate='cosine' has fallen to 0 after max_iter={self.max_iter} epochs. "
-                "Set max_iter to the number of calls of partial_fit."
-            )
-        warmup = int(self.warmup_fraction * total)
-        falling = 0.5 + 0.5 * np.cos(np.pi * (step - 1 - warmup) / (total - warmup))
-        return np.where(step <= warmup, step / max(warmup, 1), falling)
 
 
 def learning_for(

@@ -108,6 +108,14 @@ class Learner(ABC):
         """Count the coming epochs whose rate is too low yet for a lack of progress to count."""
         return 0
 
+    def reviewed(self, progress: Progress, losses: Sequence[float], tol: float) -> Progress:
+        """Return where to go on from, given the curve so far."""
+        return progress
+
+    def epochs_to_review(self, progress: Progress) -> float:
+        """Count the epochs until `reviewed` may next change anything."""
+        return math.inf
+
     def slowed(self, progress: Progress) -> Progress | None:
         """Return where to go on from when improvement stops, or None to give up."""
         return None

@@ -83,6 +83,8 @@ class FitMonitor:
         stop = self.rules.verdict(self.progress, losses := self._curves.get("loss", ()))
         if stop is Stop.NO_CHANGE and (slower := self.learner.slowed(self.progress)):
             self.progress, stop = slower, self.rules.verdict(slower, losses)
+        if not stop:
+            self.progress = self.learner.reviewed(self.progress, losses, self.rules.tol)
         if not stop and self.checkpoints and self.checkpoints.is_due(self.progress.epochs):
             self._store(self._best())
         self.stop = stop
@@ -94,8 +96,9 @@ class FitMonitor:
         if self.callback or learner.needs_host:
             return 1
         limits: list[float] = [learner.judge.longest, rules.epochs - progress.epochs]
+        limits.append(learner.epochs_to_review(progress))
         limits += [self.checkpoints.epochs_to_next(progress.epochs)] if self.checkpoints else []
-        patience = max(1, rules.patience - progress.stale)
+        patience = max(1, rules.patience - max(0, progress.stale))  # A gain ends a reprieve.
         if learner.slowed(progress):  # It goes on from the very epoch at which it halts.
             limits.append(patience)
         if not learner.halts:  # The epochs after a halt are wasted, so they must be few.

@@ -102,6 +102,8 @@ class Settings:
     velocity_limit: Annotated[float | None, POSITIVE, _INFINITE, None] = 0.2
     weight_bounds: Annotated[Any, POSITIVE, _INFINITE, "array-like", None] = None
     neighborhood: Annotated[str, StrOptions({"global", "ring"})] = "global"
+    pairs: CountOrAuto = "auto"
+    noise: Positive = 0.25
     device: Devices = None
     comm: Any = None
     dtype: Dtype = "float32"

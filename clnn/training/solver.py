@@ -67,6 +67,7 @@ class Solver(Settings, ABC):
     variants: ClassVar[Variants[Any]] = backprop.VARIANTS
     needs_exact_loss: ClassVar[bool] = False  # and so takes no dropout, and does not round
     runs_on_host: ClassVar[bool] = False  # and so has no partial_fit and no checkpoints
+    follows_gradients: ClassVar[bool] = True
     shares_devices: ClassVar[bool] = False
     keeps_state: ClassVar[bool] = False  # over a warm start; every solver does for partial_fit
 
@@ -88,7 +89,7 @@ class Solver(Settings, ABC):
         if self.learning_rate == "cosine" and "cosine" not in self.schedules:
             raise InputError(
                 f"solver={self.solver!r} has no learning rate for learning_rate='cosine' to "
-                "lower. Use adam, adamw or sgd."
+                "lower. Use adam, adamw, sgd or es."
             )
         if self.rewire and self.connections is None:
             raise InputError("rewire needs connections, such as connections=32.")
@@ -99,8 +100,10 @@ class Solver(Settings, ABC):
         for name in ("rewire", "lazy_updates"):
             if getattr(self, name) and self.solver not in OPTIMIZERS:
                 raise InputError(f"{name} needs adam, adamw, sgd or rprop, not {self.solver}.")
-        if self.objective is not None and self.solver != "pso":
-            raise InputError(f"objective needs solver='pso'; {self.solver} follows the loss.")
+        if self.objective is not None and self.follows_gradients:
+            raise InputError(
+                f"objective needs solver='pso' or 'es'; {self.solver} follows the loss."
+            )
 
     @property
     def schedules(self) -> tuple[str, ...]:
@@ -123,6 +126,18 @@ class Solver(Settings, ABC):
     def step_rows(self, count: int) -> int:
         """Count the rows that one step takes, of so many."""
         return count
+
+    def cosine(self, passes: int, coming: np.ndarray) -> np.ndarray:
+        """Rise to 1 in a line, then fall along half a cosine, over the `coming` epochs' steps."""
+        step, total = passes * coming.shape[1] + coming, self.max_iter * coming.shape[1]
+        if passes >= self.max_iter:
+            raise InputError(
+                f"learning_rate='cosine' has fallen to 0 after max_iter={self.max_iter} epochs. "
+                "Set max_iter to the number of calls of partial_fit."
+            )
+        warmup = int(self.warmup_fraction * total)
+        falling = 0.5 + 0.5 * np.cos(np.pi * (step - 1 - warmup) / (total - warmup))
+        return np.where(step <= warmup, step / max(warmup, 1), falling)
 
     def penalty(self, problem: Problem) -> float:
         """Return `alpha` for the relative weights. As in scikit-learn, their sum divides it."""

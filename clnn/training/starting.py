@@ -106,7 +106,7 @@ def fastest_kinds(problem: Problem) -> Network:
     solver, network = problem.solver, problem.network
     samples, ranks = problem.samples, problem.ranks
     network = replace(network, precision="float32") if solver.needs_exact_loss else network
-    is_backprop = solver.solver != "pso"
+    is_backprop = solver.follows_gradients
     can_run = all(ranks.gather(is_backprop and runs_every_kind(problem.devices[0], solver.variant)))
     has_sparse_layers = any(isinstance(layer, Sparse) for layer in network.layers)
     if solver.rewire and not has_sparse_layers:

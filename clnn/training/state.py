@@ -72,6 +72,8 @@ class Progress:
     `best` is the lowest value of the watched curve, with a score negated, and `stale` counts the
     epochs since it last fell by more than the tolerance. `steps`, `rate` and `seed` are the
     solver's. `passes` counts the epochs that took those steps, over calls of ``partial_fit``.
+    A swarm last `restarted` after so many steps, and has had so many `reprieves` from a lack of
+    progress.
     """
 
     epochs: int = 0
@@ -82,12 +84,22 @@ class Progress:
     best: float = math.inf
     stale: int = 0
     passes: int = 0
+    restarted: int = 0
+    reprieves: int = 0
 
     def advanced(self, epochs: int, samples: int, steps: int) -> "Progress":
         """Count more epochs, which each have so many `samples` and `steps`."""
         seen, steps = self.samples_seen + epochs * samples, self.steps + epochs * steps
         same = self.rate, self.seed, self.best, self.stale
-        return Progress(self.epochs + epochs, seen, steps, *same, self.passes + epochs)
+        return Progress(
+            self.epochs + epochs,
+            seen,
+            steps,
+            *same,
+            self.passes + epochs,
+            self.restarted,
+            self.reprieves,
+        )
 
 
 @dataclass(frozen=True)

@@ -122,7 +122,7 @@ def restored_state(description: Description, arrays: Arrays) -> TrainingState:
     return TrainingState(
         tensors,
         slots,
-        {name: array for name, array in arrays.items() if name == "swarm"},
+        {name: array for name, array in arrays.items() if name in ("swarm", "strategy")},
         Progress(**restored_section(description["progress"])),
         {name: np.asarray(curve).tolist() for name, curve in under("curve.", arrays).items()},
         description["solver"],

@@ -44,6 +44,13 @@ def backprop(device):
         model = clnn.MLPClassifier(batch_size=min(17, rows), dropout=0.2, variant=variant, **small)
         yield flat(model.fit(X[:rows], Y[:rows], 1 + Y[:rows]))
     yield model.predict_proba(SPARSE)
+    stops = small | {
+        "max_iter": 3,
+        "early_stopping": True,
+        "validation_fraction": 0.4,
+        "batch_size": 6,
+    }
+    yield clnn.MLPRegressor(**stops).fit(X[:20], Y[:20]).validation_scores_
     for variant in ("fused", "gemm"):  # an activation whose slope is stored
         model = clnn.MLPClassifier(activation="gelu", solver="adamw", variant=variant, **small)
         yield flat(model.fit(X[:20], Y[:20]))
@@ -104,6 +111,9 @@ def swarms(device):
     yield wide(np.random.default_rng(0).normal(size=(2, wide.n_weights)))
     options = {"swarm_size": 3, "max_iter": 2, "random_state": 0, "neighborhood": "ring"}
     yield flat(clnn.MLPClassifier(2, solver="pso", device=device, **options).fit(X, Y))
+    for objective in (None, "f1"):
+        model = clnn.MLPClassifier(2, solver="es", objective=objective, max_iter=1, batch_size=40)
+        yield model.set_params(random_state=0, device=device).fit(X[:70], Y[:70]).loss_
 
 
 def boltzmann(device):

@@ -38,6 +38,12 @@ FITS = [
     {"early_stopping": True, "scoring": "f1_macro"},
     {"solver": "pso", "swarm_size": 5, "objective": "balanced_error_rate", "early_stopping": True},
     {"solver": "pso", "swarm_size": 5, "objective": lambda y, p, sample_weight: -p[:, :, 0].std(1)},
+    {"solver": "es", "dtype": "float64", "early_stopping": True},
+    {
+        "solver": "es",
+        "dtype": "float64",
+        "objective": lambda y, p, sample_weight: -p[:, :, 0].std(1),
+    },
 ]
 
 

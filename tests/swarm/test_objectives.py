@@ -79,7 +79,7 @@ def test_multilabel(device, name):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_outputs_and_a_function_in_bounded_groups(device, variant, monkeypatch):
     X, y, _, positions, each = problem((4, 6, 3), 333, 7, "softmax")
-    monkeypatch.setattr(outputs, "_GROUP_BYTES", 3 * each[0].size * 4)
+    monkeypatch.setattr(outputs, "GROUP_BYTES", 3 * each[0].size * 4)
     groups = []
 
     def missed(targets, found):

@@ -181,10 +181,9 @@ def test_a_run_with_no_finite_fitness_says_so(device):
     assert not hasattr(model, "coefs_")
 
 
-def test_iterations_allocate_and_upload_nothing(monkeypatch):
+def test_iterations_allocate_nothing(monkeypatch):
     calls, allocate = [], Queue._allocate
     monkeypatch.setattr(Queue, "_allocate", lambda *given: calls.append(1) or allocate(*given))
-    monkeypatch.delattr(Queue, "write")
     counts = []
     for iterations in (400, 800):
         swarm(max_iter=iterations, n_iter_no_change=np.inf).fit(X, y)
@@ -245,3 +244,34 @@ def test_new_bounds_hold_even_if_the_old_weights_validate_better():
 def test_none_leaves_one_side_unbounded():
     weights = flat(swarm(weight_bounds=(0, None)).fit(X, y))
     assert weights.min() >= 0 and weights.max() > 0
+
+
+def test_a_stuck_swarm_starts_again_and_keeps_its_best():
+    """Without that, some of these seeds never answer the third class."""
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    labels, options = x[:, :3].argmax(axis=1), {"solver": "pso", "objective": "error_rate"}
+    for seed in range(30):
+        model = MLPClassifier(8, "logistic", random_state=seed, **options).fit(x, labels)
+        assert (np.diff(model.loss_curve_) <= 0).all()
+        assert (
+            1 - model.score(x, labels) == pytest.approx(model.loss_, abs=1e-3)
+            and model.loss_ < 0.15
+        )
+
+
+@pytest.mark.parametrize("neighborhood", ["global", "ring"])
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"objective": "error_rate", "n_iter_no_change": 3},
+        {"swarm_size": 2, "n_iter_no_change": np.inf},
+    ],
+)
+def test_a_restart_survives_a_checkpoint(device, more, neighborhood, tmp_path):
+    options = {"device": device, "neighborhood": neighborhood, "tol": 0.01, **more}
+    whole = swarm(max_iter=130, **options).fit(X, y)
+    restarted = whole.__clnn_trained__().state.progress.restarted
+    assert restarted and (np.diff(whole.loss_curve_) <= 0).all()
+    for iterations in (min(restarted, 128), min(restarted + 1, 129), 130):
+        resumed = swarm(max_iter=iterations, checkpoint=tmp_path / "state", **options).fit(X, y)
+    np.testing.assert_equal(*(own.__clnn_trained__().state.extras for own in (resumed, whole)))
