@@ -81,6 +81,14 @@ def mnist_images() -> np.ndarray:
     return clnn.read_dataset(home / "train-images-idx3-ubyte.gz").data.reshape(-1, 28, 28)
 
 
+def mnist(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels from 0 to 1 in float32, and labels, of ``"train"`` or ``"t10k"``."""
+    if (home := folder("mnist")) is None:
+        raise Unavailable("set CLNN_DATA to a folder with mnist/train-images-idx3-ubyte.gz")
+    dataset = clnn.read_dataset(home / f"{name}-images-idx3-ubyte.gz")
+    return dataset.data / np.float32(255), np.asarray(dataset.target)
+
+
 def challenge_inputs(neurons: int, count: int | None = None) -> Any:
     """What `clnn generate` makes of MNIST: a close stand-in for the official inputs."""
     return scipy.sparse.vstack(list(radix_net.inputs(mnist_images()[:count], neurons)), "csr")

@@ -1,12 +1,15 @@
 """Whole fits beside peers that compile: JAX, and the best plain C."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
-from statistics import geometric_mean
+from statistics import geometric_mean, mean
+from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_digits
 
+import clnn
 from experiments import data, proben1
 from experiments.baselines import adam, backprop, compiled, rbm
 from experiments.bench.row import Row, speed_ratio
@@ -51,6 +54,45 @@ def jax() -> Iterator[Row]:
         yield speed_ratio(work, _raced(fits, problem, epochs), *bars)
 
 
+def bfloat16() -> Iterator[Row]:
+    """A device without the instruction gets the same rounding in plain arithmetic."""
+    device, (X, y), test = (
+        clnn.get_device(),
+        data.fashion_mnist("train"),
+        data.fashion_mnist("t10k"),
+    )
+    model = clnn.MLPClassifier((256, 128), batch_size=128, max_iter=10, learning_rate="cosine")
+    model.set_params(device=replace(device, bfloat16=True))
+    exact, rounded = (
+        100
+        * mean(
+            model.set_params(precision=own, random_state=seed).fit(X, y).score(*test)
+            for seed in range(3)
+        )
+        for own in ("float32", "bfloat16")
+    )
+    work = (
+        "Fashion-MNIST, 784-256-128-10, 10 epochs with a cosine schedule: points lost in bfloat16"
+    )
+    detail = f"{rounded:.2f}% against {exact:.2f}%, each the mean of 3 seeds"
+    yield Row(work, exact - rounded, "{:.2f}", 0.3, None, True, detail)
+    if not device.bfloat16:
+        raise data.Unavailable("the speed of bfloat16 needs a processor that has it, such as Zen 4")
+    fits: dict[str, Any] = {
+        "clnn": partial(adam.in_clnn, precision="bfloat16"),
+        "clnn in float32": adam.in_clnn,
+    }
+    for own in ("float32", "bfloat16"):
+        fits |= {
+            f"JAX in {own}": adam.in_jax(own),
+            f"PyTorch in {own}": partial(adam.in_torch, precision=own),
+        }
+    timings = _raced(fits, problem := _images(15360, (1024, 1024), 256), 2)
+    ours = {"clnn": timings["clnn"], "clnn in float32": timings.pop("clnn in float32")}
+    yield speed_ratio(f"In bfloat16: {problem}", ours, 1.5, 1.8)
+    yield speed_ratio("The same, beside the best of JAX and PyTorch", timings, 1.8, 2.5)
+
+
 def _beside_c(
     ours: Callable[..., np.ndarray], theirs: Callable[..., np.ndarray], epochs: int
 ) -> float:
@@ -80,7 +122,7 @@ def proben1_in_c() -> Iterator[Row]:
 
 def stack_in_c() -> Iterator[Row]:
     """The paper has 30000 epochs. With 50, a small stack's time is mostly that of setting it up."""
-    for epochs, bars in ((50, (1, 2)), (1000, (1, 2))):
+    for epochs in (50, 1000):
         ratios: dict[object, float] = {}
         for bits in range(10, 101, 10):
             X = np.random.default_rng(0).integers(2, size=(bits, bits)).astype(np.float32)
@@ -88,4 +130,4 @@ def stack_in_c() -> Iterator[Row]:
             fits = partial(rbm.on_device, stack, device=None), partial(rbm.in_c, stack, best=True)
             ratios[f"{bits} bits"] = _beside_c(*fits, epochs)
         work = f"Rao's stack of six RBMs beside the {_C}, {epochs} epochs: mean"
-        yield Row(work, geometric_mean(ratios.values()), "{:.2f}×", *bars, detail=_listed(ratios))
+        yield Row(work, geometric_mean(ratios.values()), "{:.2f}×", 1, 2, detail=_listed(ratios))

@@ -30,6 +30,12 @@ def _swarm_training(part: Callable[[Any], Any], **where: Any) -> Callable[[], np
     return lambda: np.array(model.fit(part(X), part(Y.ravel())).loss_curve_[:10])
 
 
+def _strategy(part: Callable[[Any], Any], **where: Any) -> Callable[[], np.ndarray]:
+    X, y = map(part, data.mnist("train"))
+    model = clnn.MLPClassifier(64, solver="es", max_iter=2, random_state=0, **where)
+    return lambda: np.array(model.fit(X, y).loss_curve_)
+
+
 def _sparse_inference(part: Callable[[Any], Any], **where: Any) -> Callable[[], np.ndarray]:
     files = challenge.Layout(data.challenge(), 1024, 120).layer_files()
     bias = challenge.BIASES[1024]
@@ -56,12 +62,13 @@ def _prediction(part: Callable[[Any], Any], **where: Any) -> Callable[[], np.nda
 
 _WORK: dict[str, Work] = {
     "Swarm training, 9-15-6-1, 30720 samples, 50 iterations": _swarm_training,
+    "MNIST by es, 784-64-10, 2 epochs": _strategy,
     "Official sparse layers, 60000 MNIST inputs": _sparse_inference,
     "Fashion-MNIST, 784-256-128-10, batch 1024, 2 epochs": _backprop,
     "Swarm fitness, 9-15-6-1, 30720 samples": _fitness,
     "Predicting Fashion-MNIST's 60000 rows": _prediction,
 }
-_RANK_BARS = {_swarm_training: 1.7, _sparse_inference: 1.7, _backprop: 1.5}
+_RANK_BARS = {_swarm_training: 1.7, _strategy: 1.7, _sparse_inference: 1.7, _backprop: 1.5}
 
 
 def ranks() -> Iterator[Row]:

@@ -33,7 +33,7 @@ def paper_model(**options: Any) -> Any:
     )
 
 
-def _agreeing(
+def agreeing(
     objectives: dict[str, baselines.Objective], positions: np.ndarray
 ) -> dict[str, Callable[[], object]]:
     first, *others = (objective(positions) for objective in objectives.values())
@@ -50,7 +50,7 @@ def fitness() -> Iterator[Row]:
         "sequential C": baselines.in_c(PAPER, X, Y),
         "best plain C": baselines.in_c(PAPER, X, Y, best=True),
     }
-    timings = in_turn(_agreeing(objectives, positions), rounds=7)
+    timings = in_turn(agreeing(objectives, positions), rounds=7)
     work = "Swarm fitness, 9-15-6-1, 64 particles, 30720 samples"
     yield speed_ratio(work, {name: timings[name] for name in ("clnn", "PyTorch")}, 2.8, 5)
     for name, bar in (("sequential C", 30), ("best plain C", None)):
@@ -73,7 +73,7 @@ def shapes() -> Iterator[Row]:
                 objectives[variant] = clnn.SwarmFitness(sizes, X, Y, variant=variant)
             except ValueError:  # the network does not fit this variant here
                 continue
-        calls = _agreeing(objectives, positions)
+        calls = agreeing(objectives, positions)
         # A variant that is five times slower is no candidate for the best, and is timed only once.
         once = {name: timeit.timeit(call, number=1) for name, call in calls.items()}
         close = {
@@ -124,7 +124,7 @@ def _beside_pyswarms(
 def whole_fit() -> Iterator[Row]:
     X, Y, positions = baselines.problem(PAPER, 10000)
     objective = baselines.best_numpy(PAPER, X, Y, positions)
-    _agreeing({"clnn": clnn.SwarmFitness(PAPER, X, Y), "NumPy": objective}, positions)
+    agreeing({"clnn": clnn.SwarmFitness(PAPER, X, Y), "NumPy": objective}, positions)
     model = paper_model(alpha=0)
     timings, error = _beside_pyswarms(model, X, Y.ravel(), objective, positions)
     note = f"mean squared error {2 * model.loss_:.3f} against {error:.3f}"
@@ -168,7 +168,7 @@ def objectives() -> Iterator[Row]:
     y = Y.ravel().astype(int)
     theirs_too = baselines.best_numpy_with(partial(costly_misses, y), PAPER, X, positions)
     fitness = clnn.SwarmFitness(PAPER, X, y, objective=costly_misses)
-    _agreeing({"clnn": fitness, "NumPy": theirs_too}, positions)
+    agreeing({"clnn": fitness, "NumPy": theirs_too}, positions)
     model = _classifier(PAPER[1:-1], objective=costly_misses)
     timings, cost = _beside_pyswarms(model, X, y, theirs_too, positions)
     work = "A swarm fit on a Python objective, 9-15-6-1, 10000 samples, 100 iterations"

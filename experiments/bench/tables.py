@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from statistics import geometric_mean, mean, median
 from typing import Any
@@ -57,6 +58,24 @@ def _scores(name: str, model: Any, X: Any, y: np.ndarray, train: Any, test: Any)
 def _covered(model: Any, X: Any, y: Any) -> float:
     low, high = model.predict_interval(X)
     return float(np.mean((low <= y) & (y <= high)))
+
+
+def bfloat16() -> Iterator[Row]:
+    """A device without the instruction gets the same rounding in plain arithmetic."""
+    device, ratios = replace(clnn.get_device(), bfloat16=True), {}
+    for name in (*_CLASSES[:-1], *_VALUES):
+        splits = [(seed, _split(name, seed)) for seed in _SEEDS[:2]]
+        exact, rounded = (
+            mean(
+                _scores(name, _ours(name, seed).set_params(device=device, precision=own), *split)[1]
+                for seed, split in splits
+            )
+            for own in ("float32", "auto")
+        )
+        ratios[name] = rounded / exact
+    detail = ", ".join(f"{name} {ratio:.3f}" for name, ratio in ratios.items())
+    work = "The tabular models' error on ten tables, trained in bfloat16 over float32"
+    yield Row(work, geometric_mean(ratios.values()), "{:.3f}", 1.01, None, True, detail)
 
 
 def accuracy() -> Iterator[Row]:

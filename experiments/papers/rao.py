@@ -53,7 +53,7 @@ def _launches(device: Device, a: np.ndarray, b: np.ndarray) -> list[float]:
     """What a clock shows if it is read as soon as the naive kernel has been queued."""
     n, seconds = len(a), []
     with Queue(device) as queue:
-        shape = matmul_plans.Shape(n, n, n, a.dtype)
+        shape = matmul_plans.Shape(n, n, n, a.dtype, b_is_dense_by_rows=True)
         plan, program = queue.plan_and_build(
             lambda limits: matmul_plans.plan(limits, shape, "naive")
         )
