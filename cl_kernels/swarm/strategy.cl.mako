@@ -72,7 +72,7 @@ ${types.transpose("t", lanes)}
 % endif
         #pragma unroll 1
         for (int i = 0; i < LANES; i++) {
-            weights[i] = v * LANES + i < count ? sample_weight(&net, rows[i]) : 0;
+            weights[i] = v * LANES + i < count;  // The host has drawn the rows by their weights.
             for (long j = 0; j < FAN_OUT; j++)
                 weights[(1 + j) * PANEL + i] = target(&net, rows[i], j, FAN_OUT);
             for (long k = whole; k < FAN_IN; k++)

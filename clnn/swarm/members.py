@@ -83,7 +83,6 @@ class Members:
         self._measurers = min(self._work["measure"][0], job.particles, most)
         self._costs = queue.zeros(job.particles, dtype)
         self._order = None if feed.streams else queue.empty(len(samples), np.int32)
-        self._mean_weight = samples.total_weight() / len(samples)
         arguments = feed.arguments | mean._asdict()
         arguments |= {
             "order": self._order,
@@ -104,10 +103,9 @@ class Members:
             "gains": queue.empty(pairs + 1, dtype),
             "seed": seed,
         }
-        if (
-            job.measure == "f1"
-        ):  # A batch may lack a class, so it is measured against the mean batch.
-            weights = objectives.positives(job.network, samples) * job.rows / len(samples)
+        if job.measure == "f1":
+            # A batch may lack a class, so it is measured against the mean batch.
+            weights = objectives.positives(job.network, samples) * job.rows / samples.total_weight()
             counted = np.hstack([weights, np.count_nonzero(weights)])
             arguments["positives"] = queue.upload(counted.astype(dtype))
         names = *self._work, "weigh"
@@ -145,7 +143,7 @@ class Members:
 
     def _measure(self, first: int, members: int, **rest: Any) -> None:
         own = {"first_member": first, "members": members, "count": self._count}
-        own["scale"] = 1 / (self._count * self._mean_weight)
+        own["scale"] = 1 / self._count
         groups, seconds = min(self._measurers, members), self._work["measure"][1]
         self.queue.launch(self._calls["measure"], groups, seconds, **own, **rest)
 

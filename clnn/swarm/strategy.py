@@ -11,19 +11,35 @@ import numpy as np
 from clnn.runtime.costs import rough_seconds
 from clnn.runtime.feed import Feed
 from clnn.runtime.queue import Queue
+from clnn.runtime.samples import Samples
 from clnn.runtime.tiles import ceil_div, round_up
 from clnn.swarm.fitness_plans import Job
 from clnn.swarm.members import PAIR_UNIT, Mean, Members, flops
-from clnn.swarm.objectives import UserObjective, measure_of
+from clnn.swarm.objectives import UserObjective, measure_of, prepared
 from clnn.swarm.particles import Particles
 from clnn.training.solver import Problem
 from clnn.training.state import Progress
 
 _MOST_PAIRS = 256
 # A count of mistakes does not lead to a class that the network never answers. So a classifier's
-# loss takes every other one of its first steps.
+# loss takes every other one of its first steps, on balanced classes if a rare one may matter.
 _GUIDED_STEPS = 200
 _LAUNCH_SECONDS = 1e-4  # The host takes this long to queue a step.
+
+
+def _drawn(
+    samples: Samples, weights: np.ndarray | None, random: np.random.Generator, shuffle: bool
+) -> np.ndarray:
+    """Draw an epoch's rows, each as often as its weight says, to within one.
+
+    Places in an order take no account of a batch's weight, so all batches must weigh the same.
+    """
+    rows = np.arange(len(samples), dtype=np.int32) if samples.rows is None else samples.rows.copy()
+    if weights is not None:
+        ends = np.cumsum(weights[rows], dtype=np.float64)
+        marks = (np.arange(len(rows)) + random.uniform(0.001, 0.999)) * (ends[-1] / len(rows))
+        rows = rows[np.searchsorted(ends, marks)]
+    return random.permutation(rows) if shuffle else rows
 
 
 class Strategy(Particles):
@@ -59,6 +75,13 @@ class Strategy(Particles):
         self.guided_steps = _GUIDED_STEPS * (
             solver.objective is not None and problem.network.head.logits
         )
+        self._evenly, self._guide_weights = samples, samples.weights
+        if samples.weights is not None:
+            even = np.full_like(samples.weights, samples.total_weight() / len(samples))
+            self._evenly = replace(samples, weights=even)
+        is_single = self.guided_steps and np.asarray(samples.y).shape[1] == 1
+        if is_single and solver.objective != "error_rate":
+            self._guide_weights = prepared("balanced_error_rate", problem.network, samples).weights
         self._mine_of_pairs = self._ranks.share(self._pairs)
         self._shares = [1.0] * len(feeds)
         each = rough_seconds(queue.device, sum(flops(job).values())) + _LAUNCH_SECONDS
@@ -66,9 +89,14 @@ class Strategy(Particles):
 
     def _move(self, solver: Any, progress: Progress) -> None:
         samples = self._problem.samples
-        order = np.arange(len(samples), dtype=np.int32) if samples.rows is None else samples.rows
-        if solver.shuffle:
-            order = np.random.default_rng([self._seed, progress.steps]).permutation(order)
+        ends = (len(samples) * number // self.steps for number in range(self.steps + 1))
+        batches = dict(enumerate((slice(*own) for own in pairwise(ends)), progress.steps))
+        random = np.random.default_rng([self._seed, progress.steps])
+        order = _drawn(samples, samples.weights, random, solver.shuffle)
+        if progress.steps < self.guided_steps:
+            guides = _drawn(samples, self._guide_weights, random, shuffle=True)
+            for step in filter(self._is_guided, batches):
+                order[batches[step]] = guides[batches[step]]
         for members in self._members:
             members.begin_epoch(order)
         settings = {
@@ -80,15 +108,15 @@ class Strategy(Particles):
             "decay_2": 1 - solver.beta_2,
             "epsilon": solver.epsilon,
         }
-        ends = pairwise(len(order) * number // self.steps for number in range(self.steps + 1))
-        for number, (batch, rate) in enumerate(
-            zip(ends, solver.rates(progress, self.steps), strict=True)
-        ):
-            costs = self._costs(order, slice(*batch), progress.steps + number, solver)
+        for step, rate in zip(batches, solver.rates(progress, self.steps), strict=True):
+            costs = self._costs(order, batches[step], step, solver)
             for members in self._members:
                 members.update(costs, rate=rate, **settings)
         for members in self._members[1:]:
             members.queue.wait()
+
+    def _is_guided(self, step: int) -> bool:
+        return step < self.guided_steps and step % 2 == 0
 
     def _costs(self, order: np.ndarray, batch: slice, step: int, solver: Any) -> np.ndarray | None:
         """Measure the members. Return their costs, unless they can stay on the one device."""
@@ -98,15 +126,13 @@ class Strategy(Particles):
             mine.start + round(count * end / sum(shares)) for end in accumulate(shares, initial=0)
         )
         parts = [slice(*own) for own in pairwise(ends)]
-        by_loss = step < self.guided_steps and step % 2 == 0
+        by_loss = self._is_guided(step)
         for members, pairs in zip(self._members, parts, strict=True):
             members.enqueue(order, batch, pairs, step, solver.noise, by_loss)
         is_users = isinstance(objective, UserObjective) and not by_loss
         if len(parts) == self._ranks.size == 1 and not is_users:
             return None
-        function = (
-            objective.on(replace(self._problem.samples, rows=order[batch])) if is_users else None
-        )
+        function = objective.on(replace(self._evenly, rows=order[batch])) if is_users else None
         costs, waits = np.zeros(2 * self._pairs, self.network.dtype), []
         for members in self._members:
             members.queue.flush()

@@ -42,12 +42,11 @@ class Rounds:
         return min(own.round_length() for own in live.values())
 
     def close(self) -> None:
-        first, starts = self._monitors[0], self.starts
-        weights = first.learner.weights_later() if first.callback else list
+        starts = self.starts
         self._record()
         self.starts = {}
         for number, before in starts.items():
-            self._monitors[number].announce(before, weights)
+            self._monitors[number].announce(before)
 
     def _record(self) -> None:
         logs = self._judge.read(list(self.starts))

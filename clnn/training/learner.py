@@ -2,13 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from clnn.errors import DivergenceError
-from clnn.network.tensors import Tensors
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.queue import Queue
 from clnn.training.judge import Judge
@@ -84,10 +83,6 @@ class Learner(ABC):
     def read(self, buffers: Sequence[Buffer], is_final: bool) -> list[np.ndarray]:
         read = self.queue.take if is_final and not self.is_reused else self.queue.read
         return list(map(read, buffers))
-
-    def weights_later(self) -> Callable[[], Tensors]:
-        """Queue a copy of the present weights, and return what gives them after a wait."""
-        raise NotImplementedError
 
     def first_arrays(self, start: TrainingState) -> list[np.ndarray]:
         """Return what the buffers held at the start."""

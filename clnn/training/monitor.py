@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 from clnn.errors import DivergenceError
-from clnn.network.tensors import Tensors
 from clnn.runtime.buffer import Buffer
 from clnn.training.judge import CURVES, Log, Standing
 from clnn.training.learner import Learner
@@ -141,13 +140,13 @@ class FitMonitor:
             best_epoch = before.epochs + int(standing.best_epoch)
         self._finished = _Finished(progress, best_epoch, log.is_intact)
 
-    def announce(self, before: Progress, weights: Callable[[], Tensors]) -> None:
-        """Print the epochs since `before`, and call back with the last one's weights."""
+    def announce(self, before: Progress) -> None:
+        """Print the epochs since `before`, and call back with the last one's whole state."""
         learner, epochs = self.learner, self.progress.epochs
         for epoch in range(before.epochs + 1, epochs + (not self.failure)) if self._verbose else ():
             learner.report(epoch, {n: self._curves[n][epoch - epochs - 1] for n in learner.curves})
         if self.callback and not self.failure and epochs > before.epochs:
-            stops, changes = self.callback(self._state(weights()))
+            stops, changes = self.callback(self._last())
             if changes:
                 self.rules = updated(self.rules, changes)
                 self.progress = learner.adjust(changes, self.progress)
@@ -194,8 +193,5 @@ class FitMonitor:
             arrays = learner.read(learner.judge.buffers, is_final)
         else:
             arrays = learner.read(snapshot(), is_final)
-        return learner.restored(self._state([]), arrays)
-
-    def _state(self, tensors: Tensors) -> TrainingState:
-        own = self._start.solver, self._start.watch, self.stop
-        return TrainingState(tensors, [], {}, self.progress, self._curves, *own)
+        own = self._curves, self._start.solver, self._start.watch, self.stop
+        return learner.restored(TrainingState([], [], {}, self.progress, *own), arrays)

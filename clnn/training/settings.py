@@ -103,7 +103,7 @@ class Settings:
     weight_bounds: Annotated[Any, POSITIVE, _INFINITE, "array-like", None] = None
     neighborhood: Annotated[str, StrOptions({"global", "ring"})] = "global"
     pairs: CountOrAuto = "auto"
-    noise: Positive = 0.25
+    noise: Annotated[float, Interval(Real, 1e-4, 100, closed="both")] = 0.25
     device: Devices = None
     comm: Any = None
     dtype: Dtype = "float32"

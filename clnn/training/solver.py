@@ -245,6 +245,7 @@ class NetworkLearner(Learner):
         return self.network.host_arrays([start.tensors, *start.slots])
 
     def weights_later(self) -> Callable[[], Tensors]:
+        """Queue a copy of the present weights, and return what gives them after a wait."""
         arrays = [np.empty(self.weights_size, self.network.dtype)]
         arrays += [np.empty(links.size, links.dtype) for links in self._buffers[1:]]
         for buffer, array in zip(self._buffers, arrays, strict=True):

@@ -3,6 +3,7 @@
 import json
 import pickle
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import rankdata
 from sklearn.base import clone
-from sklearn.datasets import load_digits, load_iris
-from sklearn.metrics import f1_score, log_loss
+from sklearn.datasets import load_digits, load_iris, make_classification
+from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
 
 import clnn
 from clnn.cli import main
@@ -73,17 +74,16 @@ def check_steps(device, sizes, rows, batches, form=np.asarray, objective=None):
     target = Y if sizes[-1] > 1 else Y.ravel()
     model.partial_fit(form(x), target, weights)
     expected, progress = arrays_of(model)[[0, 1, 3]], model.__clnn_trained__().state.progress
-    order, count = (
-        np.random.default_rng([progress.seed, progress.steps]).permutation(rows),
-        progress.steps,
-    )
+    random, count = np.random.default_rng([progress.seed, progress.steps]), progress.steps
+    reached = np.floor(np.cumsum(weights) / weights.mean() + 1 - random.uniform(0.001, 0.999))
+    order = random.permutation(np.arange(rows).repeat(np.diff(reached, prepend=0).astype(int)))
     for number in range(count):
         own = order[rows * number // count : rows * (number + 1) // count]
-        share = weights[own].mean() / weights.mean() / 2 if objective is None else 1
+        share = 1 / 2 if objective is None else 1
 
         def costs_of(positions, own=own, share=share):
             given = x[own], Y[own], positions, "tanh", "identity"
-            return share * reference.fitness(sizes, *given, sample_weight=weights[own])
+            return share * reference.fitness(sizes, *given)
 
         given = progress.seed, count + number, 2 / weights.sum(), 0.4
         expected = reference_step(model, sizes, expected, costs_of, *given)
@@ -129,6 +129,35 @@ def test_the_loss_is_that_of_the_best_mean(device):
     np.testing.assert_array_equal(
         to_position(model.__clnn_fitted__().members[0]), arrays_of(model)[2]
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_is_learnt_if_it_has_weight_or_the_objective_wants_it(seed):
+    more = {"n_informative": 5, "flip_y": 0, "class_sep": 2, "random_state": 1}
+    x, labels = make_classification(3000, 10, weights=[0.99], **more)
+    model = partial(clnn.MLPClassifier, 8, solver="es", random_state=seed)
+    for aim in ({"class_weight": "balanced"}, {"objective": "balanced_error_rate"}):
+        assert balanced_accuracy_score(labels, model(**aim).fit(x, labels).predict(x)) > 0.95
+    assert f1_score(labels, model(objective="f1").fit(x, labels).predict(x)) > 0.7
+
+
+def test_no_batch_has_a_row_without_weight():
+    def checked(targets, outputs, sample_weight):
+        assert len(targets) == len(X) or (targets == 1).all()
+        return squared_error(targets, outputs, sample_weight)
+
+    marked = (np.arange(len(X)) % 100 == 50).astype(float)
+    model = strategy(clnn.MLPRegressor, objective=checked, max_iter=30).fit(X, marked, marked)
+    np.testing.assert_allclose(model.predict(X[marked > 0]), 1, atol=0.1)
+
+
+@pytest.mark.parametrize("solver", ["es", "pso", "adam", "sgd"])
+def test_a_model_that_a_callback_saves_trains_on_as_any_other(solver, tmp_path):
+    strategy(solver=solver, callback=lambda own: clnn.save(own, tmp_path / str(own.n_iter_))).fit(
+        X, y
+    )
+    ours, theirs = clnn.load(tmp_path / "3"), strategy(solver=solver, max_iter=3).fit(X, y)
+    np.testing.assert_array_equal(*(flat(own.partial_fit(X, y)) for own in (ours, theirs)))
 
 
 def mistakes(targets, outputs):
