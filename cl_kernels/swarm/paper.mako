@@ -6,9 +6,11 @@
 
 ## The position `w` is in the address space `weights`. The activations are in `space`, their units `apart`.
 <%def name="declare(weights, space, apart)">
+% if inlined:
 // This form shows a driver that it is the same for all items of a group, and so are the weights.
 #undef GROUP_NUMBER
 #define GROUP_NUMBER ((uint)(get_global_offset(0) / get_local_size(0) + get_group_id(0)))
+% endif
 // A CPU's driver makes a loop over the items of what lies between two barriers. These keep the layers apart
 // from the scattered reads of inputs and targets, which would hold them to narrower vectors or none.
 #define IN_STEP ${"barrier(CLK_LOCAL_MEM_FENCE)" if inlined else ""}

@@ -202,8 +202,9 @@ __kernel void measure(${arguments()}, __global const real *batch, __global const
 % if group > 1:
             barrier(CLK_LOCAL_MEM_FENCE);
 ${reduce.sum("room", "sums[m]")}
+            barrier(CLK_LOCAL_MEM_FENCE);
 % endif
-            const real sum = ${"get_local_id(0) ? 0 : room[0]" if group > 1 else "sum_lanes(sums[m])"};
+            const real sum = ${"room[0]" if group > 1 else "sum_lanes(sums[m])"};
             cost += ${"by_loss ? sum * scale : m % 2 ? f1_cost(before, sum, positives, m / 2) : 0" if measure == "f1" else "sum * scale"};
             before = sum;
         }

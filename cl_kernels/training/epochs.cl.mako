@@ -4,6 +4,8 @@
 <%namespace name="judging" file="/training/judge.mako"/>
 <%namespace name="batches" file="/training/batches.mako"/>
 ${types.declare(dtype)}
+#undef OUTLINE
+#define OUTLINE INLINE  // On a GPU a call needs a stack.
 ${judging.declare(wide)}
 ${judging.declare_scores(True)}
 ${batches.declare()}
@@ -41,6 +43,7 @@ __kernel void judge(__global ${wide} *log, __global const ${wide} *given, __glob
     wide values[CURVES];
     for (int curve = 0; curve < CURVES; curve++) {
         values[curve] = given ? given[model * CURVES + curve] : 0;
+        #pragma unroll 1
         for (int i = 0; i < GROUP; i++)
             values[curve] += sums[curve * GROUP + i];
     }
