@@ -372,7 +372,7 @@ __kernel void run(${rbm.arguments()}, __global uint *masks,
         }
 % if has_loop:
         if (log && at == epoch_phases - 1)
-            judge_epoch((__global Standing *)log, 1, 0, take_sum(out, error_rows, 0, 1), 0, 0);
+            judge_epoch(log, 1, 0, take_sum(out, error_rows, 0, 1), 0, 0);
 % endif
 </%sharing:each>
 }

@@ -47,7 +47,7 @@ __kernel void judge(__global ${wide} *log, __global const ${wide} *given, __glob
         for (int i = 0; i < GROUP; i++)
             values[curve] += sums[curve * GROUP + i];
     }
-    judge_epoch((__global Standing *)log, get_num_groups(0), model, values[0], values[1], values[2]);
+    judge_epoch(log, get_num_groups(0), model, values[0], values[1], values[2]);
 }
 
 // Copies the state that so many `epochs` of a round have left, if the model has got that far.

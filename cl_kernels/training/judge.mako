@@ -27,15 +27,16 @@ OUTLINE wide take_sum(__global real *terms, const long count, const long first, 
 }
 
 // Logs an epoch of one of the `models`. Nothing changes once a rule has halted it.
-OUTLINE void judge_epoch(__global Standing *log, const long models, const long model,
+OUTLINE void judge_epoch(__global wide *log, const long models, const long model,
                          wide loss, const wide validation_loss, const wide score)
 {
-    __global Standing *own = log + model;
+    __global Standing *own = (__global Standing *)log + model;
     if (own->is_halted != 0)
         return;
     loss /= own->loss_divisor;
     const int is_finite = loss < own->limit && IS_FINITE(loss);
-    __global wide *values = (__global wide *)(log + models) + ((long)own->epochs * models + model) * CURVES;
+    // Mesa loses the index of a pointer that was cast from a structure's.
+    __global wide *values = log + models * (sizeof(Standing) / sizeof(wide)) + ((long)own->epochs * models + model) * CURVES;
     values[LOSS] = is_finite ? loss : INFINITY;
     values[VALIDATION_LOSS] = validation_loss;
     values[VALIDATION_SCORE] = score / own->score_divisor;

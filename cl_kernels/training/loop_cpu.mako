@@ -49,7 +49,7 @@ __global double *log, const long epoch_phases, __global real *best, const long s
 ${caller.body()}
             } else if (at == epoch_phases - 2 && !part) {
                 const long width = net.layers[depth - 1].fan_out;
-                judge_epoch(standing, 1, 0, take_sum(tallies, loss_terms, 0, 1),
+                judge_epoch(log, 1, 0, take_sum(tallies, loss_terms, 0, 1),
                             take_sum(held_losses, held_rows ? parts : 0, 0, 1),
                             sum_scores(score_kind, held_outputs, answers, score_kind ? held_rows : 0,
                                        width, ${1 if spec.head.labels else "width"}, 0, 1));
