@@ -20,7 +20,7 @@ __global const long *table, const int depth,
 </%def>
 
 ## `total` is the type in which a particle's tallies are added up. The network's `sizes` may be compiled in.
-<%def name="declare(spec, lanes=1, space='__global', total='real', inlined=False, sizes=None)">
+<%def name="declare(spec, lanes=1, space='__global', total='real', inlined=False, sizes=None, finishes=True)">
 ${types.declare(spec.dtype, lanes)}
 % if inlined:
 #if defined(NATIVE) && defined(__AVX512F__)
@@ -58,6 +58,7 @@ INLINE void add_sample(const Net *net, real *sums, ${space} const real *z, const
 ${objectives.add_samples(measure, "stride", "target(net, row, j, count)", "*OUTPUT(p, j, position) = out", bool(sizes))}
 }
 % endif
+% if finishes:
 
 // A work-group for each particle: its cost plus scale · the L2 penalty, or infinity for whatever is not
 // finite. A cost that the host works out is in `fitness` already. The tallies are left at zero.
@@ -101,6 +102,7 @@ ${group.sum("room", "(real)cost + R(0.5) * alpha * squares * before")}
         fitness[p] = isfinite(value) ? value : INFINITY;
     }
 }
+% endif
 </%def>
 
 ## Adds every item's `sums` to the set of tallies numbered `number`. Every item must get here.

@@ -64,8 +64,11 @@ __kernel void move(${swarm()}, __global const real *limits, const uint seed, con
         guide = before >= has_restarted && best_fitness[before] < best_fitness[guide] ? before : guide;
         guide = after >= has_restarted && best_fitness[after] < best_fitness[guide] ? after : guide;
     }
-    for (long other = 1; has_restarted && !ring && other < particles; other++)
-        guide = best_fitness[other] < best_fitness[guide] ? other : guide;
+    real least = best_fitness[guide];  // Intel's GPU compiler crashes if the loop reads it by `guide`.
+    for (long other = 1; other < (has_restarted && !ring ? particles : 0); other++) {
+        guide = best_fitness[other] < least ? other : guide;
+        least = MIN(best_fitness[other], least);
+    }
     // A best with no finite fitness is no best, and pulls nothing.
     const real own_pull = best_fitness[p] < INFINITY ? cognitive : 0;
     const real guide_pull = best_fitness[guide] < INFINITY ? social : 0;

@@ -20,13 +20,15 @@
 <%namespace name="draws" file="/lib/random.mako"/>
 <%namespace name="reduce" file="/lib/group.mako"/>
 <%def name="arguments()">${fitness.arguments()}, __global real *factors, const long pairs</%def>
-${fitness.declare(spec, lanes)}
+${fitness.declare(spec, lanes, finishes=False)}
 ${products.declare(lanes)}
 ${draws.declare()}
 % if lanes == 1:
 #define STORE(value, p) (*(p) = (value))
 #define LANE_NUMBERS 0
 #define sum_lanes(x) (x)
+#undef OUTLINE
+#define OUTLINE INLINE  // On a GPU a call needs a stack.
 % else:
 #define WIDEN(x) (x)
 % endif
