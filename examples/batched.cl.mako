@@ -1,8 +1,10 @@
 ## Swarm fitness in private memory, where a work-item takes one particle through `batch` samples in turn.
 ## Each particle has `parts` work-groups, which cover the samples `first`..`last` of this launch.
-## Parameters: those of swarm/fitness.mako; batch; and width, that of the widest layer.
+## Parameters: those of swarm/fitness.mako and swarm/paper.mako; batch; and width, that of the widest layer.
 <%namespace name="fitness" file="/swarm/fitness.mako"/>
+<%namespace name="paper" file="/swarm/paper.mako"/>
 ${fitness.declare(spec, space="__private")}
+${paper.declare("__global", "__private", 1)}
 
 __kernel void evaluate(${fitness.arguments()}, const long first, const long last, __local real *room)
 {
@@ -13,9 +15,7 @@ __kernel void evaluate(${fitness.arguments()}, const long first, const long last
     real one[${width}], other[${width}], sums[SUMS_LENGTH] = {0};
     for (long position = start; position < MIN(last, start + items * ${batch}); position += items) {
         const long row = row_at(&net, position);
-        __private real *in = one, *out = other;
-${fitness.propagate("__private", 1)}
-        add_sample(&net, sums, in, 1, particle, position, row);
+        add_sample(&net, sums, propagate(&net, row, w, one, other), 1, particle, position, row, sample_weight(&net, row));
     }
 ${fitness.tally_group("room", "get_group_id(0)")}
 }

@@ -28,7 +28,12 @@ def plan_batched(device: Device, job: Job, batch: int) -> Plan:
     items, spec = group_size(device, 64), kernel_spec(job.network, job.sparse)
     parts = ceil_div(job.rows, items * batch)  # the work-groups of one particle
     parameters = {"dtype": spec.dtype, "spec": spec, "batch": batch, "width": max(job.sizes)}
-    parameters |= {"measure": job.measure, "measures": job.measures}
+    parameters |= {
+        "measure": job.measure,
+        "measures": job.measures,
+        "sizes": None,
+        "inlined": False,
+    }
 
     def launches(rows: int, particles: int) -> Iterator[Launch]:
         seconds = job.seconds(device, rows)

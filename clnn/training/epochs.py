@@ -42,11 +42,12 @@ class Rounds:
         return min(own.round_length() for own in live.values())
 
     def close(self) -> None:
-        starts = self.starts
+        first, starts = self._monitors[0], self.starts
+        arrays = first.learner.read_later() if first.callback else []
         self._record()
         self.starts = {}
         for number, before in starts.items():
-            self._monitors[number].announce(before)
+            self._monitors[number].announce(before, arrays)
 
     def _record(self) -> None:
         logs = self._judge.read(list(self.starts))

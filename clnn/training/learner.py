@@ -84,6 +84,13 @@ class Learner(ABC):
         read = self.queue.take if is_final and not self.is_reused else self.queue.read
         return list(map(read, buffers))
 
+    def read_later(self) -> list[np.ndarray]:
+        """Queue copies of the buffers as they stand, which are filled by the next wait."""
+        arrays = [np.empty(buffer.size, buffer.dtype) for buffer in self.judge.buffers]
+        for buffer, array in zip(self.judge.buffers, arrays, strict=True):
+            self.queue.read_later(buffer, array)
+        return arrays
+
     def first_arrays(self, start: TrainingState) -> list[np.ndarray]:
         """Return what the buffers held at the start."""
         raise NotImplementedError

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from clnn.errors import DivergenceError
 from clnn.runtime.buffer import Buffer
 from clnn.training.judge import CURVES, Log, Standing
@@ -140,13 +142,13 @@ class FitMonitor:
             best_epoch = before.epochs + int(standing.best_epoch)
         self._finished = _Finished(progress, best_epoch, log.is_intact)
 
-    def announce(self, before: Progress) -> None:
-        """Print the epochs since `before`, and call back with the last one's whole state."""
+    def announce(self, before: Progress, arrays: list[np.ndarray]) -> None:
+        """Print the epochs since `before`, and call back with the `arrays` that the last one left."""
         learner, epochs = self.learner, self.progress.epochs
         for epoch in range(before.epochs + 1, epochs + (not self.failure)) if self._verbose else ():
             learner.report(epoch, {n: self._curves[n][epoch - epochs - 1] for n in learner.curves})
         if self.callback and not self.failure and epochs > before.epochs:
-            stops, changes = self.callback(self._last())
+            stops, changes = self.callback(self._state(arrays))
             if changes:
                 self.rules = updated(self.rules, changes)
                 self.progress = learner.adjust(changes, self.progress)
@@ -193,5 +195,8 @@ class FitMonitor:
             arrays = learner.read(learner.judge.buffers, is_final)
         else:
             arrays = learner.read(snapshot(), is_final)
+        return self._state(arrays)
+
+    def _state(self, arrays: list[np.ndarray]) -> TrainingState:
         own = self._curves, self._start.solver, self._start.watch, self.stop
-        return learner.restored(TrainingState([], [], {}, self.progress, *own), arrays)
+        return self.learner.restored(TrainingState([], [], {}, self.progress, *own), arrays)

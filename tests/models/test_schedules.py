@@ -52,7 +52,7 @@ def test_partial_fit_follows_the_cosine_to_its_end_and_no_further():
 
 @pytest.mark.parametrize("solver", ["rprop", "lbfgs", "pso"])
 def test_a_solver_without_a_rate_refuses_it(solver):
-    with pytest.raises(ValueError, match="Use adam, adamw or sgd"):
+    with pytest.raises(ValueError, match="Use adam, adamw, sgd or es"):
         model_for(solver=solver).fit(X, Y)
 
 

@@ -138,7 +138,7 @@ def test_an_edit_is_not_hidden_by_a_kept_program(tmp_path, edited):
 import sys
 sys.path.insert(0, {str(tmp_path)!r})
 from clnn.runtime.templates import render
-render("dense/matmul_naive", dtype="float32")
+render("dense/matmul_naive", dtype="float32", abreast=False)
 print("mako" in sys.modules)"""
     answers = [python("-c", script, CLNN_CACHE=str(tmp_path)).stdout for _ in range(2)]
     Path(tmp_path, edited).write_text(Path(tmp_path, edited).read_text() + "\n")

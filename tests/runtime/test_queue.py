@@ -49,7 +49,7 @@ def test_a_template_is_rendered_and_built_once(queue, renders):
 
 def test_failures_to_render_and_to_build(queue, renders):
     with pytest.raises(clnn.ClnnError, match=r"(?s)matmul_naive did not render.*dtype"):
-        templates.render("dense/matmul_naive")
+        templates.render("dense/matmul_naive", abreast=False)
     with pytest.raises(DeviceError, match="while building broken"):
         queue.program("broken")
 

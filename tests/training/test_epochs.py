@@ -177,8 +177,8 @@ def test_ctrl_c_anywhere_keeps_the_last_finished_epoch(device, monkeypatch, owne
 def test_a_real_signal_ends_a_fit_that_would_go_on_and_on(is_watched, monkeypatch):
     announce = FitMonitor.announce
 
-    def arm(monitor, before, weights):
-        announce(monitor, before, weights)
+    def arm(monitor, before, arrays):
+        announce(monitor, before, arrays)
         if not before.epochs:
             threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
 
