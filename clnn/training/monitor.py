@@ -143,7 +143,7 @@ class FitMonitor:
         self._finished = _Finished(progress, best_epoch, log.is_intact)
 
     def announce(self, before: Progress, arrays: list[np.ndarray]) -> None:
-        """Print the epochs since `before`, and call back with the `arrays` that the last one left."""
+        """Print the epochs since `before`, and call back with the last one's `arrays`."""
         learner, epochs = self.learner, self.progress.epochs
         for epoch in range(before.epochs + 1, epochs + (not self.failure)) if self._verbose else ():
             learner.report(epoch, {n: self._curves[n][epoch - epochs - 1] for n in learner.curves})
