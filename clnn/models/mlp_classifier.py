@@ -124,7 +124,7 @@ class MLPClassifier(Classifier, BaseMLP):
         False overwrites the `checkpoint` instead of going on from it. A path names another
         checkpoint to go on from.
     objective : str, callable or None, default=None
-        What "pso" or "es" minimises in place of the `loss`. For classes it may be "error_rate",,
+        What "pso" or "es" minimises in place of the `loss`. For classes it may be "error_rate",
         "balanced_error_rate" or "f1", which stands for 1 − F1. A function of (targets, outputs)
         returns a cost for each particle: the outputs have shape (particles, samples, outputs). A
         classifier's targets are class numbers, and a regressor's have shape (samples, outputs).
