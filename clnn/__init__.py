@@ -19,8 +19,10 @@ _HOMES = {
     "ClnnError": "clnn.errors",
     "Dataset": "clnn.datasets.dataset",  # only for pickles to name
     "Device": "clnn.runtime.device",
-    "DeviceArray": "clnn.runtime.array",
+    "DeviceArray": "clnn.dense.array",
+    "Formula": "clnn.formula.text",  # only for pickles to name
     "GaussianRBM": "clnn.models.rbm",
+    "Kernel": "clnn.user_kernel",
     "MLPClassifier": "clnn.models.mlp_classifier",
     "MLPRegressor": "clnn.models.mlp_regressor",
     "RBMStack": "clnn.models.rbm_stack",
@@ -31,6 +33,7 @@ _HOMES = {
     "devices": "clnn.runtime.selection",
     "fit_many": "clnn.models.many",
     "from_sklearn": "clnn.models.from_sklearn",
+    "fuse": "clnn.dense.fusing",
     "get_device": "clnn.runtime.selection",
     "load": "clnn.models.saving",
     "matmul": "clnn.dense.matmul",
@@ -43,11 +46,13 @@ _HOMES = {
     "to_onnx": "clnn.models.to_onnx",
     "to_sklearn": "clnn.models.to_sklearn",
 }
-__all__ = [name for name in _HOMES if name != "Dataset"]
+__all__ = [name for name in _HOMES if name not in ("Dataset", "Formula")]
 
 if TYPE_CHECKING:
     from clnn import sparse as sparse
     from clnn.datasets.reading import read_dataset as read_dataset
+    from clnn.dense.array import DeviceArray as DeviceArray
+    from clnn.dense.fusing import fuse as fuse
     from clnn.dense.matmul import matmul as matmul
     from clnn.errors import ClnnError as ClnnError
     from clnn.formats.matrices import read_matrix as read_matrix
@@ -65,13 +70,13 @@ if TYPE_CHECKING:
     from clnn.models.to_onnx import to_onnx as to_onnx
     from clnn.models.to_sklearn import to_sklearn as to_sklearn
     from clnn.placement import to_device as to_device
-    from clnn.runtime.array import DeviceArray as DeviceArray
     from clnn.runtime.device import Device as Device
     from clnn.runtime.profiling import profile as profile
     from clnn.runtime.selection import devices as devices
     from clnn.runtime.selection import get_device as get_device
     from clnn.sparse_network.network import SparseNetwork as SparseNetwork
     from clnn.swarm.swarm_fitness import SwarmFitness as SwarmFitness
+    from clnn.user_kernel import Kernel as Kernel
 else:
 
     def __getattr__(name: str) -> Any:

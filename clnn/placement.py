@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 import clnn
+from clnn.dense.array import DeviceArray, wrapped
+from clnn.dense.devices import device_for
 from clnn.errors import InputError, warn
 from clnn.public import public
-from clnn.runtime import array
-from clnn.runtime.array import DeviceArray
+from clnn.runtime import exchange
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, get_devices
 from clnn.runtime.strided import Strided
@@ -39,7 +40,7 @@ def to_device(x: Any, *, device: DeviceSpec = None) -> Any:
     """
     if hasattr(x, "nnz"):
         return clnn.sparse.to_device(x, device=device)
-    if array.is_pyopencl(x):
+    if exchange.is_pyopencl(x):
         x = _from_pyopencl(x)
     if isinstance(x, DeviceArray) and (device is None or x.device in get_devices(device)):
         return x
@@ -48,20 +49,20 @@ def to_device(x: Any, *, device: DeviceSpec = None) -> Any:
     except ValueError as error:
         raise InputError(f"x is not an array: {error}") from error
     _require_numbers(values.dtype, x)
-    with Queue(array.device_for(device, [], "An array", values.dtype)) as queue:
-        return array.wrapped(Strided.copy_of(queue, values))
+    with Queue(device_for(device, [], "An array", values.dtype)) as queue:
+        return wrapped(Strided.copy_of(queue, values))
 
 
 def _from_pyopencl(x: Any) -> Any:
     _require_numbers(x.dtype, x)
-    if (same := array.on_same_memory(x)) is not None:
-        return array.wrapped(same)
+    if (same := exchange.on_same_memory(x)) is not None:
+        return wrapped(same)
     if x.size:
         warn(
             "This pyopencl array is copied through the host, since it is not a buffer of clnn's "
             "context. Make it on the queue of any DeviceArray's to_pyopencl()."
         )
-    return array.read_pyopencl(x)
+    return exchange.read_pyopencl(x)
 
 
 def _require_numbers(dtype: np.dtype, x: Any) -> None:

@@ -4,16 +4,12 @@ Run it from the checkout: python -m examples.new_variant --quick
 """
 
 import sys
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 import clnn
-from clnn.network.description import kernel_spec
-from clnn.runtime.device import Device
-from clnn.runtime.tiles import ceil_div, group_size
-from clnn.runtime.variants import on_both
-from clnn.swarm.fitness_plans import VARIANTS, Job, Launch, Plan
 from experiments.baselines import swarm
 from experiments.harness.charts import Chart, Panel
 from experiments.harness.running import run
@@ -21,38 +17,37 @@ from experiments.harness.stage import Contender, Measurement, Stage
 from experiments.harness.sweep import Sweep
 from experiments.papers.contenders import in_c
 
-SIZES, SAMPLES = (9, 15, 6, 1), 3000
+SIZES, SAMPLES, GROUP = (9, 15, 6, 1), 3000, 32
 
 
-def plan_batched(device: Device, job: Job, batch: int) -> Plan:
-    items, spec = group_size(device, 64), kernel_spec(job.network, job.sparse)
-    parts = ceil_div(job.rows, items * batch)  # the work-groups of one particle
-    parameters = {"dtype": spec.dtype, "spec": spec, "batch": batch, "width": max(job.sizes)}
-    parameters |= {
-        "measure": job.measure,
-        "measures": job.measures,
-        "sizes": None,
-        "inlined": False,
-    }
+class Batched:
+    """The fitness of so many particles, by batched.cl.mako."""
 
-    def launches(rows: int, particles: int) -> Iterator[Launch]:
-        seconds = job.seconds(device, rows)
-        yield Launch("evaluate", parts * particles, seconds, {"first": 0, "last": rows})
+    def __init__(
+        self, X: np.ndarray, Y: np.ndarray, particles: int, batch: int, device: clnn.Device
+    ) -> None:
+        template = Path(__file__).with_name("batched.cl.mako")
+        self.kernel = clnn.Kernel(template, device=device, sizes=SIZES, batch=batch)
+        self.grid = GROUP * -(-len(X) // (GROUP * batch)), particles
+        arrays = {"x": X, "y": Y, "errors": np.zeros(self.grid[::-1], np.float32)}
+        self.arrays = {name: clnn.to_device(own, device=device) for name, own in arrays.items()}
 
-    return Plan(
-        str(Path(__file__).resolve().with_name("batched")), parameters, items, parts, launches
-    )
+    def __call__(self, positions: np.ndarray) -> np.ndarray:
+        single = positions.astype(np.float32)
+        self.kernel(self.grid, (GROUP, 1), positions=single, samples=SAMPLES, **self.arrays)
+        return self.arrays["errors"].sum(axis=1).get() / SAMPLES
 
 
 def measure(stage: Stage, particles: int, batch: int) -> list[Measurement]:
     """Swarm fitness with several samples for each work-item."""
-    VARIANTS["batched"] = on_both(partial(plan_batched, batch=batch))
     X, Y, positions = swarm.problem(SIZES, SAMPLES, particles)
     contenders = [in_c(partial(swarm.in_c(SIZES, X, Y), positions))]
     for device in stage.devices:
-        for variant in ("private", "batched"):
-            fitness = clnn.SwarmFitness(SIZES, X, Y, device=device, variant=variant)
-            contenders.append(Contender(variant, partial(fitness, positions), device))
+        variants = {
+            "private": clnn.SwarmFitness(SIZES, X, Y, device=device, variant="private"),
+            "batched": Batched(X, Y, particles, batch, device),
+        }
+        contenders += [Contender(n, partial(own, positions), device) for n, own in variants.items()]
     return stage.race(contenders, tolerance=1e-4)
 
 

@@ -13,6 +13,7 @@ PRINTS = {
     "sparse_training": r"RigL: 6656 weights, accuracy 9[5-9]",
     "serving": r"ONNX Runtime: \['class_1'\].*difference: (\de-(0[6-9]|[1-9]\d)|0e\+00)",
     "swarm_objective": r"own cost: [0-3] missed",
+    "own_code": r"true curve: 0\.[01]\d.*2000 errors.*histogram.*Launches",
     "device_chain": r"matmul.*difference from SciPy: (\de-0[4-9]|0e\+00)",
 }
 

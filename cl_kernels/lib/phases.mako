@@ -41,6 +41,24 @@ ${caller.body()}
 #define PAUSE()
 #endif
 
+// For a profile, a kernel may clock its stages. `clocks` is null, or has for each group the ticks and
+// the rows of each stage, and after the last stage the ticks of the whole launch.
+#if defined(NATIVE) && defined(__aarch64__)
+INLINE ulong ticks(void) { ulong now; __asm__ volatile("mrs %0, cntvct_el0" : "=r"(now)); return now; }
+#elif defined(NATIVE)
+ulong ticks(void) __asm__("llvm.readcyclecounter");  // Clang's own name for it has 128 bits in OpenCL
+#else
+#define ticks() 0
+#endif
+#define START_CLOCK(clocks) ((clocks) ? ticks() : 0)
+INLINE void stop_clock(__global ulong *clocks, const long stage, const ulong start, const long rows)
+{
+    if (clocks) {
+        clocks[2 * stage] += ticks() - start;
+        clocks[2 * stage + 1] += rows;
+    }
+}
+
 // A part's line counts its phases that are TAKEN and DONE. The last line counts the threads that are
 // PRESENT, that are WELCOME if not all are, and that have ENDED.
 enum { TAKEN, DONE };

@@ -6,7 +6,8 @@
 ## is fetched into registers while the present one is multiplied.
 ##
 ## An item fetches from one line of each operand: a row of A and a column of B. So the caller can work
-## out its two pointers once, between `lines` and `product`. `tile` is a runtime.tiles.GpuTile.
+## out its two pointers once, between `lines` and `product`. `tile` is a `GpuTile`.
+<%! from clnn.runtime.tiles import GpuTile %>
 
 <%def name="declare(tile, dtype)">
 #define SIDE ${tile.side}

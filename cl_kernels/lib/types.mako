@@ -68,8 +68,8 @@ typedef ${real}${width} vec;
 typedef uint${width} uvec;
 ${basics(lanes * (8 if real == "double" else 4))}
 
+${square_root("SQRT", real, lanes)}
 % if lanes == 1:
-#define SQRT sqrt
 #define TO_VEC(integers) ((real)(integers))
 % else:
 #ifdef NATIVE
@@ -77,15 +77,10 @@ typedef vec __attribute__((aligned(sizeof(real)))) loose_vec;
 #define LOAD(p) (*(__global const loose_vec *)(p))
 #define STORE(value, p) (*(__global loose_vec *)(p) = (value))
 #define TO_VEC(integers) __builtin_convertvector(integers, vec)
-INLINE vec SQRT(const vec x)
-{
-    return (vec)(${", ".join(f"__builtin_sqrt{'f' if real == 'float' else ''}(x.s{i:x})" for i in range(lanes))});
-}
 #else
 #define LOAD(p) vload${lanes}(0, p)
 #define STORE(value, p) vstore${lanes}(value, 0, p)
 #define TO_VEC(integers) convert_${real}${lanes}(integers)
-#define SQRT sqrt
 #endif
 
 #define LANE_NUMBERS ((uvec)(${", ".join(str(i) for i in range(lanes))}))
@@ -112,6 +107,17 @@ INLINE vec fold(const vec a, const vec b) { return (vec)(a.even, b.even) + (vec)
 ${swaps(lanes)}
 INLINE int is_flagged(const vec flags) { return sum_lanes(flags) != 0; }
 % endif
+</%def>
+
+<%def name="square_root(name, real, lanes)">\
+#if defined(NATIVE) && ${lanes} > 1
+INLINE ${real}${lanes} ${name}(const ${real}${lanes} x)
+{
+    return (${real}${lanes})(${", ".join(f"__builtin_sqrt{'f' if real == 'float' else ''}(x.s{i:x})" for i in range(lanes))});
+}
+#else
+#define ${name} sqrt
+#endif
 </%def>
 
 ## Adds the halves of the vector x<lanes> until the two lanes of x2 are left.

@@ -27,7 +27,7 @@ ${epochs.declare()}
 #define PANEL (VECTORS * LANES)
 #define PADDED(width) (CEIL_DIV(width, PANEL) * PANEL)
 
-enum { ${", ".join(actions)} };
+enum { ${", ".join(actions)}, ACTIONS };
 typedef struct { int action, layer; } Stage;
 typedef struct { int first_stage, end_stage, sample_parts, unit_parts; } Phase;
 
@@ -120,8 +120,8 @@ OUTLINE void gather(const Net *net, const Chunk *chunk)
 }
 
 // Where a layer's summed gradients go: into `gradients`, or without that straight into the step,
-// which has this `number` in the pass.
-typedef struct { Step step; __global real *gradients; uint number; } Sink;
+// which has this `number` in the pass. A profile has `clocks`.
+typedef struct { Step step; __global real *gradients; uint number; __global ulong *clocks; } Sink;
 
 // Takes `rows` × `count` vecs of summed gradients for the parameters at `place`, while they are
 // still in L1. The rows of parameters are `stride` reals apart, and those of the sums `sums_stride`
@@ -235,6 +235,7 @@ OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __
     real loss = 0, replayed = 0;
     for (; stage < end; stage++) {
         const int action = stage->action, l = stage->layer;
+        const ulong start = START_CLOCK(sink->clocks);
         if (action == GATHER)
 % if spec.reads_entries:
             replayed += ${spec.kinds_that("reads_entries")[0]}_gather(net, chunk, sink, member, members);
@@ -255,15 +256,17 @@ OUTLINE real run_stages(const Net *net, const Chunk *chunk, const Sink *sink, __
             && !${network.kind_that(spec, "reads_rows", "net->layers[l]")}
             && !${network.kind_that(spec, "reads_by_sample", "net->layers[l + 1]")})
             keep_by_unit(chunk, net->layers[l]);
+        stop_clock(sink->clocks, action * net->depth + l, start, member ? 0 : chunk->count);
     }
     return sink->step.share * loss + replayed;
 }
 
 // Takes the validation rows from `first` to `end` as far as the head. It has `scratch` for two panels.
 OUTLINE real validate(Net net, __global const Stage *stages, __global real *scratch, const long units,
-                      __global real *spare, __global real *outputs, const real share, long first, const long end)
+                      __global real *spare, __global real *outputs, const real share, long first, const long end,
+                      __global ulong *clocks)
 {
-    const Sink sink = {{0, 0, share, 0}, 0, 0};
+    const Sink sink = {{0, 0, share, 0}, 0, 0, clocks};
     const long capacity = 2 * PANEL, area = units * (capacity + 1);
     net.learning = net.settings.dropout = 0;
     real loss = 0;
@@ -290,8 +293,10 @@ __kernel void run(${network.arguments()},
 % if spec.is_cohort:
     __global uint *tickets, const uint first_ticket, const uint model_count,
 % endif
-    ${epochs.arguments()}${phases.arguments()}, const long span, const long batch, const long total, const long rows)
+    ${epochs.arguments()}${phases.arguments()}, const long span, const long batch, const long total, const long rows,
+    __global ulong *clocks)
 {
+    clocks += clocks ? get_group_id(0) * 2 * (ACTIONS * depth + 1) : 0;
 % if spec.is_cohort:
     const uint place = get_group_id(0) / parts;
     scratch += place * 3 * area * teams;
@@ -314,6 +319,7 @@ ${run_phases()}
 <%def name="run_phases()">\
     __global const Stage *list = (__global const Stage *)stages;
     long epoch = 0;
+    const ulong launched = START_CLOCK(clocks);
 <%phases:each count="${capture(epochs.phases)}" threads="parts">
 <%epochs:turn>\
                 Net held = net;
@@ -321,7 +327,7 @@ ${run_phases()}
                 const long units = area / (capacity + 1), panels = CEIL_DIV(held_rows, PANEL);
                 held_losses[part] = validate(
                     held, list, held_scratch + part * 3 * units * (2 * PANEL + 1), units, spares + part * spare_size,
-                    held_outputs, held_share, panels * part / parts * PANEL, MIN(panels * (part + 1) / parts * PANEL, held_rows));\
+                    held_outputs, held_share, panels * part / parts * PANEL, MIN(panels * (part + 1) / parts * PANEL, held_rows), clocks);\
 </%epochs:turn>
         const long number = at / batch_phases, turn = at % batch_phases;
         const int is_ending = has_ending && turn == batch_phases - 1;
@@ -335,7 +341,7 @@ ${run_phases()}
         const int team = part / members, member = part % members, slice = member / now.unit_parts;
         const int updates = list[now.end_stage - 1].action == UPDATE, end_of_chunk = now.end_stage - updates;
         const Step step = net.steps[number];
-        const Sink sink = {step, gradients ? gradients + team * size : 0, number};
+        const Sink sink = {step, gradients ? gradients + team * size : 0, number, clocks};
         const long vecs = CEIL_DIV(end - start, LANES), stop = MIN(start + vecs * (team + 1) / teams * LANES, end);
         __global real *mine = scratch + 3 * team * area;
         Chunk chunk = {mine, mine + area, mine + 2 * area, spares + part * spare_size, capacity,
@@ -349,6 +355,7 @@ ${run_phases()}
         }
         if (updates && gradients && end == batch_end) {
             const long count = (size - DEFERRED) / LANES;
+            const ulong began = START_CLOCK(clocks);
             vec penalty = (vec)(0);
             for (long v = count * part / items; v < count * (part + 1) / items; v++)
                 penalty += update_by_parts(&net, step, gradients, teams, DEFERRED + v * LANES);
@@ -357,6 +364,8 @@ ${run_phases()}
             if (stamps)
                 tally(tallies, part, ${spec.kinds_that("reads_entries")[0]}_update(&net, &sink, batch_end == total, part, items));
 % endif
+            stop_clock(clocks, UPDATE * depth, began, 1);
         }
-</%phases:each>\
+</%phases:each>
+    stop_clock(clocks, ACTIONS * depth, launched, 0);\
 </%def>

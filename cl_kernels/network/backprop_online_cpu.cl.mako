@@ -2,13 +2,14 @@
 ##
 ## A batch is a series of phases: each layer forward, the head, and each layer backward with its step.
 ## A work-item is a thread, and takes a part of every phase (lib/phases.mako). The parts are fixed, so
-## the result does not depend on which thread takes which. Parameters: spec, lanes, most_rows, has_loop.
+## the result does not depend on which thread takes which. Parameters: spec, actions, lanes, most_rows, has_loop.
 <%namespace name="network" file="/network/layout.mako"/>
 <%namespace name="few" file="/network/rows_cpu.mako"/>
 <%namespace name="phases" file="/lib/phases.mako"/>
 <%namespace name="epochs" file="/training/loop_cpu.mako"/>
 ${few.declare(spec, lanes, most_rows, True)}
 ${epochs.declare()}
+enum { ${", ".join(actions)}, ACTIONS };
 
 // Fetches the samples from position `first` on, as far as `end`.
 OUTLINE void gather(const Net *net, const Rows *rows, const long first, const long end)
@@ -86,8 +87,10 @@ OUTLINE void prepare_backward(const Net *net, const Rows *rows, const int l)
 __kernel void run(${network.arguments()},
     __global real *scratch, const long units, __global real *spare,
     ${epochs.arguments()}${phases.arguments()},
-    const long total, const int batch)
+    const long total, const int batch, __global ulong *clocks)
 {
+    clocks += clocks ? get_group_id(0) * 2 * (ACTIONS * depth + 1) : 0;
+    const ulong launched = START_CLOCK(clocks);
     Net net = NET;
     const int stages = 2 * depth + 2, is_plain = net.settings.momentum == 0 && net.settings.alpha == 0;
     Rows rows = {scratch, scratch + MOST_ROWS * units, scratch + 2 * MOST_ROWS * units, units, 0, 0, 0, parts};
@@ -103,6 +106,7 @@ __kernel void run(${network.arguments()},
         rows.count = MIN(batch, total - rows.first);
         rows.part = part;
         real loss = 0;
+        const ulong start = START_CLOCK(clocks);
         if (stage == 0) {
             if (part == 0)
                 gather(&net, &rows, rows.first, rows.first + rows.count);
@@ -116,7 +120,13 @@ __kernel void run(${network.arguments()},
             prepare_backward(&net, &rows, l);
             loss = ${network.by_kind(spec, "row_backward", "net.layers[l]", "&net, &rows, l, step, plain")};
         }
+        if (clocks) {  // A layer's backward pass counts with its gradient.
+            const int slot = !stage ? GATHER : stage <= depth ? FORWARD * depth + stage - 1
+                             : stage == depth + 1 ? HEAD * depth : GRADIENT * depth + stages - 1 - stage;
+            stop_clock(clocks, slot, start, part ? 0 : rows.count);
+        }
         if (loss != 0)
             tally(tallies, part * BOARD_LINE, loss * step.share);
 </%phases:each>
+    stop_clock(clocks, ACTIONS * depth, launched, 0);
 }

@@ -67,7 +67,10 @@ ${spec.kinds[-1]}_${name}(${arguments}))\
 <% unit = "uvec" if units_across else "uint" %>
 ${types.declare(spec.dtype, lanes)}
 ${activations.declare(spec.dtype, lanes)}
-${losses.declare(spec.head, space)}
+% for number, name in enumerate(spec.activations):
+${activations.function(f"activation{number}", name, spec.dtype, lanes)}
+% endfor
+${losses.declare(spec.head, space, spec.dtype, lanes)}
 ${losses.declare_gradient(spec.head, space)}
 
 enum { ${", ".join(kind.upper() for kind in spec.kinds)} };
@@ -132,10 +135,10 @@ INLINE vec activate(const Net *net, const Layer layer, const ${unit} unit, const
 % endif
 % for number, name in enumerate(spec.activations):
     if (layer.activation == ${number}) {
-        a = ${name}_of(z);
+        a = activation${number}_of(z);
 % if name in spec.stored_slopes:
         if (net->learning)
-            *delta = factor * ${name}_slope(z);
+            *delta = factor * activation${number}_slope(z, a);
 % endif
     }
 % endfor
@@ -160,7 +163,7 @@ INLINE vec slope(const Net *net, const Layer layer, const ${unit} unit, const uv
 % for number, name in enumerate(spec.activations):
 % if name not in spec.stored_slopes:
     if (layer.activation == ${number})
-        return factor * ${name}_slope(a);
+        return factor * activation${number}_slope(a, a);
 % endif
 % endfor
     return factor;

@@ -7,12 +7,21 @@
 ##
 ## Each row of network/losses.py has two defs here. NAME is the body of `loss_of`, and NAME_slope is
 ## the slope against z, given the output `out`. `head` is a `Head`, and z lies in address space `space`.
+<%namespace name="activations" file="/network/activations.mako"/>
+
+## A user's formula is averaged and summed as the squared error is. It sees values times the `parameter`.
+<%def name="formula(head)">\
+    return formula_of(target * parameter, output(z, softmax) * parameter) / (real)count;
+</%def>
+<%def name="formula_slope(head)">\
+formula_slope(target * parameter, out * parameter, formula_of(target * parameter, out * parameter))
+           * parameter * output_slope(z, out)</%def>
 
 <%def name="squared_error(head)">\
     const vec error = output(z, softmax) - target;
     return error * error * (R(0.5) / (real)count);
 </%def>
-<%def name="squared_error_slope(head)">(out - target) * ${head.output}_slope(out)</%def>
+<%def name="squared_error_slope(head)">(out - target) * output_slope(z, out)</%def>
 
 <%def name="absolute_error(head)">\
     return magnitude(output(z, softmax) - target) / (real)count;
@@ -31,7 +40,7 @@
 </%def>
 <%def name="quantile_slope(head)">${robust_slope(head, "by_side(out - target, -parameter, R(1.0) - parameter)")}</%def>
 
-<%def name="robust_slope(head, against_output)">${against_output} * ${head.output}_slope(out) / (real)count</%def>
+<%def name="robust_slope(head, against_output)">${against_output} * output_slope(z, out) / (real)count</%def>
 
 <%def name="poisson(head)">\
     return output(z, softmax) - target + target * (log(target > R(0.0) ? target : (vec)(1)) - z);
@@ -49,12 +58,18 @@
 </%def>
 <%def name="log_loss_slope(head)">out - target</%def>
 
-<%def name="declare(head, space)">
+<%def name="declare(head, space, dtype, lanes)">
 <%
     sums_to_one = head.labels or head.output == "softmax"
     # Logistic outputs for exclusive classes are made to sum to 1, as a softmax of their logarithms.
     score = "log_logistic" if head.output == "logistic" else ""
 %>
+% if head.output != "softmax":
+${activations.function("output", head.output, dtype, lanes)}
+% endif
+% if callable(head.loss):
+${activations.function("formula", head.loss, dtype, lanes, 2)}
+% endif
 INLINE vec log_logistic(const vec z)
 {
     return (z < R(0.0) ? z : (vec)(0)) - log(R(1.0) + fast_exp(-magnitude(z)));
@@ -101,7 +116,7 @@ INLINE vec output(const vec z, const Softmax softmax)
 % if head.output == "softmax":
     return fast_exp(z - softmax.top) / softmax.sum;
 % else:
-    return ${head.output}_of(z);
+    return output_of(z);
 % endif
 }
 
@@ -122,7 +137,7 @@ INLINE vec prediction(const vec z, const Softmax softmax)
 // One output's part of a sample's loss. `count` is the number of outputs.
 INLINE vec loss_of(const vec z, const Softmax softmax, const vec target, const long count, const real parameter)
 {
-${getattr(local, head.loss)(head)}\
+${getattr(local, "formula" if callable(head.loss) else head.loss)(head)}\
 }
 
 // Adds to one slot of a sum of losses. Compensated, since the sum may have millions of terms.
@@ -141,7 +156,7 @@ INLINE vec loss_gradient(const vec z, const Softmax softmax, const vec target, c
 {
     const vec out = output(z, softmax);
     *loss += loss_of(z, softmax, target, count, parameter);
-    return ${getattr(local, head.loss + "_slope")(head)};
+    return ${getattr(local, ("formula" if callable(head.loss) else head.loss) + "_slope")(head)};
 }
 
 // Replaces the targets in `delta` by the weighted slopes, and returns the weighted loss.

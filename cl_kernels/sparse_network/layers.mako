@@ -4,6 +4,7 @@
 ## sample's place among all tiles is its slot. Weights are stored by column, that is by output neuron,
 ## with the columns of several layers one after the other. `dtype` and `index` are their types.
 <%namespace name="types" file="/lib/types.mako"/>
+<%namespace name="activations" file="/network/activations.mako"/>
 
 <%def name="declare(dtype, lanes, tile)">
 ${types.declare(dtype, lanes)}
@@ -13,13 +14,19 @@ ${types.declare(dtype, lanes)}
 // of two apart would share one set of the cache, which halves the speed. `indices` are such places.
 #define PLACE(j, width) (((j) | 31) < (width) ? (j) ^ (((j) >> 5 ^ (j) >> 10 ^ (j) >> 15) & 31) : (j))
 
-// `column` is its first in `pointers` and `biases`. A `linear` layer is neither clipped nor shuffled.
+// `column` is its first in `pointers` and `biases`. A `linear` layer has no activation, and is not shuffled.
 typedef struct { long fan_out, column, linear; } Layer;
+</%def>
 
-INLINE vec clipped(vec z, const real low, const real high)
+## A unit's output. `flags` watches for what is not finite.
+<%def name="declare_output(activation, dtype, lanes)">
+${activations.declare(dtype, lanes)}
+${activations.function("activation", activation, dtype, lanes)}
+INLINE vec output_of(const vec z, const int linear, const real cap, vec *flags)
 {
-    z = z < low ? (vec)(low) : z;
-    return z > high ? (vec)(high) : z;
+    const vec a = activation_of(z), output = linear ? z : a > cap ? (vec)(cap) : a;
+    *flags = flag(${"*flags" if activation == "relu" else "flag(*flags, output)"}, z);
+    return output;
 }
 </%def>
 

@@ -6,10 +6,11 @@
 ## the thread's reserve, or else it is emptied into the reserve.
 ##
 ## `status` is the next tile to claim, and the number of layers from the first that overflowed to the
-## end. Parameters: dtype, index, lanes, vectors, and how many weights `ahead` to fetch an input, or 0.
+## end. Parameters: activation, dtype, index, lanes, vectors, and how many weights `ahead` to fetch an input, or 0.
 <%namespace name="layers" file="/sparse_network/layers.mako"/>
 <% size = 8 if dtype == "float64" else 4 %>
 ${layers.declare(dtype, lanes, lanes * vectors)}
+${layers.declare_output(activation, dtype, lanes)}
 typedef ${"long" if size == 8 else "int"}${lanes} ivec;
 
 // Returns whether any sum was not finite.
@@ -18,7 +19,6 @@ OUTLINE int layer(const Layer shape, __global const int *restrict pointers, __gl
                   __global const vec *restrict in, __global vec *restrict out,
                   __global const vec *next, const long next_width)
 {
-    const real low = shape.linear ? -INFINITY : 0, high = shape.linear ? INFINITY : cap;
     vec flags = (vec)(0);
     for (long j = 0; j < shape.fan_out; j++) {
 % for v in range(vectors):
@@ -43,9 +43,7 @@ OUTLINE int layer(const Layer shape, __global const int *restrict pointers, __gl
         __global vec *to = out + (shape.linear ? j : PLACE(j, shape.fan_out)) * ${vectors};
         const real bias = biases[j];
 % for v in range(vectors):
-        z${v} += bias;
-        to[${v}] = clipped(z${v}, low, high);
-        flags = flag(flags, z${v});
+        to[${v}] = output_of(z${v} + bias, shape.linear, cap, &flags);
 % endfor
     }
     return is_flagged(flags);

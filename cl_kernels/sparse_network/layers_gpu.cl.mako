@@ -3,9 +3,10 @@
 ## each. Neighbouring teams are in the same tile, which they share through the cache.
 ##
 ## The grid has so many `items`; see tiles_gpu. The layer is `number` in its block, and so many are `left`,
-## itself included. Parameters: dtype, index, lanes, vectors, tile.
+## itself included. Parameters: activation, dtype, index, lanes, vectors, tile.
 <%namespace name="layers" file="/sparse_network/layers.mako"/>
 ${layers.declare(dtype, lanes, tile)}
+${layers.declare_output(activation, dtype, lanes)}
 ${layers.status()}
 #define TEAM (TILE / LANES / ${vectors})
 
@@ -33,9 +34,7 @@ __kernel SLICEABLE void advance(${layers.arguments(index)}, const int number, co
         }
         const real bias = biases[shape.column + j];
 % for v in range(vectors):
-        z${v} += bias;
-        out[${v} * TEAM] = shape.linear ? z${v} : clipped(z${v}, 0, cap);
-        flags = flag(flags, z${v});
+        out[${v} * TEAM] = output_of(z${v} + bias, shape.linear, cap, &flags);
 % endfor
     }
     if (is_flagged(flags))

@@ -7,7 +7,7 @@
 ${layers.declare(dtype, 1, tile)}
 ${sparse.declare(family, basics=False)}
 ${activations.declare(dtype, 1)}
-${losses.declare(head, "__global")}
+${losses.declare(head, "__global", dtype, 1)}
 
 __kernel void to_outputs(__global const real *restrict tiles, const long stride, const long slots,
                          const long width, __global real *restrict outputs)

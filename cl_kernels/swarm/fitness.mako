@@ -28,10 +28,11 @@ ${types.declare(spec.dtype, lanes)}
 #endif
 % endif
 ${activations.declare(spec.dtype, lanes, inlined)}
-${losses.declare(spec.head, space)}
+${losses.declare(spec.head, space, spec.dtype, lanes)}
 ${objectives.declare(spec.head, measure, measures, space)}
 <% hidden, *_ = (*spec.activations, "identity") %>
-#define activate ${"quick_logistic" if hidden == "logistic" else f"{hidden}_of"}
+${activations.function("hidden", hidden, spec.dtype, lanes)}
+#define activate ${"quick_logistic" if hidden == "logistic" else "hidden_of"}
 
 typedef struct { long fan_in, fan_out, weights, biases; } Layer;
 typedef struct {

@@ -19,7 +19,7 @@ const real loss_parameter, __global const real *positives, __global real *output
 
 % if measure in ("errors", "f1"):
 // An output's lead: the highest is the answer, and one that stands alone says yes above 0.
-#define LEAD(z) ${"(z)" if head.output in ("logistic", "softmax") else f"({head.output}_of(z) - R(0.5))"}
+#define LEAD(z) ${"(z)" if head.output in ("logistic", "softmax") else "(output_of(z) - R(0.5))"}
 
 // `choice` is the first output with the highest lead, and `margin` how near it is to another answer.
 // `spoiled` is infinite if a sum is not finite, and else 0.

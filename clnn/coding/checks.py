@@ -20,8 +20,8 @@ from sklearn.utils import (
 )
 
 from clnn.coding.scaling import Scaler, prepare, prepare_on_device
+from clnn.dense.array import DeviceArray, contents
 from clnn.errors import ClnnError, InputError
-from clnn.runtime.array import DeviceArray, contents
 from clnn.runtime.strided import Strided, on_host
 from clnn.sparse.device_matrix import DeviceMatrix
 

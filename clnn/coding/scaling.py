@@ -10,9 +10,10 @@ import scipy.sparse
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import assert_all_finite, gen_batches
 
-from clnn.dense.elementwise import transform
+from clnn.dense import elementwise, reductions
 from clnn.formats.onnx_graph import Value
 from clnn.formats.saved_values import Arrays, prefixed, under
+from clnn.formula.tracing import Symbol, traced
 from clnn.runtime.queue import Queue
 from clnn.runtime.strided import Strided, on_host
 
@@ -127,15 +128,19 @@ def prepare_on_device(
     """
     if not x.device.fp64 and (scaler or np.float64 in (x.dtype, dtype)):
         return None
-    is_ready = x.dtype == dtype and x.is_by_rows and not scaler
-    with Queue(x.device) as queue:
-        result = None if is_ready else Strided.whole(queue.empty(x.size, dtype), x.device, x.shape)
-        scaling: dict[str, Any] = {}
-        if scaler:
-            scaling = {"compute": np.dtype(float), "bias": -scaler.shift, "divisor": scaler.scale}
-        found = transform(queue, x, result, limits=limits, **scaling)
-        assert found
-        return None if queue.read(found)[0] else x if result is None else result
+    result = x
+    if scaler or x.dtype != dtype or not x.is_by_rows:
+        with Queue(x.device) as queue:
+            result = Strided.whole(queue.empty(x.size, dtype), x.device, x.shape)
+            if scaler:
+                given = x, *np.array([scaler.shift, scaler.scale], float)
+                elementwise.enqueue(queue, lambda x, shift, by: (x - shift) / by, result, *given)
+            else:
+                elementwise.enqueue(queue, lambda x: x, result, x)
+    low, high = limits
+    check = traced(lambda x: np.isfinite(x) & (x >= low) & (x <= high), [Symbol()])
+    check = check._replace(leaves=[result, *check.leaves[1:]])
+    return result if reductions.reduced("minimum", check, (0, 1)).read() else None
 
 
 def _prepare_sparse(x: Any, scaler: Scaler | None, dtype: np.dtype) -> Any:

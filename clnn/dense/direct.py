@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from clnn.dense.elementwise import layout_arguments
-from clnn.dense.matmul_calls import Calls, calls_for
+from clnn.dense.matmul_calls import Calls, calls_for, layout_arguments
 from clnn.dense.matmul_plans import MOST_VECTORS, Shape
 from clnn.runtime import costs, forks
 from clnn.runtime.buffer import aligned_empty

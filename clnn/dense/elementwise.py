@@ -1,17 +1,26 @@
-"""Convert, scale, shift and check the elements of a matrix or a vector on the device."""
+"""Apply a formula to the elements of arrays on a device.
 
+A graph's leaves are numbers and arrays. The work goes either to a `Queue`, or directly to a CPU
+that takes NumPy's arrays where they lie.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from clnn.dense.elementwise_plans import Cut, Number, Operand, plan, result_of
 from clnn.errors import InputError
-from clnn.runtime.buffer import Buffer
+from clnn.formula.operations import Unsupported
+from clnn.formula.tracing import Graph, Step, Symbol, traced
+from clnn.runtime.costs import HostCpu, host_cpu
 from clnn.runtime.device import Device, require_dtype
-from clnn.runtime.kernels import Kernels
+from clnn.runtime.direct import on_array
 from clnn.runtime.queue import Queue
-from clnn.runtime.strided import Dense, Strided, as_matrix
+from clnn.runtime.strided import Dense, Strided, View, memory_of, shared
 
-_BYTE = np.dtype(np.uint8)
+_PYTHON_NUMBERS = bool, int, float
 
 
 def is_supported(dtype: np.dtype) -> bool:
@@ -21,75 +30,126 @@ def is_supported(dtype: np.dtype) -> bool:
 def require_supported(device: Device, dtype: np.dtype) -> None:
     if not is_supported(dtype):
         raise InputError(f"No device computes in {dtype}. Convert to float64 or complex128.")
-    if dtype.kind in "fc":
-        require_dtype(device, np.finfo(dtype).dtype)
+    require_dtype(device, dtype)
 
 
-def layout_arguments(name: str, offset: int, strides: tuple[int, ...]) -> dict[str, Any]:
-    """Name a matrix's offset and strides as kernels do."""
-    rows, columns = strides
-    return {f"{name}_offset": offset, f"{name}_row_stride": rows, f"{name}_column_stride": columns}
+def described(leaves: Sequence[Any], queue: Queue | None) -> tuple[tuple[Operand, ...], list[Any]]:
+    """Say how each leaf lies, and give its number or its memory."""
+    operands, values = list[Any](), []
+    for leaf in leaves:
+        if type(leaf) is complex:  # which is as wide as the widest float beside it
+            types = {own.dtype.char for own in leaves if hasattr(own, "dtype")}
+            leaf = np.array(leaf, "F" if types & {*"efF"} and not types & {*"dD"} else "D")
+        if type(leaf) in _PYTHON_NUMBERS:
+            operand: Any = Number(np.dtype(bool)) if type(leaf) is bool else type(leaf)
+        elif isinstance(leaf, np.generic) and leaf.dtype.kind != "c":
+            operand = Number(leaf.dtype)
+        elif type(leaf) is Strided:
+            operand, leaf = leaf.view, leaf.buffer if queue else leaf.buffer.host
+        elif queue:
+            there = shared(queue, np.asarray(leaf), "An operand")
+            operand, leaf = there.view, there.buffer
+        else:
+            memory, strides, offset = memory_of(leaf := np.asarray(leaf))
+            operand, leaf = View(leaf.dtype, leaf.shape, strides, offset), memory
+        operands.append(operand)
+        values.append(leaf)
+    return tuple(operands), values
 
 
-def strided_arguments(name: str, matrix: Strided) -> dict[str, Any]:
-    """Name them, and its buffer."""
-    return {name: matrix.buffer} | layout_arguments(name, matrix.offset, matrix.strides)
+def launch(
+    runner: Queue | Device,
+    steps: tuple[Step, ...],
+    operands: tuple[Operand, ...],
+    values: list[Any],
+    target: View,
+    memory: Any,
+    cut: Cut | None = None,
+) -> None:
+    if 0 in target.shape:
+        return
+    device = runner.device if isinstance(runner, Queue) else runner
+    call, groups, names, numbers = plan(device, steps, operands, target, cut)
+    arguments = {name: values[at] for at, name in names}
+    for at, name, kind, limits in numbers:
+        arguments[name] = _number(values[at], kind, limits)
+    if isinstance(runner, Queue):
+        runner.launch(call, groups, target_start=memory, **arguments)
+    else:
+        call.run(groups, target_start=memory, **arguments)
 
 
-def transform(
-    queue: Queue,
-    source: Strided,
-    target: Strided | None,
-    compute: np.dtype | None = None,
-    relu: bool = False,
-    limits: tuple[float, float] | None = None,
-    **operands: Dense | None,
-) -> Buffer | None:
-    """Queue the steps of dense/elementwise: the `operands` are `factor`, `bias` and `divisor`.
-
-    The types are the target's unless they are given. Without a `target`, it only checks the source.
-    With `limits`, it returns the flag that is set for a result outside them.
-    """
-    stored = source if target is None else target
-    compute = compute or (source if stored.dtype == np.float16 else stored).dtype
-    for dtype in (source.dtype, stored.dtype, compute):
-        require_supported(queue.device, dtype)
-    given = {name: _vector(queue, x, compute) for name, x in operands.items() if x is not None}
-    found = queue.zeros(1, np.int32) if limits else None
-    if not source.size:
-        return found
-    asked = {"relu": relu, "check": limits, "store": target is not None}
-    steps = (*given, *(step for step, is_asked in asked.items() if is_asked))
-    types: dict[str, Any] = {
-        "source": source.dtype.name,
-        "target": stored.dtype.name,
-        "compute": compute.name,
-    }
-    kernels = Kernels(queue, "dense/elementwise", queue.device.family, **types, steps=steps)
-    if limits:
-        given["limits"] = queue.upload(np.array(limits, stored.dtype))
-    old, new = as_matrix(source), as_matrix(stored)
-    if by_row := not new.is_by_rows and new.T.is_by_rows:  # neighbours then write side by side
-        old, new = old.T, new.T
-    arguments = strided_arguments("source", old) | strided_arguments("target", new) | given
-    arguments = {n: x.view(_BYTE) if isinstance(x, Buffer) else x for n, x in arguments.items()}
-    arguments = dict.fromkeys(("factor", "bias", "divisor", "limits")) | arguments
-    sizes = {"rows": old.shape[0], "columns": old.shape[1], "by_row": by_row}
-    kernels.run("transform", kernels.groups(source.size // 4), **arguments, **sizes, found=found)
-    return found
+def _number(value: Any, kind: Any, limits: range | None) -> Any:
+    if limits is None:
+        return kind(value).item()
+    if int(value) not in limits:
+        raise Unsupported(f"The number {value} does not suit an operation in {kind.__name__}.")
+    return int(value)
 
 
-def _vector(queue: Queue, values: Dense, dtype: np.dtype) -> Buffer:
-    if isinstance(values, Strided):
-        return converted(queue, values, dtype).buffer
-    with np.errstate(over="ignore"):
-        return queue.upload(values.astype(dtype))
+def enqueue(queue: Queue, function: Callable[..., Any], target: Strided, *arrays: Dense) -> None:
+    """Queue a function of arrays. It is cast to the target's type."""
+    graph = traced(function, [Symbol() for _ in arrays])
+    operands, values = described([*arrays, *graph.leaves[len(arrays) :]], queue)
+    launch(queue, graph.steps, operands, values, target.view, target.buffer)
 
 
 def converted(queue: Queue, array: Strided, dtype: np.dtype) -> Strided:
-    """Return a matrix or a vector in this type and row after row. It may be the same array."""
+    """Return an array in this type and row after row. It may be the same array."""
     if array.dtype == dtype and array.is_whole:
         return array
     result = Strided.whole(queue.scratch(array.size, dtype), queue.device, array.shape)
-    transform(queue, array, result)
+    enqueue(queue, lambda x: x, result, array)
     return result
+
+
+def direct_cpu(device: Device, leaves: Sequence[Any]) -> HostCpu | None:
+    is_there = all(own.buffer.host is not None for own in leaves if type(own) is Strided)
+    return host_cpu(device) if is_there else None
+
+
+def evaluate(graph: Graph, device: Device, stays: bool, out: Strided | None = None) -> Dense:
+    """Compute a formula into `out` or a new array, which either `stays` there or is NumPy's."""
+    if (cpu := direct_cpu(device, (*graph.leaves, out))) is None:
+        with Queue(device) as queue:
+            operands, values = described(graph.leaves, queue)
+            view, _ = _target(graph.steps, operands, out)
+            memory = (
+                out.buffer
+                if out is not None
+                else queue.empty(math.prod(view.shape), view.dtype, True)
+            )
+            launch(queue, graph.steps, operands, values, view, memory)
+            result = Strided(memory, device, view.shape, view.strides, view.offset)
+            return result if stays else result.within(queue.take(memory))
+    operands, values = described(graph.leaves, None)
+    view, seconds = _target(graph.steps, operands, out)
+    flat: Any = out.buffer.host if out is not None else np.empty(math.prod(view.shape), view.dtype)
+    launch(cpu.for_work(seconds)[0], graph.steps, operands, values, view, flat)
+    if out is not None:
+        return out
+    if stays:
+        return Strided(on_array(device, flat), device, view.shape, view.strides)
+    return np.ndarray(view.shape, view.dtype, flat, 0, [s * flat.itemsize for s in view.strides])
+
+
+def _target(
+    steps: tuple[Step, ...], operands: tuple[Operand, ...], out: Strided | None
+) -> tuple[View, float]:
+    try:
+        view, seconds = result_of(steps, operands)
+        fits = out is None or np.broadcast_shapes(view.shape, out.shape) == out.shape
+    except InputError:
+        raise
+    except ValueError as error:
+        shapes = ", ".join(
+            str(own.shape) for own in (*operands, out) if isinstance(own, View | Strided)
+        )
+        raise InputError(f"The shapes {shapes} do not broadcast together.") from error
+    if out is None:
+        return view, seconds
+    if not fits:
+        raise InputError(f"A result of shape {view.shape} does not fit into {out.shape}.")
+    if not np.can_cast(view.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"A result of {view.dtype} cannot be written into {out.dtype}.")
+    return out.view, seconds

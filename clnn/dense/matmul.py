@@ -4,30 +4,23 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from numpy.lib.stride_tricks import as_strided
 
 from clnn.dense import direct
-from clnn.dense.elementwise import converted, strided_arguments
-from clnn.dense.matmul_calls import calls_for
+from clnn.dense.array import DeviceArray, contents, kept_on
+from clnn.dense.devices import device_for, require_product_dtype
+from clnn.dense.elementwise import converted
+from clnn.dense.matmul_calls import calls_for, strided_arguments
 from clnn.dense.matmul_plans import MOST_VECTORS, VARIANTS, Shape
 from clnn.dense.output import Output
 from clnn.errors import InputError
 from clnn.public import public
-from clnn.runtime.array import (
-    DeviceArray,
-    contents,
-    device_for,
-    is_pyopencl,
-    kept_on,
-    require_product_dtype,
-)
 from clnn.runtime.bfloat16 import PRECISIONS
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.costs import rough_seconds
-from clnn.runtime.device import require_room
+from clnn.runtime.exchange import is_pyopencl
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec
-from clnn.runtime.strided import Dense, Strided, as_matrix
+from clnn.runtime.strided import Dense, Strided, as_matrix, shared
 from clnn.runtime.tiles import ceil_div
 from clnn.runtime.variants import require_variant
 
@@ -172,28 +165,10 @@ def _placed(
         is_ready = matrix.dtype == dtype and (matrix.is_by_rows or not by_rows)
         return matrix if is_ready else converted(queue, matrix, dtype)
     matrix = matrix.astype(dtype, order="C" if by_rows else "K", copy=not matrix.flags.aligned)
-    return _shared(queue, matrix, name)
+    return shared(queue, matrix, f"Operand {name}")
 
 
 def _orientation(k_stride: int, other_stride: int, side: int) -> tuple[bool, bool]:
     """Tell whether an operand's neighbours in memory differ in k, and whether they have gaps."""
     along_k = side == 1 or (k_stride != 0 and abs(k_stride) <= abs(other_stride))
     return along_k, (k_stride if along_k else other_stride) != 1
-
-
-def _shared(queue: Queue, matrix: np.ndarray, name: str) -> Strided:
-    """Share the memory that a matrix spans."""
-    strides = [stride // matrix.itemsize for stride in matrix.strides]
-    if matrix.flags.forc:
-        memory, offset = matrix.ravel("K"), 0
-    else:
-        reach = [(size - 1) * stride for size, stride in zip(matrix.shape, strides, strict=True)]
-        span = sum(map(abs, reach)) + 1
-        in_place = queue.device.shares_memory and span * matrix.itemsize <= queue.device.max_buffer
-        if span > matrix.size and not in_place:
-            return _shared(queue, matrix.copy(order="K"), name)  # do not send the gaps
-        lowest_first = matrix[tuple(slice(None, None, -1 if s < 0 else 1) for s in strides)]
-        memory = as_strided(lowest_first, (span,), (matrix.itemsize,), writeable=False)
-        offset = -sum(step for step in reach if step < 0)
-    require_room(queue.device, memory.nbytes, f"Operand {name}")
-    return Strided(queue.share(memory), queue.device, matrix.shape, tuple(strides), offset)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from clnn.dense.elementwise import transform
+from clnn.dense import elementwise
+from clnn.dense.array import DeviceArray, contents, wrapped
 from clnn.errors import InputError
-from clnn.runtime.array import DeviceArray, contents, wrapped
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import require_room
 from clnn.runtime.queue import Queue
@@ -36,7 +36,7 @@ class Output:
         self._shape, self.dtype, self._stays = shape, dtype, stays
         self._out: Any = out
         self._target = contents(out) if isinstance(out, DeviceArray) else None
-        self._bias = None if bias is None else _checked_bias(bias, (1, *shape)[-1], dtype)
+        self._bias = None if bias is None else _checked_bias(bias, shape[-1:], dtype)
         self._relu = relu
 
     def room(
@@ -62,8 +62,9 @@ class Output:
         product = product.T if turned else product
         target = product if self._target is None else self._target
         if self._bias is not None or self._relu or target.buffer.handle is not room.handle:
-            transform(queue, product, target, relu=self._relu, bias=self._bias)
-        if self._target is not None or (self._stays and self._out is None and self._shape):
+            biases = [] if self._bias is None else [self._bias]
+            elementwise.enqueue(queue, self._finished, target, product, *biases)
+        if self._target is not None or (self._stays and self._out is None):
             queue.wait()
             check()
             return wrapped(product) if self._out is None else self._out
@@ -74,16 +75,22 @@ class Output:
         self._out[...] = array
         return self._out
 
+    def _finished(self, product: Any, bias: Any = None) -> Any:
+        sums = product if bias is None else product + bias.astype(self.dtype)
+        return np.maximum(sums, 0) if self._relu else sums
 
-def _checked_bias(bias: Any, width: int, dtype: np.dtype) -> Dense:
-    """Return an element for each place along the result's last axis."""
+
+def _checked_bias(bias: Any, last: tuple[int, ...], dtype: np.dtype) -> Dense:
+    """Return a number, or an element for each place along the result's `last` axis."""
     values = contents(bias) if isinstance(bias, DeviceArray) else np.asarray(bias)
-    kinds = "biufc" if dtype.kind == "c" else "biuf"
+    kinds, width = "biufc" if dtype.kind == "c" else "biuf", (1, *last)[-1]
     if values.dtype.kind not in kinds or values.shape not in ((), (1,), (width,), (1, width)):
         raise InputError(
             f"bias must be a real number or {width} of them, one for each column; "
             f"got {values.dtype} of shape {values.shape}."
         )
-    if isinstance(values, np.ndarray):
-        return np.broadcast_to(values.ravel(), width)
-    return replace(values, shape=(width,), strides=values.strides[-1:] if values.size > 1 else (0,))
+    shape = last * (values.size != 1)
+    if isinstance(values, Strided):
+        return replace(values, shape=shape, strides=values.strides[-1:] * len(shape))
+    with np.errstate(over="ignore"):
+        return values.astype(dtype).reshape(shape)

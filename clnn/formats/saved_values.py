@@ -8,6 +8,7 @@ import numpy as np
 
 from clnn.errors import InputError
 from clnn.formats.limits import require_memory
+from clnn.formula.text import Formula
 
 Description = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -32,6 +33,8 @@ def plain(value: Any, name: str) -> Any:
         value = value.item()
     if isinstance(value, float) and not np.isfinite(value):
         return {"float": str(value)}
+    if isinstance(value, Formula):
+        return {"formula": str(value)}
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, tuple):
@@ -59,6 +62,8 @@ def restored(value: Any) -> Any:
             return [restored(item) for item in value]
         case {"float": text}:
             return float(text)
+        case {"formula": text}:
+            return Formula(text)
         case {"tuple": items}:
             return tuple(restored(items))
         case {"dict": pairs}:

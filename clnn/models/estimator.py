@@ -109,7 +109,10 @@ class DeviceEstimator(Pickled, BaseEstimator):
             name: getattr(self, name) for name in self._saved_attributes if hasattr(self, name)
         }
         description = {"kind": own_class(self).__name__, "attributes": plain_section(fitted)}
-        description["parameters"], form = plain_section(own_params(self)), self._pack()
+        description["parameters"], form = (
+            plain_section(own_params(self) | self._formulas()),
+            self._pack(),
+        )
         return description | form.get("description", {}), form.get("arrays", {})
 
     @classmethod

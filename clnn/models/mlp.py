@@ -135,7 +135,7 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
                 f"layer must be a whole number from {-hidden} to {hidden - 1}, since the model "
                 f"has {hidden} hidden layer{'s' * (hidden > 1)}; got {layer!r}."
             )
-        fitted = fitted.first_layers(int(layer) % hidden + 1, self.activation)
+        fitted = fitted.first_layers(int(layer) % hidden + 1, fitted.network.layers[0].activation)
         return fitted.expected(X, self.device)
 
     @abstractmethod
@@ -151,7 +151,9 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
     ) -> Self:
         is_plain = incremental and all(own is None for own in (data[2], *validation))
         repeat = self._trained.repeat if is_plain and self._is_as_seen() else None
-        if trained := repeat and repeat(self._trained, own_params(self), *data[:2], classes):
+        if trained := repeat and repeat(
+            self._trained, own_params(self) | self._formulas(True), *data[:2], classes
+        ):
             self.__clnn_adopt__(trained)
         else:
             with self._fitting():
@@ -162,7 +164,8 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         return self
 
     def __clnn_job__(self, like: Any, incremental: bool = False, classes: Any = None) -> Job:
-        parameters, goes_on = checked_params(self), self.warm_start or incremental
+        parameters = checked_params(self) | self._formulas(anew=True)
+        goes_on = self.warm_start or incremental
         return Job(
             own_class(self).__name__,
             type(self).__name__,
@@ -182,6 +185,7 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         changes = {n: value for n, value in own_params(self).items() if value is not before[n]}
         if changes:
             checked_params(self)
+            changes |= {n: own for n, own in self._formulas().items() if n in changes}
         return stops, {n: value for n, value in changes.items() if repr(value) != repr(before[n])}
 
     def _score(self, trained: Trained, X: Any, y: Any, weights: Any) -> float:
@@ -217,7 +221,8 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         self._trained, self._learned = trained, (fitted.encoder, fitted.targets, trained.state)
         # A sparse layer's pattern may be edited in place, and a callback may have set parameters.
         network, holds = fitted.network, all(type(coef) is np.ndarray for coef in self.coefs_)
-        holds &= all(layer.activation == self.activation for layer in network.layers[:-1])
+        activation = self._formulas().get("activation", self.activation)
+        holds &= all(layer.activation == activation for layer in network.layers[:-1])
         holds &= network.dtype == self.dtype and network.precision == self.precision
         self._seen = self._defining() if holds else []
 
@@ -251,12 +256,13 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         encoder, targets, state = vars(self).get("_learned") or self._by_hand(outputs)
         names = getattr(self, "feature_names_in_", None)
         encoder = replace(encoder, owner=type(self).__name__, width=width, names=names)
-        loss = {"exp": "poisson", "softmax": "log_loss"}.get(output, self.loss)
+        parameters = own_params(self) | self._formulas()
+        loss = {"exp": "poisson", "softmax": "log_loss"}.get(output, parameters["loss"])
         usual = {"loss": loss, "scaling": None, "density": None}
         fitted_with = getattr(self, "_fitted_with", usual)
         is_labels = isinstance(targets, Labels)
         head = Head(output, fitted_with["loss"], getattr(targets, "exclusive", False), is_labels)
-        network = connections.connected(dense_network(sizes, head, own_params(self)), coefs)
+        network = connections.connected(dense_network(sizes, head, parameters), coefs)
         network = compression.with_sparse_input(network) if self._is_packed_by_input else network
         tensors = [{"weights": w, "biases": b} for w, b in zip(coefs, intercepts, strict=True)]
         predictors = self._trained.fitted.predictors if "_trained" in vars(self) else []
@@ -294,7 +300,9 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         return other
 
     def __clnn_saved__(self) -> Saved:
-        return self.__clnn_trained__().saved(own_class(self).__name__, own_params(self))
+        return self.__clnn_trained__().saved(
+            own_class(self).__name__, own_params(self) | self._formulas()
+        )
 
     @classmethod
     def __clnn_restore__(cls, description: Description, arrays: Arrays) -> Self:

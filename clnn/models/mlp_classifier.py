@@ -26,9 +26,10 @@ class MLPClassifier(Classifier, BaseMLP):
     ----------
     hidden_layer_sizes : int or sequence of int, default=(100,)
         The number of units in each hidden layer.
-    activation : str, default="relu"
+    activation : str or callable, default="relu"
         The hidden units' function: "relu", "leaky_relu" (of slope 0.01), "gelu", "silu", "tanh",
-        "logistic", "softsign" or "identity".
+        "logistic", "softsign" or "identity". It may also be a formula of NumPy's ufuncs, such as
+        ``lambda x: x + np.sin(x) ** 2``, which is compiled into the kernels with its slope.
     solver : {"adam", "adamw", "sgd", "rprop", "lbfgs", "pso", "es"}, default="adam"
         How the weights are found. "rprop" and "lbfgs" take the whole set as one batch. "pso" is
         a particle swarm and "es" an evolution strategy, and neither needs a gradient.

@@ -26,10 +26,11 @@ class MLPRegressor(Regressor, BaseMLP):
 
     Parameters
     ----------
-    loss : str, default="squared_error"
+    loss : str or callable, default="squared_error"
         "squared_error" learns the mean, "absolute_error" the median, and "quantile" any quantile.
         "huber" is the squared error for small errors and the absolute error for large ones.
-        "poisson" is for counts, and has exponential outputs.
+        "poisson" is for counts, and has exponential outputs. A function of ``(target, output)``
+        is a formula, as for `activation`, and is averaged over samples and outputs.
     quantile : float, default=0.5
         The share of the targets that the "quantile" loss puts below the prediction.
     huber_delta : float, default=1.0
@@ -99,4 +100,5 @@ class MLPRegressor(Regressor, BaseMLP):
         return self.__clnn_fitted__().predict(X, self.device)
 
     def _task(self, incremental: bool, classes: Any) -> Regression:
-        return Regression(self.loss, self.quantile, self.huber_delta, self.output_activation)
+        loss: Any = self._formulas().get("loss", self.loss)
+        return Regression(loss, self.quantile, self.huber_delta, self.output_activation)

@@ -73,7 +73,7 @@ class BaseTabular(TabularSettings, DeviceEstimator, ABC):
     def _task(self) -> Task: ...
 
     def _job(self, like: Any) -> TabularJob:
-        parameters = checked_params(self)
+        parameters = checked_params(self) | self._formulas(anew=True)
         settings = TabularSettings(**{n: parameters[n] for n in TabularSettings.__annotations__})
         scorer = self._score if scoring.scorer_of(self.scoring) else None
         return TabularJob(type(self).__name__, parameters, settings, self._task(), like, scorer)

@@ -30,8 +30,8 @@ class TabularRegressor(Regressor, BaseTabular):
         The number of networks, whose values are averaged.
     scoring : str, callable or None, default=None
         A scorer of scikit-learn's, to choose each network's best epoch. By default the loss does.
-    loss : str, default="squared_error"
-        "squared_error", "absolute_error", "huber", "quantile" or "poisson", as for
+    loss : str or callable, default="squared_error"
+        "squared_error", "absolute_error", "huber", "quantile", "poisson" or a formula, as for
         `clnn.MLPRegressor`.
     quantile : float, default=0.5
         The share of the targets that the "quantile" loss puts below the prediction.
@@ -100,7 +100,8 @@ class TabularRegressor(Regressor, BaseTabular):
         return ends[:, 0], ends[:, 1]
 
     def _task(self) -> Regression:
-        return Regression(self.loss, self.quantile, self.huber_delta)
+        loss: Any = self._formulas().get("loss", self.loss)
+        return Regression(loss, self.quantile, self.huber_delta)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

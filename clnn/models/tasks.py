@@ -13,7 +13,7 @@ from clnn.network.losses import ROBUST
 from clnn.sklearn_private import Interval, StrOptions
 from clnn.training.settings import Positive
 
-RegressionLoss = Annotated[str, StrOptions({"squared_error", "poisson", *ROBUST})]
+RegressionLoss = Annotated[Any, StrOptions({"squared_error", "poisson", *ROBUST}), callable]
 ClassWeight = Annotated[Any, dict, list, StrOptions({"balanced"}), None]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clnn.network import loop_cpu
+from clnn.network import efforts, loop_cpu
 from clnn.network.cuts_cpu import FETCH_COST, Phase, first_stage, grain_of, out_and_back
 from clnn.network.layers.base import Action
 from clnn.network.workload import Launcher, Workload
@@ -141,6 +141,8 @@ class CpuPlan:
             "repeated": len(self.phases),
             "has_ending": self.ending is not None,
             "span": self.span,
+            "clocks": None,
+            "effort": efforts.timer(work),
         }
         apart = not work.learning and len(self.phases) == 1 and self.teams == self.tallies
         given, seconds = (queue, program["run"], arguments | loop_cpu.NO_LOOP), self.phase_seconds

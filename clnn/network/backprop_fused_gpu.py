@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clnn.errors import InputError, format_bytes
+from clnn.network import efforts
 from clnn.network.workload import Launcher, Workload
 from clnn.runtime.buffer import Local
 from clnn.runtime.device import Device, multiprocessors
@@ -52,6 +53,7 @@ class FusedPlan:
             acts=area,
             deltas=area,
             capacity=self.capacity,
+            effort=efforts.counted(work, work.stages),
         )
         each = work.seconds(queue.device, work.batch) * multiprocessors(queue.device) / work.batch
 
@@ -68,7 +70,8 @@ class FusedPlan:
                 call.kernel, ceil_div(rows, batch) * each_batch, each * rows, 1
             ):
                 first, last = first_row(chunks.start), first_row(chunks.stop)
-                queue.launch(call, 1, each * (last - first), first=first, last=last, **rest)
+                own = {"first": first, "last": last, "count": last - first}
+                queue.launch(call, 1, each * (last - first), **own, **rest)
 
         return run
 

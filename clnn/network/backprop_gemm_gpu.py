@@ -5,8 +5,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from clnn.network import dense_gpu
+from clnn.network import dense_gpu, efforts
 from clnn.network.dense_gpu import NARROW_ROWS, NARROW_WIDTH, is_dense
+from clnn.network.description import Stage
 from clnn.network.layers.base import Action
 from clnn.network.layout import Layout
 from clnn.network.workload import Launcher, Workload
@@ -113,8 +114,20 @@ class _Launches:
         self._gradients = []
         if work.stages[-1].action is Action.UPDATE:
             others = _gradient_groups(work, plan.items).items()
-            self._gradients = [(self._calls[f"{kind}_gradient"], groups) for kind, groups in others]
-            self._gradients += [dense.gradient()] if any(map(is_dense, layers)) else []
+            by_kind = {kind: (self._calls[f"{kind}_gradient"], groups) for kind, groups in others}
+            by_kind |= {"dense": dense.gradient()} if any(map(is_dense, layers)) else {}
+            for kind, (call, groups) in by_kind.items():
+                own = [Stage(Action.GRADIENT, n) for n, x in enumerate(layers) if x.kind == kind]
+                self._gradients.append((call.given(effort=efforts.counted(work, own)), groups))
+        if "dense_narrow" in self._calls:
+            own = [
+                s
+                for s in work.stages
+                if s.layer >= plan.first_narrow and s.action in (Action.FORWARD, Action.BACKWARD)
+            ]
+            self._calls["dense_narrow"] = self._calls["dense_narrow"].given(
+                effort=efforts.counted(work, own)
+            )
 
     def __call__(self, queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:
         plan, layout, first_layer = self._plan, self._plan.work.layout, self._layers[0]
@@ -143,12 +156,14 @@ class _Launches:
         if groups := layer.gpu_groups(action, self._plan.items, count):
             flops = layer.step_flops if action is Action.UPDATE else count * layer.flops
             call = self._calls[f"{layer.kind}_{action.name.lower()}"]
-            queue.launch(call, groups, rough_seconds(queue.device, flops), l=number, **chunk)
+            own = {"l": number, "effort": efforts.counted(self._plan.work, [Stage(action, number)])}
+            queue.launch(call, groups, rough_seconds(queue.device, flops), **own, **chunk)
 
     def _product(self, queue: Queue, action: Action, number: int, chunk: dict[str, Any]) -> None:
         product, count = self._products[action, number], chunk["count"]
         seconds = rough_seconds(queue.device, 2 * (count + 16) * product.units * product.depth)
         own = chunk | {"l": number, "span": product.cuts.span, "pieces": self._pieces}
+        own["effort"] = efforts.counted(self._plan.work, [Stage(action, number)])
         queue.launch(product.call, product.groups(count), seconds, **own)
         is_back = action is Action.BACKWARD
         is_left_to_narrow = not is_back and number + 1 == self._plan.first_narrow < len(

@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from clnn.network import loop_cpu
+from clnn.network import efforts, loop_cpu
+from clnn.network.layers.base import Action
 from clnn.network.workload import FEW_ROWS, Launcher, Workload
 from clnn.runtime.device import Device, lanes
 from clnn.runtime.phases import BOARD_LINE, Phases, can_wait, shares_a_launch
@@ -31,7 +32,10 @@ class OnlinePlan:
     def parameters(self) -> dict[str, Hashable]:
         width = lanes(self.device, self.work.layout.dtype)
         return self.work.parameters(
-            lanes=width, most_rows=FEW_ROWS, has_loop=loop_cpu.has_loop(self.device, self.work)
+            actions=tuple(Action.__members__),
+            lanes=width,
+            most_rows=FEW_ROWS,
+            has_loop=loop_cpu.has_loop(self.device, self.work),
         )
 
     @property
@@ -61,6 +65,8 @@ class OnlinePlan:
             "spare": queue.zeros(spare, layout.dtype),
             "units": layout.units,
             "batch": work.batch,
+            "clocks": None,
+            "effort": efforts.timer(work, joins_backward=True),
         }
         phases = Phases(queue, program["run"], arguments | own, threads, self._phase_seconds)
 

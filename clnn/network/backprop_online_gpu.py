@@ -4,6 +4,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+from clnn.network import efforts
+from clnn.network.description import Stage
+from clnn.network.layers.base import Action
 from clnn.network.workload import FEW_ROWS, Launcher, Workload
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
@@ -62,6 +65,9 @@ class OnlinePlan:
                 )
                 for way in ("forward", "backward")
             )
+            forward = forward.given(effort=efforts.counted(work, [Stage(Action.FORWARD, number)]))
+            back = [Stage(action, number) for action in (Action.BACKWARD, Action.GRADIENT)]
+            backward = backward.given(effort=efforts.counted(work, back))
             calls = [(forward, ceil_div(layer.fan_out, self.slices)), *calls, (backward, groups)]
         seconds = work.seconds(queue.device, work.batch) / len(calls)
 

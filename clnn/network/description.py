@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clnn.network.activations import ACTIVATIONS
+from clnn.network.activations import derived, known_activation, known_name
 from clnn.network.layers.base import KINDS, Action, Layer, Padding
-from clnn.network.losses import Head, known_name
+from clnn.network.losses import Head
 from clnn.network.optimizers import OPTIMIZERS
 
 _FIELDS = ("kind", "number", "activation", "dropout", "fan_in", "fan_out", "inputs", "outputs")
@@ -57,7 +57,7 @@ class KernelSpec:
 
     @property
     def stored_slopes(self) -> list[str]:
-        return [name for name in self.activations if ACTIVATIONS[name].stores_slope]
+        return [name for name in self.activations if derived(name).stores_slope]
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def kernel_spec(network: Network, sparse: bool = False, is_cohort: bool = False)
         for name, tensor in layer.tensors(Padding(1, 1), 1).items():
             fields += [name, *[f"{name}_stride"] * (len(tensor.room) > 1)]
         fields += [*layer.links(), *layer.fields]
-    used = {known_name("activation", layer.activation, ACTIVATIONS) for layer in network.layers}
+    used = {known_activation(layer.activation) for layer in network.layers}
     return KernelSpec(
         network.dtype.name,
         tuple(sorted({layer.kind for layer in network.layers})),

@@ -10,7 +10,8 @@ from clnn.coding.targets import Quantities
 from clnn.columns import onnx_embedding
 from clnn.errors import InputError
 from clnn.formats.onnx_graph import Answer, Graph, Value
-from clnn.network.activations import ACTIVATIONS
+from clnn.formula.onnx_form import exported
+from clnn.network.activations import derived
 from clnn.network.fitted import FittedNetwork
 
 # Past so many spreads from 0, float32 rounds a value by more than 1e-5 of its spread.
@@ -43,7 +44,7 @@ def _sums(fitted: FittedNetwork, x: Value) -> Value:
         require_finite_weights(tensors.values())
         if len(fitted.members) > 1:
             tensors = {name: a[:, None] if a.ndim == 2 else a for name, a in tensors.items()}
-        x = ACTIVATIONS[layer.activation].onnx(layer.onnx(x, tensors))
+        x = exported(derived(layer.activation).value, layer.onnx(x, tensors))
     return x
 
 
@@ -52,7 +53,7 @@ def _answers(fitted: FittedNetwork, z: Value, dtype: Any) -> list[Answer]:
     if isinstance(fitted.targets, Quantities):
         if output == "softmax":
             raise InputError(f"A regressor with out_activation_={output!r} cannot be exported.")
-        z = z.apply("Exp") if output == "exp" else ACTIVATIONS[output].onnx(z)
+        z = exported(derived(output).value, z)
     return fitted.targets.onnx(z, output, len(fitted.members), fitted.network.sizes[-1], dtype)
 
 

@@ -14,6 +14,7 @@ from clnn.runtime.costs import PREDICTION, HostCpu, thread_seconds
 from clnn.runtime.device import Device, lanes
 from clnn.runtime.direct import C_TYPES, direct_call, is_plain
 from clnn.runtime.phases import new_board
+from clnn.runtime.profiling import Effort
 
 SPARE = 16  # reals that must follow the weights, since whole vecs are read
 _MOST_ROWS = 16  # in one chunk
@@ -123,5 +124,8 @@ class RowPredictor:
         sizes = np.array([len(layout.network.layers), layout.units, area, *layout.table().flat])
         scratch, failed = aligned_zeros(threads * area, self._dtype), np.zeros(1, np.int32)
         call = call.given(sizes=sizes, state=self._packed, scaling=self._scaling, scratch=scratch)
+        weights = sum(layer.multiplications for layer in layout.network.layers)
+        nbytes = weights * self._dtype.itemsize
+        call = call.given(effort=lambda own: Effort(2 * weights * own["total"], nbytes))
         sharing = {"board": new_board(parts), "parts": parts}
         return call.given(failed=failed, **sharing, outputs=None, choices=None), failed

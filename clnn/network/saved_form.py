@@ -8,6 +8,7 @@ from clnn.coding.matrix import MatrixEncoder
 from clnn.coding.table import TableEncoder
 from clnn.coding.targets import restored_targets
 from clnn.formats.saved_values import Arrays, Description, Saved, prefixed, under
+from clnn.network.activations import known_activation
 from clnn.network.description import Network
 from clnn.network.fitted import FittedNetwork
 from clnn.network.intervals import Errors
@@ -32,6 +33,7 @@ def saved(fitted: FittedNetwork) -> Saved:
 
 def restored(description: Description, arrays: Arrays) -> FittedNetwork:
     layers = tuple(KINDS[own.pop("kind")](**own) for own in map(dict, description["layers"]))
+    layers = tuple(replace(own, activation=known_activation(own.activation)) for own in layers)
     network = Network(layers, Head(**description["head"]), float_dtype(description["dtype"]))
     network = replace(network, precision=str(description.get("precision", "float32")))
     is_table = "bins" in description

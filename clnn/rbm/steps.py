@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clnn.runtime.device import Device, scratch_bytes
+from clnn.runtime.profiling import Effort
 
 
 class Action(IntEnum):
@@ -134,8 +135,16 @@ class Job:
         row_bytes = 3 * (self.inputs + self.units) * self.dtype.itemsize
         return scratch_bytes(device) // row_bytes
 
+    @property
+    def _products(self) -> int:
+        products = sum(step.action in (Action.UP, Action.DOWN) for step in self.steps)
+        return products + 2 * (self.batch is not None)
+
+    def effort(self, rows: int, share: float) -> Effort:
+        """Count a `share` of a batch's products, with the zeros that a CPU skips."""
+        weights = self.inputs * self.units
+        return Effort(2 * self._products * rows * weights * share, weights * self.dtype.itemsize)
+
     def flops(self, rows: int) -> int:
         """Count the dense products of a batch, which reads every weight however few its rows."""
-        products = sum(step.action in (Action.UP, Action.DOWN) for step in self.steps)
-        products += 2 * (self.batch is not None)
-        return 2 * products * (rows + 8) * (self.inputs + 16) * (self.units + 16)
+        return 2 * self._products * (rows + 8) * (self.inputs + 16) * (self.units + 16)

@@ -86,6 +86,7 @@ class CpuPlan:
         )
         seconds = rough_seconds(queue.device, job.flops(self.batch)) / count
         seconds *= queue.device.compute_units / parts
+        arguments["effort"] = lambda given: job.effort(self.batch, given["phases"] / count)
         phases = Phases(queue, program["run"], arguments, parts, seconds, job.batch is None)
 
         def launch(batches: range, epochs: int = 0, **rest: Any) -> None:

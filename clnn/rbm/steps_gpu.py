@@ -64,6 +64,7 @@ class GpuPlan:
             name: queue.bind(program[name], size, **arguments, pieces=pieces) for name in names
         }
         seconds = rough_seconds(queue.device, job.flops(self.batch)) / len(job.steps)
+        effort = job.effort(self.batch, 1 / len(job.steps))
 
         def launch(batches: range, **rest: int) -> None:
             for number in batches:
@@ -71,7 +72,9 @@ class GpuPlan:
                 for s, (step, (parts, span)) in enumerate(zip(job.steps, cuts, strict=True)):
                     name, groups = self.grid(step, min(self.batch, job.total - first))
                     own = rest | {"s": s, "number": number}
-                    queue.launch(calls[name], parts * groups, seconds, span=span, **own)
+                    queue.launch(
+                        calls[name], parts * groups, seconds, span=span, effort=effort, **own
+                    )
                     if parts > 1:
                         items = (step.last_phase - step.first_phase + 1) * self.batch * widths[s]
                         queue.launch(calls["finish"], ceil_div(items, size), cuts=parts, **own)

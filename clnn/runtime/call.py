@@ -1,5 +1,6 @@
 """A kernel with its arguments. Every operation launches through a `Call`, on every driver."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,10 +9,9 @@ import pyopencl as cl
 
 from clnn.errors import DeviceError, format_bytes
 from clnn.runtime import discovery, forks, pocl_threads, profiling, shutdown
-from clnn.runtime.buffer import Buffer
 from clnn.runtime.contexts import Context
 from clnn.runtime.device import Device
-from clnn.runtime.program import Kernel
+from clnn.runtime.program import BuiltKernel, Grid
 
 
 class Call:
@@ -20,6 +20,7 @@ class Call:
     Those that change from launch to launch are left out, and given to each. Arguments that the
     kernel does not declare are ignored, so that the kernels of one program can share a table of
     them. A launch that is given `planes` repeats its groups so many times along a second dimension.
+    Its `effort` is for a profile: see `profiling.note_launch`.
 
     On a CPU that works in place, an aligned and contiguous NumPy array can stand for a buffer,
     here and in `run`.
@@ -29,7 +30,7 @@ class Call:
         self,
         device: Device,
         context: Context,
-        kernel: Kernel,
+        kernel: BuiltKernel,
         group_size: int,
         arguments: Mapping[str, Any],
     ) -> None:
@@ -54,7 +55,7 @@ class Call:
         self._wakes_threads = device.kind == "cpu" and not self._in_thread
         self._given: dict[str, Any] = {}
         self._missing, self._values = set(declared), [None] * len(declared)
-        self._add({name: arguments[name] for name in declared if name in arguments})
+        self._add({name: arguments[name] for name in (*declared, "effort") if name in arguments})
 
     def given(self, **arguments: Any) -> "Call":
         """Return a call that has these arguments too."""
@@ -71,29 +72,35 @@ class Call:
     def enqueue(
         self,
         queue: cl.CommandQueue,
-        groups: range,
+        groups: range | Grid,
         seconds: float,
         rest: Mapping[str, Any],
-        fixed_grid: bool = False,
+        is_fixed: bool = False,
     ) -> cl.Event:
         """Queue these groups, which are expected to take roughly `seconds`."""
-        kernel, planes = self.kernel, rest.get("planes", 1)
+        kernel, size = self.kernel, self.group_size
         if self._missing.difference(rest):
             raise TypeError(f"{kernel.name}: no value for {sorted(self._missing - rest.keys())}")
+        if isinstance(groups, range):
+            offset = (groups.start * size, 0) if groups.start else None
+            grid = Grid((len(groups) * size, rest.get("planes", 1)), (size, 1), offset)
+        else:
+            grid, is_fixed = groups, False
         if self._wakes_threads:
-            pocl_threads.prepare(len(groups), seconds)
+            pocl_threads.prepare(math.prod(grid.items) // size, seconds)
         values = kernel.converted(rest, self._values.copy())
-        event = kernel.start(queue, values, groups, self.group_size, planes, fixed_grid)
-        if profiling.active:
-            given = (v for n, v in (self._given | dict(rest)).items() if n in kernel.parameters)
-            memory = (v for v in given if isinstance(v, Buffer | np.ndarray))
-            nbytes = sum({id(getattr(v, "handle", v)): v.nbytes for v in memory}.values())
-            grid = len(groups) * planes * self.group_size, self.group_size
-            launch = profiling.Launch(kernel.name, kernel.template, *grid, nbytes, self._device)
-            profiling.note(launch._replace(bfloat16=kernel.rounds), event)
+        if not profiling.active:
+            return kernel.start(queue, values, grid, is_fixed)
+        given = self._given | dict(rest)
+        timer = given.get("effort")
+        if isinstance(timer, profiling.StageTimer) and discovery.works_in_place(self._device):
+            given["clocks"] = np.zeros((grid.items[0], timer.stages + 1, 2), np.uint64)
+            kernel.converted({"clocks": given["clocks"]}, values)
+        event = kernel.start(queue, values, grid, is_fixed)
+        profiling.note_launch(kernel, self._device, grid, given, event)
         return event
 
-    def run(self, groups: int, /, **rest: Any) -> None:
+    def run(self, groups: int | Grid, /, **rest: Any) -> None:
         """Launch and wait, without the cost of a `Queue`. It is for work that is soon over."""
         if forks.is_forked:
             forks.require_usable(self._in_thread)
@@ -102,7 +109,13 @@ class Call:
             queue = self._context.thread_state().current_queue()
             try:
                 # An in-thread device is given one group, and would hold the guard until it ends.
-                self.enqueue(queue, range(groups), 0.0, rest, fixed_grid=self._in_thread)
+                self.enqueue(
+                    queue,
+                    groups if isinstance(groups, Grid) else range(groups),
+                    0.0,
+                    rest,
+                    self._in_thread,
+                )
             finally:  # even after Ctrl-C, since the arrays are about to be freed
                 queue.finish()
         except cl.Error as error:

@@ -16,12 +16,12 @@ class PoclLaunchGuard:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self._grid: tuple[int, ...] = ()
+        self._grid: object = ()
         # The latest launch of each queue, with this grid and with the one before.
         self._current: dict[int, cl.Event] = {}
         self._before: dict[int, cl.Event] = {}
 
-    def wait(self, queue: int, grid: tuple[int, ...]) -> None:
+    def wait(self, queue: int, grid: object) -> None:
         if grid != self._grid or len(self._current) > _MOST_QUEUES:
             self._grid, self._before, self._current = grid, self._before | self._current, {}
         for other in [other for other in self._before if other != queue]:  # its own keep order

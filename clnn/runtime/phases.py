@@ -8,7 +8,7 @@ import numpy as np
 from clnn.runtime import intel_runtime
 from clnn.runtime.device import Device
 from clnn.runtime.knobs import knob
-from clnn.runtime.program import Kernel
+from clnn.runtime.program import BuiltKernel
 from clnn.runtime.queue import SLICE_SECONDS, Queue
 from clnn.runtime.tiles import ceil_div, round_up
 
@@ -51,7 +51,7 @@ class Phases:
     def __init__(
         self,
         queue: Queue,
-        kernel: Kernel,
+        kernel: BuiltKernel,
         arguments: dict[str, Any],
         parts: int,
         seconds: float,
@@ -83,7 +83,12 @@ class CohortPhases:
     """
 
     def __init__(
-        self, queue: Queue, kernel: Kernel, arguments: dict[str, Any], parts: int, seconds: float
+        self,
+        queue: Queue,
+        kernel: BuiltKernel,
+        arguments: dict[str, Any],
+        parts: int,
+        seconds: float,
     ) -> None:
         boards = queue.device.compute_units // parts * (parts > 1)
         board = queue.zeros(boards * (parts + 1) * BOARD_LINE, np.int32) if boards else None

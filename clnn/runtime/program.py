@@ -17,16 +17,10 @@ from clnn.runtime.launch_guard import guard_of
 from clnn.runtime.pocl_devices import is_pocl
 from clnn.runtime.templates import dump, render
 
-_C_TYPES = {
-    "uchar": np.uint8,
-    "ushort": np.uint16,
-    "int": np.int32,
-    "uint": np.uint32,
-    "long": np.int64,
-    "ulong": np.uint64,
-    "float": np.float32,
-    "double": np.float64,
-}
+_CODES = {"char": "i1", "short": "i2", "int": "i4", "long": "i8", "half": "f2", "float": "f4"}
+_CODES |= {"uchar": "u1", "ushort": "u2", "uint": "u4", "ulong": "u8", "double": "f8"}
+_CODES |= {"truth": "?", "float2": "c8", "double2": "c16"}
+C_DTYPES = {name: np.dtype(code) for name, code in _CODES.items()}
 _SIGNATURE = re.compile(r"__kernel\s+((?:[A-Z_]+\s+)*)void\s+(\w+)\s*\(([^)]*)\)")
 _UNTIMED_SLOWNESS = 8
 _QUALIFIERS = {"const", "restrict", "__global", "__local", "*"}
@@ -61,8 +55,27 @@ class Parameter(NamedTuple):
     most: int
     access: int  # the flags of a buffer on a NumPy array
 
+    @classmethod
+    def of(cls, place: int, space: str, dtype: np.dtype, is_const: bool) -> "Parameter":
+        limits = np.iinfo(dtype) if space == "value" and dtype.kind in "iu" else None
+        least, most = (limits.min, limits.max) if limits else (0, 0)
+        access = (_READ if is_const else _WRITE) if space == "global" else 0
+        return cls(place, space, dtype, least, most, access)
 
-class Kernel:
+    @property
+    def is_written(self) -> bool:
+        return self.access == _WRITE
+
+
+class Grid(NamedTuple):
+    """The work-items along each dimension, those of a `group` if that is set, and any `offset`."""
+
+    items: tuple[int, ...]
+    group: tuple[int, ...] | None
+    offset: tuple[int, ...] | None = None
+
+
+class BuiltKernel:
     """A built kernel, with the parameters that its source declares.
 
     Its `slowness` is how many times longer than estimated its last timed launch took.
@@ -72,26 +85,18 @@ class Kernel:
         self,
         built: cl.Program,
         template: str,
-        signature: tuple[str, str, str],
-        parameters: Mapping[str, Any],
+        name: str,
+        parameters: dict[str, Parameter],
+        is_sliceable: bool = False,
+        rendered_with: Mapping[str, Any] = {},
     ) -> None:
-        (marks, name, declared), real = signature, parameters.get("dtype")
-        self.rounds = bool(parameters.get("rounding"))  # to bfloat16
         self.name, self.template, self._built, self._context = name, template, built, built.context
-        self.is_sliceable, self.slowness = "SLICEABLE" in marks, float(_UNTIMED_SLOWNESS)
-        self._linked = set[tuple[int, bool]]()
+        self.parameters, self.real = parameters, rendered_with.get("dtype")
+        self.rounds = bool(rendered_with.get("rounding"))  # to bfloat16
+        self.is_sliceable, self.slowness = is_sliceable, float(_UNTIMED_SLOWNESS)
+        self._linked = set[Hashable]()
         (device,) = built.devices
         self._guard = guard_of(device.platform.version, template, name) if is_pocl(device) else None
-        self.parameters: dict[str, Parameter] = {}
-        for place, text in enumerate(declared.split(",")):
-            words = text.replace("*", " * ").split()
-            c_type, label = (word for word in words if word not in _QUALIFIERS)
-            space = "local" if "__local" in words else "global" if "*" in words else "value"
-            dtype: Any = np.dtype(real if c_type in ("real", "element") else _C_TYPES[c_type])
-            limits = np.iinfo(dtype) if space == "value" and dtype.kind in "iu" else None
-            least, most = (limits.min, limits.max) if limits else (0, 0)
-            access = (_READ if "const" in words else _WRITE) if space == "global" else 0
-            self.parameters[label] = Parameter(place, space, dtype, least, most, access)
         # Plain tuples unpack twice as fast, which shows in a call of some microseconds.
         self._plain_parameters: Any = {name: tuple(p) for name, p in self.parameters.items()}
         self.local_parameters = [n for n, p in self.parameters.items() if p.space == "local"]
@@ -110,46 +115,33 @@ class Kernel:
         return handle
 
     def start(
-        self,
-        queue: cl.CommandQueue,
-        values: list[Any],
-        groups: range,
-        size: int,
-        planes: int = 1,
-        fixed_grid: bool = False,
+        self, queue: cl.CommandQueue, values: list[Any], grid: Grid, is_fixed: bool = False
     ) -> cl.Event:
-        """Queue some work-groups of this `size`, with a `converted` value for each parameter.
+        """Queue a grid, with a `converted` value for each parameter.
 
-        Launches of a kernel that has a `fixed_grid` need not be kept apart by the guard.
+        Launches of a kernel whose grid `is_fixed` need not be kept apart by the guard.
         """
-        grid = len(groups) * size, planes
-        offset = (groups.start * size, 0) if groups.start else None
-        if (form := (size, groups.start > 0)) in self._linked:
-            return self._launch(queue, values, grid, size, offset, fixed_grid)
+        if (form := (grid.group or grid, not grid.offset)) in self._linked:
+            return self._launch(queue, values, grid, is_fixed)
         with signals.blocked():  # an in-thread device runs its linker now
-            event = self._launch(queue, values, grid, size, offset, False)
+            event = self._launch(queue, values, grid, False)
         self._linked.add(form)
         return event
 
     def _launch(
-        self,
-        queue: cl.CommandQueue,
-        values: list[Any],
-        grid: tuple[int, int],
-        size: int,
-        offset: tuple[int, int] | None,
-        fixed_grid: bool,
+        self, queue: cl.CommandQueue, values: list[Any], grid: Grid, is_fixed: bool
     ) -> cl.Event:
+        items, group, offset = grid
         try:
             handle = self._idle.pop()
         except IndexError:
             handle = self._new_handle()
         try:
-            if (guard := self._guard) is None or fixed_grid:
-                return handle(queue, grid, (size, 1), *values, global_offset=offset)
+            if (guard := self._guard) is None or is_fixed:
+                return handle(queue, items, group, *values, global_offset=offset)
             with guard.lock:
-                guard.wait(queue.int_ptr, (*grid, size, bool(offset)))
-                event = handle(queue, grid, (size, 1), *values, global_offset=offset)
+                guard.wait(queue.int_ptr, (items, group, bool(offset)))
+                event = handle(queue, items, group, *values, global_offset=offset)
                 return guard.noted(queue.int_ptr, event)
         finally:
             self._idle.append(handle)
@@ -196,13 +188,27 @@ class Program:
         # Decaying optimiser state reaches denormals, which are slow on CPUs. Kernels that are
         # meant to keep them say so. Fast-math stays off: it would drop the checks for NaN.
         options = ["-w"] if parameters.get("denormals") else ["-w", "-cl-denorms-are-zero"]
+        real = parameters.get("dtype")
         with driver_errors(f"building {name}"):
             built = build(context, source, options)
             self.kernels = {
-                signature[1]: Kernel(built, name, signature, parameters)
-                for signature in _SIGNATURE.findall(source)
+                own: BuiltKernel(
+                    built, name, own, _declared(text, real), "SLICEABLE" in marks, parameters
+                )
+                for marks, own, text in _SIGNATURE.findall(source)
             }
         self.max_group_size = min(kernel.max_group_size for kernel in self.kernels.values())
 
-    def __getitem__(self, name: str) -> Kernel:
+    def __getitem__(self, name: str) -> BuiltKernel:
         return self.kernels[name]
+
+
+def _declared(signature: str, real: Any) -> dict[str, Parameter]:
+    parameters = {}
+    for place, text in enumerate(signature.split(",")):
+        words = text.replace("*", " * ").split()
+        c_type, label = (word for word in words if word not in _QUALIFIERS)
+        space = "local" if "__local" in words else "global" if "*" in words else "value"
+        dtype = np.dtype(real) if c_type in ("real", "element") else C_DTYPES[c_type]
+        parameters[label] = Parameter.of(place, space, dtype, "const" in words)
+    return parameters

@@ -12,12 +12,12 @@ import numpy.typing as npt
 import pyopencl as cl
 
 from clnn.errors import DeviceError
-from clnn.runtime import discovery, forks, profiling, shutdown
+from clnn.runtime import discovery, forks, profiling, shutdown, templates
 from clnn.runtime.buffer import HUGE_BYTES, PAGE, Buffer, aligned_empty, aligned_zeros
 from clnn.runtime.call import Call
 from clnn.runtime.contexts import context_of
 from clnn.runtime.device import GPU_GROUP_SIZE, Device, require_room
-from clnn.runtime.program import Kernel, Program, driver_errors
+from clnn.runtime.program import BuiltKernel, Grid, Program, driver_errors
 from clnn.runtime.staging import Staging
 
 # A queued launch cannot be cancelled and a wait cannot be interrupted. So long work is fed in
@@ -96,7 +96,7 @@ class Queue:
 
     def program(self, template: str, **parameters: Hashable) -> Program:
         """Render and build a template, once per device and set of parameters."""
-        key = (template, *sorted(parameters.items()))
+        key = (template, *sorted(parameters.items()), *templates.added.values())
         with self._context.lock:
             if key not in self._context.programs:
                 self._context.programs[key] = Program(self._context.handle, template, parameters)
@@ -244,8 +244,8 @@ class Queue:
                 element, count = ("uchar", nbytes) if nbytes % 4 else ("uint", nbytes // 4)
                 kernel = self.program("runtime/clear", element=element)["clear"]
                 size = min(GPU_GROUP_SIZE, self.device.max_group_size, kernel.max_group_size)
-                groups = range(min(-(-count // size), 16 * self.device.compute_units))
-                event = kernel.start(self.handle, [buffer.handle, count], groups, size)
+                items = size * min(-(-count // size), 16 * self.device.compute_units)
+                event = kernel.start(self.handle, [buffer.handle, count], Grid((items,), (size,)))
             self._note_copy("fill", nbytes, event)
 
     def part(self, source: Buffer, span: slice) -> Buffer:
@@ -308,7 +308,7 @@ class Queue:
             self.wait()
         return array
 
-    def bind(self, kernel: Kernel, group_size: int, /, **arguments: Any) -> Call:
+    def bind(self, kernel: BuiltKernel, group_size: int, /, **arguments: Any) -> Call:
         """Check a kernel's arguments. Those that change from launch to launch may be left out."""
         return Call(self.device, self._context, kernel, group_size, arguments)
 
@@ -320,11 +320,11 @@ class Queue:
         seconds *= rest.get("planes", 1)
         if call.kernel.is_sliceable and seconds * call.kernel.slowness > SLICE_SECONDS:
             for piece in self.slices(call.kernel, groups, seconds, self.device.compute_units):
-                self._enqueue(call, piece, 0, rest)
+                self._enqueue(call, piece, 0, rest | {"effort_share": len(piece) / groups})
         elif groups:
             self._enqueue(call, range(groups), seconds, rest)
 
-    def slices(self, kernel: Kernel, total: int, seconds: float, unit: int) -> Iterator[range]:
+    def slices(self, kernel: BuiltKernel, total: int, seconds: float, unit: int) -> Iterator[range]:
         """Cut work of roughly `seconds` into whole `unit`s that take a slice, by timing each cut.
 
         The caller launches a piece before it asks for the next. Its results must not depend on

@@ -2,17 +2,27 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from clnn.runtime.buffer import Buffer
-from clnn.runtime.device import Device
+from clnn.runtime.device import Device, require_room
 from clnn.runtime.queue import Queue
 
 
 def _row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class View(NamedTuple):
+    """How an array lies in its buffer. Its `strides` and `offset` are in elements."""
+
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +58,10 @@ class Strided:
         return self.buffer.dtype
 
     @property
+    def view(self) -> View:
+        return View(self.buffer.dtype, self.shape, self.strides, self.offset)
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 
@@ -80,6 +94,15 @@ class Strided:
         is_there = self.buffer.host is not None and self.device.kind == "cpu"
         return self.within(self.buffer.host) if is_there else None
 
+    def overlaps(self, other: "Strided") -> bool:
+        """Tell whether both are in one buffer, but do not lie alike."""
+        is_alike = (self.shape, self.strides, self.offset) == (
+            other.shape,
+            other.strides,
+            other.offset,
+        )
+        return not is_alike and self.buffer.handle.int_ptr == other.buffer.handle.int_ptr
+
     def within(self, flat: Any) -> np.ndarray:
         """Find the array in a copy of its buffer."""
         size = self.dtype.itemsize
@@ -94,6 +117,13 @@ class Strided:
         with Queue(self.device) as queue:
             flat = queue.read(self.buffer, np.empty(self.offset + reach + 1, self.dtype))
         return self.within(flat) if flat.size == self.size else self.within(flat).copy()
+
+    def indexed(self, key: tuple[Any, ...]) -> "Strided":
+        """Take a view by slices and whole numbers. NumPy finds it, on bytes that it never reads."""
+        whole = as_strided(np.empty(1, np.uint8), self.shape, self.strides)
+        part = whole[key if ... in key else (*key, ...)]
+        offset = self.offset + (part.ctypes.data - whole.ctypes.data) * bool(part.size)
+        return replace(self, shape=part.shape, strides=part.strides, offset=offset)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -137,3 +167,25 @@ def rows_on(queue: Queue, array: Dense) -> Buffer:
     return (
         queue.part(array.buffer, span) if array.offset else replace(array.buffer, size=array.size)
     )
+
+
+def memory_of(array: np.ndarray) -> tuple[np.ndarray, tuple[int, ...], int]:
+    """Give the flat memory that an array spans, and its strides and offset there."""
+    size = array.itemsize
+    strides = tuple([stride // size for stride in array.strides])
+    if array.flags.forc:
+        return array.ravel("K"), strides, 0
+    reach = [(length - 1) * stride for length, stride in zip(array.shape, strides, strict=True)]
+    lowest_first = array[tuple(slice(None, None, -1 if s < 0 else 1) for s in strides)]
+    memory = as_strided(lowest_first, (sum(map(abs, reach)) + 1,), (size,), writeable=False)
+    return memory, strides, -sum(step for step in reach if step < 0)
+
+
+def shared(queue: Queue, array: np.ndarray, what: str) -> Strided:
+    """Let kernels read an aligned array as it lies."""
+    memory, strides, offset = memory_of(array)
+    in_place = queue.device.shares_memory and memory.nbytes <= queue.device.max_buffer
+    if memory.size > array.size and not in_place:
+        return shared(queue, array.copy(order="K"), what)  # do not send the gaps
+    require_room(queue.device, memory.nbytes, what)
+    return Strided(queue.share(memory), queue.device, array.shape, strides, offset)

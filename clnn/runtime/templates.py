@@ -12,23 +12,26 @@ import cl_kernels
 from clnn.errors import ClnnError, InputError
 from clnn.runtime import disk_cache
 
-_TEMPLATES, _PACKAGE = Path(cl_kernels.__file__).parent, Path(__file__).parents[1]
+TEMPLATES, _PACKAGE = Path(cl_kernels.__file__).parent, Path(__file__).parents[1]
+
+
+added: dict[str, str] = {}  # The text of templates that are not in the package, by their paths.
+
+
+def add(path: str, text: str) -> None:
+    """Give or replace a template as text, such as that of a layer kind outside the package."""
+    added[path] = text
+    _lookup.cache_clear()
 
 
 def render(name: str, **parameters: object) -> str:
-    """Render ``cl_kernels/<name>.cl.mako``. Each parameter's repr must show all of its value.
-
-    An absolute `name` is a template outside the package, which may still import those in it.
-    """
-    outside = Path(f"{name}.cl.mako").read_text("utf-8") if Path(name).is_absolute() else None
-    key = repr((_fingerprint(), name, outside, sorted(parameters.items())))
+    """Render ``cl_kernels/<name>.cl.mako``. Each parameter's repr must show all of its value."""
+    key = repr((_fingerprint(), name, added, sorted(parameters.items())))
     if source := disk_cache.read("sources", key):
         return source.decode()
     from mako.exceptions import text_error_template
 
     try:
-        if outside is not None:
-            _lookup().put_string(f"/{name}.cl.mako", outside)
         text = str(_lookup().get_template(f"/{name}.cl.mako").render(**parameters))
     except Exception as error:
         raise ClnnError(
@@ -52,14 +55,17 @@ def dump(folder: str, name: str, source: str) -> None:
 def _lookup() -> Any:
     from mako.lookup import TemplateLookup
 
-    return TemplateLookup([str(_TEMPLATES)], strict_undefined=True, filesystem_checks=False)
+    lookup = TemplateLookup([str(TEMPLATES)], strict_undefined=True, filesystem_checks=False)
+    for path, text in added.items():
+        lookup.put_string(path, text)
+    return lookup
 
 
 @cache
 def _fingerprint() -> str:
     """Hash all that a rendering can depend on: the templates, and the code of their parameters."""
     digest = hashlib.sha256()
-    for path in sorted(map(str, [*_TEMPLATES.rglob("*.mako"), *_PACKAGE.rglob("*.py")])):
+    for path in sorted(map(str, [*TEMPLATES.rglob("*.mako"), *_PACKAGE.rglob("*.py")])):
         with open(path, "rb", buffering=0) as file:
             digest.update(file.readall())
     return digest.hexdigest()

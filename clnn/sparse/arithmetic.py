@@ -1,33 +1,35 @@
 """Scale, add and sum checked matrices, and take dense parts of them, all on the device."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from clnn.dense.elementwise import require_supported, transform
-from clnn.runtime.buffer import Buffer
+from clnn.dense import elementwise
 from clnn.runtime.device import require_room
 from clnn.runtime.kernels import Kernels
 from clnn.runtime.queue import Queue
 from clnn.runtime.strided import Strided
-from clnn.sparse import product, times_dense
+from clnn.sparse import product
 from clnn.sparse.matrix import Compressed, allocate
 from clnn.sparse.transposition import in_order, stored
 
-_RUN = 256  # values that are added in a row; such sums are then added in the same way
-
 
 def _kernels(queue: Queue, dtype: np.dtype) -> Kernels:
-    require_supported(queue.device, dtype)
+    elementwise.require_supported(queue.device, dtype)
     return Kernels(queue, "sparse/arithmetic", queue.device.family, dtype=dtype.name)
 
 
 def scaled(queue: Queue, matrix: Compressed, dtype: np.dtype, factor: Any = None) -> Compressed:
     """Return the matrix in another type, and times a `factor`. Its pattern is shared."""
+    elementwise.require_supported(queue.device, dtype)
     old = Strided.whole(matrix.values, queue.device, (matrix.entries,))
     new = Strided.empty(queue, old.shape, dtype)
-    transform(queue, old, new, factor=None if factor is None else np.array([factor], dtype))
+    factors = [] if factor is None else [np.array(factor, dtype)]
+    elementwise.enqueue(
+        queue, lambda x, *by: math.prod(by, start=x.astype(dtype)), new, old, *factors
+    )
     return replace(matrix, values=new.buffer)
 
 
@@ -45,17 +47,6 @@ def added(queue: Queue, a: Compressed, b: Compressed, sign: int) -> Compressed:
     given = a.arguments("a_") | b.arguments("b_") | both.arguments("both_") | mixer.arguments("m_")
     kernels.run("prepare_sum", kernels.groups(lines), **given, lines=lines, factors=factors)
     return product.multiply(queue, mixer, replace(both, in_order=a.in_order and b.in_order))
-
-
-def total(queue: Queue, values: Buffer) -> Any:
-    """Add up values in short runs, which keeps the rounding error small."""
-    one = np.ones((1, 1), values.dtype)
-    while values.size > 1:
-        pointers = np.hstack([np.arange(0, values.size, _RUN), values.size]).astype(np.int32)
-        arrays = queue.upload(pointers), queue.zeros(values.size, np.int32), values
-        values = queue.empty(len(pointers) - 1, values.dtype)
-        times_dense.enqueue(queue, Compressed((values.size, 1), True, *arrays), one, values)
-    return queue.read(values)[0] if values.size else values.dtype.type(0)
 
 
 def to_dense(queue: Queue, matrix: Compressed) -> Strided:

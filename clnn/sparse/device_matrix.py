@@ -11,10 +11,10 @@ import scipy.sparse
 from scipy.sparse.linalg import LinearOperator
 
 import clnn
+from clnn.dense.array import DeviceArray, contents, kept_on, wrapped
 from clnn.dense.elementwise import is_supported
 from clnn.errors import InputError
 from clnn.public import public
-from clnn.runtime.array import DeviceArray, contents, kept_on, wrapped
 from clnn.runtime.costs import HostCpu, host_cpu
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
@@ -112,8 +112,8 @@ class DeviceMatrix(LinearOperator):
         if axis is not None:
             ones = clnn.to_device(np.ones(self.shape[axis], dtype), device=self.device)
             return (self if axis % 2 else self.T) @ ones
-        with Queue(self.device) as queue:
-            return arithmetic.total(queue, self._operand.on_device(queue, dtype).values)
+        values = Strided.whole(self._operand.matrix.values, self.device, (self.nnz,))
+        return wrapped(values).sum().get()[()]
 
     def _derived(self, make: Callable[[Queue, Compressed], Compressed]) -> "DeviceMatrix":
         with Queue(self.device) as queue:

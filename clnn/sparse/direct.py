@@ -13,6 +13,7 @@ from clnn.runtime.call import Call
 from clnn.runtime.costs import SPARSE_OPERAND, HostCpu, thread_seconds
 from clnn.runtime.direct import direct_call, is_plain
 from clnn.runtime.phases import new_board
+from clnn.runtime.profiling import Effort
 from clnn.sparse import host, transpose_cpu
 from clnn.sparse.matrix import Compressed, stored_bytes
 
@@ -137,6 +138,7 @@ def flipped(cpu: HostCpu, a: Arrays) -> Arrays | None:
         all_notes=notes,
         board=new_board(parts),
         parts=parts,
+        effort=Effort(0, stored_bytes(lines + length, 2 * entries, dtype)),
     )
     is_faulty = any(notes.tolist()[:: transpose_cpu.NOTE])
     return None if is_faulty else Arrays(*result, a.shape, not a.by_rows, a.as_array)

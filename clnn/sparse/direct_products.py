@@ -10,6 +10,7 @@ from clnn.runtime.call import Call
 from clnn.runtime.costs import HostCpu
 from clnn.runtime.direct import direct_call, is_plain
 from clnn.runtime.phases import new_board
+from clnn.runtime.profiling import Effort
 from clnn.runtime.tiles import ceil_div, round_up
 from clnn.sparse import host, times_dense
 from clnn.sparse.direct import COMMON, NUMBERS, Arrays, flipped
@@ -65,7 +66,9 @@ def sparse_product(cpu: HostCpu, left: Arrays, right: Arrays) -> Any:
     entries = pointers[-1] if counts else terms
     indices, values = np.empty(entries, np.int32), np.empty(entries, dtype)
     result = {"c_indices": indices, "c_values": values, "kept": np.empty(lines, np.int32)}
-    run("fill_all", dtype.itemsize, **result, counted=counts)
+    stored = len(a.values) + len(b.values) + int(entries) * counts
+    effort = Effort(2 * terms, stored * (4 + dtype.itemsize))
+    run("fill_all", dtype.itemsize, **result, counted=counts, effort=effort)
     if (kept := pointers[-1]) < entries:  # as in SciPy, a little unused memory is not worth a copy
         indices, values = (
             x[:kept].copy() if 2 * kept < entries else x[:kept] for x in (indices, values)
@@ -87,8 +90,9 @@ class DenseProduct:
     def __init__(self, cpu: HostCpu, a: Arrays, width: int, threads: int) -> None:
         name, self._result = ("gather", "c") if a.by_rows else ("scatter", "parts")
         call = _dense_kernel(cpu, threads > 1, name, a.values.dtype, width)
-        lines, length = a.sides
-        self._call, self._rows = call.given(**a.arguments(), lines=lines, length=length), a.shape[0]
+        (lines, length), self._rows = a.sides, a.shape[0]
+        effort = times_dense.effort_of(a.shape, len(a.values), width, a.values.dtype)
+        self._call = call.given(**a.arguments(), lines=lines, length=length, effort=effort)
         # Several shares a thread let one that starts late, or runs slowly, take fewer.
         self._groups = 1 if threads == 1 else 4 * threads
 

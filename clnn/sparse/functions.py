@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from clnn.dense.array import DeviceArray, contents
+from clnn.dense.devices import device_for, require_product_dtype
 from clnn.dense.output import Output
 from clnn.errors import InputError
 from clnn.public import public
-from clnn.runtime.array import DeviceArray, contents, device_for, require_product_dtype
 from clnn.runtime.costs import host_cpu
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clnn.runtime.buffer import Buffer
+from clnn.runtime.profiling import Effort
 from clnn.runtime.queue import Queue
 from clnn.runtime.variants import Variants
 from clnn.sparse import product_cpu, product_gpu, product_steps
@@ -81,5 +82,7 @@ def multiply(
         "bias_along": by_rows,
         "cap": clip and queue.upload(np.array([clip.cap, clip.reach], dtype)),
     }
+    if isinstance(passes, product_cpu.Passes):  # A GPU's terms are not counted.
+        finishing["effort"] = Effort(2 * passes.terms, a.nbytes + b.nbytes + product.nbytes)
     kept = passes.numeric(product.arguments("c_") | finishing)
     return product_steps.without_zeros(queue, product, kept, fetches=fetches and is_gpu)

@@ -65,6 +65,7 @@ class Threads:
                 items,
                 seconds / launches,
                 **self.arguments | arguments,
+                effort_share=1 / launches,
                 chunks=launches * each,
                 last_chunk=(launch + 1) * each,
                 next_chunk=self._queue.upload(np.array([launch * each], np.int32)),
@@ -79,12 +80,12 @@ class Passes:
     ) -> None:
         self._queue, self._a, self._b = queue, a, b
         self._threads = shared = Threads(queue, a, b, work)
-        self._budget, self._terms, self._share = shared.budget, shared.terms, shared.count
+        self._budget, self.terms, self._share = shared.budget, shared.terms, shared.count
         self._counts = queue.scratch(a.lines, np.int32)
         self._arguments = shared.arguments | {"counts": self._counts}
         span = product_steps.mean_span(queue, a, b) if b.length > _SHORT_LINE else b.length
         if variant == "auto":
-            sizes = a.lines, b.length, span, self._terms
+            sizes = a.lines, b.length, span, self.terms
             variant = choose_accumulator(queue.device, *sizes, self._budget)
         self._hashes = variant == "hash"
         if self._hashes:
@@ -96,7 +97,7 @@ class Passes:
 
     def _prepare_dense(self, clips: bool, span: int) -> None:
         queue, b, itemsize = self._queue, self._b, self._b.dtype.itemsize
-        masks = product_steps.masks(queue, b) if self._terms >= _REUSE * b.entries else None
+        masks = product_steps.masks(queue, b) if self.terms >= _REUSE * b.entries else None
         # Indices that lie close together touch few cache lines, however long the accumulator is.
         roomy = self._share(_dense_bytes(b.length, itemsize, False)) == self._share(1)
         roomy &= _dense_bytes(b.length, itemsize, False) <= self._budget
@@ -110,7 +111,7 @@ class Passes:
             )
         options = {"dtype": b.dtype.name, "clips": clips, "masks": bool(masks), "direct": direct}
         searched = self._a.lines * (span // MARK_SPAN)
-        options["sorts"] = span > _SHORT_LINE and 2 * searched >= self._terms
+        options["sorts"] = span > _SHORT_LINE and 2 * searched >= self.terms
         self._kernels = Kernels(queue, "sparse/product_dense_cpu", "cpu", 1, **options)
         shifted = self._arguments["shifted"] = queue.scratch(b.lines, np.uint8)
         shifts = b.arguments("b_") | {"b_lines": b.lines, "shifted": shifted}

@@ -10,12 +10,13 @@ from clnn.dense.elementwise import converted
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import Device, lanes, require_room
 from clnn.runtime.kernels import Kernels, threads
+from clnn.runtime.profiling import Effort
 from clnn.runtime.queue import Queue
 from clnn.runtime.strided import Dense, rows_on
 from clnn.runtime.tiles import ceil_div, power_above, power_below
 from clnn.runtime.variants import Variants, on_both
 from clnn.sparse import times_dense_gpu
-from clnn.sparse.matrix import Compressed, checked, narrowed, new_flag, refuse_indices
+from clnn.sparse.matrix import Compressed, checked, narrowed, new_flag, refuse_indices, stored_bytes
 
 _NARROW = 8  # columns; with more, storing the matrix by rows first costs less than it saves
 
@@ -52,11 +53,17 @@ def enqueue(queue: Queue, matrix: Compressed, dense: Dense, result: Buffer) -> C
     arguments: dict[str, Any] = matrix.arguments()
     arguments |= {"b": _by_rows(queue, dense, matrix.dtype), "c": result, "found": found}
     arguments |= {"lines": matrix.lines, "length": matrix.length, "width": width}
+    arguments["effort"] = effort_of(matrix.shape, matrix.entries, width, matrix.dtype)
     gather = _gather_cpu if queue.device.family == "cpu" else times_dense_gpu.gather
     (gather if matrix.by_rows else _scatter)(queue, matrix, width, arguments)
     if found:
         queue.read_later(found, stray)
     return lambda: stray[0] and refuse_indices(queue, matrix)
+
+
+def effort_of(shape: tuple[int, int], entries: int, width: int, dtype: np.dtype) -> Effort:
+    dense = sum(shape) * width * dtype.itemsize
+    return Effort(2 * entries * width, stored_bytes(shape[0], entries, dtype) + dense, dtype)
 
 
 def _by_rows(queue: Queue, dense: Dense, dtype: np.dtype) -> Buffer:
@@ -106,5 +113,10 @@ def _scatter(queue: Queue, matrix: Compressed, width: int, arguments: dict[str, 
     kernels.run("scatter", count, **arguments, parts=parts)
     if count > 1:
         kernels.run(
-            "add_parts", kernels.groups(size), **arguments, parts=parts, count=count, size=size
+            "add_parts",
+            kernels.groups(size),
+            **arguments | {"effort": None},
+            parts=parts,
+            count=count,
+            size=size,
         )

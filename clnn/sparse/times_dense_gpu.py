@@ -94,4 +94,4 @@ def gather(queue: Queue, matrix: Compressed, width: int, arguments: dict[str, An
     }
     seconds = rough_seconds(queue.device, _STEP_FLOPS * steps * (width + 4))
     queue.launch(first, own.parts * own.strips, seconds, **arguments)
-    queue.launch(second, (own.parts - 1) * own.strips, **arguments)
+    queue.launch(second, (own.parts - 1) * own.strips, **arguments | {"effort": None})

@@ -10,6 +10,7 @@ from clnn.runtime.device import Device
 from clnn.runtime.kernels import Kernels, threads
 from clnn.runtime.knobs import knob
 from clnn.runtime.phases import Phases
+from clnn.runtime.profiling import Effort
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div
 from clnn.sparse.matrix import Compressed, refuse_indices
@@ -52,8 +53,10 @@ def _find_slots(
     arguments = _arguments(matrix, result) | {"shift": shift, "bins": bins, "slots": slots}
     arguments |= {"bin_starts": bin_starts, "all_notes": notes}
     seconds = thread_seconds(scattered=matrix.entries) / parts
-    phases = Phases(queue, kernels.program["transpose"], arguments, parts, seconds)
-    phases.launch(queue, range(PHASES if places else PHASES - 1))
+    nbytes = matrix.nbytes + result.nbytes if places else matrix.indices.nbytes
+    effort = {"effort": lambda given: Effort(0, nbytes * given["phases"] / (PHASES - 1 + places))}
+    phases = Phases(queue, kernels.program["transpose"], arguments | effort, parts, seconds)
+    phases.launch(queue, range(PHASES - 1 + places))
     if not matrix.checked and queue.read(notes)[::NOTE].any():
         refuse_indices(queue, matrix)
     return parts, arguments
@@ -87,8 +90,8 @@ def blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
     arguments["within"] = None if packs else queue.scratch(matrix.entries, np.uint16)
     own_bins, batch_bytes = parts * arguments["bins"], _BATCH * (matrix.dtype.itemsize + 6)
     batches = queue.scratch(own_bins * batch_bytes, np.uint8)
-    sent = queue.empty(own_bins, np.int32)
-    kernels.run("spread", parts, **arguments, all_batches=batches, all_sent=sent)
+    sent, effort = queue.empty(own_bins, np.int32), Effort(0, matrix.nbytes + result.nbytes)
+    kernels.run("spread", parts, **arguments, all_batches=batches, all_sent=sent, effort=effort)
 
     # Runs of bins with equal shares of the entries, and room in each for its largest.
     first_bins = np.unique(np.searchsorted(starts, np.arange(parts) * matrix.entries // parts))
@@ -98,6 +101,7 @@ def blocked(queue: Queue, matrix: Compressed, result: Compressed) -> None:
         "sort_bins",
         len(first_bins),
         **arguments,
+        effort=effort,
         first_bins=queue.upload(np.hstack([first_bins, len(starts) - 1])),
         rooms=queue.upload(rooms),
         all_keys=queue.scratch(int(rooms[-1]), np.uint32),

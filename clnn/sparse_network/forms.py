@@ -1,19 +1,22 @@
 """A sparse network's layers as arrays for a file, and as a `FittedNetwork` for export."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import scipy.sparse
 
 from clnn.coding.matrix import MatrixEncoder
 from clnn.coding.targets import Quantities
-from clnn.formats.onnx_graph import Value
 from clnn.formats.saved_values import Arrays, prefixed
+from clnn.formula.text import formula_of
+from clnn.network.activations import ACTIVATIONS
 from clnn.network.description import Network
 from clnn.network.fitted import FittedNetwork
 from clnn.network.layers.sparse import Sparse
 from clnn.network.losses import Head
+from clnn.sparse_network.layers import Units
 from clnn.sparse_network.store import LayerStore
 
 _PARTS = ("values", "indices", "pointers")
@@ -36,18 +39,13 @@ def restored_layers(widths: list[int], arrays: Arrays) -> tuple[list[Any], list[
     return weights, [arrays[f"layer{number}.bias"] for number in range(len(weights))]
 
 
-@dataclass(frozen=True)
-class _Capped(Sparse):
-    cap: float | None = None
-
-    def onnx(self, x: Value, tensors: dict[str, Any]) -> Value:
-        sums = super().onnx(x, tensors)
-        return sums if self.cap is None else sums.apply("Min", self.cap)
-
-
-def as_fitted(store: LayerStore, cap: float | None, output: FittedNetwork | None) -> FittedNetwork:
+def as_fitted(store: LayerStore, units: Units, output: FittedNetwork | None) -> FittedNetwork:
+    activation, cap = units
+    if cap <= float(np.finfo(store.dtype).max):
+        function: Any = ACTIVATIONS.get(activation, activation)
+        activation = formula_of(lambda z: np.minimum(function(z), cap), 1)
     sizes = zip(store.widths, store.widths[1:], store.entries, strict=False)
-    layers = [_Capped(a, b, "relu", entries=entries, cap=cap) for a, b, entries in sizes]
+    layers = [Sparse(a, b, activation, entries=entries) for a, b, entries in sizes]
     each = map(store.layer, range(store.depth))
     tensors = [{"weights": own.weights, "biases": own.bias} for own in each]
     if output:

@@ -22,7 +22,7 @@ from clnn.sparse import host, product
 from clnn.sparse.matrix import Compressed, checked, is_finite
 from clnn.sparse.rectified import with_bias_term
 from clnn.sparse.transposition import flipped
-from clnn.sparse_network.layers import Block
+from clnn.sparse_network.layers import Block, Units
 from clnn.sparse_network.store import LayerStore
 from clnn.sparse_network.tiles import NotFinite, Tiles, Tiling, plan_tiling
 from clnn.sparse_network.tiles_cpu import CpuTiles
@@ -63,7 +63,7 @@ class Inference:
 
     device: Device
     store: LayerStore
-    cap: float
+    units: Units
     variant: str
     head: Block | None = None
     advanced: Callable[[int], Any] = int
@@ -71,7 +71,9 @@ class Inference:
     def __post_init__(self) -> None:
         self._widths = self.store.widths + ([self.head.shapes[0][1]] if self.head else [])
         self._depth = len(self._widths) - 1
-        self._final_from = self._depth + 1 if self.head else self.store.final_from
+        self._keeps_zeros = self.units.activation == "relu"
+        drops_rows = self._keeps_zeros and not self.head
+        self._final_from = self.store.final_from if drops_rows else self._depth + 1
         self._most_bytes = budget(self.device, 16, _MOST_BYTES)
 
     def run(self, samples: Any) -> Iterator[Tiles | SparseRows]:
@@ -93,15 +95,19 @@ class Inference:
                     f"The samples have a value that is NaN, or infinite in {self.store.dtype}."
                 ) from None
             raise InputError(
-                f"The sums of layer {error.number} (counting from 0) overflow {self.store.dtype}. "
-                + ("Scale" if np.isfinite(self.cap) else "Set a cap, scale")
+                f"The sums of layer {error.number} (counting from 0) overflow {self.store.dtype}"
+                + (". " if self._keeps_zeros else ", or their activation is not finite. ")
+                + ("Scale" if np.isfinite(self.units.cap) else "Set a cap, scale")
                 + ' the samples down, or use dtype="float64".'
             ) from None
 
     def _wants_tiles(self, entries: int, shape: tuple[int, int], layer: int) -> bool:
         if layer == self.store.depth:
             return self.head is not None
-        return entries >= VARIANTS[self.variant][self.device.family] * shape[0] * shape[1]
+        return (
+            not self._keeps_zeros
+            or entries >= VARIANTS[self.variant][self.device.family] * shape[0] * shape[1]
+        )
 
     def _sparse_batches(self, samples: Any) -> Iterator[Tiles | SparseRows]:
         # A row is taken to fill a few layers' worth of places; a batch that fills more is halved.
@@ -150,7 +156,7 @@ class Inference:
         weights, bias, _ = self.store.layer(number)
         state, sent = with_bias_term(queue, state, host.send(queue, weights, "W"), bias)
         clip = product.Clip(
-            queue.upload(np.minimum(bias, 0)), self.cap, float(np.finfo(bias.dtype).max)
+            queue.upload(np.minimum(bias, 0)), self.units.cap, float(np.finfo(bias.dtype).max)
         )
         most = self._most_bytes // (4 + bias.itemsize) if state.shape[0] > 1 else None
         return product.multiply(queue, state, sent, clip=clip, most=most)
@@ -183,7 +189,7 @@ class Inference:
 
     def _straight(self, batches: Iterator[GpuTiles], layer: int) -> Iterator[Tiles]:
         """Take each batch to the end. A GPU's are so large that their survivors keep it busy."""
-        route = self._block, range(layer, self._depth), self.cap, self._final_from
+        route = self._block, range(layer, self._depth), self.units, self._final_from
         for batch in batches:
             batch.advance(*route, self.store.streams, self.advanced)
             if len(batch):
@@ -230,7 +236,7 @@ class Inference:
             most = max(1, int(SLICE_SECONDS / max(seconds, 1e-6)))
             end = min(max(layer + length, self._final_from), layer + most, block.end, stop)
             count = len(tiles)
-            tiles.advance(block, layer, end, self.cap, self._final_from <= end < self._depth)
+            tiles.advance(block, layer, end, self.units, self._final_from <= end < self._depth)
             dying = 16 * (count - len(tiles)) > count
             self.advanced(count * (end - layer) + (count - len(tiles)) * (self._depth - end))
             layer, length = end, 1 if dying else min(2 * length, _MOST_LAYERS)

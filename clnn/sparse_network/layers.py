@@ -14,11 +14,18 @@ AHEAD = 32  # a kernel may read this many indices past the last
 
 
 class Layer(NamedTuple):
-    """`weights` is a canonical CSC matrix. A `linear` layer is not clipped."""
+    """`weights` is a canonical CSC matrix. A `linear` layer has no activation."""
 
     weights: Any
     bias: np.ndarray
     linear: bool = False
+
+
+class Units(NamedTuple):
+    """A unit's output is its `activation`, but at most the `cap`."""
+
+    activation: str
+    cap: float
 
 
 def _places(neurons: np.ndarray, width: int, dtype: type) -> np.ndarray:
@@ -69,10 +76,15 @@ class Block:
         matrix = self.arrays["weights"][entries], indices, pointers - pointers[0]
         return matrix, self.arrays["biases"][first:end]
 
-    def steps(self, first: int, end: int) -> int:
-        """Count the weights and neurons of these layers."""
+    def weights_in(self, first: int, end: int) -> int:
+        """Count the weights of these layers."""
         low, high = self._columns[first - self.first], self._columns[end - self.first]
-        return int(self.arrays["pointers"][high] - self.arrays["pointers"][low]) + high - low
+        return int(self.arrays["pointers"][high] - self.arrays["pointers"][low])
+
+    def steps(self, first: int, end: int) -> int:
+        """Count their weights and neurons."""
+        neurons = self._columns[end - self.first] - self._columns[first - self.first]
+        return self.weights_in(first, end) + neurons
 
     def on_device(self, queue: Queue) -> dict[str, Buffer]:
         if queue.device not in self._sent:

@@ -1,5 +1,7 @@
 """Inference in deep networks with sparse weights."""
 
+import math
+import sys
 from numbers import Real
 from typing import Any, Self, cast
 
@@ -22,6 +24,7 @@ from clnn.formats.saved_values import (
     under,
 )
 from clnn.network import saved_form
+from clnn.network.activations import known_activation
 from clnn.network.description import Network
 from clnn.network.fitted import FittedNetwork
 from clnn.network.layers.sparse import Sparse
@@ -38,7 +41,7 @@ from clnn.runtime.variants import require_variant
 from clnn.sparse import host
 from clnn.sparse.rectified import bias_vector
 from clnn.sparse_network import forms, inference, passes
-from clnn.sparse_network.layers import Block, Layer
+from clnn.sparse_network.layers import Block, Layer, Units
 from clnn.sparse_network.passes import Collector, Pieces, Progress
 from clnn.sparse_network.store import LayerStore, canonical
 from clnn.sparse_network.tiles import Tiles
@@ -67,6 +70,9 @@ class SparseNetwork(Pickled):
         For each layer, a number or one for each column.
     cap : float, default=None
         The largest value of an activation.
+    activation : str or callable, default="relu"
+        Another function in place of ``max(z, 0)``, as for `clnn.MLPClassifier`. The activations
+        are then dense tiles throughout, and no row is dropped.
     device : str, int, Device or list, default=None
         Where to compute. See `clnn.get_device`.
     comm : mpi4py communicator, default=None
@@ -109,6 +115,7 @@ class SparseNetwork(Pickled):
     _private = ("_store", "_output", "_head")
     _store: LayerStore
     _output: FittedNetwork | None = None
+    activation: Any = "relu"  # in pickles that have none
 
     def __init__(
         self,
@@ -116,6 +123,7 @@ class SparseNetwork(Pickled):
         biases: Any,
         *,
         cap: float | None = None,
+        activation: Any = "relu",
         device: DeviceSpec = None,
         comm: Any = None,
         variant: str = "auto",
@@ -124,8 +132,9 @@ class SparseNetwork(Pickled):
         memory: float = 2**31,
     ) -> None:
         self.cap, self.device, self.comm, self.variant = cap, device, comm, variant
+        self.activation = activation
         with RankGroup.of(comm).together():
-            self._require_options()
+            self._units()
             if not isinstance(memory, Real) or not float(memory) >= 0:
                 raise InputError(f"memory must be a number of bytes; got {memory!r}.")
             dtype = float_dtype(dtype)
@@ -145,7 +154,7 @@ class SparseNetwork(Pickled):
         Parameters
         ----------
         model : MLPClassifier or MLPRegressor
-            One of clnn's, with ``activation="relu"``.
+            One of clnn's, with at least one hidden layer.
         density : float, default=None
             The share of each hidden layer's weights to keep, by magnitude. By default, all that
             are not zero are kept.
@@ -161,11 +170,8 @@ class SparseNetwork(Pickled):
             kind = f"{type(model).__module__}.{type(model).__name__}"
             raise InputError(f"from_mlp takes clnn's MLPClassifier or MLPRegressor, not {kind}.")
         (tensors,) = (fitted := model.__clnn_fitted__()).members
-        if model.activation != "relu" or len(tensors) < 2:
-            raise InputError(
-                "from_mlp needs hidden layers with activation='relu'; the model has "
-                f"{len(tensors) - 1} with {model.activation!r}."
-            )
+        if len(tensors) < 2:
+            raise InputError("from_mlp needs a model with hidden layers.")
         if density is not None:
             if not isinstance(density, Real) or not 0 < float(density) <= 1:
                 raise InputError(f"density must be above 0 and at most 1; got {density!r}.")
@@ -174,7 +180,8 @@ class SparseNetwork(Pickled):
             [own[n] for own in tensors] for n in ("weights", "biases")
         )
         device = model.device if device is None else device
-        network = cls(weights, biases, device=device, variant=variant, dtype=model.dtype)
+        own = {"activation": fitted.network.layers[0].activation, "dtype": model.dtype}
+        network = cls(weights, biases, device=device, variant=variant, **own)
         network._attach(fitted, last, last_bias)
         return network
 
@@ -229,11 +236,12 @@ class SparseNetwork(Pickled):
         return [self._store.layer(number).bias.copy() for number in range(self._store.depth)]
 
     def __clnn_fitted__(self) -> FittedNetwork:
-        self._require_options()
-        return forms.as_fitted(self._store, self.cap, self._output)
+        return forms.as_fitted(self._store, self._units(), self._output)
 
     def __clnn_saved__(self) -> Saved:
         parameters = plain_section({"cap": self.cap, "variant": self.variant, "dtype": self.dtype})
+        if (activation := self._units().activation) != "relu":
+            parameters |= plain_section({"activation": activation})
         description = {"kind": "SparseNetwork", "parameters": parameters, "widths": self.widths}
         arrays = forms.saved_layers(self._store)
         if self._output:
@@ -388,10 +396,16 @@ class SparseNetwork(Pickled):
             return self._features(self._output, Y)[0]
         return passes.checked_samples(Y, self.widths[0], self.device)
 
-    def _require_options(self) -> None:
+    def _units(self) -> Units:
+        """Check the options, which may have been changed."""
         require_variant(self.variant, inference.VARIANTS, "a sparse network")
         if self.cap is not None and not (isinstance(self.cap, Real) and float(self.cap) > 0):
             raise InputError(f"cap must be a positive number or None; got {self.cap!r}.")
+        activation = known_activation(self._formulas().get("activation", self.activation))
+        if activation != "relu" and self.variant == "csc":
+            raise InputError('variant="csc" needs activation="relu", which keeps the zeros.')
+        is_capped = self.cap is not None and self.cap <= sys.float_info.max
+        return Units(activation, float(self.cap or 0) if is_capped else math.inf)
 
     def _devices(self, samples: Any) -> list[Device]:
         rows = max(samples.shape[0], ROW_UNIT)  # a tile costs the same however few rows it holds
@@ -404,7 +418,8 @@ class SparseNetwork(Pickled):
                 samples = self._samples(Y)
                 return self._run(self._devices(samples), samples, 0, progress, collect)
             devices = ranks.devices(self.device, self.dtype)
-            ranks.require_same({"cap": self.cap, "layers, by their checksum": self._store.checksum})
+            layers = {"layers, by their checksum": self._store.checksum}
+            ranks.require_same(self._units()._asdict() | layers)
             if not any(ranks.gather(Y is None or np.shape(Y)[:1] != (0,))):
                 return self._run(devices, self._samples(Y), 0, progress, collect)
             mine = distribute(ranks, [Y], lambda given: [self._samples(given)])
@@ -420,6 +435,5 @@ class SparseNetwork(Pickled):
         collect: Collector,
         head: Block | None = None,
     ) -> list[Any]:
-        self._require_options()
         own = devices, samples, first_row, progress, collect, head
-        return passes.run(self._store, self.cap, self.variant, *own)
+        return passes.run(self._store, self._units(), self.variant, *own)

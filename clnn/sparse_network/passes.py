@@ -18,7 +18,7 @@ from clnn.sparse import host
 from clnn.sparse.device_matrix import DeviceMatrix
 from clnn.sparse.functions import transpose
 from clnn.sparse_network.inference import Inference, SparseRows
-from clnn.sparse_network.layers import Block
+from clnn.sparse_network.layers import Block, Units
 from clnn.sparse_network.store import LayerStore, as_array
 from clnn.sparse_network.tiles import Tiles
 
@@ -48,7 +48,7 @@ def checked_samples(Y: Any, width: int, spec: DeviceSpec) -> Any:
 
 def run(
     store: LayerStore,
-    cap: float | None,
+    units: Units,
     variant: str,
     devices: list[Device],
     samples: Any,
@@ -59,8 +59,9 @@ def run(
 ) -> list[Any]:
     """Run `collect` on each part of the samples, which begin at `first_row` of all."""
     depth, count = store.depth, samples.shape[0]
-    within = cap is not None and cap <= np.finfo(store.dtype).max
-    limit, caller = float(cap or 0) if within else math.inf, threading.get_ident()
+    if units.cap > float(np.finfo(store.dtype).max):
+        units = units._replace(cap=math.inf)
+    caller = threading.get_ident()
     done = 0
 
     def reached(steps: int) -> None:
@@ -74,7 +75,7 @@ def run(
             reached(done + steps)
 
     def work(device: Device, first: int, end: int) -> Any:
-        passing = Inference(device, store, limit, variant, head, advanced)
+        passing = Inference(device, store, units, variant, head, advanced)
         pieces = passing.run(rows_of(samples, first, end))
         return collect(pieces, first_row + first, end - first)
 

@@ -11,10 +11,11 @@ from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import GPU_GROUP_SIZE, Device, lanes, require_room
 from clnn.runtime.kernels import Kernels
 from clnn.runtime.knobs import knob
+from clnn.runtime.profiling import Effort
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div
 from clnn.sparse.matrix import Compressed, narrowed, new_flag, refuse_indices
-from clnn.sparse_network.layers import AHEAD, Block
+from clnn.sparse_network.layers import AHEAD, Block, Units
 
 CACHED_BYTES = 2**18  # a larger tile and its spare do not stay in a CPU's L2
 
@@ -121,7 +122,7 @@ class Tiles(ABC):
         if flaws:
             raise NotFinite
 
-    def _layer_kernels(self, queue: Queue, block: Block) -> Kernels:
+    def _layer_kernels(self, queue: Queue, block: Block, units: Units) -> Kernels:
         tiling, family = self.tiling, self.device.family
         shape = {"lanes": tiling.lanes, "vectors": tiling.vectors, "tile": tiling.size}
         shape["ahead"] = AHEAD if tiling.nbytes > CACHED_BYTES else 0
@@ -131,8 +132,15 @@ class Tiles(ABC):
             family,
             dtype=tiling.dtype.name,
             index=block.index,
+            activation=units.activation,
             **shape,
         )
+
+    def _effort(self, block: Block, first: int, end: int) -> Effort:
+        """Count the work of these layers on the samples that it now has."""
+        weights, size = block.weights_in(first, end), self.tiling.dtype.itemsize
+        widths = block.shapes[first - block.first][0] + block.shapes[end - 1 - block.first][1]
+        return Effort(2 * weights * len(self), (len(self) * widths + weights) * size + 2 * weights)
 
     def living(self) -> np.ndarray:
         """Return the numbers of the samples that are not all zero."""

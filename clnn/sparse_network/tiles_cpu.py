@@ -10,7 +10,7 @@ from clnn.runtime.kernels import threads
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div
 from clnn.sparse.matrix import Compressed
-from clnn.sparse_network.layers import Block
+from clnn.sparse_network.layers import Block, Units
 from clnn.sparse_network.tiles import CACHED_BYTES, NotFinite, Tiles, Tiling, on_device
 
 _WASTE = 16  # tiles are repacked when more than one in this many can be saved
@@ -33,7 +33,7 @@ class CpuTiles(Tiles):
         steps = len(self) * self.width
         self._run(queue, "to_sparse", steps, **arguments, counts=on_device(queue, counts))
 
-    def advance(self, block: Block, first: int, end: int, cap: float, sifts: bool) -> None:
+    def advance(self, block: Block, first: int, end: int, units: Units, sifts: bool) -> None:
         """Go through layers `first` to `end` of a block. With `sifts`, rows that end as zero go."""
         rows = np.append(self.rows, np.full(self._threads * self.tiling.size, -1))
         self._counts, status = np.empty(self.capacity, np.int32), np.empty(2, np.int32)
@@ -44,11 +44,12 @@ class CpuTiles(Tiles):
                 "status": queue.zeros(2, np.int32),
             }
             steps = block.steps(first, end) * len(self.used) * self.tiling.vectors
-            self._layer_kernels(queue, block).run(
+            self._layer_kernels(queue, block, units).run(
                 "advance",
                 min(len(self.used), threads(self.device, steps // 4)),
                 **block.on_device(queue) | results,
-                cap=cap,
+                cap=units.cap,
+                effort=self._effort(block, first, end),
                 first=first - block.first,
                 end=end - block.first,
                 stride=self.tiling.stride,

@@ -12,7 +12,7 @@ from clnn.runtime.device import Device, multiprocessors
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div, power_above
 from clnn.sparse.matrix import Compressed
-from clnn.sparse_network.layers import Block
+from clnn.sparse_network.layers import Block, Units
 from clnn.sparse_network.tiles import NotFinite, Tiles, Tiling
 
 _SPAN = 128  # neurons that an item counts or writes; a multiple of those that PLACE shuffles
@@ -46,7 +46,7 @@ class GpuTiles(Tiles):
         self,
         block_of: Callable[[int], Block],
         layers: range,
-        cap: float,
+        units: Units,
         final_from: int,
         streams: bool,
         advanced: Callable[[int], Any],
@@ -61,7 +61,7 @@ class GpuTiles(Tiles):
             number, next_sift = layers.start, (start := max(layers.start, final_from - 1)) + 1
             while number < layers.stop:
                 block, own_queue = block_of(number), Queue(self.device) if streams else queue
-                launch = self._bound_layers(own_queue, block, cap, state["status"])
+                launch = self._bound_layers(own_queue, block, units, state["status"])
                 for number in range(number, block.end):  # noqa: B020
                     launch(number, layers.stop - number)
                     if next_sift == number + 1 < layers.stop:
@@ -91,12 +91,16 @@ class GpuTiles(Tiles):
         }
 
     def _bound_layers(
-        self, queue: Queue, block: Block, cap: float, status: Any
+        self, queue: Queue, block: Block, units: Units, status: Any
     ) -> Callable[[int, int], None]:
         """Return what queues a layer of a block, given its number and how many are left."""
-        kernels, tiling = self._layer_kernels(queue, block), self.tiling
+        kernels, tiling = self._layer_kernels(queue, block, units), self.tiling
         size, slots = kernels.group_size, len(self.used) * tiling.size
-        fixed = block.on_device(queue) | {"cap": cap, "stride": tiling.stride, "status": status}
+        fixed = block.on_device(queue) | {
+            "cap": units.cap,
+            "stride": tiling.stride,
+            "status": status,
+        }
         call = queue.bind(kernels.program["advance"], size, **fixed)
 
         def launch(number: int, left: int) -> None:

@@ -1,6 +1,6 @@
 """The variants of swarm fitness: for a device and a job, the kernels, their sizes and launches."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -13,6 +13,7 @@ from clnn.runtime.buffer import Local
 from clnn.runtime.costs import rough_seconds
 from clnn.runtime.device import Device, lanes, scratch_bytes
 from clnn.runtime.knobs import knob
+from clnn.runtime.profiling import Effort
 from clnn.runtime.queue import SLICE_SECONDS
 from clnn.runtime.tiles import CpuTile, ceil_div, round_up
 from clnn.runtime.variants import Variants, on_both
@@ -60,6 +61,16 @@ class Job:
     @cached_property
     def weights(self) -> int:
         return sum((a + 1) * b for a, b in pairwise(self.sizes))
+
+    def effort(self, rows: int, particles: int, sizes: Sequence[int]) -> Effort | None:
+        """Count the products between layers of these sizes. Under ceilings, a CPU stops early."""
+        weights = sum(a * b for a, b in pairwise(sizes))
+        reals = weights * particles + rows * sizes[0]
+        return (
+            None
+            if self.has_ceilings
+            else Effort(2 * weights * rows * particles, reals * self.itemsize)
+        )
 
     def seconds(self, device: Device, rows: int) -> float:
         """Estimate how long this many rows take on the tuned kernels."""
@@ -127,9 +138,9 @@ def _by_rows(
         for first in range(0, rows, span):
             last = min(first + span, rows)
             seconds = slowness * job.seconds(device, last - first) * count / job.particles
-            yield Launch(
-                "evaluate", parts * min(teams, count), seconds, {"first": first, "last": last}
-            )
+            effort = job.effort(last - first, count, job.sizes)
+            own = {"first": first, "last": last, "effort": effort}
+            yield Launch("evaluate", parts * min(teams, count), seconds, own)
 
     return launches
 
@@ -316,9 +327,12 @@ def plan_gemm_gpu(device: Device, job: Job) -> Plan:
                 chunk = {"first_particle": first_particle, "first": first, "count": count}
                 for index, fan_out in enumerate(job.sizes[1:]):
                     sides = {"in": Scratch(1 - index % 2), "out": Scratch(index % 2), "l": index}
-                    yield Launch(
-                        "forward", particles * tile.groups(fan_out, count), 0, chunk | sides
+                    own = (
+                        chunk
+                        | sides
+                        | {"effort": job.effort(count, particles, job.sizes[index : index + 2])}
                     )
+                    yield Launch("forward", particles * tile.groups(fan_out, count), 0, own)
                 seconds = job.seconds(device, count) * particles / job.particles
                 yield Launch("score", particles * parts, seconds, chunk | {"in": sides["out"]})
 

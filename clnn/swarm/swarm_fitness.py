@@ -15,10 +15,10 @@ from sklearn.utils import check_array
 from clnn.coding import checks
 from clnn.errors import InputError
 from clnn.formats.limits import require_memory
-from clnn.network.activations import ACTIVATIONS
+from clnn.network.activations import known_activation, known_name
 from clnn.network.description import Network
 from clnn.network.layers.dense import perceptron
-from clnn.network.losses import LOSSES, Head, known_name
+from clnn.network.losses import LOSSES, Head
 from clnn.parallel.pool import DevicePool
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import checksum, collected, distribute, joined
@@ -54,13 +54,13 @@ class SwarmFitness(Pickled):
         The inputs.
     Y : array-like of shape (n_samples, layer_sizes[-1]) or (n_samples,)
         The wanted outputs, or class numbers from 0. Two classes need only one output.
-    activation : str, default="logistic"
-        The hidden units' function: any of `clnn.MLPClassifier`'s.
-    output_activation : str, default="logistic"
+    activation : str or callable, default="logistic"
+        The hidden units' function: a name or a formula, as for `clnn.MLPClassifier`.
+    output_activation : str or callable, default="logistic"
         The same, or "softmax".
-    loss : {"squared_error", "log_loss"}, default="squared_error"
+    loss : {"squared_error", "log_loss"} or callable, default="squared_error"
         The first is averaged over samples and outputs. The second is averaged over samples, and
-        needs logistic or softmax outputs.
+        needs logistic or softmax outputs. A formula of ``(target, output)`` is averaged over both.
     objective : str or callable, default=None
         A cost to give in place of the loss, as for `clnn.MLPClassifier`. A function's targets are
         a vector if `Y` is one of integers or class numbers, and else have a column for each output.
@@ -96,9 +96,9 @@ class SwarmFitness(Pickled):
         X: Any,
         Y: Any,
         *,
-        activation: str = "logistic",
-        output_activation: str = "logistic",
-        loss: str = "squared_error",
+        activation: Any = "logistic",
+        output_activation: Any = "logistic",
+        loss: Any = "squared_error",
         objective: Any = None,
         sample_weight: Any = None,
         device: DeviceSpec = None,
@@ -134,7 +134,12 @@ class SwarmFitness(Pickled):
         options, given = self._options, (form["X"], form["Y"], form["sample_weight"])
         self._given = samples = Samples(*given, weight_unit=options.get("weight_unit", 1.0))
         has_labels = form["Y"].shape[1] < self._sizes[-1]
-        head = Head(options["output_activation"], options["loss"], has_labels)
+        head = Head(
+            options["output_activation"],
+            options["loss"],
+            has_labels,
+            parameter=float(callable(options["loss"])),
+        )
         network = Network(perceptron(self._sizes, options["activation"]), head, self._dtype)
         self._objective: Objective = options.get("objective")
         if callable(self._objective):
@@ -157,9 +162,9 @@ class SwarmFitness(Pickled):
     def _choose(
         self,
         layer_sizes: Any,
-        activation: str,
-        output_activation: str,
-        loss: str,
+        activation: Any,
+        output_activation: Any,
+        loss: Any,
         dtype: Any,
         variant: str,
     ) -> None:
@@ -170,17 +175,17 @@ class SwarmFitness(Pickled):
                 f"outputs; got {layer_sizes!r}."
             )
         self._options: dict[str, Any] = {
-            "activation": known_name("activation", activation, ACTIVATIONS),
+            "activation": known_activation(activation),
             "output_activation": known_name(
-                "output_activation", output_activation, LOSSES["squared_error"]
+                "output_activation", output_activation, LOSSES["squared_error"], 1
             ),
-            "loss": known_name("loss", loss, ("squared_error", "log_loss")),
+            "loss": known_name("loss", loss, ("squared_error", "log_loss"), 2),
             "variant": known_name("variant", variant, VARIANTS),
             "dtype": checks.float_dtype(dtype),
         }
         self._sizes, self._variant = tuple(map(int, sizes)), variant
         self._dtype: np.dtype = self._options["dtype"]
-        if output_activation not in LOSSES[loss]:
+        if loss == "log_loss" and output_activation not in LOSSES[loss]:
             raise InputError("loss='log_loss' needs output_activation='logistic' or 'softmax'.")
 
     def _feed(self, queue: Queue) -> Feed:

@@ -126,7 +126,9 @@ class Fit:
     def _rules(self, has_own_set: bool, stops_early: bool) -> Rules:
         job, solver = self._job, self._job.solver
         # R² is best near the mean and accuracy is blind to rare classes, whatever is being learned.
-        has_own_aim = job.task.loss in ROBUST or solver.objective is not None
+        has_own_aim = (
+            job.task.loss in ROBUST or callable(job.task.loss) or solver.objective is not None
+        )
         by_loss = solver.scoring == "loss" or (not job.scorer and (has_own_set or has_own_aim))
         watch = "validation_loss" if by_loss else "validation_score"
         if not (has_own_set or stops_early):

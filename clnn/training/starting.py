@@ -9,7 +9,6 @@ import scipy.sparse
 
 from clnn.errors import InputError
 from clnn.network import compression
-from clnn.network.activations import ACTIVATIONS
 from clnn.network.backprop import runs_every_kind
 from clnn.network.description import Network
 from clnn.network.layers.sparse import Sparse
@@ -61,7 +60,10 @@ def first_weights(
 
     `each` has every layer's connections. Given weights are kept at those places alone.
     """
-    given, glorot = given_tensors(pairs), ACTIVATIONS[activation].glorot
+    given, glorot = (
+        given_tensors(pairs),
+        2.0 if activation == "logistic" else 6.0,
+    )  # as scikit-learn
     have = [(layer["weights"].shape, layer["biases"].shape) for layer in given]
     need = [((layer.fan_in, layer.fan_out), (layer.fan_out,)) for layer in network.layers]
     if have != need[: len(have)]:

@@ -12,7 +12,7 @@ from clnn.coding.targets import Labels, Quantities, as_matrix
 from clnn.columns.percentiles import LARGEST
 from clnn.errors import InputError, warn
 from clnn.network.fitted import FittedNetwork
-from clnn.network.losses import ROBUST, Head
+from clnn.network.losses import ROBUST, Head, needs_own_units
 from clnn.runtime.samples import Samples
 
 _QUARTILES_APART = 1.349  # standard deviations, in a normal distribution
@@ -106,14 +106,28 @@ class Regression:
             )
         if earlier or output == "exp" or not scaling:
             return earlier.targets if earlier else Quantities()
-        if output == "logistic" or (scaling == "minmax" and self.loss not in ROBUST):
+        may_be_bounded = self.loss not in ROBUST and not needs_own_units(self.loss)
+        if output == "logistic" or (scaling == "minmax" and may_be_bounded):
             return Quantities(fit_scaler("minmax", as_matrix(y)))
         return Quantities(self._standard_scaler(as_matrix(y)))
 
     def head(self, quantities: Any) -> Head:
         output = "logistic" if self.output_activation == "logistic" else "identity"
         parameter = float({"quantile": self.quantile, "huber": self.huber_delta}.get(self.loss, 0))
+        if callable(self.loss):
+            parameter = self._unit(quantities and quantities.scaler)
         return Head("exp" if self.loss == "poisson" else output, self.loss, parameter=parameter)
+
+    def _unit(self, scaler: Scaler | None) -> float:
+        """Give the factor that takes scaled targets to the units that a formula is to see."""
+        if not (scaler and needs_own_units(self.loss)):
+            return 1.0
+        if scaler.shift.any() or np.ptp(scaler.scale):
+            raise InputError(
+                "This loss needs the targets in their own units, but they are scaled for logistic "
+                "outputs or for an earlier fit's loss. Fit anew, with scaling=None."
+            )
+        return float(scaler.scale[0])
 
     def outputs(self, quantities: Any, y: Any) -> int:
         return as_matrix(y).shape[1]
@@ -129,7 +143,13 @@ class Regression:
         """Bring the targets to a spread near 1, around the best constant answer.
 
         For a robust loss it goes by quantiles, since one outlier can set a standard deviation.
+        A formula that needs its own units gets them back by one factor, so all are only divided.
         """
+        if needs_own_units(self.loss):
+            spread = fit_scaler("standard", targets).scale
+            return Scaler(
+                np.zeros_like(spread), np.full_like(spread, np.exp(np.log(spread).mean()))
+            )
         if self.loss not in ROBUST:
             return fit_scaler("standard", targets)
         level, values = self.quantile if self.loss == "quantile" else 0.5, targets.astype(float)

@@ -9,7 +9,7 @@ import numpy as np
 
 import clnn
 from clnn.dense import matmul_plans
-from clnn.dense.elementwise import strided_arguments
+from clnn.dense.matmul_calls import strided_arguments
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 from clnn.runtime.strided import Strided

@@ -66,7 +66,9 @@ def test_vectors_numbers_and_numpy_on_either_side(any_memory):
     for result in (A @ V, A @ v, a @ V, V @ A.T, np.matmul(a, V)):
         assert type(result) is clnn.DeviceArray
         assert_close(result.get(), a.astype(float) @ v, "float32", 50)
-    assert type(V @ V) is np.float32 and pytest.approx(v @ v) == V @ V
+    assert (V @ V).shape == () and pytest.approx(v @ v) == float(V @ V) == pytest.approx(
+        float(V @ v)
+    )
     assert_close(clnn.matmul(A, V, bias=np.arange(7)).get(), a @ v + np.arange(7), "float32", 50)
     assert_close(clnn.matmul(a, v, bias=2, device=any_memory), a @ v + 2, "float32", 50)
     assert (a == A).all() and not (a != A).any() and np.array_equal(np.abs(A), abs(a))

@@ -38,7 +38,7 @@ if __name__ == "__main__":
         source = f"__kernel void iterate(__global uint *states) {{ {PLANTED[name]} }}"
         program.render = lambda *_, **__: source
     launched, names = set(), {}
-    build, start = Queue.program, program.Kernel.start
+    build, start = Queue.program, program.BuiltKernel.start
 
     def noted_build(queue, template, **parameters):
         kernels = build(queue, template, **parameters)
@@ -49,7 +49,7 @@ if __name__ == "__main__":
         launched.add(names[kernel])
         return start(kernel, *arguments)
 
-    Queue.program, program.Kernel.start = noted_build, noted_start
+    Queue.program, program.BuiltKernel.start = noted_build, noted_start
     # The pool's buffers are larger than was asked for, which would hide an overrun.
     ThreadState.pooled = lambda state, nbytes: cl.Buffer(
         state.queue.context, cl.mem_flags.READ_WRITE, nbytes

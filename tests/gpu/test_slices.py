@@ -9,7 +9,7 @@ import pytest
 import clnn
 from clnn.runtime import queue as queues
 from clnn.runtime.device import with_family
-from clnn.runtime.program import Kernel
+from clnn.runtime.program import BuiltKernel
 from tests.gpu.workload import WORK
 
 
@@ -35,7 +35,7 @@ def test_the_finest_slices_give_the_same_bits(monkeypatch, name):
     device = replace(with_family(clnn.get_device(), "gpu"), compute_units=units)
     with clnn.profile() as whole:
         expected = list(WORK[name](device))
-    monkeypatch.setattr(Kernel, "slowness", property(lambda _: 1e15, lambda *_: None), False)
+    monkeypatch.setattr(BuiltKernel, "slowness", property(lambda _: 1e15, lambda *_: None), False)
     with clnn.profile() as sliced:
         results = list(WORK[name](device))
     assert all(map(np.array_equal, results, expected))

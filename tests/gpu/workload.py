@@ -170,6 +170,20 @@ def networks(device):
     yield clnn.SparseNetwork.from_mlp(model, 0.5).predict_proba(X)
 
 
+def formulas(device):
+    there = clnn.to_device(matrix(600, 3, 1).toarray(), device=device)
+    mixed = clnn.fuse(lambda x, y: np.where(x > y, np.exp(-x) * y**2, (9 * x).astype("i2") // 2))
+    yield mixed(there, there[:1]).get()
+    yield from (own.get() for own in (there.T.sum(), there.max(axis=0), there[:, 0] @ there[:, 1]))
+    flawed = clnn.to_device(np.float32([1, np.nan, np.inf]), device=device)
+    found = clnn.fuse(lambda x: np.where(np.isnan(x), x, np.maximum(0, x * x) * np.isfinite(x)))
+    assert kinds(found(flawed[:2]).get()).tolist() == [0, 1] and kinds(flawed.max().get()) == 1
+    assert np.isnan(flawed).get().tolist() == [False, True, False]
+    options = {"activation": lambda z: z / (1 + np.exp(-z)), "max_iter": 1, "random_state": 0}
+    model = clnn.MLPRegressor(lambda t, o: np.log(np.cosh(o - t)), 4, **options, device=device)
+    yield flat(model.fit(X, 200 * Y))
+
+
 def kinds(values):
     """Number each value as finite, NaN, or infinite of either sign."""
     values = values.toarray() if hasattr(values, "nnz") else np.asarray(values)
@@ -225,6 +239,7 @@ WORK = {
         boltzmann,
         sparse,
         networks,
+        formulas,
         non_finite,
     )
 }
@@ -232,4 +247,5 @@ WORK = {
 _KERNELS = ROOT / "cl_kernels"
 _NAMES = (path.relative_to(_KERNELS).as_posix() for path in _KERNELS.rglob("*.cl.mako"))
 TEMPLATES = {name.partition(".")[0] for name in _NAMES if "cpu" not in name}
-TEMPLATES.remove("runtime/vector_width")  # it is only ever built, and only for a CPU
+# The first is only ever built, and only for a CPU. The second is timed, and gives no result.
+TEMPLATES -= {"runtime/vector_width", "runtime/peak"}

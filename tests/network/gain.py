@@ -7,9 +7,7 @@ from clnn.runtime import templates
 from clnn.runtime.tiles import ceil_div, round_up
 
 # A kind of clnn's own has its template in that folder, and needs no such line.
-templates._lookup().put_string(
-    "/network/layers/gain.mako", Path(__file__).with_suffix(".mako").read_text()
-)
+templates.add("/network/layers/gain.mako", Path(__file__).with_suffix(".mako").read_text())
 
 
 class Gain(Layer):

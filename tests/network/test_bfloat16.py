@@ -182,8 +182,8 @@ import ctypes, sys
 import clnn
 from clnn.runtime import bfloat16, program
 from tests.network.test_bfloat16 import able, check_network, check_product
-trap, start = ctypes.CDLL(sys.argv[1]), program.Kernel.start
-program.Kernel.start = lambda *given: (trap.install(), start(*given))[1]  # over LLVM's handler
+trap, start = ctypes.CDLL(sys.argv[1]), program.BuiltKernel.start
+program.BuiltKernel.start = lambda *given: (trap.install(), start(*given))[1]  # over LLVM's handler
 bfloat16._has_instruction = lambda *_: True
 check_product(able(), 70, 65, 130)
 check_network(able(), (67, 66, 65, 2), 70)

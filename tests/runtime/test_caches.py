@@ -9,7 +9,8 @@ import pyopencl as cl
 import pytest
 
 import clnn
-from clnn.runtime import advice, building, discovery, pocl_cache
+from clnn.runtime import advice, building, discovery, pocl_cache, templates
+from clnn.runtime.queue import Queue
 from clnn.runtime.templates import render
 from tests.helpers import python
 
@@ -144,3 +145,12 @@ print("mako" in sys.modules)"""
     Path(tmp_path, edited).write_text(Path(tmp_path, edited).read_text() + "\n")
     answers.append(python("-c", script, CLNN_CACHE=str(tmp_path)).stdout)
     assert "".join(answers).split() == ["True", "False", "True"]
+
+
+def test_an_edit_to_a_template_given_as_text_is_seen(monkeypatch):
+    monkeypatch.setattr(templates, "added", dict(templates.added))
+    outer = '<%include file="/inner.mako"/>(__global int *x) { *x = 1; }'
+    templates.add("/outer.cl.mako", outer)
+    for name in ("first", "second"):
+        templates.add("/inner.mako", f"__kernel void {name}")
+        assert list(Queue(clnn.get_device()).program("outer").kernels) == [name]

@@ -1,3 +1,4 @@
+import json
 import linecache
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +8,11 @@ from types import SimpleNamespace
 import numpy as np
 import pyopencl as cl
 import pytest
+import scipy.sparse
 
 import clnn
 from clnn.cli import main
-from clnn.runtime import profiling
+from clnn.runtime import peak, profile_table, profiling
 from clnn.runtime.device import with_family
 from clnn.runtime.queue import Queue
 from tests.helpers import blobs, described, flat, python
@@ -118,3 +120,47 @@ def test_apples_own_chips_count_time_in_ticks(name, driver, seconds):
     with clnn.profile() as recorded:
         profiling.note(profiling.Copy("fill", 4, described(name, driver=driver)), event)
     assert recorded.copies[0].seconds == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 2}, {"variant": "gemm"}])
+def test_a_fit_counts_its_products(device, options):
+    X, y = blobs()
+    model = clnn.MLPClassifier((70, 5), max_iter=3, random_state=0, device=device, **options)
+    with clnn.profile() as recorded:
+        model.fit(X, y)
+    first, later = 7 * 70, 70 * 5 + 5 * 3
+    assert sum(own.flops or 0 for own in recorded.launches) == 3 * 150 * 2 * (2 * first + 3 * later)
+    if device.family == "cpu":
+        launch = next(own for own in recorded.launches if own.stages)
+        assert sum(stage.seconds for stage in launch.stages) == pytest.approx(launch.seconds)
+        assert all(stage.seconds > 0 for stage in launch.stages)
+        assert re.search(r"\n  layer 2, forward +[\d.]+ +[\d.]+ +[\d.]+ +\d+%", str(recorded))
+        assert "  layer 3, backward" in str(recorded)
+
+
+def test_products_have_their_counts_and_other_launches_none(device):
+    S = scipy.sparse.random(70, 40, 0.2, "csr", np.float32, random_state=0)
+    with clnn.profile() as recorded:
+        clnn.matmul(A, B, device=device)
+        clnn.sparse.matmul(S, B, device=device)
+    dense, sparse = ((own.flops, own.traffic) for own in recorded.launches if own.flops is not None)
+    assert dense == (2 * 70 * 40 * 33, A.nbytes + B.nbytes + 70 * 33 * 4)
+    assert sparse == (2 * S.nnz * 33, 8 * S.nnz + 4 * 71 + B.nbytes + 70 * 33 * 4)
+
+
+def test_the_share_is_the_floor_over_the_time(monkeypatch):
+    monkeypatch.setattr(peak, "_known", lambda index: peak.Peak(100e9, 50e9, 10e9))
+    launch = profiling.Launch("k", "p", 1, 1, 0, clnn.get_device(), 1.0, flops=20e9, traffic=1e9)
+    for change, cells in (
+        ({}, ["20.0", "1.0", "20%"]),
+        ({"float64": True}, ["20.0", "1.0", "40%"]),
+        ({"traffic": 9e9}, ["20.0", "9.0", "90%"]),
+    ):
+        assert profile_table.lines([launch._replace(**change)], [])[1].split()[-3:] == cells
+
+
+def test_the_peak_is_measured_and_kept(capsys):
+    assert main(["devices", "--peak", "--json"]) == 0
+    (found,) = (row["peak"] for row in json.loads(capsys.readouterr().out) if row["default"])
+    assert found["float32"] > 0 and found["bandwidth"] > 0
+    assert peak._known(clnn.get_device().index)._asdict() == found

@@ -104,6 +104,11 @@ class Layer(ABC):
         """The operations in one sample's forward pass, by which the launches are planned."""
 
     @property
+    def multiplications(self) -> int:
+        """Those that one sample's forward pass needs, where `flops` may count other costs too."""
+        return self.flops // 2
+
+    @property
     def step_flops(self) -> int:
         """The operations in a step of training that do not depend on the batch."""
         return 0

@@ -94,6 +94,10 @@ class Embedding(Layer):
         return 100 * self.fan_out  # its scattered reads take as long as so many would
 
     @property
+    def multiplications(self) -> int:
+        return self.fan_out  # a category has one for each output, and a number a few more
+
+    @property
     def step_flops(self) -> int:
         return 100 * WIDTH * self.rows
 

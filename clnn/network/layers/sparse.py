@@ -75,6 +75,10 @@ class Sparse(Layer):
     def flops(self) -> int:
         return _WEIGHT_FLOPS * (self.entries + self.fan_out)
 
+    @property
+    def multiplications(self) -> int:
+        return self.entries
+
     def gpu_groups(self, action: Action, items: int, samples: int) -> int:
         if action is Action.GRADIENT:
             return ceil_div(self.entries + self.fan_out, items)

@@ -39,6 +39,10 @@ class SparseInput(Dense):
         return _FETCH_FLOPS * self.row_entries * self.fan_out
 
     @property
+    def multiplications(self) -> int:
+        return self.row_entries * self.fan_out
+
+    @property
     def step_flops(self) -> int:
         return 0 if self.is_lazy else _REPLAY_FLOPS * self.fan_in * self.fan_out
 

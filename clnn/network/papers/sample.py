@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+from clnn.network import efforts
 from clnn.network.workload import Launcher, Workload
 from clnn.runtime.device import Device
 from clnn.runtime.program import Program
@@ -45,6 +46,7 @@ class SamplePlan:
             queue.bind(program[name], size, **arguments)
             for name in ("propagate", "add_pairs", "update_all")
         )
+        propagate = propagate.given(effort=efforts.counted(work, work.stages))
         seconds = work.seconds(queue.device, self.capacity) * _SLOWNESS
 
         def run(queue: Queue, rows: int, ends: bool, /, **rest: Any) -> None:

@@ -20,7 +20,7 @@ from clnn.network.description import Network
 from clnn.network.fitted import FittedNetwork
 from clnn.network.layers.dense import perceptron
 from clnn.network.layers.embedding import Embedding
-from clnn.network.losses import ROBUST
+from clnn.network.losses import ROBUST, needs_own_units
 from clnn.parallel.ranks import RankGroup
 from clnn.parallel.rows import checksum
 from clnn.runtime.samples import Samples
@@ -228,6 +228,8 @@ class _Fit:
             held = _evened([self._with_all_classes(own) for _, own in plan])
         splits = list(zip(kept, held, map(self._scorer, held), strict=True))
         samples, biases = Samples(x, targets.values, targets.weights), targets.biases(self._order)
+        if needs_own_units(network.head.loss):  # whose targets are not centred
+            biases = np.average(targets.values[self._order], 0, targets.weights_of(self._order))
         states = recipe.train(network, samples, splits, biases, self._random)
         return replace(self._bare(), members=[state.tensors for state in states]).packed(
             casts=True
