@@ -75,6 +75,14 @@ def import_topn() -> Any:
     return sp_matmul_topn
 
 
+def import_numexpr() -> Any:
+    try:
+        import numexpr
+    except ImportError as error:
+        raise Unavailable("install the `bench` extra, for numexpr") from error
+    return numexpr
+
+
 def import_catboost() -> Any:
     try:
         import catboost

@@ -41,7 +41,9 @@ class UserTemplate(TemplateCollection):
                 )
             self._texts[uri] = path.read_text("utf-8-sig")
         options = {"strict_undefined": True, "lexer_cls": self._lexer}
-        template = Template(self._texts[uri], filename=uri, uri=uri.replace("..", "_"), lookup=self, **options)
+        template = Template(
+            self._texts[uri], filename=uri, uri=uri.replace("..", "_"), lookup=self, **options
+        )
         template.uri = template.module._template_uri = uri  # Mako refuses one that begins with ..
         return template
 

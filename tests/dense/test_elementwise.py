@@ -82,7 +82,9 @@ def test_truth_values_and_complex_numbers(device):
 
 
 def test_the_fast_functions_are_accurate_everywhere(device):
-    x = np.hstack([np.linspace(-110, 110, 20001), np.linspace(0, 9000, 9999), np.geomspace(1e-44, 3e38, 9999)]).astype("f")
+    x = np.hstack(
+        [np.linspace(-110, 110, 20001), np.linspace(0, 9000, 9999), np.geomspace(1e-44, 3e38, 9999)]
+    ).astype("f")
     functions = np.exp, np.log, np.log1p, np.tanh, special.expit, special.erf, np.sin, np.cos
     for function, found in zip(functions, each_of(functions, x, x, device), strict=True):
         wanted = function(x.astype(float)).astype("f")
