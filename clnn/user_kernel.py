@@ -101,7 +101,7 @@ class Kernel:
         """
         if arguments.keys() != self._parameters.keys():
             raise InputError(
-                f"{self.name} takes {', '.join(self._parameters) or 'no arguments'}; "
+                f"{self.name} takes {', '.join(self._parameters) or 'no arguments'}, by name; "
                 f"got {', '.join(arguments) or 'none'}."
             )
         shape, cpu, is_direct, locals_ = _grid(grid, group), self._cpu, True, {}
@@ -216,7 +216,7 @@ def _grid(grid: Any, group: Any) -> Grid:
     )
     if not are_counts or any(n % size for n, size in zip(items, sizes, strict=True)):
         raise InputError(
-            f"group must divide the grid along each dimension; got {group!r} for {grid!r}. Round "
-            "the grid up, and let the kernel pass over the extra work-items."
+            f"group must divide the grid, with a size for each dimension; got {group!r} for "
+            f"{grid!r}. A kernel can pass over the extra work-items of a grid that is rounded up."
         )
     return Grid(tuple(map(int, items)), tuple(map(int, sizes)))

@@ -14,6 +14,7 @@ PRINTS = {
     "serving": r"ONNX Runtime: \['class_1'\].*difference: (\de-(0[6-9]|[1-9]\d)|0e\+00)",
     "swarm_objective": r"own cost: [0-3] missed",
     "own_code": r"true curve: 0\.[01]\d.*2000 errors.*histogram.*Launches",
+    "graph_loops": r"A @ x: \de-0[4-9].*path is [5-7]\d\d.*from SciPy: \de-0[4-9]",
     "device_chain": r"matmul.*difference from SciPy: (\de-0[4-9]|0e\+00)",
 }
 

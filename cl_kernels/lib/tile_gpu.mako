@@ -7,6 +7,7 @@
 ##
 ## An item fetches from one line of each operand: a row of A and a column of B. So the caller can work
 ## out its two pointers once, between `lines` and `product`. `tile` is a `GpuTile`.
+<%namespace name="types" file="/lib/types.mako"/>
 <%! from clnn.runtime.tiles import GpuTile %>
 
 <%def name="declare(tile, dtype)">
@@ -20,7 +21,7 @@
 #define SHARING (SIDE / BLOCK)  // items that fetch from one line
 #define FETCHES (SLAB / SHARING)
 #define SLAB_STRIDE (TILE + ${tile.padding})
-typedef ${"double" if dtype == "float64" else "float"}${tile.run if tile.run > 1 else ""} Run;
+typedef ${types.attr.real_of(dtype)}${tile.run if tile.run > 1 else ""} Run;
 </%def>
 
 ## Declares `a_index` and `b_index`, this item's lines for the block at (`top`, `left`) of an `m` × `n`

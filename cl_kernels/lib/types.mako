@@ -5,6 +5,15 @@
 ##            families. Conditions on it are written with ?:, which works lane by lane.
 ##   uvec     as many uints
 
+<%!
+    import numpy
+
+    def real_of(dtype):
+        name = "float32" if str(dtype) == "float" else numpy.dtype(dtype).name
+        if name not in ("float32", "float64"):
+            raise ValueError(f"real must be float32 or float64, not {name}")
+        return "double" if name == "float64" else "float"
+%>\
 ## What needs no element type.
 <%def name="basics(vector_bytes=0)">
 ## PoCL 3.0 does not inline built-in functions, and a call spills every vector register. So where
@@ -53,7 +62,7 @@
 
 <%def name="declare(dtype, lanes=1)">
 <%
-    real = "double" if dtype == "float64" else "float"
+    real = real_of(dtype)
     width = "" if lanes == 1 else lanes
 %>
 % if real == "double":

@@ -3,14 +3,16 @@
 ## A thread marks a line's places in its `room` / 64 words of marks, which arrive zeroed, and notes their slots.
 ## It then goes through the terms, or where a line of B is much the longer, searches that for each place.
 ## If lines are too long to have `marks`, it searches the mask's line for each term. B is in order.
-## Parameters: dtype, marks.
+## Parameters: dtype, marks, semiring.
 <%namespace name="cpu" file="/sparse/product_cpu.mako"/>
 ${cpu.declare(dtype, False)}
+typedef uchar truth;
+#define ADD_TERM(slot) (c_values[slot] = MAD(c_values[slot], a, b_values[q])${", stays && (stays[slot] = 1)" if semiring else ""})
 #define SEARCH_COST 16  // terms that can be tested in the time of one search
 
 __kernel void masked(${cpu.arguments()}, __global const int *restrict c_pointers, __global const int *restrict c_indices,
                      __global element *restrict c_values, const long room, __global ulong *restrict all_marks,
-                     __global int *restrict all_slots)
+                     __global int *restrict all_slots, __global truth *restrict stays)
 {
     __global ulong *restrict marks = all_marks + get_group_id(0) * (room / 64);
     __global int *restrict slots = all_slots + get_group_id(0) * room;
@@ -37,18 +39,18 @@ __kernel void masked(${cpu.arguments()}, __global const int *restrict c_pointers
             if (b_end - q > ${"SEARCH_COST" if marks else 1} * (end - first)) {
                 for (long slot = first; slot < end; slot++)
                     for (q += count_below(b_indices + q, b_end - q, c_indices[slot]); q < b_end && b_indices[q] == c_indices[slot]; q++)
-                        c_values[slot] = MAD(c_values[slot], a, b_values[q]);
+                        ADD_TERM(slot);
                 continue;
             }
             #pragma unroll 1
             for (uint index; q < b_end && (index = b_indices[q]) <= last; q++) {
 % if marks:
                 if (marks[index / 64] >> index % 64 & 1)
-                    c_values[slots[index]] = MAD(c_values[slots[index]], a, b_values[q]);
+                    ADD_TERM(slots[index]);
 % else:
                 const long slot = first + count_below(c_indices + first, end - first, index);
                 if (c_indices[slot] == index)
-                    c_values[slot] = MAD(c_values[slot], a, b_values[q]);
+                    ADD_TERM(slot);
 % endif
             }
         }

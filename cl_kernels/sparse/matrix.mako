@@ -1,6 +1,7 @@
 ## What the sparse kernels share. A matrix is `pointers`, `indices` and `values`. Its "lines" are the
 ## rows of a CSR matrix or the columns of a CSC one, and an index is a place along a line.
 <%namespace name="types" file="/lib/types.mako"/>
+<%namespace name="math" file="/lib/math.mako"/>
 <%! import numpy %>
 
 ## EACH(i, n) shares 0..n among all work-items, as suits the family: in runs, or side by side.
@@ -82,6 +83,7 @@ typedef struct { ${"ulong" if size % 8 == 0 else "uint"} words[${size // (8 if s
 
 ## `element` as a number, with SciPy's arithmetic: integers wrap, and booleans add by "or".
 ## MAD(sum, a, b) is sum + a · b. For floats, it also takes vectors.
+## A template's parameter `semiring` (sparse/semiring.py) replaces all of that, and a zero is then a value.
 <%def name="number(dtype)">
 <%
     kind, size = numpy.dtype(dtype).kind, numpy.dtype(dtype).itemsize
@@ -90,7 +92,9 @@ typedef struct { ${"ulong" if size % 8 == 0 else "uint"} words[${size // (8 if s
 % if kind in "fc" and real == "double":
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 % endif
-% if kind == "c":
+% if context.get("semiring"):
+${own_arithmetic(context["semiring"])}
+% elif kind == "c":
 typedef struct { ${real} re, im; } element;
 #define ZERO ((element){0, 0})
 #define IS_NONZERO(x) ((x).re != 0 || (x).im != 0)
@@ -111,6 +115,21 @@ typedef ${real if kind == "f" else capture(unsigned, size)} element;
 #define MAD(sum, a, b) ((sum) + ${"(uint)" if size < 4 else ""}(a) * (b))
 % endif
 % endif
+</%def>
+
+<%def name="own_arithmetic(semiring)">
+% if "double" in semiring.scalars:
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+% endif
+% for scalar in semiring.scalars:
+${math.declare(scalar, 1)}
+% endfor
+typedef ${semiring.element} element;
+#define ZERO ${semiring.zero}
+#define IS_NONZERO(x) ((void)(x), 1)
+INLINE element ADD(const element a, const element b) { return ${semiring.add}; }
+INLINE element product_of(const element a, const element b) { ${semiring.multiply} }
+#define MAD(sum, a, b) ADD(sum, product_of(${"b, a" if semiring.is_swapped else "a, b"}))
 </%def>
 
 <%def name="matrix(name='', const='const')">\

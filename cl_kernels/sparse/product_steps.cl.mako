@@ -33,12 +33,16 @@ __kernel void sample_spans(${product.operands()}, const long samples, __global i
     }
 }
 
-__kernel void count_kept(${sparse.matrix("c_")}, const long lines, __global int *restrict kept)
+// Whether one of C's entries is kept: by its flag in `stays`, or without those if it is not zero.
+#define STAYS(i) (stays ? stays[i] : IS_NONZERO(c_values[i]))
+typedef uchar truth;
+
+__kernel void count_kept(${sparse.matrix("c_")}, __global const truth *restrict stays, const long lines, __global int *restrict kept)
 {
     EACH(line, lines) {
         int count = 0;
         for (long p = c_pointers[line]; p < c_pointers[line + 1]; p++)
-            count += IS_NONZERO(c_values[p]);
+            count += STAYS(p);
         kept[line] = count;
     }
 }
@@ -57,7 +61,7 @@ __kernel void widen(${sparse.matrix("c_")}, ${sparse.matrix("d_", "")}, const lo
 
 // Copies C to D without its zeros. D's pointers are already made.
 __kernel void compact(${sparse.matrix("c_")}, ${sparse.matrix("d_", "")}, const long lines,
-                      const long entries, __local int *room)
+                      const long entries, __global const truth *restrict stays, __local int *room)
 {
 % if family == "cpu":
     const long first = count_below(c_pointers, lines, GROUP_FIRST(entries));
@@ -66,16 +70,16 @@ __kernel void compact(${sparse.matrix("c_")}, ${sparse.matrix("d_", "")}, const 
     for (long i = c_pointers[first], slot = d_pointers[first], end = d_pointers[last]; slot < end; i++) {
         d_indices[slot] = c_indices[i];
         d_values[slot] = c_values[i];
-        slot += IS_NONZERO(c_values[i]);
+        slot += STAYS(i);
     }
 % else:
     for (long line = get_group_id(0); line < lines; line += get_num_groups(0)) {
         long slot = d_pointers[line];
         for (long first = c_pointers[line]; first < c_pointers[line + 1]; first += get_local_size(0)) {
             const long i = first + get_local_id(0);
-            const int stays = i < c_pointers[line + 1] && IS_NONZERO(c_values[i]);
-${group.scan("int", "room", "stays", "before", "all")}
-            if (stays) {
+            const int is_kept = i < c_pointers[line + 1] && STAYS(i);
+${group.scan("int", "room", "is_kept", "before", "all")}
+            if (is_kept) {
                 d_indices[slot + before] = c_indices[i];
                 d_values[slot + before] = c_values[i];
             }

@@ -1,5 +1,5 @@
 ## Keeps the largest entries of each line of a block, in C's lines from `first_line` on. See top.mako.
-## Without `pointers`, the block is dense. A work-item owns a line at a time. Parameters: family, dtype.
+## Without `pointers`, the block is dense. A work-item owns a line at a time. Parameters: family, dtype, semiring.
 <%namespace name="sparse" file="/sparse/matrix.mako"/>
 <%namespace name="top" file="/sparse/top.mako"/>
 ${sparse.declare(family)}

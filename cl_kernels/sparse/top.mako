@@ -1,5 +1,5 @@
 ## What the kernels share that keep each line's largest entries. A line's slots in C are its heap
-## (lib/heap.mako). Zeros are never kept, and NaN counts as larger than any number, so that it shows.
+## (lib/heap.mako). Zeros are kept only under a semiring, and NaN counts as larger than any number, so that it shows.
 <%namespace name="heap" file="/lib/heap.mako"/>
 <%namespace name="sparse" file="/sparse/matrix.mako"/>
 <%! import numpy %>
@@ -16,7 +16,7 @@
 ${heap.declare("element", lambda a, b: f"IS_ABOVE({a}, {b})")}
 </%def>
 
-## Its body must OFFER each entry of C's `line`. Then that is put in order, and its spare slots get zeros.
+## Its body must OFFER each entry of C's `line`. Then that is put in order, and its spare slots get zeros at -1.
 <%def name="line(line)">\
         __global element *best = c_values + c_pointers[${line}];
         __global int *best_indices = c_indices + c_pointers[${line}];
@@ -28,5 +28,5 @@ ${caller.body()}
         }
         sort_by_index(best, best_indices, found);
         for (; found < slots; found++)
-            best[found] = ZERO, best_indices[found] = 0;
+            best[found] = ZERO, best_indices[found] = -1;
 </%def>

@@ -1,5 +1,6 @@
 """The public form of a dense array on a device."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -102,7 +103,7 @@ class DeviceArray(Operators):
         dtype : data-type
             Any of NumPy's numbers, of up to 64 bits.
         """
-        return _evaluated(traced(lambda x: x.astype(dtype), [Symbol()])._replace(leaves=[self]))
+        return evaluated(traced(lambda x: x.astype(dtype), [Symbol()])._replace(leaves=[self]))
 
     def copy(self) -> "DeviceArray":
         """Return a copy on the same device."""
@@ -116,6 +117,9 @@ class DeviceArray(Operators):
         min, max, out
             As in NumPy.
         """
+        if self.dtype.kind in "iu":  # A limit that the type cannot reach is none.
+            min = None if type(min) is int and min < np.iinfo(self.dtype).min else min
+            max = None if type(max) is int and max > np.iinfo(self.dtype).max else max
         return clipped(self, min, max, **({} if out is None else {"out": out}))
 
     def sum(self, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
@@ -211,10 +215,26 @@ class DeviceArray(Operators):
     def __getitem__(self, key: Any) -> Any:
         """Slices give a view. One element, or those that arrays choose, go to the host."""
         parts = key if isinstance(key, tuple) else (key,)
-        if not all(own is None or own is ... or type(own) in (slice, int) for own in parts):
+        if not _is_view(parts):
             return self.get()[key]
         view = wrapped(contents(self).indexed(parts))
         return view if view.shape or ... in parts else view.get()[()]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """It takes slices, or for a single value a mask of its own shape."""
+        if _is_view(parts := key if isinstance(key, tuple) else (key,)):
+            evaluated(
+                Graph(((self.dtype.name, (~0,)),), [value]), wrapped(contents(self).indexed(parts))
+            )
+        elif getattr(key, "dtype", None) == "?" and key.shape == self.shape and not np.ndim(value):
+            self[...] = np.where(
+                key, value if type(value) is DeviceArray else self.dtype.type(value), self
+            )
+        else:
+            raise TypeError("A DeviceArray is set by slices, or to one value where a mask is true.")
+
+    def __iter__(self) -> Any:
+        return (self[at] for at in range(len(self))) if self.ndim > 1 else iter(self.get())
 
     def __len__(self) -> int:
         if not self.shape:
@@ -250,7 +270,7 @@ class DeviceArray(Operators):
             and (result := _applied(name, inputs, out)) is not None
         ):
             return result
-        if any(isinstance(own, DeviceArray) for own in options.get("out", ())):
+        if any(type(own) is DeviceArray for own in options.get("out", inputs[: method == "at"])):
             raise TypeError(f"This call of {ufunc.__name__} cannot write to a DeviceArray.")
         return getattr(ufunc, method)(
             *map(_for_numpy, inputs), **{n: _for_numpy(v) for n, v in options.items()}
@@ -274,6 +294,9 @@ class DeviceArray(Operators):
 
     def __int__(self) -> int:
         return int(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self.get())
 
     def __float__(self) -> float:
         return float(self.item())
@@ -312,6 +335,13 @@ class DeviceArray(Operators):
 _OPERANDS = DeviceArray, float, int, complex, np.ndarray, np.number, np.bool_, list, tuple
 
 
+def _is_view(key: tuple[Any, ...]) -> bool:
+    return all(
+        own is None or own is ... or type(own) in (slice, int) or isinstance(own, np.integer)
+        for own in key
+    )
+
+
 def _for_numpy(value: Any) -> Any:
     return value.get() if type(value) is DeviceArray else value
 
@@ -320,7 +350,7 @@ def as_leaf(value: Any) -> Any:
     """Give an operand as the kernels take it."""
     if type(value) is DeviceArray:
         return contents(value)
-    if type(value) in (bool, int, float, complex):
+    if type(value) in (bool, int, float, complex, Strided):
         return value
     array = value if isinstance(value, np.generic) else np.asarray(value)
     if not elementwise.is_supported(array.dtype) or isinstance(
@@ -338,7 +368,7 @@ def as_leaf(value: Any) -> Any:
     return array if is_plain else array.astype(array.dtype.newbyteorder("="))
 
 
-def _evaluated(graph: Graph, out: DeviceArray | None = None) -> DeviceArray:
+def evaluated(graph: Graph, out: DeviceArray | None = None) -> DeviceArray:
     leaves, target = list(map(as_leaf, graph.leaves)), None if out is None else contents(out)
     arrays = [own for own in (*leaves, target) if type(own) is Strided]
     device = arrays[0].device
@@ -361,7 +391,7 @@ def _applied(name: str, inputs: Any, out: DeviceArray | None) -> DeviceArray | N
     if not has_axes and any(type(own) is not DeviceArray and np.ndim(own) for own in inputs):
         return None
     try:
-        return _evaluated(Graph(((name, (~0, ~1, ~2)[: len(inputs)]),), inputs), out)
+        return evaluated(Graph(((name, (~0, ~1, ~2)[: len(inputs)]),), inputs), out)
     except Unsupported:
         return None
 

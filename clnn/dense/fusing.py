@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clnn.dense import elementwise
-from clnn.dense.array import as_leaf, wrapped
+from clnn.dense.array import DeviceArray, as_leaf, evaluated, wrapped
 from clnn.dense.devices import device_for
 from clnn.errors import InputError
 from clnn.formula.tracing import Graph, Symbol, require_short, traced
@@ -33,7 +33,7 @@ def fuse(function: Callable[..., Any], *, device: DeviceSpec = None) -> Callable
     -------
     callable
         It takes numbers and NumPy or device arrays, with NumPy's broadcasting and types. The result
-        stays on the device if an operand is there.
+        stays on the device if an operand is there. `out` may name a device array to write it to.
 
     Examples
     --------
@@ -46,8 +46,10 @@ def fuse(function: Callable[..., Any], *, device: DeviceSpec = None) -> Callable
         raise InputError(f"fuse takes a function, not a {type(function).__name__}.")
 
     @wraps(function)
-    def fused(*arguments: Any, **named: Any) -> Any:
+    def fused(*arguments: Any, out: Any = None, **named: Any) -> Any:
         given = [*arguments, *named.values()]
+        if any(type(own) is Symbol for own in given):  # It is a part of another formula.
+            return function(*arguments, **named)
         symbols = [Symbol() if _is_array(own) else own for own in given]
 
         def call(*own: Any) -> Any:
@@ -59,6 +61,10 @@ def fuse(function: Callable[..., Any], *, device: DeviceSpec = None) -> Callable
         require_short(len(steps))
         arrays = list(filter(_is_array, given))
         leaves = list(map(as_leaf, [*arrays, *leaves[len(arrays) :]]))
+        if out is not None:
+            if type(out) is not DeviceArray:
+                raise InputError(f"out must be a DeviceArray, not a {type(out).__name__}.")
+            return evaluated(Graph(steps, leaves), out)
         homes = [own.device for own in leaves if type(own) is Strided]
         chosen = not homes and _cpu_for(device, leaves, len(steps))
         chosen = chosen or device_for(device, homes, "clnn.fuse")

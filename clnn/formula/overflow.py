@@ -56,6 +56,9 @@ def _apply(name: str, operands: list[Any]) -> Any:
         less = np.exp(np.where(is_first, b.power - a.power, a.power - b.power))
         factor = np.where(is_first, a.factor + other * less, a.factor * less + other)
         return _Scaled(plain, factor, np.where(is_first, a.power, b.power))
+    for truth, masked in ((a, b), (b, a)):  # as in (x < 0) * exp(x), where 0 may meet infinity
+        if name == "multiply" and getattr(truth.plain, "name", "").startswith(("less", "greater")):
+            return np.where(truth.plain, masked.plain, 0.0)
     if name in ("multiply", "divide"):
         power = a.power + b.power if name == "multiply" else a.power - b.power
         scaled = _from_parts(function(a.factor, b.factor), power)

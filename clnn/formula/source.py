@@ -125,5 +125,6 @@ def _literal(number: Any, dtype: np.dtype) -> str:
         text = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}.get(repr(value))
         text = text or repr(value) + "f" * (dtype.char in "efF")
     else:
-        text = str(int(bool(number) if dtype.kind == "b" else number))
+        whole = int(bool(number) if dtype.kind == "b" else number)
+        text = str(whole) if abs(whole) < 2**31 else f"{whole % 2**64}ul"
     return f"(({c_type(dtype)})({text}{', 0' * (dtype.kind == 'c')}))"

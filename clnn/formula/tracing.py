@@ -39,11 +39,32 @@ class Graph(NamedTuple):
         return any(~leaf in places for _, places in self.steps)
 
 
+def _in_place(name: str) -> Callable[["Symbol", Any], "Symbol"]:
+    def change(self: "Symbol", other: Any) -> "Symbol":
+        self.changed = Symbol(name, self, other)
+        return self
+
+    return change
+
+
+def _present(value: Any) -> Any:
+    return value.changed if type(value) is Symbol and value.changed is not None else value
+
+
 class Symbol(Operators):
-    """An input of a function that is being traced, or the result of an operation."""
+    """An input of a function that is being traced, or the result of an operation.
+
+    After ``x += y``, every name for x stands for the symbol that it has `changed` into.
+    """
+
+    changed: "Symbol | None" = None
+    __iadd__, __isub__, __imul__ = map(_in_place, ("add", "subtract", "multiply"))
+    __itruediv__, __ifloordiv__ = map(_in_place, ("divide", "floor_divide"))
+    __imod__, __ipow__ = map(_in_place, ("remainder", "power"))
+    __iand__, __ior__, __ixor__ = map(_in_place, ("bitwise_and", "bitwise_or", "bitwise_xor"))
 
     def __init__(self, name: str = "", *operands: Any) -> None:
-        self.name, self.operands, self.serial = name, operands, next(_serials)
+        self.name, self.operands, self.serial = name, [*map(_present, operands)], next(_serials)
 
     def _operate(self, ufunc: np.ufunc, *inputs: Any) -> "Symbol":
         return Symbol(ufunc.__name__, *inputs)
@@ -60,11 +81,16 @@ class Symbol(Operators):
             return clipped(*given, **options)
         if function is np.where and len(given) == 3:
             return Symbol("where", *given)
+        if function in (np.round, np.around) and len(given) + len(options) == 1:
+            return Symbol("rint", self)
         if function in (np.zeros_like, np.ones_like) and len(given) + len(options) == 1:
             return Symbol("where", False, self, function is np.ones_like)
         _refuse(f"np.{function.__name__}")
 
     clip = clipped
+
+    def copy(self) -> "Symbol":
+        return Symbol("copy", self)
 
     def astype(self, dtype: Any) -> "Symbol":
         if (name := np.dtype(dtype).name) not in CASTS:
@@ -95,11 +121,12 @@ def traced(function: Callable[..., Any], given: Sequence[Any], merges: bool = Fa
     """Trace a call. The symbols that are `given` are the inputs. It `merges` equal numbers."""
     inputs = [own for own in given if type(own) is Symbol]
     try:
-        result = function(*given)
+        result = _present(function(*given))
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"The formula cannot be traced: {error}. {_ALLOWED}") from error
+        cause = str(error).replace("'Symbol' object", "a value")
+        raise InputError(f"The formula cannot be traced: {cause}. {_ALLOWED}") from error
     if isinstance(result, tuple | list) or result is None:
         raise InputError(f"A formula must return one value, not a {type(result).__name__}.")
     if type(result) is not Symbol or not result.name:
@@ -131,6 +158,10 @@ def traced(function: Callable[..., Any], given: Sequence[Any], merges: bool = Fa
 
 def graph_of(function: Callable[..., Any], arity: int) -> Graph:
     """Trace a function of so many inputs, whose constants are numbers."""
+    if getattr(function, "nin", arity) != arity:
+        raise InputError(
+            f"This formula must take {arity} values, which {function.__name__} does not."
+        )
     with np.errstate(all="ignore"):
         return traced(function, [Symbol() for _ in range(arity)], merges=True)
 

@@ -37,10 +37,12 @@ class UserProgram:
                 problem = self._template.explained(str(error))
                 raise InputError(f"{self._label} did not build: {problem}") from None
             names = [own for own in built.kernel_names.split(";") if own]
+            if not names:
+                raise InputError(f"There is no function marked __kernel in {self._label}.")
             if (name := self._name or (names[0] if len(names) == 1 else None)) not in names:
                 raise InputError(
                     f"name must be that of a kernel in {self._label}, which has "
-                    f"{', '.join(names) or 'none'}; got {self._name!r}."
+                    f"{', '.join(names)}; got {self._name!r}."
                 )
             handle = cl.Kernel(built, name)
             parameters = dict(self._parameter(handle, place) for place in range(handle.num_args))

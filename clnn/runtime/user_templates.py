@@ -72,7 +72,7 @@ class UserTemplate(TemplateCollection):
                 name, _, line = mark[1].rpartition(":")
                 what = re.sub(r"^( <Spelling=.*?>)?:? *(error: )?", "", after)
                 errors.append(f"{what}\n{self._quoted(name, int(line))}")
-        return "\n".join(dict.fromkeys(errors)) or log
+        return "\n".join(dict.fromkeys(errors)) or log.rpartition("Build on")[2]
 
     def _first_use(self, name: str, error: Exception) -> int:
         """Find a variable that has no value. Mako gives no line for that."""

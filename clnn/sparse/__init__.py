@@ -2,5 +2,6 @@
 
 from clnn.sparse.device_matrix import DeviceMatrix as DeviceMatrix  # only for pickles to name
 from clnn.sparse.functions import matmul, to_device, transpose
+from clnn.sparse.plans import plan
 
-__all__ = ["matmul", "to_device", "transpose"]
+__all__ = ["matmul", "plan", "to_device", "transpose"]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clnn.dense import elementwise
+from clnn.runtime.buffer import Buffer
 from clnn.runtime.device import require_room
 from clnn.runtime.kernels import Kernels
 from clnn.runtime.queue import Queue
@@ -31,6 +32,17 @@ def scaled(queue: Queue, matrix: Compressed, dtype: np.dtype, factor: Any = None
         queue, lambda x, *by: math.prod(by, start=x.astype(dtype)), new, old, *factors
     )
     return replace(matrix, values=new.buffer)
+
+
+def values_in(queue: Queue, values: Buffer | np.ndarray, dtype: np.dtype) -> Buffer:
+    """Let kernels read a matrix's values in this type."""
+    if isinstance(values, np.ndarray):
+        return queue.share(values.astype(dtype, copy=False))
+    if values.dtype == dtype:
+        return values
+    new = Strided.empty(queue, (values.size,), dtype)
+    elementwise.enqueue(queue, lambda x: x, new, Strided.whole(values, queue.device, new.shape))
+    return new.buffer
 
 
 def added(queue: Queue, a: Compressed, b: Compressed, sign: int) -> Compressed:

@@ -12,23 +12,25 @@ from scipy.sparse.linalg import LinearOperator
 
 import clnn
 from clnn.dense.array import DeviceArray, contents, kept_on, wrapped
+from clnn.dense.devices import device_for
 from clnn.dense.elementwise import is_supported
 from clnn.errors import InputError
 from clnn.public import public
 from clnn.runtime.costs import HostCpu, host_cpu
 from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
+from clnn.runtime.selection import DeviceSpec
 from clnn.runtime.strided import Strided
 from clnn.sparse import arithmetic, direct, direct_products, host
 from clnn.sparse.matrix import Compressed
-from clnn.sparse.operand import OnDevice, product_dtype
+from clnn.sparse.operand import OnDevice, OnHost, Operand, product_dtype
 
 _SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
 @public
 class DeviceMatrix(LinearOperator):
-    """A sparse matrix in device memory, made by `to_device`. It never changes.
+    """A sparse matrix in device memory, made by `to_device`. Only a plan's `out` changes one.
 
     ``@`` with a sparse matrix gives another of these, and with a dense one an array of that one's
     kind. So do ``+`` and ``-`` with a sparse matrix, and ``*`` and ``/`` with a number. It is a
@@ -54,12 +56,12 @@ class DeviceMatrix(LinearOperator):
         return operand
 
     @cached_property
-    def _direct(self) -> tuple[HostCpu, direct.Arrays, dict[Any, Any]] | None:
+    def _direct(self) -> tuple[HostCpu, direct.Arrays] | None:
         """What direct products need, if the matrix is on a CPU that takes them."""
         operand, cpu = self._operand, host_cpu(self.device)
         matrix = operand.matrix.T if operand.turned else operand.matrix
         arrays = cpu and direct.of_resident(matrix, operand.as_array)
-        return (cpu, arrays, {}) if cpu and arrays else None
+        return (cpu, arrays) if cpu and arrays else None
 
     @property
     def device(self) -> Device:
@@ -207,7 +209,7 @@ class DeviceMatrix(LinearOperator):
     def _direct_product(self, dense: Any) -> Any:
         """Multiply by a direct call, or return None if that is for the queued path."""
         if type(dense) is np.ndarray and (found := self._direct):
-            return direct_products.dense_product(found[0], found[1], dense, found[2])
+            return direct_products.dense_product(*found, dense, self._operand.direct)
         if type(dense) is DeviceArray and dense.device.index == self.device.index:
             result = self._direct_product(contents(dense).host)
             return None if result is None else kept_on(self.device, result)
@@ -253,6 +255,18 @@ class DeviceMatrix(LinearOperator):
             f"<{self.shape[0]} × {self.shape[1]} {self.format.upper()} matrix of {self.dtype} "
             f"with {self.nnz} entries on {self.device.name}>"
         )
+
+
+def as_operand(value: Any, name: str) -> Operand:
+    if isinstance(value, DeviceMatrix):
+        return value._operand
+    return OnHost(host.compressed(value, name), name, host.is_array(value))
+
+
+def device_of(spec: DeviceSpec, *operands: Any, dtype: np.dtype | None = None) -> Device:
+    """Choose the device: where the operands already are, if any is on one."""
+    homes = [x.device for x in operands if isinstance(x, DeviceMatrix | DeviceArray)]
+    return device_for(spec, homes, "A sparse product or transpose", dtype)
 
 
 def is_sparse(value: Any) -> bool:

@@ -12,7 +12,7 @@ from clnn.runtime.direct import direct_call, is_plain
 from clnn.runtime.phases import new_board
 from clnn.runtime.profiling import Effort
 from clnn.runtime.tiles import ceil_div, round_up
-from clnn.sparse import host, times_dense
+from clnn.sparse import diagonals, host, times_dense
 from clnn.sparse.direct import COMMON, NUMBERS, Arrays, flipped
 from clnn.sparse.product_cpu import MARK_SPAN
 
@@ -85,11 +85,16 @@ def _dense_kernel(cpu: HostCpu, is_shared: bool, name: str, dtype: np.dtype, wid
 
 
 class DenseProduct:
-    """Multiplies one matrix by dense operands of its dtype and one `width`."""
+    """Multiplies one matrix by dense operands of its dtype and one `width`.
 
-    def __init__(self, cpu: HostCpu, a: Arrays, width: int, threads: int) -> None:
+    One that `is_kept` for later calls may lay the matrix out anew.
+    """
+
+    def __init__(self, cpu: HostCpu, a: Arrays, width: int, threads: int, is_kept: bool) -> None:
         name, self._result = ("gather", "c") if a.by_rows else ("scatter", "parts")
-        call = _dense_kernel(cpu, threads > 1, name, a.values.dtype, width)
+        device = cpu.threaded if threads > 1 else cpu.alone
+        call = diagonals.product_call(device, a, threads) if is_kept and width == 1 else None
+        call = call or _dense_kernel(cpu, threads > 1, name, a.values.dtype, width)
         (lines, length), self._rows = a.sides, a.shape[0]
         effort = times_dense.effort_of(a.shape, len(a.values), width, a.values.dtype)
         self._call = call.given(**a.arguments(), lines=lines, length=length, effort=effort)
@@ -103,20 +108,22 @@ class DenseProduct:
 
 
 def dense_product(
-    cpu: HostCpu, a: Arrays, dense: np.ndarray, kept: dict[Any, DenseProduct | None]
+    cpu: HostCpu, a: Arrays, dense: np.ndarray, kept: dict[Any, DenseProduct | None] | None
 ) -> np.ndarray | None:
     """Multiply by a dense matrix or vector. What is `kept` serves later calls on this matrix."""
     if not is_plain(dense) or not dense.size:
         return None
-    key = dense.shape, dense.dtype, forks.is_forked
+    if kept is None:
+        return once(dense) if (once := _planned(cpu, a, dense, False)) else None
+    key = a.by_rows, dense.shape, dense.dtype, forks.is_forked
     if key not in kept:
         if len(kept) >= 8:
             kept.clear()
-        kept[key] = _planned(cpu, a, dense)
+        kept[key] = _planned(cpu, a, dense, True)
     return product(dense) if (product := kept.get(key)) else None
 
 
-def _planned(cpu: HostCpu, a: Arrays, dense: np.ndarray) -> DenseProduct | None:
+def _planned(cpu: HostCpu, a: Arrays, dense: np.ndarray, is_kept: bool) -> DenseProduct | None:
     if dense.ndim not in (1, 2) or len(dense) != a.shape[1] or dense.dtype != a.values.dtype:
         return None
     width = dense.size // len(dense)
@@ -125,4 +132,4 @@ def _planned(cpu: HostCpu, a: Arrays, dense: np.ndarray) -> DenseProduct | None:
     path = costs.GATHERING if a.by_rows else costs.SCATTERING
     if not cpu.takes(path, seconds) or dense.dtype not in NUMBERS:
         return None
-    return DenseProduct(cpu, a, width, threads)
+    return DenseProduct(cpu, a, width, threads, is_kept)

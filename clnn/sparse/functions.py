@@ -6,29 +6,31 @@ from typing import Any
 import numpy as np
 
 from clnn.dense.array import DeviceArray, contents
-from clnn.dense.devices import device_for, require_product_dtype
+from clnn.dense.devices import require_product_dtype
 from clnn.dense.output import Output
 from clnn.errors import InputError
 from clnn.public import public
 from clnn.runtime.costs import host_cpu
-from clnn.runtime.device import Device
 from clnn.runtime.queue import Queue
 from clnn.runtime.selection import DeviceSpec, get_devices
 from clnn.runtime.strided import Dense, Strided, on_host
 from clnn.runtime.variants import require_variant
 from clnn.sparse import direct, direct_products, host, product
-from clnn.sparse.device_matrix import DeviceMatrix, is_sparse
+from clnn.sparse.arithmetic import values_in
+from clnn.sparse.device_matrix import DeviceMatrix, as_operand, device_of, is_sparse
 from clnn.sparse.matrix import Compressed, checked
 from clnn.sparse.operand import (
     OnDevice,
     OnHost,
     Operand,
+    as_stored,
     dense_product,
     product_dtype,
     sparse_product,
 )
 from clnn.sparse.rectified import rectified_product
 from clnn.sparse.selective import selective_product
+from clnn.sparse.semiring import Semiring, semiring_of
 from clnn.sparse.transposition import VARIANTS, flipped
 
 
@@ -66,10 +68,10 @@ def transpose(A: Any, *, device: DeviceSpec = None, variant: str = "auto") -> An
         and (T := direct.transposed(cpu, A)) is not None
     ):
         return T
-    operand = _sparse(A, "A")
+    operand = as_operand(A, "A")
     if A.ndim == 1:
         raise InputError(f"A must be a matrix; its shape is {A.shape}.")
-    with Queue(_device_for(device, A)) as queue:
+    with Queue(device_of(device, A)) as queue:
         source = operand.on_device(queue, operand.dtype)
         return _result(queue, flipped(queue, source, variant).T, operand.as_array, A)
 
@@ -85,6 +87,8 @@ def matmul(
     relu: bool = False,
     mask: Any = None,
     top_k: int | None = None,
+    threshold: float | None = None,
+    semiring: Any = None,
     out: Any = None,
 ) -> Any:
     """Return ``A @ B``, where at least one of them is sparse, or only a part of that product.
@@ -106,6 +110,12 @@ def matmul(
     top_k : int, default=None
         Keep only this many entries of each row: the largest of those that are not zero, and of
         equal ones the first. Both operands may then be dense.
+    threshold : float, default=None
+        Keep only the entries above it. Both operands may then be dense.
+    semiring : pair of functions, default=None
+        ``(add, multiply)``, such as ``(np.minimum, np.add)``. The first is `np.add`, `np.minimum`,
+        `np.maximum` or `np.logical_or`, and the second is any formula of an entry of `A` and one of
+        `B`. An absent entry gives no term. A stored zero is a value, and stays in the result.
     out : DeviceArray or ndarray, default=None
         Where to put a dense result, whose shape and dtype it must have.
 
@@ -114,8 +124,8 @@ def matmul(
     sparse matrix, ndarray or DeviceArray
         Two sparse operands give a sparse result with sorted indices and no stored zeros: CSC if
         `A` is, else CSR, and on the device if either operand is. A dense operand gives an array
-        of its own kind, unless `mask` or `top_k` makes the result sparse. The dtype is the one
-        that SciPy would give, or with `bias` or `relu` a float.
+        of its own kind, unless `mask`, `top_k` or `threshold` makes the result sparse. The dtype is
+        the one that SciPy would give, or with `bias` or `relu` a float.
 
     Examples
     --------
@@ -129,8 +139,9 @@ def matmul(
            [0., 9.]], dtype=float32)
     """
     is_usual = type(variant) is str and variant == "auto" and bias is out is None and not relu
-    selects = mask is not None or top_k is not None
-    if is_usual and not selects and (result := _direct_product(A, B, device)) is not None:
+    selects = not (mask is top_k is threshold is None)
+    is_direct = is_usual and not selects and semiring is None
+    if is_direct and (result := _direct_product(A, B, device)) is not None:
         return result
     left = _sparse_or_dense(A, "A")
     right = left if B is A else _sparse_or_dense(B, "B")
@@ -142,16 +153,28 @@ def matmul(
         )
     is_float = bias is not None or relu
     dtype = np.result_type(left.dtype, right.dtype, np.float32 if is_float else bool)
-    chosen = _device_for(device, A, B, mask, out, bias, dtype=dtype)
+    own = (
+        None
+        if semiring is None
+        else semiring_of(semiring, left.dtype.newbyteorder("="), right.dtype.newbyteorder("="))
+    )
+    if own and is_float:
+        raise InputError("bias and relu are for the usual product, without a semiring.")
+    dtype = own.dtype if own else dtype
+    chosen = device_of(device, A, B, mask, out, bias, dtype=dtype)
     require_product_dtype(chosen, dtype, A=A, B=B)
     if selects:
         if not is_usual or min(map(len, shapes)) == 1:
             raise InputError(
-                "mask and top_k are for two matrices, without variant, bias, relu or out."
+                "mask, top_k and threshold are for two matrices, without variant, bias, relu or "
+                "out."
             )
-        places = None if mask is None else _sparse(mask, "mask")
+        places = None if mask is None else as_operand(mask, "mask")
         with Queue(chosen) as queue:
-            matrix = selective_product(queue, _plain(left), _plain(right), places, top_k)
+            matrix = selective_product(
+                queue, _plain(left), _plain(right), places, top_k, threshold, own
+            )
+            matrix = _in_result_type(queue, matrix, own)
             sparse = (x for x in (left, right, places) if isinstance(x, OnHost | OnDevice))
             return _result(queue, matrix, next((x.as_array for x in sparse), True), A, B, mask)
     if isinstance(right, OnHost) and B.ndim == 1:
@@ -160,7 +183,7 @@ def matmul(
     shape = shapes[0][:-1] + shapes[1][1:]
     with Queue(chosen) as queue:
         if isinstance(left, Dense) or isinstance(right, Dense):
-            return _dense_result(queue, left, right, shape, variant, out, bias, relu)
+            return _dense_result(queue, left, right, shape, variant, out, bias, relu, own)
         if bias is not None and not relu:
             raise InputError("bias needs relu=True: without it, the result would not be sparse.")
         if out is not None:
@@ -169,7 +192,7 @@ def matmul(
             require_variant(variant, product.VARIANTS, "a sparse × sparse product")
             matrix = rectified_product(queue, left, right, bias, variant)
         else:
-            matrix = sparse_product(queue, left, right, variant)
+            matrix = _in_result_type(queue, sparse_product(queue, left, right, variant, own), own)
         if len(shape) == 2:
             return _result(queue, matrix, left.as_array, A, B)
         vector = host.fetch(queue, matrix, as_array=True)
@@ -207,7 +230,7 @@ def to_device(A: Any, *, device: DeviceSpec = None) -> "DeviceMatrix":
     matrix = host.compressed(A, "A")
     if A.ndim == 1:
         raise InputError(f"A must be a matrix; its shape is {A.shape}.")
-    with Queue(_device_for(device, dtype=matrix.dtype)) as queue:
+    with Queue(device_of(device, dtype=matrix.dtype)) as queue:
         sent = checked(queue, host.send(queue, matrix, "A", copy=True))
         return DeviceMatrix(OnDevice(sent, queue.device, host.is_array(A)))
 
@@ -218,7 +241,7 @@ def _direct_product(A: Any, B: Any, spec: DeviceSpec) -> Any:
     if (cpu := host_cpu(spec)) and (left := direct.of_scipy(cpu, A)):
         if type(B) is np.ndarray:
             is_sound = direct.is_sound(cpu, left)
-            return direct_products.dense_product(cpu, left, B, {}) if is_sound else None
+            return direct_products.dense_product(cpu, left, B, None) if is_sound else None
         right = left if B is A else direct.of_scipy(cpu, B)
         return right and direct_products.sparse_product(cpu, left, right)
     return None
@@ -233,16 +256,26 @@ def _dense_result(
     out: Any,
     bias: Any,
     relu: bool,
+    semiring: Semiring | None,
 ) -> Any:
+    stays = isinstance(left, Strided) or isinstance(right, Strided)
     if isinstance(left, Dense) and isinstance(right, Dense):
-        raise InputError("A and B are both dense. Use clnn.matmul.")
+        if not semiring:
+            raise InputError("A and B are both dense. Use clnn.matmul.")
+        left = as_stored(np.atleast_2d(on_host(left)), "A")
     sparse_first = isinstance(right, Dense)
     matrix, array = (left, right) if sparse_first else (right, left)
     dtype = product_dtype(queue.device, matrix.dtype, array.dtype)
     if bias is not None or relu:
         dtype = product_dtype(queue.device, dtype, np.dtype(np.float32))
-    output = Output(shape, dtype, out, bias, relu, isinstance(array, Strided))
-    return dense_product(queue, matrix, array, variant, sparse_first, output)
+    output = Output(shape, semiring.result if semiring else dtype, out, bias, relu, stays)
+    return dense_product(queue, matrix, array, variant, sparse_first, output, semiring)
+
+
+def _in_result_type(queue: Queue, matrix: Compressed, semiring: Semiring | None) -> Compressed:
+    if not semiring or semiring.result == matrix.dtype:
+        return matrix
+    return replace(matrix, values=values_in(queue, matrix.values, semiring.result), fetched=())
 
 
 def _plain(operand: Operand | Dense) -> Operand | np.ndarray:
@@ -250,15 +283,9 @@ def _plain(operand: Operand | Dense) -> Operand | np.ndarray:
     return on_host(operand) if isinstance(operand, Strided) else operand
 
 
-def _sparse(value: Any, name: str) -> Operand:
-    if isinstance(value, DeviceMatrix):
-        return value._operand
-    return OnHost(host.compressed(value, name), name, host.is_array(value))
-
-
 def _sparse_or_dense(value: Any, name: str) -> Operand | Dense:
     if is_sparse(value):
-        return _sparse(value, name)
+        return as_operand(value, name)
     try:
         array = contents(value) if isinstance(value, DeviceArray) else np.asarray(value)
     except ValueError as error:
@@ -269,12 +296,6 @@ def _sparse_or_dense(value: Any, name: str) -> Operand | Dense:
     if array.ndim not in (1, 2):
         raise InputError(f"{name} must be a matrix or a vector; its shape is {array.shape}.")
     return array
-
-
-def _device_for(spec: DeviceSpec, *operands: Any, dtype: np.dtype | None = None) -> Device:
-    """Choose the device: where the operands already are, if any is on one."""
-    homes = [x.device for x in operands if isinstance(x, DeviceMatrix | DeviceArray)]
-    return device_for(spec, homes, "A sparse product or transpose", dtype)
 
 
 def _result(queue: Queue, matrix: Compressed, as_array: bool, *operands: Any) -> Any:

@@ -48,6 +48,17 @@ def compressed(matrix: Any, name: str) -> Any:
     return matrix
 
 
+def with_every_entry(array: np.ndarray) -> Any:
+    """Return a dense matrix as CSR that stores all its elements, zeros too."""
+    (rows, columns), values = array.shape, np.ascontiguousarray(array).reshape(-1)
+    if array.size > MOST:
+        raise InputError(f"A dense operand of shape {array.shape} has over 2**31 - 1 elements.")
+    indices = np.tile(np.arange(columns, dtype=np.int32), rows)
+    return assembled(
+        True, True, (rows, columns), values, indices, np.arange(rows + 1, dtype="i") * columns
+    )
+
+
 def checked_here(matrix: Any, name: str) -> Any:
     """Do as `compressed` does and check the indices too, for SciPy to work on."""
     matrix = compressed(matrix, name)

@@ -12,8 +12,9 @@ from clnn.runtime.queue import Queue
 from clnn.runtime.strided import Dense, as_matrix
 from clnn.runtime.variants import require_variant
 from clnn.sparse import host, product, times_dense
-from clnn.sparse.arithmetic import scaled
+from clnn.sparse.arithmetic import scaled, values_in
 from clnn.sparse.matrix import Compressed
+from clnn.sparse.semiring import Semiring, swapped
 from clnn.sparse.transposition import flipped
 
 
@@ -62,7 +63,8 @@ class OnHost:
 class OnDevice:
     """`forms` has the matrix in the other dtypes and layouts that dense products have needed.
 
-    Without them, a solver would convert it again in every iteration. A transpose shares them.
+    Without them, a solver would convert it again in every iteration. A transpose shares them,
+    and the `direct` products too.
     """
 
     matrix: Compressed
@@ -70,6 +72,12 @@ class OnDevice:
     as_array: bool
     turned: bool = False
     forms: dict[tuple[np.dtype, bool], Compressed] = field(default_factory=dict)
+    direct: dict[Any, Any] = field(default_factory=dict)
+
+    def forget(self) -> None:
+        """Drop all that was made of its values, since a plan has replaced them."""
+        self.forms.clear()
+        self.direct.clear()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -95,6 +103,11 @@ class OnDevice:
         return matrix.T if self.turned else matrix
 
 
+def as_stored(array: np.ndarray, name: str) -> OnHost:
+    """Take a dense matrix as a sparse one that stores every element."""
+    return OnHost(host.with_every_entry(array), name, True)
+
+
 def product_dtype(device: Device, left: np.dtype, right: np.dtype) -> np.dtype:
     """Choose the dtype as SciPy does: NumPy's, except that there is no float16."""
     dtype = np.result_type(left, right)
@@ -106,17 +119,25 @@ def product_dtype(device: Device, left: np.dtype, right: np.dtype) -> np.dtype:
     return dtype
 
 
-def sparse_product(queue: Queue, left: Operand, right: Operand, variant: str) -> Compressed:
+def sparse_product(
+    queue: Queue, left: Operand, right: Operand, variant: str, semiring: Semiring | None
+) -> Compressed:
     require_variant(variant, product.VARIANTS, "a sparse × sparse product")
-    dtype = product_dtype(queue.device, left.dtype, right.dtype)
+    dtype = semiring.dtype if semiring else product_dtype(queue.device, left.dtype, right.dtype)
     first = left.on_device(queue, dtype)
     second = first if right is left else right.on_device(queue, dtype)
     is_for_host = isinstance(left, OnHost) and isinstance(right, OnHost)
-    return product.multiply(queue, first, second, variant, fetches=is_for_host)
+    return product.multiply(queue, first, second, variant, fetches=is_for_host, semiring=semiring)
 
 
 def dense_product(
-    queue: Queue, sparse: Operand, array: Dense, variant: str, sparse_first: bool, output: Output
+    queue: Queue,
+    sparse: Operand,
+    array: Dense,
+    variant: str,
+    sparse_first: bool,
+    output: Output,
+    semiring: Semiring | None,
 ) -> Any:
     """Multiply by a dense matrix. One on the left goes as the transpose of the transposes."""
     require_variant(variant, times_dense.VARIANTS, "a product with a dense operand")
@@ -124,6 +145,11 @@ def dense_product(
     by_rows, turned = sparse.by_rows == sparse_first, not sparse_first
     reads_rows = times_dense.VARIANTS[variant][queue.device.family](by_rows, columns.shape[1])
     room = output.room(queue, sparse.shape[turned], columns.shape[1], array, turned=turned)
-    matrix = sparse.on_device(queue, output.dtype, flip=by_rows != reads_rows)
-    require_sound = times_dense.enqueue(queue, matrix.T if turned else matrix, columns, room)
+    dtype = semiring.dtype if semiring else output.dtype
+    matrix = sparse.on_device(queue, dtype, flip=by_rows != reads_rows)
+    sums = room if dtype == output.dtype else queue.empty(room.size, dtype)
+    given = matrix.T if turned else matrix, columns, sums, swapped(semiring, turned)
+    require_sound = times_dense.enqueue(queue, *given)
+    if sums is not room:
+        queue.insert(room, 0, values_in(queue, sums, output.dtype))
     return output.finish(queue, room, turned, require_sound)

@@ -13,6 +13,7 @@ from clnn.runtime.variants import Variants
 from clnn.sparse import product_cpu, product_gpu, product_steps
 from clnn.sparse.matrix import Compressed, LateChecks, allocate, blank, checked
 from clnn.sparse.scan import scan
+from clnn.sparse.semiring import Semiring, swapped
 from clnn.sparse.transposition import stored
 
 # The variant is the kind of accumulator. Each entry makes the product's two passes: a CPU's from
@@ -49,9 +50,10 @@ def multiply(
     clip: Clip | None = None,
     most: int | None = None,
     fetches: bool = False,
+    semiring: Semiring | None = None,
 ) -> Compressed:
     """Return the product of two matrices of one dtype, stored as `left` is, in order and without
-    zeros.
+    zeros, unless it has a `semiring`.
 
     It is `Overfull` if it touches more than `most` places. For `fetches`, see `without_zeros`.
     """
@@ -67,7 +69,8 @@ def multiply(
         return blank(queue, shape, by_rows, dtype)
     a, b = (left, right) if by_rows else (right, left)
     known = checks.found if is_gpu else product_steps.count_terms(queue, a, b)
-    passes = VARIANTS[variant][queue.device.family](queue, a, b, known, clips=bool(clip))
+    options = {"clips": bool(clip), "semiring": swapped(semiring, not by_rows)}
+    passes = VARIANTS[variant][queue.device.family](queue, a, b, known, **options)
     pointers, total = scan(queue, passes.symbolic())
     counted = queue.take_later(total)
     checks.raise_faults()
@@ -85,4 +88,6 @@ def multiply(
     if isinstance(passes, product_cpu.Passes):  # A GPU's terms are not counted.
         finishing["effort"] = Effort(2 * passes.terms, a.nbytes + b.nbytes + product.nbytes)
     kept = passes.numeric(product.arguments("c_") | finishing)
+    if semiring:
+        return product
     return product_steps.without_zeros(queue, product, kept, fetches=fetches and is_gpu)

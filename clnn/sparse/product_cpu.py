@@ -14,6 +14,7 @@ from clnn.runtime.tiles import round_up
 from clnn.sparse import product_steps
 from clnn.sparse.matrix import Compressed
 from clnn.sparse.scan import scan
+from clnn.sparse.semiring import Semiring, empty_sums
 
 MARK_SPAN = 4096  # indices under one word of word_marks, which costs about a term to read
 _SHORT_LINE = 16 * MARK_SPAN
@@ -76,9 +77,16 @@ class Passes:
     """`symbolic`, then `numeric`. `work` has each line's multiplications."""
 
     def __init__(
-        self, queue: Queue, a: Compressed, b: Compressed, work: Buffer, variant: str, clips: bool
+        self,
+        queue: Queue,
+        a: Compressed,
+        b: Compressed,
+        work: Buffer,
+        variant: str,
+        clips: bool,
+        semiring: Semiring | None,
     ) -> None:
-        self._queue, self._a, self._b = queue, a, b
+        self._queue, self._a, self._b, self._semiring = queue, a, b, semiring
         self._threads = shared = Threads(queue, a, b, work)
         self._budget, self.terms, self._share = shared.budget, shared.terms, shared.count
         self._counts = queue.scratch(a.lines, np.int32)
@@ -90,7 +98,12 @@ class Passes:
         self._hashes = variant == "hash"
         if self._hashes:
             self._kernels = Kernels(
-                queue, "sparse/product_hash_cpu", "cpu", dtype=a.dtype.name, clips=clips
+                queue,
+                "sparse/product_hash_cpu",
+                "cpu",
+                dtype=a.dtype.name,
+                clips=clips,
+                semiring=semiring,
             )
         else:
             self._prepare_dense(clips, span)
@@ -112,7 +125,9 @@ class Passes:
         options = {"dtype": b.dtype.name, "clips": clips, "masks": bool(masks), "direct": direct}
         searched = self._a.lines * (span // MARK_SPAN)
         options["sorts"] = span > _SHORT_LINE and 2 * searched >= self.terms
-        self._kernels = Kernels(queue, "sparse/product_dense_cpu", "cpu", 1, **options)
+        self._kernels = Kernels(
+            queue, "sparse/product_dense_cpu", "cpu", 1, **options, semiring=self._semiring
+        )
         shifted = self._arguments["shifted"] = queue.scratch(b.lines, np.uint8)
         shifts = b.arguments("b_") | {"b_lines": b.lines, "shifted": shifted}
         self._kernels.run("find_shifts", self._kernels.groups(4 * b.lines), **shifts)
@@ -124,7 +139,7 @@ class Passes:
             "all_marks": self._queue.zeros(size // 32, np.uint64),
             "all_lists": queue.scratch(size // 32, np.uint32),
             "all_slots": queue.scratch(size // 32, np.int32) if direct else None,
-            "all_sums": None if direct else self._queue.zeros(size, b.dtype),
+            "all_sums": None if direct else empty_sums(queue, size, b.dtype, self._semiring),
             "all_stamps": None if direct or masks else queue.scratch(size, np.uint16),
         }
 
@@ -141,7 +156,7 @@ class Passes:
         if self._hashes:
             room = self._make_tables(self._most(self._counts), dtype.itemsize + 6)
             self._arguments |= {
-                "all_sums": self._queue.zeros(self._items * room, dtype),
+                "all_sums": empty_sums(self._queue, self._items * room, dtype, self._semiring),
                 "all_lists": self._queue.scratch(self._items * (room // 2 + 1), np.int32),
             }
         self._run("numeric", kept=kept, counted=True, **result)

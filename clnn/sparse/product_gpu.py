@@ -14,6 +14,7 @@ from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div, power_above, power_below
 from clnn.sparse.matrix import Compressed, look_for_disorder
 from clnn.sparse.product_steps import operands
+from clnn.sparse.semiring import Semiring
 from clnn.sparse.transpose_gpu import put_in_order
 
 # The most terms of a line on each of the first lists. A longer one is sooner hashed than sorted.
@@ -60,8 +61,14 @@ class Passes:
         found: Buffer | None,
         variant: str,
         clips: bool,
+        semiring: Semiring | None,
     ) -> None:
-        self._queue, self._a, self._b, self._clips = queue, a, b, clips
+        self._queue, self._a, self._b = queue, a, b
+        self._parameters: dict[str, Any] = {
+            "dtype": a.dtype.name,
+            "clips": clips,
+            "semiring": semiring,
+        }
         sort, table, bitmap = accumulators(queue.device, b.length, a.dtype.itemsize)
         short = SLOTS[-1] if sort.size and variant == "auto" else 0
         medium = 0 if variant == "dense" else table.size // 2
@@ -81,8 +88,9 @@ class Passes:
 
     def _kernels(self, own: Accumulator) -> Kernels:
         template = "sparse/product_sort_gpu" if own.name == "sort" else "sparse/product_gpu"
-        parameters: dict[str, Any] = {"dtype": self._a.dtype.name, "clips": self._clips}
-        return Kernels(self._queue, template, "gpu", own.group_size, **parameters, slots=SLOTS)
+        return Kernels(
+            self._queue, template, "gpu", own.group_size, **self._parameters, slots=SLOTS
+        )
 
     def symbolic(self) -> Buffer:
         """Count each line's entries. The host does not know yet how long the lists are."""

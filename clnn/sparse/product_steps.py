@@ -67,16 +67,18 @@ def without_zeros(
     kept: Buffer | None = None,
     copies: bool = False,
     fetches: bool = False,
+    stays: Buffer | None = None,
 ) -> Compressed:
     """Drop the stored zeros. `kept` has each line's number of other entries, if that is known.
 
+    With flags that say whether each entry `stays`, those decide instead.
     A product that shares an operand's arrays `copies` them even if it has no zeros. One that is
     bound for the host and unlikely to have any `fetches` its arrays while they are being counted.
     """
     kernels = _kernels(queue, product.dtype)
     if kept is None:
         kept = queue.scratch(product.lines, np.int32)
-        arguments = product.arguments("c_") | {"lines": product.lines, "kept": kept}
+        arguments = product.arguments("c_") | {"lines": product.lines, "kept": kept, "stays": stays}
         kernels.run("count_kept", kernels.groups(product.entries + product.lines), **arguments)
     pointers, total = scan(queue, kept)
     wanted = (product.values, product.indices, product.pointers) if fetches else ()
@@ -92,6 +94,7 @@ def without_zeros(
         **result.arguments("d_"),
         lines=product.lines,
         entries=product.entries,
+        stays=stays,
         room=Local(kernels.group_size),
     )
     return result

@@ -17,6 +17,7 @@ from clnn.runtime.tiles import ceil_div, power_above, power_below
 from clnn.runtime.variants import Variants, on_both
 from clnn.sparse import times_dense_gpu
 from clnn.sparse.matrix import Compressed, checked, narrowed, new_flag, refuse_indices, stored_bytes
+from clnn.sparse.semiring import Semiring, clear
 
 _NARROW = 8  # columns; with more, storing the matrix by rows first costs less than it saves
 
@@ -39,14 +40,16 @@ def multiply(queue: Queue, matrix: Compressed, dense: np.ndarray) -> np.ndarray:
     return product
 
 
-def enqueue(queue: Queue, matrix: Compressed, dense: Dense, result: Buffer) -> Callable[[], Any]:
+def enqueue(
+    queue: Queue, matrix: Compressed, dense: Dense, result: Buffer, semiring: Semiring | None = None
+) -> Callable[[], Any]:
     """Queue ``matrix @ dense`` in the matrix's dtype. Its storage decides the variant.
 
     What it returns is to be called after the next wait, to refuse an index out of range.
     """
     width = dense.shape[1]
     if 0 in (matrix.entries, matrix.shape[0], *dense.shape):
-        queue.clear(result)
+        clear(queue, result, semiring)
         return partial(checked, queue, matrix)
     matrix, stray = narrowed(queue, matrix), np.zeros(1, np.int32)
     found = None if matrix.checked else new_flag(queue)
@@ -55,7 +58,7 @@ def enqueue(queue: Queue, matrix: Compressed, dense: Dense, result: Buffer) -> C
     arguments |= {"lines": matrix.lines, "length": matrix.length, "width": width}
     arguments["effort"] = effort_of(matrix.shape, matrix.entries, width, matrix.dtype)
     gather = _gather_cpu if queue.device.family == "cpu" else times_dense_gpu.gather
-    (gather if matrix.by_rows else _scatter)(queue, matrix, width, arguments)
+    (gather if matrix.by_rows else _scatter)(queue, matrix, width, arguments, semiring)
     if found:
         queue.read_later(found, stray)
     return lambda: stray[0] and refuse_indices(queue, matrix)
@@ -94,20 +97,36 @@ def cpu_parameters(device: Device, dtype: np.dtype, width: int, checked: bool) -
     return {"dtype": dtype.name, "lanes": count, "vectors": vectors, "checked": checked}
 
 
-def _cpu_kernels(queue: Queue, matrix: Compressed, width: int) -> Kernels:
+def _cpu_kernels(
+    queue: Queue, matrix: Compressed, width: int, semiring: Semiring | None
+) -> Kernels:
     parameters = cpu_parameters(queue.device, matrix.dtype, width, matrix.checked)
+    if semiring:  # whose formula is on scalars
+        parameters |= {"semiring": semiring, "lanes": 1, "vectors": min(8, power_above(width))}
     return Kernels(queue, "sparse/times_dense_cpu", "cpu", **parameters)
 
 
-def _gather_cpu(queue: Queue, matrix: Compressed, width: int, arguments: dict[str, Any]) -> None:
+def _gather_cpu(
+    queue: Queue,
+    matrix: Compressed,
+    width: int,
+    arguments: dict[str, Any],
+    semiring: Semiring | None,
+) -> None:
     workers = threads(queue.device, (matrix.entries + matrix.lines) * ceil_div(width, 8))
     # Several shares a thread let one that starts late, or runs slowly, take fewer.
     shares = 1 if workers == 1 else 8 * workers
-    _cpu_kernels(queue, matrix, width).run("gather", shares, **arguments)
+    _cpu_kernels(queue, matrix, width, semiring).run("gather", shares, **arguments)
 
 
-def _scatter(queue: Queue, matrix: Compressed, width: int, arguments: dict[str, Any]) -> None:
-    kernels, size = _cpu_kernels(queue, matrix, width), matrix.length * width
+def _scatter(
+    queue: Queue,
+    matrix: Compressed,
+    width: int,
+    arguments: dict[str, Any],
+    semiring: Semiring | None,
+) -> None:
+    kernels, size = _cpu_kernels(queue, matrix, width, semiring), matrix.length * width
     count = max(1, min(threads(queue.device, matrix.entries * width), matrix.entries // size))
     parts = arguments["c"] if count == 1 else queue.scratch(count * size, matrix.dtype)
     kernels.run("scatter", count, **arguments, parts=parts)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +15,7 @@ from clnn.runtime.device import Device, multiprocessors
 from clnn.runtime.queue import Queue
 from clnn.runtime.tiles import ceil_div, group_size, power_above, power_below
 from clnn.sparse.matrix import Compressed
+from clnn.sparse.semiring import Semiring
 
 _ITEM_STEPS = 7  # that an item stages in a round; an odd number spreads them over the banks
 _MOST_ROUNDS = 64
@@ -33,13 +34,14 @@ class Plan:
     span: int
     rounds: int
     parts: int
+    semiring: Semiring | None = None
 
     template = "sparse/times_dense_gpu"
 
     @property
     def parameters(self) -> dict[str, Hashable]:
         shape = {"block": self.block, "is_vector": self.width == 1}
-        return {"dtype": self.dtype.name, "denormals": True, **shape}
+        return {"dtype": self.dtype.name, "denormals": True, "semiring": self.semiring, **shape}
 
     @property
     def round_steps(self) -> int:
@@ -64,10 +66,14 @@ def plan(device: Device, steps: int, width: int, dtype: np.dtype) -> Plan:
 
 
 @lru_cache(maxsize=256)
-def _calls(device: Device, steps: int, width: int, dtype: np.dtype) -> tuple[Plan, Call, Call]:
+def _calls(
+    device: Device, steps: int, width: int, dtype: np.dtype, semiring: Semiring | None
+) -> tuple[Plan, Call, Call]:
     """Bind all but the operands and the working memory."""
     queue = Queue(device)
-    own, program = queue.plan_and_build(lambda limits: plan(limits, steps, width, dtype))
+    own, program = queue.plan_and_build(
+        lambda limits: replace(plan(limits, steps, width, dtype), semiring=semiring)
+    )
     arguments = {
         "across": own.across,
         "span": own.span,
@@ -85,9 +91,15 @@ def _calls(device: Device, steps: int, width: int, dtype: np.dtype) -> tuple[Pla
     return own, first, second
 
 
-def gather(queue: Queue, matrix: Compressed, width: int, arguments: dict[str, Any]) -> None:
+def gather(
+    queue: Queue,
+    matrix: Compressed,
+    width: int,
+    arguments: dict[str, Any],
+    semiring: Semiring | None,
+) -> None:
     steps = matrix.lines + matrix.entries
-    own, first, second = _calls(queue.device, steps, width, matrix.dtype)
+    own, first, second = _calls(queue.device, steps, width, matrix.dtype, semiring)
     arguments = arguments | {
         "carry_lines": queue.empty(own.parts, np.int32),
         "carries": queue.empty(own.parts * width, matrix.dtype),

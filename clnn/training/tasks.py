@@ -11,6 +11,7 @@ from clnn.coding.scaling import Scaler, fit_scaler, prepare
 from clnn.coding.targets import Labels, Quantities, as_matrix
 from clnn.columns.percentiles import LARGEST
 from clnn.errors import InputError, warn
+from clnn.formula.text import Formula
 from clnn.network.fitted import FittedNetwork
 from clnn.network.losses import ROBUST, Head, needs_own_units
 from clnn.runtime.samples import Samples
@@ -81,6 +82,8 @@ class Regression:
     def __post_init__(self) -> None:
         if self.quantile != 0.5 and self.loss != "quantile":  # The model would learn the mean.
             warn(f"quantile={self.quantile} has no effect without loss='quantile'.")
+        if isinstance(self.loss, Formula) and not self.loss.graph.reads(1):
+            raise InputError("The loss does not use its second argument, which is the output.")
         if self.loss == "poisson" and self.output_activation != "auto":
             raise InputError(
                 "loss='poisson' has exponential outputs; use output_activation='auto'."

@@ -1,4 +1,4 @@
-"""Products that keep only a part: the nearest documents, and a graph's triangles."""
+"""Products that keep only a part: near documents, and a graph's triangles."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -26,9 +26,26 @@ def nearest() -> Iterator[Row]:
     yield speed_ratio("The 10 nearest of 2000 documents among 11314", in_turn(calls, 5), 1.2, 2.5)
 
 
+def all_pairs() -> Iterator[Row]:
+    """The peer needs a most for each row. It gets the least that loses no pair."""
+    topn, ((X, _), _) = import_topn(), data.newsgroups()
+    ours = partial(clnn.sparse.matmul, X, X.T, threshold=0.5)
+    most, threads = int(np.diff((found := ours()).indptr).max()), clnn.get_device().compute_units
+    theirs = partial(topn, X, X.T, top_n=most, threshold=0.5, n_threads=threads)
+    assert abs(found - theirs()).max() < 1e-4
+    calls = {"clnn": ours, "sparse_dot_topn": theirs}
+    timings = in_turn(calls, 3, warm_ups=dict.fromkeys(calls))
+    yield speed_ratio(f"All {found.nnz} pairs of {X.shape[0]} documents above 0.5", timings, 2, 4)
+
+
 def triangles() -> Iterator[Row]:
+    yield _triangles(40_000, 1.2)
+    yield _triangles(200_000, 1)
+
+
+def _triangles(nodes: int, bar: float) -> Row:
     """GraphBLAS has the graph in its own form already, and takes the quicker of its two ways."""
-    library, graph = import_graphblas(), matrices.power_law_graph(200_000, 10)
+    library, graph = import_graphblas(), matrices.power_law_graph(nodes, 10)
     lower = scipy.sparse.tril((graph + graph.T).astype(bool), -1, "csr").astype(np.float32)
     sent = library.io.from_scipy_sparse(lower.astype(bool))
 
@@ -43,4 +60,4 @@ def triangles() -> Iterator[Row]:
     }
     (count,) = {call() for call in calls.values()}
     work = f"Triangles of a power-law graph with {lower.nnz} edges"
-    yield speed_ratio(work, in_turn(calls, 5), 1, 2, f"{count} triangles")
+    return speed_ratio(work, in_turn(calls, 5), bar, 2, f"{count} triangles")

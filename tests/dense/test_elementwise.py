@@ -188,6 +188,12 @@ def test_in_place(any_memory):
     a += a.T
     a[1:] *= a[:-1]
     assert there is same and np.array_equal(there.get(), a)
+    for own in (a, there):
+        own[1:] += 1
+        own[own > 5] = 0
+    assert np.array_equal(there.get(), a)
+    with pytest.raises(TypeError, match="cannot write to a DeviceArray"):
+        np.add.at(there, [0, 0], 1)
     total = before = there[0].max()
     total += 1
     assert (before, total) == (a[0].max(), a[0].max() + 1)
@@ -219,6 +225,7 @@ def test_a_loop_copies_nothing_to_the_host(any_memory):
 def test_a_single_value_acts_as_a_number(device):
     total, host = clnn.to_device(np.float32([1.5, 2]), device=device).sum(), np.ones(2, "f")
     assert (f"{total:.2f} {total}", round(total), total.item()) == ("3.50 3.5", 4, 3.5)
+    assert np.zeros(total.astype("i4")).shape == (3,)
     assert type(total * host) is type(host * total) is np.ndarray
 
 

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
+import clnn
 from clnn.formats.onnx_graph import Graph
 from clnn.formula.onnx_form import exported
 from clnn.formula.operations import OPERATIONS, function_named
@@ -74,6 +75,10 @@ def softplus(x):
     return np.logaddexp(0, x)
 
 
+def elu(x):
+    return np.where(x > 0, x, np.expm1(x))
+
+
 def mish_slope(x):
     return (t := np.tanh(softplus(x))) + x * (1 - t * t) * special.expit(x)
 
@@ -96,6 +101,7 @@ NAIVE = [
     (lambda x: np.expm1(2 * x) / (np.exp(2 * x) + 1), np.tanh, lambda x: 1 - np.tanh(x) ** 2),
     (lambda x: x * np.tanh(np.log(1 + np.exp(x))), lambda x: x * np.tanh(softplus(x)), mish_slope),
     (lambda x: np.where(x > 0, x, np.exp(x) - 1), None, lambda x: np.exp(np.minimum(x, 0))),
+    (lambda x: (x > 0) * x + (x <= 0) * (np.exp(x) - 1), elu, lambda x: np.exp(np.minimum(x, 0))),
     (lambda x: np.exp(-np.exp(-x)), None, lambda x: np.exp(-x - np.exp(-x))),
     (lambda x: np.minimum(np.exp(x), 6), None, lambda x: np.where(x < 1.79, np.exp(x), 0)),
     (lambda x: np.maximum(x, 0) ** 0.5, None, lambda x: np.where(x > 0, 0.5 / np.sqrt(x), 0)),
@@ -189,6 +195,7 @@ def long(x):
         (lambda x: (x, x), "one value, not a tuple"),
         (lambda x: None, "one value"),
         (lambda x, y: x, "missing 1 required"),
+        (np.add, "must take 1 values, which add does not"),
         (long, "may have 256 operations, and this one has 300"),
     ],
 )
@@ -232,3 +239,12 @@ def test_a_damaged_or_huge_text_is_refused(text):
 )
 def test_which_losses_depend_on_the_units(loss, needs):
     assert needs_own_units(formula_of(loss, 2)) == needs
+
+
+def test_a_change_in_place_reaches_every_name_and_a_fused_function_is_a_part():
+    def function(x):
+        before, same = x + 1, x
+        same *= 0.5
+        return before * x + clnn.fuse(np.round)(same)
+
+    assert formula_of(function, 1)(np.array([6.0])) == 7 * 3 + 3

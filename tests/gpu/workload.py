@@ -148,6 +148,11 @@ def sparse(device):
     for pair in ((a, b), (a, b.toarray()), (a.toarray(), b.toarray())):
         yield clnn.sparse.matmul(*pair, device=device, mask=matrix(9, 300, 0.05)).toarray()
     yield clnn.sparse.matmul(a, b, device=device, top_k=5).toarray()
+    yield clnn.sparse.matmul(a, b, device=device, threshold=0.5).toarray()
+    yield clnn.sparse.plan(a, unsorted, device=device)(a, unsorted).toarray()
+    tropical = {"semiring": (np.minimum, np.add), "device": device}
+    yield clnn.sparse.matmul(a, b, **tropical, mask=matrix(9, 300, 0.05)).toarray()
+    yield clnn.sparse.matmul(a, np.ones(40, "f"), **tropical)
     for dense in (b[:, :35].toarray(), np.asfortranarray(b[:, :3].toarray()), np.ones(40, "f")):
         yield clnn.sparse.matmul(a, dense, device=device)
     yield clnn.sparse.matmul(b, np.ones(300, "f"), device=device)  # several parts, with carries

@@ -49,7 +49,7 @@ def test_many_calls_on_several_threads_and_an_array_given_twice(axpy):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"z": 1}, "axpy takes x, y, a, step; got x, y, a, step, z"),
+        ({"z": 1}, "axpy takes x, y, a, step, by name; got x, y, a, step, z"),
         ({"x": np.ones(4)}, "x must be an array of float32, not of float64"),
         ({"x": [1.0] * 4}, "x must be a NumPy or device array, not a list"),
         ({"y": np.broadcast_to(np.float32(1), 4)}, "y is read-only"),
@@ -105,6 +105,7 @@ ${types.declare("float32")}
         ),
         ('<%include file="part.mako"/>', r"part.mako, line 2: oops;"),
         ("\n${missing}", r"'missing' is not defined\n.*line 9: \$\{missing\}"),
+        ('${types.declare("int32")}', "real must be float32 or float64"),
         ("${1 / 0}", r"ZeroDivisionError.*\n.*line 8"),
         ("% if True\n", "line 8: % if True"),
         ('<%include file="/network/layout.mako"/>', "may include /lib/types.mako"),

@@ -26,6 +26,32 @@ def messy(rows, columns, entries, dtype=np.float32, seed=0, skew=1):
     return sp.csr_array((data, indices, pointers), shape=(rows, columns))
 
 
+def whole(rows, columns, entries, dtype="f", seed=0, skew=2):
+    """Small whole numbers, so that sums are exact and ties are many."""
+    matrix = messy(rows, columns, entries, seed=seed, skew=skew)
+    matrix.data = np.round(2 * matrix.data).astype(np.int64).astype(dtype)
+    return matrix
+
+
+def stored_entries(x):
+    """List each place with its value. A dense matrix stores them all."""
+    if not sp.issparse(x):
+        return list(np.ndenumerate(x))
+    x = x.tocoo()
+    return list(zip(zip(x.row.tolist(), x.col.tolist(), strict=True), x.data, strict=True))
+
+
+def every_term(a, b, add, multiply):
+    """Give the product by its places, in float64, from each pair of stored entries."""
+    rows, terms = {}, {}
+    for (k, j), value in stored_entries(b):
+        rows.setdefault(k, []).append((j, float(value)))
+    for (i, k), value in stored_entries(a):
+        for j, other in rows.get(k, ()):
+            terms.setdefault((i, j), []).append(multiply(float(value), other))
+    return {at: add.reduce(own).item() for at, own in terms.items()}
+
+
 def arrays(matrix):
     return matrix.indptr.tolist(), matrix.indices.tolist(), matrix.data.tobytes()
 

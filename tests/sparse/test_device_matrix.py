@@ -107,3 +107,22 @@ def test_operators_keep_scipys_meaning_or_are_refused():
         for result in (left + right, 3 * left - right):
             assert type(result.get()) is type(left)
             assert np.array_equal(result.get().toarray(), 2 * a)
+
+
+@pytest.mark.parametrize("dtype", ["f", "d"])
+def test_a_matrix_of_diagonals_times_a_vector(dtype):
+    """Some slices have gaps, one has a row out of order, and one is scattered."""
+    random = np.random.default_rng(0)
+    a = sp.diags(random.normal(size=(5, 1)), [-70, -1, 0, 1, 90], (60003, 60010), "csr", dtype)
+    a.data[::97] = 0
+    a.eliminate_zeros()
+    a.indices[5000:5002] = a.indices[5000:5002][::-1].copy()
+    a.indices[9000:9100] = random.integers(60010, size=100)
+    x = random.normal(size=60010).astype(dtype)
+    x[::501] = np.inf
+    there = to_device(sp.csr_array(a))
+    with clnn.profile() as recorded, np.errstate(invalid="ignore"):
+        for _ in range(2):
+            np.testing.assert_allclose(there @ x, a @ x.astype(float), 0, 20 * np.finfo(dtype).eps)
+    finds = [own for own in recorded.launches if own.kernel == "find_diagonals"]
+    assert len(finds) == 2 * (there.device.family == "cpu")

@@ -12,16 +12,9 @@ from hypothesis import strategies as st
 
 from clnn.sparse import DeviceMatrix, host, matmul, to_device
 from tests.helpers import needs
-from tests.sparse.cases import arrays, assert_canonical, assert_identical, messy
+from tests.sparse.cases import arrays, assert_canonical, assert_identical, messy, whole
 
 FORMS = sp.csr_array, lambda m: m.tocsc(), lambda m: m.toarray()
-
-
-def whole(rows, columns, entries, dtype="f", seed=0, skew=2):
-    """Small whole numbers, so that sums are exact and ties are many."""
-    matrix = messy(rows, columns, entries, seed=seed, skew=skew)
-    matrix.data = np.round(2 * matrix.data).astype(np.int64).astype(dtype)
-    return matrix
 
 
 def places(mask):
