@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+# These real ones are in the public data.
+SUITESPARSE = "Franz6_id1959_aug", "G51", "Pd", "bayer10", "bcsstk13", "cryg2500"
+
 
 def _from_rows(lengths: np.ndarray, columns: np.ndarray) -> Any:
     pointers = np.hstack([0, lengths.cumsum()]).astype(np.int32)

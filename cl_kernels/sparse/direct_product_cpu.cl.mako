@@ -16,25 +16,53 @@ ${sparse.soundness("int")}
 #define AFTER_LISTS (LISTS + parts * room / 32)
 #define CHUNKS (parts == 1 ? 1 : 16 * parts)
 #define SHARED a_pointers, a_indices, a_values, b_pointers, b_indices, b_values, lines, length, ${"\\"}
-    WORK, CHUNKS, CHUNKS, (__global int *)numbers, SHIFTED, 0, 0, 0, room
+    WORK, CHUNKS, CHUNKS, (__global int *)numbers, SHIFTED, m_pointers, m_indices, m_values, room
 
-<%def name="arguments()">${product.operands()}, __global long *numbers,
+<%def name="b_masks()">__global int *m_pointers, __global int *m_indices, __global ulong *m_values</%def>
+<%def name="arguments()">${product.operands()}, ${b_masks()}, __global long *numbers,
     const long room, __global ulong *scratch, ${phases.arguments()}</%def>
 
-// Counts the terms. That count is LONG_MAX if an operand is not sound.
-__kernel void count_terms(${product.operands()}, __global long *numbers,
-                          const long a_entries, const long b_lines, const long b_entries)
+// Counts the terms. That count is LONG_MAX if an operand is not sound. B's `b_entries` are -1 if it is known to be.
+// If there is room for them, it also makes B's masks, as product_steps does.
+__kernel void count_terms(${product.operands()}, ${b_masks()}, __global long *numbers, const long a_entries, const long b_lines,
+                          const long b_entries, ${phases.arguments()})
 {
-    numbers[0] = WORK[0] = 0;
-    WORK[lines] = LONG_MAX;
-    if (is_sound(a_pointers, a_indices, lines, b_lines, a_entries)
-        && is_sound(b_pointers, b_indices, b_lines, length, b_entries)) {
-        for (long line = 0, terms = 0, p = 0; line < lines; WORK[++line] = terms)
-            #pragma unroll 1
-            for (; p < a_pointers[line + 1]; p++)
-                terms += b_pointers[a_indices[p] + 1] - b_pointers[a_indices[p]];
-        find_shifts(b_pointers, b_indices, b_lines, SHIFTED);
-    }
+<%phases:each>
+        const long first = SHARE(lines, part, parts), end = SHARE(lines, part + 1, parts);
+        if (phase == 0 && part == 0) {
+            const int are_sound = is_sound(a_pointers, a_indices, lines, b_lines, a_entries)
+                                  && (b_entries < 0 || is_sound(b_pointers, b_indices, b_lines, length, b_entries));
+            numbers[0] = !are_sound, WORK[0] = 0, WORK[lines] = LONG_MAX;
+        } else if (phase == 1 && !numbers[0]) {
+            for (long line = first, terms = 0, p = a_pointers[line]; line < end; WORK[++line] = terms)
+                #pragma unroll 1
+                for (const long stop = a_pointers[line + 1]; p < stop; p++)
+                    terms += b_pointers[a_indices[p] + 1] - b_pointers[a_indices[p]];
+            for (long line = SHARE(b_lines, part, parts), last = SHARE(b_lines, part + 1, parts); line < last; line++)
+                SHIFTED[line] = is_shifted(b_pointers, b_indices, line);
+        } else if (phase == 2 && part && !numbers[0]) {
+            long before = 0;  // Each part's last line keeps its own sum until the next phase.
+            for (int other = 0; other < part; other++)
+                before += WORK[SHARE(lines, other + 1, parts)];
+            for (long line = first + 1; line < end; line++)
+                WORK[line] += before;
+        } else if (phase == 3 && part == 0 && !numbers[0]) {
+            for (int other = 1; other < parts; other++)
+                WORK[SHARE(lines, other + 1, parts)] += WORK[SHARE(lines, other, parts)];
+        }
+        if (phase == 2 && part == 0 && m_pointers && !numbers[0]) {
+            m_pointers[0] = 0;
+            for (long line = 0, slot = -1, q = 0; line < b_lines; m_pointers[++line] = slot + 1) {
+                ulong bits = 0;
+                #pragma unroll 1
+                for (long stop = b_pointers[line + 1], word = -1; q < stop; q++) {
+                    const uint index = b_indices[q], is_fresh = index / 64 != word;
+                    m_indices[slot += is_fresh] = word = index / 64;
+                    m_values[slot] = bits = (bits & (is_fresh - 1ul)) | 1ul << index % 64;
+                }
+            }
+        }
+</%phases:each>
 }
 
 // Fills C's pointers.

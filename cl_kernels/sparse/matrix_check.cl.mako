@@ -23,9 +23,21 @@ __kernel void find_disorder(__global const int *pointers, const long lines,
                             __global const int *indices, const long entries, __global int *found)
 {
     int falls = 0;
+% if family == "cpu":
+    // All falls in a run of lines, which are counted in vectors, less those from one line to the next.
+    const long first = pointers[GROUP_FIRST(lines)];
+    for (long i = first + 1, end = pointers[GROUP_END(lines)]; i < end; i++)
+        falls += indices[i - 1] > indices[i];
+    EACH(line, lines) {
+        const long start = pointers[line];
+        if (start > first && start < pointers[line + 1])
+            falls -= indices[start - 1] > indices[start];
+    }
+% else:
     EACH(i, entries)
         if (!falls && i > 0 && indices[i - 1] > indices[i])
             falls = pointers[LINE_OF(pointers, lines, i)] != i;
+% endif
     if (falls)
         atomic_or(found, 1);
 }

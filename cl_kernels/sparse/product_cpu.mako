@@ -22,7 +22,7 @@ ${sparse.share_start("long")}
 
 ## Runs its body for each term of a line: `a` times b_values[q], at `index`. `prefix` may name
 ## another form of B. B's lines lie anywhere, so the arrays in `fetch` are fetched ahead.
-<%def name="each_term(fetch, prefix='b_')">\
+<%def name="each_term(fetch, prefix='b_', unroll=1)">\
         for (long p = a_pointers[line], a_end = a_pointers[line + 1]; p < a_end; p++) {
 % if fetch:
             PREFETCH(${prefix}pointers + a_indices[MIN(p + 16, a_last)]);
@@ -34,7 +34,7 @@ ${sparse.share_start("long")}
 % endfor
             const long k = a_indices[p];
             const element a = a_values[p];
-            #pragma unroll 1
+            #pragma clang loop vectorize(disable) unroll_count(${unroll})
             for (long q = ${prefix}pointers[k], b_end = ${prefix}pointers[k + 1]; q < b_end; q++) {
                 const uint index = ${prefix}indices[q];
 ${caller.body()}

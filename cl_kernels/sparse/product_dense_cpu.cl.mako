@@ -14,6 +14,8 @@
 <%namespace name="shifts" file="/sparse/product_shifts_cpu.mako"/>
 <%namespace name="buckets" file="/sparse/product_buckets_cpu.mako"/>
 ${cpu.declare(dtype, clips)}
+// A store that misses the cache holds up the stores to the accumulator behind it, unless it was fetched ahead.
+#define FETCH_RESULT(slot) do { PREFETCH(c_indices + (slot) + 128); PREFETCH(c_values + (slot) + 128); } while (0)
 ${shifts.declare()}
 ${buckets.declare() if sorts else ""}
 
@@ -165,6 +167,7 @@ ${shifts.fill()}
         if (work[line + 1] - work[line] <= FEW_TERMS) {
             const long first = c_pointers[line];
             long end = first;
+            FETCH_RESULT(first);
 <%cpu:each_term fetch="">\
                 end += insert(c_indices + first, c_values + first, end - first, index, a, b_values[q]);
 </%cpu:each_term>
@@ -180,11 +183,13 @@ ${buckets.fill() if sorts else ""}
 ${mark("index", "m_values[q]")}
 </%cpu:each_term>
 % endif
-% if not (masks and direct):
+% if masks and not direct:
+<%cpu:each_term fetch="b_indices b_values" unroll="4">\
+                sums[index] = MAD(sums[index], a, b_values[q]);
+</%cpu:each_term>
+% elif not masks:
 <%cpu:each_term fetch="b_indices b_values">\
-% if not masks:
 ${mark("index / 64", "1ul << index % 64")}
-% endif
 % if not direct:
                 sums[index] = MAD(sums[index], a, b_values[q]);
 % endif
@@ -203,6 +208,7 @@ ${mark("index / 64", "1ul << index % 64")}
 % endif
             do {
                 const uint index = w * 64 + LOWEST_BIT(bits);
+                FETCH_RESULT(slot);
                 c_indices[slot] = index;
 % if direct:
                 c_values[slot++] = ZERO;

@@ -75,6 +75,7 @@ OUTLINE void fill_run(${product.operands()}, ${product.result()}, const long fro
         #pragma clang loop vectorize(disable) unroll(disable)
         for (long i = 0, at = c_pointers[line]; i < count; i++, at++) {
             const int index = pattern[i] + (line - from + 1);
+            FETCH_RESULT(at + ${ABREAST - 1} * i + ${ABREAST} * count);
 % for r in range(ABREAST):
             const element value${r} = FINISHED(sums[i][${r}], line + ${r}, index + ${r});
             c_indices[at + ${r} * count] = index + ${r};

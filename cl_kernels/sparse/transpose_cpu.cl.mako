@@ -15,6 +15,7 @@ ${sparse.declare("cpu")}
 ${sparse.opaque(dtype)}
 ${phases.declare()}
 #define OWN_SLOTS (slots + part * bins)
+#define FEW 64     // entries that are placed together
 #define BLOCK 512  // entries or bins that are taken through several loops together
 
 // What a part tells the others: whether it met bad input, its range of bins, and the sum of its span.
@@ -122,17 +123,38 @@ OUTLINE void scan(__global int *restrict slots, const long bins, __global const 
     }
 }
 
-// The first two stores are volatile to keep their order. Left to choose, Clang puts the counter's first when it
-// compiles for AVX-512, and that build has been several times slower on Zen 4.
+// Takes the entries a few at a time: their lines, then their slots, whose memory is fetched meanwhile, and
+// then their stores. No loop then depends on the length of a short line.
 OUTLINE void place(${sparse.matrix()}, const long lines, const long entries, const int part, const int parts,
-                   __global volatile int *own, __global volatile int *t_indices, __global element *t_values)
+                   __global int *restrict own, __global int *restrict t_indices, __global element *restrict t_values)
 {
-<%self:each_entry>\
-            const uint index = indices[i], slot = own[index];
-            t_indices[slot] = line;
-            own[index] = slot + 1;
-            t_values[slot] = values[i];
-</%self:each_entry>
+    int line_of[FEW + 8];
+    uint slots[FEW];
+    const long end = SHARE(entries, part + 1, parts);
+    for (long first = SHARE(entries, part, parts), line = LINE_OF(pointers, lines, first); first < end; first += FEW) {
+        const long size = MIN(FEW, end - first);
+        for (long i = 0;; line++) {
+            const long stop = MIN(pointers[line + 1] - first, size);
+            #pragma clang loop vectorize(disable) unroll(disable)
+            do {
+                for (int k = 0; k < 8; k++)
+                    line_of[i + k] = line;
+            } while ((i += 8) < stop);
+            if ((i = stop) == size)
+                break;
+        }
+        #pragma clang loop vectorize(disable) unroll_count(4)
+        for (long i = 0; i < size; i++) {
+            const uint slot = slots[i] = own[(uint)indices[first + i]]++;
+            PREFETCH(t_indices + slot);
+            PREFETCH(t_values + slot);
+        }
+        #pragma clang loop vectorize(disable) unroll_count(4)
+        for (long i = 0; i < size; i++) {
+            t_indices[slots[i]] = line_of[i];
+            t_values[slots[i]] = values[first + i];
+        }
+    }
 }
 
 // `all_notes` has a Note for each part. If any is faulty, the later phases do nothing. No part may be empty.

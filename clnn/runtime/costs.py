@@ -38,7 +38,7 @@ MOST_ENSEMBLE_ROWS = (
     32  # With more, the tiled kernels are quicker than a direct call for each member.
 )
 ELEMENTWISE = Path(math.inf, 3e-4)
-SPARSE_OPERAND, SPARSE_PRODUCT, LONG_LINES = Path(4e-3, 4e-3), Path(0.012, 0.012), Path(4e-3, 4e-3)
+SPARSE_OPERAND, SPARSE_PRODUCT = Path(4e-3, 4e-3), Path(0.012, 0.012)
 # A product with a dense operand. A direct call does not hear Ctrl-C, and scatters on one thread.
 GATHERING, SCATTERING = Path(0.1, 4e-4), Path(4e-4, 4e-4)
 

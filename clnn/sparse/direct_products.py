@@ -16,17 +16,18 @@ from clnn.sparse import diagonals, host, times_dense
 from clnn.sparse.direct import COMMON, NUMBERS, Arrays, flipped
 from clnn.sparse.product_cpu import MARK_SPAN
 
-_LONG_LINE = 32  # From so many entries, the queued kernels mark a line's columns by words.
+_MASKED_LINE = 7  # From so many entries in the mean, B's lines may be marked a word at a time.
+_NO_MASKS = dict.fromkeys(("m_pointers", "m_indices", "m_values"))
 _LONGEST_LINE = 2**17  # Up to this, the sums of a product's line stay in cache.
 _MOST_UNCOUNTED_TERMS = 300_000  # Fewer are done by the time that threads have been woken twice.
 
 
 @lru_cache(maxsize=64)
-def _kernel(cpu: HostCpu, is_shared: bool, name: str, dtype: np.dtype) -> Call:
-    parameters = COMMON | dict.fromkeys(("clips", "masks", "direct", "sorts"), False)
+def _kernel(cpu: HostCpu, is_shared: bool, name: str, dtype: np.dtype, masks: bool = False) -> Call:
+    parameters = COMMON | dict.fromkeys(("clips", "direct", "sorts"), False) | {"masks": masks}
     device = cpu.threaded if is_shared else cpu.alone
     call = direct_call(device, "sparse/direct_product_cpu", name, dtype=dtype.name, **parameters)
-    return call.given(first_phase=0, phases=2)
+    return call.given(**_NO_MASKS, first_phase=0, phases=4 if name == "count_terms" else 2)
 
 
 def sparse_product(cpu: HostCpu, left: Arrays, right: Arrays) -> Any:
@@ -34,9 +35,8 @@ def sparse_product(cpu: HostCpu, left: Arrays, right: Arrays) -> Any:
     lines, length = shape if left.by_rows else shape[::-1]
     if inner != right.shape[0] or right.values.dtype != dtype or length > _LONGEST_LINE:
         return None
-    has_long_lines = min(len(left.values), len(right.values)) >= _LONG_LINE * inner
     estimate = costs.thread_seconds(scattered=len(left.values) * len(right.values) / inner)
-    if not cpu.takes(costs.LONG_LINES if has_long_lines else costs.SPARSE_PRODUCT, estimate):
+    if not cpu.takes(costs.SPARSE_PRODUCT, estimate):
         return None
     if not (alike := right if right.by_rows == left.by_rows else flipped(cpu, right)):
         return None
@@ -44,8 +44,14 @@ def sparse_product(cpu: HostCpu, left: Arrays, right: Arrays) -> Any:
     room, numbers = round_up(length, MARK_SPAN), np.empty(lines + 3 + inner // 8, np.int64)
     operands = a.arguments("a_") | b.arguments("b_")
     operands |= {"lines": lines, "length": length, "numbers": numbers}
-    sizes = {"a_entries": len(a.values), "b_lines": inner, "b_entries": len(b.values)}
-    _kernel(cpu, False, "count_terms", dtype).run(1, **operands, **sizes)
+    b_entries = -1 if b is alike is not right else len(b.values)  # its own transpose is sound
+    sizes = {"a_entries": len(a.values), "b_lines": inner, "b_entries": b_entries}
+    if (size := len(b.values)) >= _MASKED_LINE * (len(b.pointers) - 1):
+        arrays = np.empty(inner + 1, np.int32), np.empty(size, np.int32), np.empty(size, np.uint64)
+        operands |= dict(zip(_NO_MASKS, arrays, strict=True))
+    parts = cpu.threads_for(costs.thread_seconds(scattered=len(a.values) + len(b.values)), lines)
+    counting = _kernel(cpu, parts > 1, "count_terms", dtype)
+    counting.run(parts, **operands, **sizes, board=new_board(parts), parts=parts)
     seconds = costs.thread_seconds(scattered=(terms := int(numbers[lines + 1])))
     if not cpu.takes(costs.SPARSE_PRODUCT, seconds):
         return None
@@ -54,11 +60,12 @@ def sparse_product(cpu: HostCpu, left: Arrays, right: Arrays) -> Any:
     counts, pointers[0] = terms > _MOST_UNCOUNTED_TERMS, 0
     parts = cpu.threads_for(seconds, 1 + terms // room) if counts else 1
 
+    masks = counts and "m_pointers" in operands and bool(1.5 * operands["m_pointers"][-1] <= size)
     operands |= {"room": room, "c_pointers": pointers, "parts": parts}
 
     def run(name: str, place_bytes: int, **rest: Any) -> None:
         scratch = np.zeros(parts * room * (2 * place_bytes + 1) // 16, np.uint64)
-        call = _kernel(cpu, parts > 1, name, dtype)
+        call = _kernel(cpu, parts > 1, name, dtype, masks)
         call.run(parts, **operands, scratch=scratch, board=new_board(parts), **rest)
 
     if counts:
@@ -77,9 +84,11 @@ def sparse_product(cpu: HostCpu, left: Arrays, right: Arrays) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _dense_kernel(cpu: HostCpu, is_shared: bool, name: str, dtype: np.dtype, width: int) -> Call:
+def _dense_kernel(
+    cpu: HostCpu, is_shared: bool, name: str, dtype: np.dtype, width: int, fetches: bool
+) -> Call:
     device = cpu.threaded if is_shared else cpu.alone
-    parameters = COMMON | times_dense.cpu_parameters(device, dtype, width, True)
+    parameters = COMMON | times_dense.cpu_parameters(device, dtype, width, True, fetches)
     call = direct_call(device, "sparse/times_dense_cpu", name, **parameters)
     return call.given(width=width, found=None)
 
@@ -94,7 +103,8 @@ class DenseProduct:
         name, self._result = ("gather", "c") if a.by_rows else ("scatter", "parts")
         device = cpu.threaded if threads > 1 else cpu.alone
         call = diagonals.product_call(device, a, threads) if is_kept and width == 1 else None
-        call = call or _dense_kernel(cpu, threads > 1, name, a.values.dtype, width)
+        fetches = times_dense.is_long(a.shape[1], width, a.values.dtype)
+        call = call or _dense_kernel(cpu, threads > 1, name, a.values.dtype, width, fetches)
         (lines, length), self._rows = a.sides, a.shape[0]
         effort = times_dense.effort_of(a.shape, len(a.values), width, a.values.dtype)
         self._call = call.given(**a.arguments(), lines=lines, length=length, effort=effort)

@@ -7,10 +7,11 @@ import numpy as np
 
 from clnn.runtime.buffer import Buffer
 from clnn.runtime.call import Call
-from clnn.runtime.costs import HostCpu, thread_seconds
+from clnn.runtime.costs import HostCpu, host_cpu, thread_seconds
 from clnn.runtime.device import SCRATCH_BYTES
-from clnn.runtime.direct import direct_call
+from clnn.runtime.direct import direct_call, is_plain
 from clnn.runtime.kernels import Kernels
+from clnn.runtime.phases import new_board
 from clnn.runtime.profiling import Effort
 from clnn.runtime.queue import Queue
 from clnn.sparse import masked, product, product_steps
@@ -45,6 +46,10 @@ class NumericPass:
         self._calls: dict[Any, Call] = {}
         if not mask and c.entries:
             self._find_slots(queue)
+        if self._slots and host_cpu(queue.device):
+            arrays = [queue.read(x) for own in (left, right) for x in (own.pointers, own.indices)]
+            self._known, self._seen = np.concatenate(arrays), [(x.shape, x.dtype) for x in arrays]
+            self._are_alike = all(map(np.array_equal, arrays[:2], arrays[2:]))
 
     def _find_slots(self, queue: Queue) -> None:
         """Keep each term's slot, if that takes no more memory than the matrices and the scratch."""
@@ -86,44 +91,59 @@ class NumericPass:
         if not self._slots:
             a, b = (replace(form, values=v) for form, v in zip(self._forms, values, strict=True))
             return masked.fill(queue, a, b, replace(self.pattern, values=result), semiring)
-        own = {"a_values": values[0], "b_values": values[1], "c_values": result, "copy": None}
+        own = {"a_values": values[0], "b_values": values[1], "c_values": result}
         groups = kernels.groups(self._terms if queue.device.family == "cpu" else self.pattern.lines)
         return kernels.run("fill", groups, **self._slots, **own, effort=self._effort(result.dtype))
 
     def run_directly(
-        self, cpu: HostCpu, values: list[np.ndarray], c: np.ndarray, copy: Any, semiring: Any
+        self, cpu: HostCpu, left: Any, right: Any, c: np.ndarray, copy: Any, semiring: Any
     ) -> bool:
-        """Fill `c`, and any `copy` of its indices, by direct calls. Tell if that was possible."""
-        if not self._slots:
-            return False
-        for at, order in enumerate(self._orders):
-            if order:
-                threads = cpu.threads_for(thread_seconds(steps=order.size))
-                given, values[at] = values[at], np.empty(order.size, c.dtype)
-                call = self._call(cpu, threads, "arrange", c.dtype, semiring, at)
-                call.run(threads, given=given, values=values[at])
-        threads = cpu.threads_for(thread_seconds(steps=2 * self._terms + c.size))
-        call = self._call(cpu, threads, "fill", c.dtype, semiring, 0)
-        groups = 1 if threads == 1 else 4 * threads
-        call.run(groups, a_values=values[0], b_values=values[1], c_values=c, copy=copy)
-        return True
+        """Fill `c`, and any `copy` of its indices, by one direct call. Tell if that was possible.
 
-    def _call(
-        self, cpu: HostCpu, threads: int, name: str, dtype: np.dtype, semiring: Any, at: int
-    ) -> Call:
-        if not (call := self._calls.get(key := (threads > 1, name, dtype, semiring, at))):
-            device, order = cpu.threaded if threads > 1 else cpu.alone, self._orders[at]
-            own = self._slots | {"effort": self._effort(dtype)}
-            if name == "arrange" and order:
-                own = {"order": order, "entries": order.size}
-            # The in-thread device has a context of its own, so it is given the host's memory.
-            for label, value in own.items():
-                if isinstance(value, Buffer):
-                    own[label] = (
-                        value.host if value.host is not None else Queue(cpu.threaded).read(value)
-                    )
-            call = direct_call(
-                device, "sparse/planned", name, **COMMON, dtype=dtype.name, semiring=semiring
-            )
-            call = self._calls[key] = call.given(**own)
-        return call
+        The operands are SciPy's, of the plan's formats and shapes. Another pattern fails.
+        """
+        seen, values = (
+            (left.indptr, left.indices, right.indptr, right.indices),
+            (left.data, right.data),
+        )
+        if not self._slots or self._orders[0] or not all(map(is_plain, seen + values)):
+            return False
+        if [(own.shape, own.dtype) for own in seen + values] != [
+            *self._seen,
+            (self._seen[1][0], c.dtype),
+            (self._seen[3][0], c.dtype),
+        ]:
+            return False
+        parts = cpu.threads_for(thread_seconds(steps=2 * self._terms + c.size))
+        if not (call := self._calls.get(key := (parts > 1, c.dtype, semiring))):
+            call = self._calls[key] = self._bound(cpu, *key)
+        is_twice = self._are_alike and seen[0] is seen[2] and seen[1] is seen[3]
+        own = {
+            "seen0": seen[0],
+            "seen1": seen[1],
+            "seen2": None if is_twice else seen[2],
+            "seen3": None if is_twice else seen[3],
+        }
+        arranged = None if self._orders[1] is None else np.empty_like(values[1])
+        own |= {"a_values": values[0], "given": values[1], "b_values": arranged, "c_values": c}
+        differs = np.zeros(2, np.int32)
+        call.run(parts, **own, copy=copy, differs=differs, board=new_board(parts), parts=parts)
+        return not differs[0]
+
+    def _bound(self, cpu: HostCpu, is_shared: bool, dtype: np.dtype, semiring: Any) -> Call:
+        """The in-thread device has a context of its own, so it is given the host's memory."""
+        queue, own = Queue(cpu.threaded), self._slots | {"order": self._orders[1]}
+        own = {n: _on_host(queue, x) if isinstance(x, Buffer) else x for n, x in own.items()}
+        own |= {
+            "known": self._known,
+            "sizes": np.array([size for (size,), _ in self._seen], np.int64),
+        }
+        options = COMMON | {"dtype": dtype.name, "semiring": semiring}
+        call = direct_call(
+            cpu.threaded if is_shared else cpu.alone, "sparse/planned", "multiply", **options
+        )
+        return call.given(**own, first_phase=0, phases=2, effort=self._effort(dtype))
+
+
+def _on_host(queue: Queue, buffer: Buffer) -> np.ndarray:
+    return queue.read(buffer) if buffer.host is None else buffer.host

@@ -11,7 +11,7 @@ from clnn.errors import InputError
 from clnn.formula.tracing import Graph
 from clnn.public import public
 from clnn.runtime.buffer import Buffer
-from clnn.runtime.costs import host_cpu
+from clnn.runtime.costs import HostCpu, host_cpu
 from clnn.runtime.device import Device
 from clnn.runtime.direct import is_plain
 from clnn.runtime.queue import Queue
@@ -19,6 +19,7 @@ from clnn.runtime.selection import DeviceSpec
 from clnn.runtime.strided import Strided
 from clnn.sparse import arithmetic, host
 from clnn.sparse.device_matrix import DeviceMatrix, as_operand, device_of
+from clnn.sparse.direct import NUMBERS
 from clnn.sparse.matrix import Compressed, checked
 from clnn.sparse.operand import OnDevice, OnHost, Operand, product_dtype
 from clnn.sparse.planned import NumericPass
@@ -77,7 +78,7 @@ class _Pattern:
     def __init__(self, name: str, device: Device, matrix: Compressed) -> None:
         self._name, self._device = name, device
         self.matrix = replace(matrix, values=matrix.indices)  # which lets go of the values
-        self._form = matrix.shape, _FORMATS[matrix.by_rows]
+        self.form = matrix.shape, _FORMATS[matrix.by_rows]
 
     @cached_property
     def arrays(self) -> list[np.ndarray]:
@@ -89,7 +90,7 @@ class _Pattern:
     def values_of(self, given: Any) -> Any:
         """Return a matrix's values if it has these places, and otherwise refuse it."""
         if type(given) is DeviceMatrix:
-            self._require((given.shape, given.format) == self._form, given)
+            self._require((given.shape, given.format) == self.form, given)
             ours, theirs = self.matrix, given._operand.matrix
             pairs = (ours.pointers, theirs.pointers), (ours.indices, theirs.indices)
             self._require(all(self._are_equal(*pair) for pair in pairs), given)
@@ -97,7 +98,7 @@ class _Pattern:
         if getattr(given, "format", None) not in ("csr", "csc") or given.ndim != 2:
             given = host.compressed(given, self._name)
         (pointers, indices), entries = self.arrays, self.matrix.entries
-        is_same = (given.shape, given.format) == self._form and given.data[:entries].shape == (
+        is_same = (given.shape, given.format) == self.form and given.data[:entries].shape == (
             entries,
         )
         is_same = is_same and np.array_equal(given.indptr, pointers)
@@ -116,7 +117,7 @@ class _Pattern:
         if not is_same:
             raise InputError(
                 f"{self._name} does not have the plan's pattern: {self.matrix.entries} entries in "
-                f"{self._form[1].upper()} of shape {self._form[0]}. It is {given.format.upper()} "
+                f"{self.form[1].upper()} of shape {self.form[0]}. It is {given.format.upper()} "
                 f"of shape {given.shape}, and its indices must be the same, in the same order. "
                 "Make a new plan."
             )
@@ -142,6 +143,8 @@ class Plan:
         self._cpu = host_cpu(queue.device)
 
     def __call__(self, A: Any, B: Any, *, out: Any = None) -> Any:
+        if self._cpu and (product := self._directly(self._cpu, A, B, out)) is not None:
+            return product
         if stays := any(type(own) is DeviceMatrix for own in (A, B, out)):
             device_of(self._device, A, B, out)
         values = [self._a.values_of(A), self._b.values_of(B)]
@@ -153,20 +156,7 @@ class Plan:
         if not self._by_rows:
             values, semiring = values[::-1], swapped(semiring)
         as_array = A._operand.as_array if type(A) is DeviceMatrix else host.is_array(A)
-        c, indices = self._c.matrix, None
-        if self._cpu and not stays and dtype == result:
-            given = [
-                own if own.dtype == dtype and is_plain(own) else own.astype(dtype) for own in values
-            ]
-            is_free = (
-                target is not None
-                and is_plain(target)
-                and not any(np.may_share_memory(target, own) for own in given)
-            )
-            data: Any = target if is_free else np.empty(c.entries, dtype)
-            indices = np.empty(c.entries, np.int32) if out is None else None
-            if self._pass.run_directly(self._cpu, given, data, indices, semiring):
-                return self._on_host(data, indices, as_array, out, target)
+        c = self._c.matrix
         with Queue(self._device) as queue:
             left, right = (arithmetic.values_in(queue, own, dtype) for own in values)
             buffer = queue.empty(c.entries, dtype, on_host=True)
@@ -180,6 +170,27 @@ class Plan:
                 return DeviceMatrix(OnDevice(replace(c, values=buffer), self._device, as_array))
             indices = self._c.arrays[1].copy() if out is None else None
             return self._on_host(queue.take(buffer), indices, as_array, out, target)
+
+    def _directly(self, cpu: HostCpu, A: Any, B: Any, out: Any) -> Any:
+        """Multiply SciPy's matrices by a direct call, or return None if that is for the queue."""
+        forms = [(getattr(own, "shape", None), getattr(own, "format", None)) for own in (A, B)]
+        if DeviceMatrix in map(type, (A, B, out)) or forms != [self._a.form, self._b.form]:
+            return None
+        dtype, entries = A.data.dtype, self._c.matrix.entries
+        if dtype not in NUMBERS or dtype != B.data.dtype:
+            return None
+        semiring = self._semiring and semiring_of(self._semiring, dtype, dtype)
+        if semiring and (semiring.dtype, semiring.result) != (dtype, dtype):
+            return None
+        if out is None:
+            data, indices = np.empty(entries, dtype), np.empty(entries, np.int32)
+        else:
+            data, indices = self._target(out, dtype), None
+            if not is_plain(data) or any(np.may_share_memory(data, own.data) for own in (A, B)):
+                return None
+        pair, semiring = ((A, B), semiring) if self._by_rows else ((B, A), swapped(semiring))
+        is_done = self._pass.run_directly(cpu, *pair, data, indices, semiring)
+        return self._on_host(data, indices, host.is_array(A), out, data) if is_done else None
 
     def _target(self, out: Any, dtype: np.dtype) -> Any:
         if getattr(out, "format", None) not in ("csr", "csc") or out.dtype != dtype:

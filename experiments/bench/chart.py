@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from clnn.formats.files import replacing
+from experiments import matrices
 
 
 class Headline(NamedTuple):
@@ -20,7 +21,7 @@ class Headline(NamedTuple):
     pattern: str
 
 
-_REAL = r", (?!.*rows ×|.*stencil)"  # the 13 real matrices, and not the generated ones
+_SUITE = f", ({'|'.join(matrices.SUITESPARSE)})"
 HEADLINES = (
     Headline("Training a perceptron", "scikit-learn: MLP….fit", "A default fit"),
     Headline("Training one with Adam", "JAX: a whole fit in one jit", "Beside JAX"),
@@ -29,8 +30,9 @@ HEADLINES = (
     Headline("Training by swarm", "pyswarms: optimize, with NumPy", "A (whole )?swarm fit"),
     Headline("Swarm fitness", "PyTorch: baddbmm", "Swarm fitness, 10000"),
     Headline("Sparse networks", "GraphBLAS: y @ W", "Official layers, 60000|Random network"),
-    Headline("Sparse × sparse", "SciPy: A @ A.T", r"A @ A\.T, "),
-    Headline("Sparse transpose", "SciPy: A.T.tocsr()", f"Transpose{_REAL}"),
+    Headline("Sparse × sparse", "SciPy: A @ A.T", rf"A @ A\.T{_SUITE}"),
+    Headline("The same, with a plan", "SciPy: A @ A.T", rf"Planned A @ A\.T{_SUITE}"),
+    Headline("Sparse transpose", "SciPy: A.T.tocsr()", f"Transpose{_SUITE}"),
     Headline("Sparse, on the device × vector", "SciPy: A @ x", "Resident × vector, "),
     Headline("Dense products, small to large", "NumPy: a @ b", "matmul, "),
 )

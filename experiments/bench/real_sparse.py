@@ -16,7 +16,6 @@ from experiments import data, matrices
 from experiments.bench.row import Row, speed_ratio
 from experiments.harness.timing import in_turn
 
-_COLLECTION = "Franz6_id1959_aug", "G51", "Pd", "bayer10", "bcsstk13", "cryg2500"
 # An operation: the bar and the aim of its geometric means.
 _TARGETS = {
     "A @ A.T": (1.8, 3),
@@ -32,7 +31,7 @@ def _matrices() -> Iterator[tuple[str, str, Any]]:
     collection, newsgroups = data.folder("suitesparse"), data.folder("newsgroups")
     if not (collection and newsgroups):
         raise data.Unavailable("set CLNN_DATA to a folder with suitesparse and newsgroups")
-    for name in _COLLECTION:
+    for name in matrices.SUITESPARSE:
         yield "SuiteSparse", name, clnn.read_matrix(collection / f"{name}.mtx")
     for axes, sides in ((2, (100, 316, 1000)), (3, (22, 46, 100))):
         for side in sides:

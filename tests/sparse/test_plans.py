@@ -47,7 +47,7 @@ def test_a_semiring_with_and_without_room_for_the_slots(device, monkeypatch, kee
         multiply = plan(a, a.T, semiring=MIN_SKEWED, device=device)
         with clnn.profile() as recorded:
             assert_product(multiply(new := renewed(a), a.T), new, a.T, MIN_SKEWED)
-        assert ("fill" in {own.kernel for own in recorded.launches}) == keeps_slots
+        assert ("sparse/masked" in str([own.program for own in recorded.launches])) != keeps_slots
 
 
 def test_enough_terms_for_threads_and_a_line_too_long_for_a_slot(device):
