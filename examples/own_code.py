@@ -11,8 +11,9 @@ y = X[:, 0] + np.sin(3 * X[:, 0]) + 50 * (random.random(2000) < 0.02)  # a few a
 model = clnn.MLPRegressor(
     activation=lambda x: x + np.sin(x) ** 2,
     loss=lambda target, output: np.log(np.cosh(output - target)),
-    solver="lbfgs",
-    max_iter=500,
+    learning_rate="cosine",
+    learning_rate_init=0.05,
+    max_iter=400,
     random_state=0,
 )
 answers = clnn.to_device(model.fit(X, y).predict(X))

@@ -3,8 +3,7 @@
 ##
 ## A row is made `vectors` vecs at a time, in registers. Its last vec overlaps the one before rather
 ## than pass the end. An index out of range sets `found` and counts as 0, so nothing is read or
-## written through it; a matrix that is `checked` has none. Parameters: dtype, lanes, vectors, checked, semiring,
-## and whether it `fetches` a long vector's elements ahead.
+## written through it; a matrix that is `checked` has none. Parameters: dtype, lanes, vectors, checked, semiring.
 <%namespace name="sparse" file="/sparse/matrix.mako"/>
 <%namespace name="types" file="/lib/types.mako"/>
 % if lanes > 1:
@@ -48,9 +47,6 @@ __kernel void gather(${sparse.matrix()}, const long lines, const uint length,
             #pragma unroll 1
             for (; p + 4 <= end; p += 4) {
 % for i in range(4):
-% if context.get("fetches"):
-                PREFETCH(b + (uint)indices[MIN(p + ${48 + i}, last_entry)]);
-% endif
                 sum${i} = MAD(sum${i}, values[p + ${i}], b[IN_RANGE((uint)indices[p + ${i}])]);
 % endfor
             }
@@ -69,9 +65,7 @@ __kernel void gather(${sparse.matrix()}, const long lines, const uint length,
             #pragma unroll 1
             for (long p = first; p < end; p++) {
                 __global const element *row = b + IN_RANGE((uint)indices[p]) * WIDTH;
-% if context.get("fetches"):
-                PREFETCH(b + (uint)indices[MIN(p + 48, last_entry)]);
-% elif lanes > 1:
+% if lanes > 1:
                 __global const element *ahead = b + (uint)indices[MIN(p + ${max(8, 64 // vectors)}, last_entry)] * WIDTH + j;
                 #pragma unroll
                 for (int i = 0; i < BLOCK; i += 64 / sizeof(element))

@@ -1,7 +1,7 @@
 """Products by direct calls on a CPU. As in `direct`, None leaves a case to the queued path."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from clnn.runtime.direct import direct_call, is_plain
 from clnn.runtime.phases import new_board
 from clnn.runtime.profiling import Effort
 from clnn.runtime.tiles import ceil_div, round_up
-from clnn.sparse import diagonals, host, times_dense
+from clnn.sparse import host, layouts, times_dense
 from clnn.sparse.direct import COMMON, NUMBERS, Arrays, flipped
 from clnn.sparse.product_cpu import MARK_SPAN
 
@@ -84,36 +84,24 @@ def sparse_product(cpu: HostCpu, left: Arrays, right: Arrays) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _dense_kernel(
-    cpu: HostCpu, is_shared: bool, name: str, dtype: np.dtype, width: int, fetches: bool
-) -> Call:
+def _dense_kernel(cpu: HostCpu, is_shared: bool, name: str, dtype: np.dtype, width: int) -> Call:
     device = cpu.threaded if is_shared else cpu.alone
-    parameters = COMMON | times_dense.cpu_parameters(device, dtype, width, True, fetches)
+    parameters = COMMON | times_dense.cpu_parameters(device, dtype, width, True)
     call = direct_call(device, "sparse/times_dense_cpu", name, **parameters)
     return call.given(width=width, found=None)
 
 
-class DenseProduct:
-    """Multiplies one matrix by dense operands of its dtype and one `width`.
+class DenseProduct(NamedTuple):
+    """Multiplies one matrix by dense operands of one type and width, into the argument `result`."""
 
-    One that `is_kept` for later calls may lay the matrix out anew.
-    """
-
-    def __init__(self, cpu: HostCpu, a: Arrays, width: int, threads: int, is_kept: bool) -> None:
-        name, self._result = ("gather", "c") if a.by_rows else ("scatter", "parts")
-        device = cpu.threaded if threads > 1 else cpu.alone
-        call = diagonals.product_call(device, a, threads) if is_kept and width == 1 else None
-        fetches = times_dense.is_long(a.shape[1], width, a.values.dtype)
-        call = call or _dense_kernel(cpu, threads > 1, name, a.values.dtype, width, fetches)
-        (lines, length), self._rows = a.sides, a.shape[0]
-        effort = times_dense.effort_of(a.shape, len(a.values), width, a.values.dtype)
-        self._call = call.given(**a.arguments(), lines=lines, length=length, effort=effort)
-        # Several shares a thread let one that starts late, or runs slowly, take fewer.
-        self._groups = 1 if threads == 1 else 4 * threads
+    call: Call
+    groups: int
+    result: str
+    rows: int
 
     def __call__(self, dense: np.ndarray) -> np.ndarray:
-        result = np.empty((self._rows, *dense.shape[1:]), dense.dtype)
-        self._call.run(self._groups, b=dense, **{self._result: result})
+        result = np.empty((self.rows, *dense.shape[1:]), dense.dtype)
+        self.call.run(self.groups, b=dense, **{self.result: result})
         return result
 
 
@@ -138,8 +126,17 @@ def _planned(cpu: HostCpu, a: Arrays, dense: np.ndarray, is_kept: bool) -> Dense
         return None
     width = dense.size // len(dense)
     seconds = costs.thread_seconds(steps=a.steps * ceil_div(width, 4))
-    threads = cpu.threads_for(seconds, 2**30 if a.by_rows else 1)
+    threads, (lines, length) = cpu.threads_for(seconds), a.sides
+    effort = times_dense.effort_of(a.shape, len(a.values), width, dense.dtype)
+    may_lay_out = is_kept and width == 1 and cpu.takes(costs.GATHERING, seconds)
+    if may_lay_out and (found := layouts.product_call(cpu, a, threads)):
+        return DenseProduct(found[0].given(effort=effort), found[1], "c", a.shape[0])
     path = costs.GATHERING if a.by_rows else costs.SCATTERING
     if not cpu.takes(path, seconds) or dense.dtype not in NUMBERS:
         return None
-    return DenseProduct(cpu, a, width, threads, is_kept)
+    # Several shares a thread let one that starts late, or runs slowly, take fewer.
+    groups = 4 * threads if threads > 1 and a.by_rows else 1
+    name, result = ("gather", "c") if a.by_rows else ("scatter", "parts")
+    call = _dense_kernel(cpu, groups > 1, name, dense.dtype, width)
+    call = call.given(**a.arguments(), lines=lines, length=length, effort=effort)
+    return DenseProduct(call, groups, result, a.shape[0])

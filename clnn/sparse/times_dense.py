@@ -20,7 +20,6 @@ from clnn.sparse.matrix import Compressed, checked, narrowed, new_flag, refuse_i
 from clnn.sparse.semiring import Semiring, clear
 
 _NARROW = 8  # columns; with more, storing the matrix by rows first costs less than it saves
-_CACHED_BYTES = 2**21
 
 # Each says whether to read the matrix by rows, given whether it is stored so and the dense width.
 VARIANTS: Variants[Callable[[bool, int], bool]] = {
@@ -93,34 +92,15 @@ def cpu_tile(device: Device, dtype: np.dtype, width: int) -> tuple[int, int]:
     return count, min(8, power_above(ceil_div(width, count)))
 
 
-def is_long(length: int, width: int, dtype: np.dtype) -> bool:
-    """Tell whether the dense operand is a vector that outgrows a core's cache."""
-    return width == 1 and length * dtype.itemsize > _CACHED_BYTES
-
-
-def cpu_parameters(
-    device: Device, dtype: np.dtype, width: int, checked: bool, fetches: bool
-) -> dict[str, Any]:
+def cpu_parameters(device: Device, dtype: np.dtype, width: int, checked: bool) -> dict[str, Any]:
     count, vectors = cpu_tile(device, dtype, width)
-    return {
-        "dtype": dtype.name,
-        "lanes": count,
-        "vectors": vectors,
-        "checked": checked,
-        "fetches": fetches,
-    }
+    return {"dtype": dtype.name, "lanes": count, "vectors": vectors, "checked": checked}
 
 
 def _cpu_kernels(
     queue: Queue, matrix: Compressed, width: int, semiring: Semiring | None
 ) -> Kernels:
-    parameters = cpu_parameters(
-        queue.device,
-        matrix.dtype,
-        width,
-        matrix.checked,
-        is_long(matrix.length, width, matrix.dtype),
-    )
+    parameters = cpu_parameters(queue.device, matrix.dtype, width, matrix.checked)
     if semiring:  # whose formula is on scalars
         parameters |= {"semiring": semiring, "lanes": 1, "vectors": min(8, power_above(width))}
     return Kernels(queue, "sparse/times_dense_cpu", "cpu", **parameters)

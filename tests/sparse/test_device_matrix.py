@@ -126,3 +126,15 @@ def test_a_matrix_of_diagonals_times_a_vector(dtype):
             np.testing.assert_allclose(there @ x, a @ x.astype(float), 0, 20 * np.finfo(dtype).eps)
     finds = [own for own in recorded.launches if own.kernel == "find_diagonals"]
     assert len(finds) == 2 * (there.device.family == "cpu")
+
+
+@pytest.mark.parametrize(("rows", "entries"), [(150_001, 300_000), (5003, 60_000)])
+def test_a_scattered_matrix_and_its_transpose_times_a_vector(rows, entries):
+    a = messy(rows, 777, entries, skew=2)
+    there = to_device(a)
+    with clnn.profile() as recorded:
+        for ours, theirs in ((there, a), (there.T, a.T)) * 2:
+            x = np.random.default_rng(0).normal(size=theirs.shape[1]).astype("f")
+            assert_product(ours @ x, theirs, x)
+    finds = [own for own in recorded.launches if own.kernel == "find_panels"]
+    assert len(finds) == 2 * (there.device.family == "cpu")
