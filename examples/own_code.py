@@ -5,8 +5,8 @@ import numpy as np
 import clnn
 
 random = np.random.default_rng(0)
-X = random.uniform(-4, 4, (2000, 1)).astype(np.float32)
-y = X[:, 0] + np.sin(3 * X[:, 0]) + 50 * (random.random(2000) < 0.02)  # a few are far off
+X = random.uniform(-3, 3, (2000, 1)).astype(np.float32)
+y = X[:, 0] + np.sin(2 * X[:, 0]) + 50 * (random.random(2000) < 0.02)  # a few are far off
 
 model = clnn.MLPRegressor(
     activation=lambda x: x + np.sin(x) ** 2,
@@ -18,7 +18,7 @@ model = clnn.MLPRegressor(
 )
 answers = clnn.to_device(model.fit(X, y).predict(X))
 
-errors = clnn.fuse(lambda x, answer: np.abs(x + np.sin(3 * x) - answer))(X[:, 0], answers)
+errors = clnn.fuse(lambda x, answer: np.abs(x + np.sin(2 * x) - answer))(X[:, 0], answers)
 print(f"Mean distance from the true curve: {errors.mean():.2f}")
 
 histogram = clnn.Kernel(

@@ -84,16 +84,19 @@ OUTLINE void drop_zeros(${sparse.matrix("c_", "")}, const long lines, __global c
     int has_zeros = 0;
     for (long line = 0; line < lines; line++)
         has_zeros |= kept[line] != c_pointers[line + 1] - c_pointers[line];
-    for (long line = 0, i = 0, slot = 0; has_zeros && line < lines; c_pointers[++line] = slot) {
+    // The lines between two that have zeros move together, since a loop for each would cost a wrong guess.
+    for (long line = 0, i = 0, dropped = 0, start = 0; has_zeros && line < lines; line++) {
         const long end = c_pointers[line + 1];
-        if (slot + kept[line] == end)
-            slot = i = end;
-        #pragma unroll 1
-        for (; i < end; i++) {
-            c_indices[slot] = c_indices[i];
-            c_values[slot] = c_values[i];
-            slot += IS_NONZERO(c_values[i]);
+        if (kept[line] != end - start || line == lines - 1) {
+            for (i = dropped ? i : start; i < start; i++)
+                c_indices[i - dropped] = c_indices[i], c_values[i - dropped] = c_values[i];
+            #pragma unroll 1
+            for (; i < end; i++) {
+                c_indices[i - dropped] = c_indices[i], c_values[i - dropped] = c_values[i];
+                dropped += !IS_NONZERO(c_values[i]);
+            }
         }
+        c_pointers[line + 1] = (start = end) - dropped;
     }
 }
 

@@ -116,7 +116,7 @@ def flipped(cpu: HostCpu, a: Arrays) -> Arrays | None:
         survey.run(1, indices=a.indices, entries=entries, streams=streams)
         if streams.sum() > _SAMPLES * transpose_cpu.OPEN_LINES:
             return None
-    parts = cpu.threads_for(thread_seconds(scattered=1.5 * entries), max(1, entries // length))
+    parts = cpu.threads_for(thread_seconds(scattered=2 * entries), max(1, entries // length))
     result = np.empty(length + 1, "i"), np.empty(entries, "i"), np.empty(entries, dtype)
     slots, notes = np.empty(parts * length, "i"), np.empty(parts * transpose_cpu.NOTE, "i")
     call = _kernel(cpu, parts > 1, "transpose", dtype.itemsize)

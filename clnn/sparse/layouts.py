@@ -33,7 +33,7 @@ def product_call(cpu: HostCpu, a: Arrays, threads: int) -> tuple[Call, int] | No
         and (call := _by_diagonals(device, a, threads))
     ):
         return call, 1 if threads == 1 else 4 * threads
-    is_slow = not a.by_rows or entries < _LONG_ROW * a.shape[0]
+    is_slow = not a.by_rows or (threads > 1 and entries < _LONG_ROW * a.shape[0])
     return _by_panels(device, a, threads) if is_slow and entries >= _FEWEST_IN_PANELS else None
 
 

@@ -128,7 +128,7 @@ def test_a_matrix_of_diagonals_times_a_vector(dtype):
     assert len(finds) == 2 * (there.device.family == "cpu")
 
 
-@pytest.mark.parametrize(("rows", "entries"), [(150_001, 300_000), (5003, 60_000)])
+@pytest.mark.parametrize(("rows", "entries"), [(150_001, 300_000), (50_003, 260_000)])
 def test_a_scattered_matrix_and_its_transpose_times_a_vector(rows, entries):
     a = messy(rows, 777, entries, skew=2)
     there = to_device(a)
@@ -137,4 +137,4 @@ def test_a_scattered_matrix_and_its_transpose_times_a_vector(rows, entries):
             x = np.random.default_rng(0).normal(size=theirs.shape[1]).astype("f")
             assert_product(ours @ x, theirs, x)
     finds = [own for own in recorded.launches if own.kernel == "find_panels"]
-    assert len(finds) == 2 * (there.device.family == "cpu")
+    assert len(finds) == (1 + (there.device.compute_units > 1)) * (there.device.family == "cpu")
