@@ -49,7 +49,8 @@ INLINE ${vec} power_${scalar}(const ${vec} x, const ${scalar} exponent)
         return exponent < 0 ? whole_power_${scalar}(1 / x, -(int)exponent) : whole_power_${scalar}(x, (int)exponent);
     return exponent == 0.5f ? sqrt_${scalar}(x) : pow_${scalar}(x, (${vec})(exponent));
 }
-#if defined(NATIVE) && ${int(scalar == "double")}
+% if scalar == "double":
+#ifdef NATIVE
 // PoCL 3.0's own never ends for some large quotients. Each turn here is exact, and takes off 40 bits.
 INLINE double exact_rest(const double a, const double b)
 {
@@ -65,8 +66,11 @@ INLINE double exact_rest(const double a, const double b)
 }
 ${lane_by_lane("fmod_double", "exact_rest", vec, lanes, "ab")}
 #else
-#define fmod_${scalar} fmod
+#define fmod_double fmod
 #endif
+% else:
+#define fmod_float fmod
+% endif
 % if scalar == "float" and (lanes > 1 or inlined):
 ${own_functions(vec, vec.replace("float", "int"), lanes)}
 % else:

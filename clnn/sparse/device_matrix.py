@@ -209,7 +209,7 @@ class DeviceMatrix(LinearOperator):
     def _direct_product(self, dense: Any) -> Any:
         """Multiply by a direct call, or return None if that is for the queued path."""
         if type(dense) is np.ndarray and (found := self._direct):
-            return direct_products.dense_product(*found, dense, self._operand.direct)
+            return direct_products.dense_product(*found, dense, self._operand.kept)
         if type(dense) is DeviceArray and dense.device.index == self.device.index:
             result = self._direct_product(contents(dense).host)
             return None if result is None else kept_on(self.device, result)

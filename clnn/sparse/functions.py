@@ -160,15 +160,16 @@ def matmul(
     )
     if own and is_float:
         raise InputError("bias and relu are for the usual product, without a semiring.")
-    dtype = own.dtype if own else dtype
+    if own:
+        dtype = own.dtype
+        left, right = (x if isinstance(x, Dense) else x.without_repeats() for x in (left, right))
     chosen = device_of(device, A, B, mask, out, bias, dtype=dtype)
     require_product_dtype(chosen, dtype, A=A, B=B)
     if selects:
-        if not is_usual or min(map(len, shapes)) == 1:
-            raise InputError(
-                "mask, top_k and threshold are for two matrices, without variant, bias, relu or "
-                "out."
-            )
+        if not is_usual:
+            raise InputError("mask, top_k and threshold do not go with variant, bias, relu or out.")
+        if min(map(len, shapes)) == 1:
+            raise InputError("mask, top_k and threshold are for two matrices, and not a vector.")
         places = None if mask is None else as_operand(mask, "mask")
         with Queue(chosen) as queue:
             matrix = selective_product(
@@ -232,6 +233,7 @@ def to_device(A: Any, *, device: DeviceSpec = None) -> "DeviceMatrix":
         raise InputError(f"A must be a matrix; its shape is {A.shape}.")
     with Queue(device_of(device, dtype=matrix.dtype)) as queue:
         sent = checked(queue, host.send(queue, matrix, "A", copy=True))
+        sent = replace(sent, may_repeat=host.may_repeat(matrix))
         return DeviceMatrix(OnDevice(sent, queue.device, host.is_array(A)))
 
 

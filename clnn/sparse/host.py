@@ -48,6 +48,14 @@ def compressed(matrix: Any, name: str) -> Any:
     return matrix
 
 
+def may_repeat(matrix: Any) -> bool:
+    """Tell whether a line's indices do not all rise. SciPy's own flag may be out of date."""
+    is_start = np.zeros(matrix.indptr[-1] + 1, bool)
+    is_start[matrix.indptr] = True
+    indices = matrix.indices[: matrix.indptr[-1]]
+    return not ((indices[1:] > indices[:-1]) | is_start[1:-1]).all()
+
+
 def with_every_entry(array: np.ndarray) -> Any:
     """Return a dense matrix as CSR that stores all its elements, zeros too."""
     (rows, columns), values = array.shape, np.ascontiguousarray(array).reshape(-1)

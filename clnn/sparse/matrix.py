@@ -20,7 +20,8 @@ class Compressed:
 
     `indices` may have 64 bits, or be out of range, until it is `checked`. `in_order` says that they
     are known not to fall within a line. `name` is for messages. A result may already have been
-    `fetched`: its values, indices and pointers on the host.
+    `fetched`: its values, indices and pointers on the host. A matrix that the user put on the
+    device `may_repeat` an index within a line.
     """
 
     shape: tuple[int, int]
@@ -32,6 +33,7 @@ class Compressed:
     in_order: bool = False
     name: str = "The matrix"
     fetched: tuple[np.ndarray, ...] = ()
+    may_repeat: bool = False
 
     @property
     def lines(self) -> int:

@@ -1,6 +1,6 @@
 """A sparse operand, wherever it lives, and the products between operands."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +13,7 @@ from clnn.runtime.strided import Dense, as_matrix
 from clnn.runtime.variants import require_variant
 from clnn.sparse import host, product, times_dense
 from clnn.sparse.arithmetic import scaled, values_in
-from clnn.sparse.matrix import Compressed
+from clnn.sparse.matrix import Compressed, checked
 from clnn.sparse.semiring import Semiring, swapped
 from clnn.sparse.transposition import flipped
 
@@ -32,6 +32,9 @@ class Operand(Protocol):
 
     def on_device(self, queue: Queue, dtype: np.dtype, flip: bool = False) -> Compressed:
         """Return the matrix in this dtype and, with `flip`, stored the other way."""
+
+    def without_repeats(self) -> "Operand":
+        """Add up the entries that share a place, since SciPy's matrix has their sum there."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,20 @@ class OnHost:
         matrix = host.send(queue, self.matrix, self.name, dtype)
         return flipped(queue, matrix) if flip else matrix
 
+    def without_repeats(self) -> "OnHost":
+        if not host.may_repeat(self.matrix):
+            return self
+        summed = host.checked_here(self.matrix, self.name).copy()
+        summed.sum_duplicates()
+        return replace(self, matrix=summed)
+
 
 @dataclass(frozen=True)
 class OnDevice:
     """`forms` has the matrix in the other dtypes and layouts that dense products have needed.
 
     Without them, a solver would convert it again in every iteration. A transpose shares them,
-    and the `direct` products too.
+    and all else that is `kept`.
     """
 
     matrix: Compressed
@@ -72,12 +82,12 @@ class OnDevice:
     as_array: bool
     turned: bool = False
     forms: dict[tuple[np.dtype, bool], Compressed] = field(default_factory=dict)
-    direct: dict[Any, Any] = field(default_factory=dict)
+    kept: dict[Any, Any] = field(default_factory=dict)
 
     def forget(self) -> None:
         """Drop all that was made of its values, since a plan has replaced them."""
         self.forms.clear()
-        self.direct.clear()
+        self.kept.clear()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -101,6 +111,17 @@ class OnDevice:
             queue.wait()  # another thread's queue may be the next to use it
             self.forms[dtype, flip] = matrix
         return matrix.T if self.turned else matrix
+
+    def without_repeats(self) -> "OnDevice":
+        if not self.matrix.may_repeat:
+            return self
+        if "summed" not in self.kept:
+            with Queue(self.device) as queue:
+                summed = OnHost(host.fetch(queue, self.matrix, True), "", True).without_repeats()
+                sent = checked(queue, host.send(queue, summed.matrix, ""))
+            self.kept["summed"] = OnDevice(sent, self.device, self.as_array)
+        form: OnDevice = self.kept["summed"]
+        return replace(form, turned=self.turned)
 
 
 def as_stored(array: np.ndarray, name: str) -> OnHost:

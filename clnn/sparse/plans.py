@@ -115,11 +115,17 @@ class _Pattern:
 
     def _require(self, is_same: bool, given: Any) -> None:
         if not is_same:
+            count = given.nnz if type(given) is DeviceMatrix else len(given.data)
+            ours, theirs = (
+                f"{entries} entries in {kind.upper()} of shape {shape}"
+                for entries, shape, kind in (
+                    (self.matrix.entries, *self.form),
+                    (count, given.shape, given.format),
+                )
+            )
+            found = "other indices, or their order differs" if ours == theirs else theirs
             raise InputError(
-                f"{self._name} does not have the plan's pattern: {self.matrix.entries} entries in "
-                f"{self.form[1].upper()} of shape {self.form[0]}. It is {given.format.upper()} "
-                f"of shape {given.shape}, and its indices must be the same, in the same order. "
-                "Make a new plan."
+                f"{self._name} does not have the plan's pattern of {ours}. It has {found}."
             )
 
 
@@ -130,7 +136,9 @@ class Plan:
         self, queue: Queue, left: Operand, right: Operand, mask: Operand | None, semiring: Any
     ) -> None:
         self._device, self._semiring, self._by_rows = queue.device, semiring, left.by_rows
-        a, b = (_own_copy(queue, own) for own in (left, right))
+        summed = [own if semiring is None else own.without_repeats() for own in (left, right)]
+        self._adds_repeats = summed[0] is not left or summed[1] is not right
+        a, b = (_own_copy(queue, own) for own in summed)
         places = _own_copy(queue, mask) if mask else None
         self._pass = (
             NumericPass(queue, a, b, places)
@@ -143,6 +151,8 @@ class Plan:
         self._cpu = host_cpu(queue.device)
 
     def __call__(self, A: Any, B: Any, *, out: Any = None) -> Any:
+        if self._adds_repeats:
+            A, B = (_without_repeats(*own) for own in ((A, "A"), (B, "B")))
         if self._cpu and (product := self._directly(self._cpu, A, B, out)) is not None:
             return product
         if stays := any(type(own) is DeviceMatrix for own in (A, B, out)):
@@ -213,6 +223,11 @@ class Plan:
     def __repr__(self) -> str:
         c = self._c.matrix
         return f"<Plan of shape {c.shape} with {c.entries} entries on {self._device.name}>"
+
+
+def _without_repeats(matrix: Any, name: str) -> Any:
+    summed: Any = as_operand(matrix, name).without_repeats()
+    return DeviceMatrix(summed) if type(matrix) is DeviceMatrix else summed.matrix
 
 
 def _own_copy(queue: Queue, operand: Operand) -> Compressed:

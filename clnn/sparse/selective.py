@@ -28,6 +28,7 @@ def selective_product(
     is_count = isinstance(top_k, Integral) and not isinstance(top_k, bool) and int(top_k) > 0
     if top_k is not None and not is_count:
         raise InputError(f"top_k must be a whole number above 0; got {top_k!r}.")
+    least = least.item() if getattr(least, "shape", None) == () else least
     if least is not None and not _is_number(least):
         raise InputError(f"threshold must be a real number; got {least!r}.")
     if mask and mask.shape != (shape := (left.shape[0], right.shape[1])):

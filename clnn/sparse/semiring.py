@@ -74,8 +74,12 @@ def _semiring(add: str, steps: tuple[Step, ...], numbers: Any, *types: np.dtype)
     product = writer.cast(
         Term(writer.cast(graph.replay(operands, writer.apply), result), result), dtype
     )
-    forms: Any = OPERATIONS["maximum" if add == "logical_or" else add].c
     identity = _identity(add, result)
+    if [name for name, _ in steps] == ["add"] and not numbers and result.kind in "iu" and identity:
+        # The integer that stands for "no path" stays so, as infinity would.
+        zero = writer.cast(identity, dtype)
+        product = f"a == {zero} || b == {zero} ? {zero} : {product}"
+    forms: Any = OPERATIONS["maximum" if add == "logical_or" else add].c
     return Semiring(
         dtype,
         result,

@@ -30,7 +30,7 @@ def flipped(queue: Queue, matrix: Compressed, variant: str = "auto") -> Compress
     matrix = narrowed(queue, matrix)
     result = allocate(queue, matrix.shape, not matrix.by_rows, matrix.entries, matrix.dtype)
     VARIANTS[variant][queue.device.family](queue, matrix, result)
-    return result
+    return replace(result, may_repeat=matrix.may_repeat)
 
 
 def stored(queue: Queue, matrix: Compressed, by_rows: bool) -> Compressed:

@@ -3,6 +3,8 @@
 SciPy makes the call that its users write, which leaves a product's rows unsorted. The others sort.
 """
 
+import ctypes
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -83,6 +85,25 @@ class _MKL:
 
     def times_dense(self, a: Any, b: np.ndarray) -> Any:
         return self._library.dot_product_mkl(a, b)
+
+
+def optimised_mkl(a: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """Multiply a float64 matrix by vectors, through a handle that MKL has optimised for that."""
+    calls = import_mkl()._mkl_interface
+    library, kind = ctypes.CDLL(os.environ["MKL_RT"]), calls.matrix_descr()
+    handle, plain = calls._create_mkl_sparse(a)[0], 10  # SPARSE_OPERATION_NON_TRANSPOSE
+    if library.mkl_sparse_set_mv_hint(handle, plain, kind, 10**6) or library.mkl_sparse_optimize(
+        handle
+    ):
+        raise Unavailable("MKL did not optimise its handle")
+
+    def multiply(x: np.ndarray) -> np.ndarray:
+        y, (one, zero) = np.empty(a.shape[0]), map(ctypes.c_double, (1, 0))
+        given, result = (ctypes.c_void_p(own.ctypes.data) for own in (x, y))
+        library.mkl_sparse_d_mv(plain, one, handle, kind, given, zero, result)
+        return y
+
+    return multiply
 
 
 class CuPy:

@@ -91,6 +91,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "likelihood": boltzmann.likelihood,
     "stack": boltzmann.stack,
     "real-sparse": real_sparse.operations,
+    "mkl-vector": real_sparse.beside_mkl,
     "fits": everyday.fits,
     "iris": everyday.iris,
     "prediction": everyday.prediction,

@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 import clnn
 from experiments import data, matrices
+from experiments.baselines.sparse import optimised_mkl
 from experiments.bench.row import Row, speed_ratio
 from experiments.harness.timing import in_turn
 
@@ -78,3 +79,17 @@ def operations() -> Iterator[Row]:
         work = f"{operation}: geometric mean of the {len(found)} {kind}"
         detail = f"from {min(found):.2f}× to {max(found):.2f}×"
         yield Row(work, geometric_mean(found), "{:.2f}×", bar, aim, detail=detail)
+
+
+def beside_mkl() -> Iterator[Row]:
+    for _, name, matrix in _matrices():
+        if (A := scipy.sparse.csr_array(matrix, dtype=float)).nnz >= _MANY_ENTRIES:
+            x, there = np.random.default_rng(0).random(A.shape[1]), clnn.sparse.to_device(A)
+            calls = {
+                "clnn": partial(operator.matmul, there, x),
+                "MKL": partial(optimised_mkl(A), x),
+            }
+            np.testing.assert_allclose(calls["clnn"](), calls["MKL"](), atol=1e-12)
+            yield speed_ratio(
+                f"Beside MKL's optimised handle, {name}", in_turn(calls, 3, 0.1), None, 1
+            )

@@ -80,10 +80,12 @@ def test_cupy_is_a_peer_on_a_gpu_only(monkeypatch):
 
 
 def test_each_headline_is_the_geometric_mean_of_its_whole_set():
-    paths = (next((ROOT / "plots").glob(f"bench-*{end}.json")) for end in ("cores", "training"))
+    paths = (
+        next((ROOT / "plots").glob(f"bench-*{end}.json")) for end in ("cores", "training", "sparse")
+    )
     runs = [json.loads(path.read_text()) for path in paths]
     sets = {headline: values for headline, (values, _) in chart.latest(runs).items()}
-    assert list(map(len, sets.values())) == [7, 4, 10, 3, 2, 7, 2, 13, 13, 13, 13]
+    assert list(map(len, sets.values())) == [7, 4, 10, 3, 2, 7, 2, 6, 6, 6, 13, 13]
     (plot,) = chart.figure(runs).axes
     for bar, line, values in zip(plot.patches, plot.lines, sets.values(), strict=False):
         assert np.isclose(bar.get_x() + bar.get_width(), np.exp(np.log(values).mean()))

@@ -34,10 +34,10 @@ def whole(rows, columns, entries, dtype="f", seed=0, skew=2):
 
 
 def stored_entries(x):
-    """List each place with its value. A dense matrix stores them all."""
+    """List each place with the sum of its entries. A dense matrix stores them all."""
     if not sp.issparse(x):
         return list(np.ndenumerate(x))
-    x = x.tocoo()
+    (x := x.tocoo(copy=True)).sum_duplicates()
     return list(zip(zip(x.row.tolist(), x.col.tolist(), strict=True), x.data, strict=True))
 
 

@@ -63,6 +63,12 @@ def test_other_types_with_a_vector_on_the_device(device, semiring, given, dtype,
     assert found.dtype == dtype and entries_of(found) == every_term(a, a.T, *semiring)
 
 
+def test_integers_keep_their_no_path(device):
+    a, none = sp.coo_array(([1, 2, 5], ([0, 1, 1], [0, 1, 1])), (3, 2)), np.iinfo(int).max
+    found = matmul(a, np.array([none, 1]), semiring=(np.minimum, np.add), device=device)
+    assert found.tolist() == [none, 8, none]
+
+
 def above(entries, threshold, most=None):
     rows = {}
     for (i, j), value in sorted(entries.items(), key=lambda item: (-item[1], item[0])):
