@@ -1,4 +1,4 @@
-"""Small dense products by one direct call of the CPU's kernels."""
+"""Small dense products by one direct call on a CPU."""
 
 from functools import lru_cache
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clnn.dense.matmul_calls import Calls, calls_for, layout_arguments
-from clnn.dense.matmul_plans import MOST_VECTORS, Shape
+from clnn.dense.matmul_plans import MOST_VECTORS, Shape, rough_flops
 from clnn.runtime import costs, forks
 from clnn.runtime.buffer import aligned_empty
 from clnn.runtime.call import Call
@@ -15,14 +15,15 @@ from clnn.runtime.direct import C_TYPES
 from clnn.runtime.selection import DeviceSpec
 
 
-def product(a: np.ndarray, b: np.ndarray, spec: DeviceSpec, precision: str) -> Any:
+def product(a: np.ndarray, b: np.ndarray, spec: DeviceSpec, variant: str, precision: str) -> Any:
     """Multiply operands whose shapes agree, or return None if that is for the queued path."""
     first, second = a.flags, b.flags
     is_whole = first.forc and second.forc and first.aligned and second.aligned
-    if not (is_whole and a.dtype == b.dtype and a.dtype in C_TYPES and (cpu := host_cpu(spec))):
+    is_plain = is_whole and a.dtype == b.dtype and a.dtype in C_TYPES
+    if not (is_plain and (cpu := host_cpu(spec, variant))):
         return None
     orders = first.c_contiguous, second.c_contiguous
-    planned = _planned(cpu, a.shape, b.shape, a.dtype, *orders, precision, forks.is_forked)
+    planned = _planned(cpu, a.shape, b.shape, a.dtype, *orders, variant, precision, forks.is_forked)
     return planned and planned(a, b)
 
 
@@ -57,15 +58,17 @@ def _planned(
     dtype: np.dtype,
     a_by_rows: bool,
     b_by_rows: bool,
+    variant: str,
     precision: str,
     is_forked: bool,
 ) -> _Product | None:
     (m, depth), n = (1, *left)[-2:], (*right, 1)[1]
-    seconds = costs.thread_seconds(2 * m * n * depth, (m * n + (m + n) * depth) * dtype.itemsize)
+    nbytes = (m * n + (m + n) * depth) * dtype.itemsize
+    seconds = costs.thread_seconds(rough_flops(m, n, depth, variant), nbytes)
     if not m * n * depth or not (cpu.takes(costs.DENSE_PRODUCT, seconds) or is_forked):
         return None
     a_along_k, b_along_k = a_by_rows or m == 1, not b_by_rows or n == 1
     thin = min(m, n) <= MOST_VECTORS and (b_along_k if n < m else a_along_k)
-    shape = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin, precision)
-    calls = calls_for(cpu.for_work(seconds)[0], shape)
+    shape = Shape(m, n, depth, dtype, a_along_k, b_along_k, thin, precision, b_by_rows or n == 1)
+    calls = calls_for(cpu.for_work(seconds)[0], shape, variant)
     return None if calls.add else _Product(calls, shape, left[:-1] + right[1:])

@@ -10,7 +10,7 @@ from clnn.dense.array import DeviceArray, contents, kept_on
 from clnn.dense.devices import device_for, require_product_dtype
 from clnn.dense.elementwise import converted
 from clnn.dense.matmul_calls import calls_for, strided_arguments
-from clnn.dense.matmul_plans import MOST_VECTORS, VARIANTS, Shape
+from clnn.dense.matmul_plans import MOST_VECTORS, VARIANTS, Shape, rough_flops
 from clnn.dense.output import Output
 from clnn.errors import InputError
 from clnn.public import public
@@ -25,7 +25,6 @@ from clnn.runtime.tiles import ceil_div
 from clnn.runtime.variants import require_variant
 
 _LOAD_FLOPS = 32  # of a tiled product, that take as long as reading one element
-_NAIVE_SLOWNESS = 20
 
 
 @public
@@ -81,8 +80,9 @@ def matmul(
             f"Shapes {left.shape} and {right.shape} do not multiply: a has {left.shape[-1]} "
             f"columns and b has {right.shape[0]} rows."
         )
-    is_usual = variant == "auto" and out is None and bias is None and not relu
-    if is_usual and (result := _direct_product(left, right, device, precision)) is not None:
+    is_usual = out is None and bias is None and not relu
+    result = _direct_product(left, right, device, variant, precision) if is_usual else None
+    if result is not None:
         return result
     homes = [x.device for x in (a, b, out, bias) if isinstance(x, DeviceArray)]
     dtype = np.result_type(left.dtype, right.dtype, np.float32)
@@ -97,15 +97,15 @@ def matmul(
         return output.finish(queue, room)
 
 
-def _direct_product(a: Dense, b: Dense, spec: DeviceSpec, precision: str) -> Any:
+def _direct_product(a: Dense, b: Dense, spec: DeviceSpec, variant: str, precision: str) -> Any:
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return direct.product(a, b, spec, precision)
+        return direct.product(a, b, spec, variant, precision)
     home = device_for(spec, [x.device for x in (a, b) if isinstance(x, Strided)], "clnn.matmul")
     left, right = (x.host if isinstance(x, Strided) else x for x in (a, b))
     if (
         left is None
         or right is None
-        or (result := direct.product(left, right, home, precision)) is None
+        or (result := direct.product(left, right, home, variant, precision)) is None
     ):
         return None
     return kept_on(home, result)
@@ -149,7 +149,7 @@ def _enqueue(
         operands["scratch"] = queue.empty(chosen.scratch, dtype)
     if chosen.template == "dense/matmul_cpu":
         operands["next_task"] = queue.upload(np.zeros(1, np.int32))
-    flops = 2 * m * n * depth * (_NAIVE_SLOWNESS if variant == "naive" else 1)
+    flops = rough_flops(m, n, depth, variant)
     seconds = rough_seconds(queue.device, flops + _LOAD_FLOPS * (m + n) * depth)
     is_cpu = chosen.template.endswith("_cpu")
     queue.launch(multiply, chosen.groups, seconds * (not is_cpu), **operands)

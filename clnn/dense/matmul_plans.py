@@ -18,6 +18,7 @@ _THREAD_BYTES = 2**19  # nor does less to read
 _THIN_RUN = 1024  # matmul_thin_cpu's RUN
 _SHORTEST_CUT = 256  # of the inner dimension; adding the cuts up then costs under 1%
 _LONGEST_CUT = 2**16
+_NAIVE_SLOWNESS = 20
 _FEWEST_ABREAST = 16  # columns, from which the naive kernel fills a CPU's lanes
 
 
@@ -170,6 +171,11 @@ VARIANTS: Variants[Callable[[Device, Shape], Plan]] = {
     "cpu": on_both(_plan_cpu),
     "gpu": on_both(_plan_gpu),
 }
+
+
+def rough_flops(m: int, n: int, depth: int, variant: str) -> int:
+    """Count the operations that a tiled kernel would do in the time that this variant takes."""
+    return 2 * m * n * depth * (_NAIVE_SLOWNESS if variant == "naive" else 1)
 
 
 def plan(device: Device, shape: Shape, variant: str = "auto") -> Plan:

@@ -5,7 +5,8 @@ Its estimates are right to within a few times, which is enough: near a limit bot
 
 import math
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -92,13 +93,17 @@ class HostCpu:
         return self.threaded if threads > 1 else self.alone, threads
 
 
-def host_cpu(spec: DeviceSpec) -> HostCpu | None:
-    """Return the CPU for small work: the one that `spec` names, or any if nothing is named."""
+def host_cpu(spec: DeviceSpec, variant: str = "auto") -> HostCpu | None:
+    """Return the CPU for small work: the one that `spec` names, or any if nothing is named.
+
+    Work for a named `variant` never moves to it from a default GPU.
+    """
     if spec is not None and not isinstance(spec, str | int | Device):
         return None
     get = os.environ.get
     named = spec is None and (get("CLNN_DEVICE") or get("PYOPENCL_CTX"))
-    return _host_cpu(spec, named, get("CLNN_KERNELS"))
+    cpu = _host_cpu(spec, named, get("CLNN_KERNELS"))
+    return cpu if cpu and (cpu.is_chosen or variant == "auto") else None
 
 
 @lru_cache(maxsize=32, typed=True)
@@ -106,11 +111,22 @@ def _host_cpu(spec: DeviceSpec, named: Any, families: str | None) -> HostCpu | N
     chosen, listed = selection.get_devices(spec), selection.devices()
     is_free = spec is None and not named
     for device in [*chosen, *listed * is_free] if len(chosen) == 1 else ():
-        # A description with other limits than the listed ones asks for plans that keep to them.
-        is_plain = device in listed and device.family == "cpu" and not device.problem
+        is_plain = _is_listed(device, listed) and device.family == "cpu" and not device.problem
         if is_plain and device.fp64 and discovery.works_in_place(device):
             return HostCpu(device, discovery.in_thread_twin(device), device == chosen[0])
     return None
+
+
+def _is_listed(device: Device, listed: Sequence[Device]) -> bool:
+    """Tell whether it is a listed device, on all or some of its cores.
+
+    A description with any other limits asks for plans that keep to them.
+    """
+    return any(
+        device.compute_units <= own.compute_units
+        and replace(device, compute_units=own.compute_units) == own
+        for own in listed
+    )
 
 
 def devices_for(spec: DeviceSpec, dtype: np.dtype, flops: float = math.inf) -> list[Device]:

@@ -17,6 +17,7 @@ from clnn.runtime.profiling import Effort
 from clnn.sparse import host, transpose_cpu
 from clnn.sparse.matrix import Compressed, stored_bytes
 
+TRANSPOSES = "auto", "scatter", "gather"  # the variants for matrices that fit the cache
 _SAMPLES = 3  # of a pattern
 
 _KINDS = {kind: form for form, kind in host.CLASSES.items()}
@@ -96,7 +97,7 @@ def is_sound(cpu: HostCpu, a: Arrays) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _kernel(cpu: HostCpu, is_shared: bool, name: str, itemsize: int) -> Call:
+def _kernel(cpu: HostCpu, is_shared: bool, name: str, itemsize: int, gathers: bool = False) -> Call:
     device = cpu.threaded if is_shared else cpu.alone
     parameters = COMMON | {"dtype": f"|V{itemsize}", "packs": True}
     return direct_call(device, "sparse/transpose_cpu", name, **parameters).given(
@@ -104,46 +105,57 @@ def _kernel(cpu: HostCpu, is_shared: bool, name: str, itemsize: int) -> Call:
         samples=_SAMPLES,
         shift=0,
         first_phase=0,
-        phases=transpose_cpu.PHASES,
+        phases=transpose_cpu.PHASES - gathers,  # the last phase scatters
     )
 
 
-def flipped(cpu: HostCpu, a: Arrays) -> Arrays | None:
-    """Return the same matrix stored the other way."""
+def flipped(cpu: HostCpu, a: Arrays, variant: str = "auto") -> Arrays | None:
+    """Return the same matrix stored the other way, by one of the `TRANSPOSES`."""
     (lines, length), entries, dtype = a.sides, len(a.indices), a.values.dtype
-    if transpose_cpu.needs_survey(length, entries, stored_bytes(lines, entries, dtype)):
+    nbytes = stored_bytes(lines, entries, dtype)
+    if variant == "auto" and transpose_cpu.needs_survey(length, entries, nbytes):
         survey, streams = _kernel(cpu, False, "survey", dtype.itemsize), np.empty(_SAMPLES, "i")
         survey.run(1, indices=a.indices, entries=entries, streams=streams)
         if streams.sum() > _SAMPLES * transpose_cpu.OPEN_LINES:
             return None
     parts = cpu.threads_for(thread_seconds(scattered=2 * entries), max(1, entries // length))
     result = np.empty(length + 1, "i"), np.empty(entries, "i"), np.empty(entries, dtype)
-    slots, notes = np.empty(parts * length, "i"), np.empty(parts * transpose_cpu.NOTE, "i")
-    call = _kernel(cpu, parts > 1, "transpose", dtype.itemsize)
+    notes, gathers = np.empty(parts * transpose_cpu.NOTE, "i"), variant == "gather"
+    call = _kernel(cpu, parts > 1, "transpose", dtype.itemsize, gathers)
     raw = call.kernel.parameters["values"].dtype
+    arguments: dict[str, Any] = {
+        "pointers": a.pointers,
+        "indices": a.indices,
+        "values": a.values.view(raw),
+        "lines": lines,
+        "entries": entries,
+        "t_indices": result[1],
+        "t_values": result[2].view(raw),
+        "bins": length,
+        "slots": np.empty(parts * length, "i"),
+    }
     call.run(
         parts,
-        pointers=a.pointers,
-        indices=a.indices,
-        values=a.values.view(raw),
-        lines=lines,
+        **arguments,
         length=length,
-        entries=entries,
         bin_starts=result[0],
-        t_indices=result[1],
-        t_values=result[2].view(raw),
-        bins=length,
-        slots=slots,
         all_notes=notes,
         board=new_board(parts),
         parts=parts,
-        effort=Effort(0, stored_bytes(lines + length, 2 * entries, dtype)),
+        effort=Effort(
+            0, 4 * entries if gathers else stored_bytes(lines + length, 2 * entries, dtype)
+        ),
     )
-    is_faulty = any(notes.tolist()[:: transpose_cpu.NOTE])
-    return None if is_faulty else Arrays(*result, a.shape, not a.by_rows, a.as_array)
+    if any(notes.tolist()[:: transpose_cpu.NOTE]):
+        return None
+    if gathers:
+        arguments |= {"line_of": np.empty(entries, "i"), "t_pointers": result[0]}
+        for name in ("invert", "gather"):
+            _kernel(cpu, parts > 1, name, dtype.itemsize).run(parts, **arguments)
+    return Arrays(*result, a.shape, not a.by_rows, a.as_array)
 
 
-def transposed(cpu: HostCpu, matrix: Any) -> Any:
-    if not ((a := of_scipy(cpu, matrix)) and (t := flipped(cpu, a))):
+def transposed(cpu: HostCpu, matrix: Any, variant: str) -> Any:
+    if not ((a := of_scipy(cpu, matrix)) and (t := flipped(cpu, a, variant))):
         return None
     return host.assembled(a.as_array, a.by_rows, a.shape[::-1], t.values, t.indices, t.pointers)

@@ -62,11 +62,8 @@ def transpose(A: Any, *, device: DeviceSpec = None, variant: str = "auto") -> An
            [2, 3]])
     """
     require_variant(variant, VARIANTS, "a transpose")
-    if (
-        variant == "auto"
-        and (cpu := host_cpu(device))
-        and (T := direct.transposed(cpu, A)) is not None
-    ):
+    cpu = host_cpu(device, variant) if variant in direct.TRANSPOSES else None
+    if cpu and (T := direct.transposed(cpu, A, variant)) is not None:
         return T
     operand = as_operand(A, "A")
     if A.ndim == 1:
