@@ -262,6 +262,7 @@ class BaseMLP(Settings, DeviceEstimator, ConvertedBySkl2onnx, ABC):
         fitted_with = getattr(self, "_fitted_with", usual)
         is_labels = isinstance(targets, Labels)
         head = Head(output, fitted_with["loss"], getattr(targets, "exclusive", False), is_labels)
+        head = replace(head, parameter=fitted_with.get("loss_parameter") or 0.0)
         network = connections.connected(dense_network(sizes, head, parameters), coefs)
         network = compression.with_sparse_input(network) if self._is_packed_by_input else network
         tensors = [{"weights": w, "biases": b} for w, b in zip(coefs, intercepts, strict=True)]

@@ -13,7 +13,10 @@ from tests.fixtures.saved import FIXTURES, LABELS, TABLE, X, answer
 from tests.helpers import flat, python
 from tests.models.test_saved_formats import ANSWERS
 
-SECOND = json.loads(FIXTURES.with_name("format2").joinpath("answers.json").read_text())
+LATER = {
+    release: json.loads(FIXTURES.with_name(f"format{release}").joinpath("answers.json").read_text())
+    for release in (2, 3)
+}
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
@@ -21,9 +24,13 @@ def unpickled(name, release=1):
     return pickle.loads((PICKLES.with_name(f"pickles{release}") / f"{name}.pickle").read_bytes())
 
 
-@pytest.mark.parametrize("name", sorted(SECOND.keys() - {"checkpoint", "table"}))
-def test_a_model_of_release_2_answers_as_it_did(name):
-    np.testing.assert_allclose(answer(unpickled(name, 2))[:4], SECOND[name], rtol=1e-4, atol=1e-5)
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [(n, name) for n, own in LATER.items() for name in own if name not in ("checkpoint", "table")],
+)
+def test_a_model_of_a_later_release_answers_as_it_did(release, name):
+    found = answer(unpickled(name, release))[:4]
+    np.testing.assert_allclose(found, LATER[release][name], rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", sorted(ANSWERS.keys() - {"checkpoint"}))
@@ -46,7 +53,7 @@ def test_training_goes_on_from_one():
     np.testing.assert_allclose(flat(model), flat(saved.partial_fit(X, LABELS)), atol=1e-6)
 
 
-@pytest.mark.parametrize("release", [1, 2])
+@pytest.mark.parametrize("release", [1, 2, 3])
 def test_an_objective_a_matrix_and_a_dataset(release):
     positions = np.random.default_rng(0).normal(size=(3, fitness().n_weights))
     np.testing.assert_array_equal(unpickled("fitness", release)(positions), fitness()(positions))

@@ -60,10 +60,12 @@ def contains(new, old):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["frame", "file", "found", "command"])
-def test_release_2s_models_answer_raw_rows_as_they_did(name):
-    expected = json.loads((TABLES / "answers.json").read_text())[name]
-    models = [clnn.load(TABLES / f"{name}.clnn")]
-    pickled = pickle.loads((TABLES / "models.pickle").read_bytes())
+@pytest.mark.parametrize("release", [2, 3])
+def test_a_releases_models_answer_raw_rows_as_they_did(name, release):
+    folder = TABLES.with_name(f"tables{release}")
+    expected = json.loads((folder / "answers.json").read_text())[name]
+    models = [clnn.load(folder / f"{name}.clnn")]
+    pickled = pickle.loads((folder / "models.pickle").read_bytes())
     models += [pickle.loads(pickle.dumps(models[0])), pickled.get(name, models[0])]
     for model in models:
         np.testing.assert_allclose(raw_tables.answers(model), expected, rtol=1e-4, atol=1e-5)
