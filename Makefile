@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WITH_INTEL := PYTHONPATH=$$(echo .venv/drivers/intel/lib/*/site-packages)
 
 .PHONY: demo test test-all test-oldest test-newest test-conda test-intel lint docs bench drivers figures device
 
@@ -27,7 +28,7 @@ test-conda: .venv/conda/installed
 
 # Some tests on Intel's runtime, found as it is on Windows. It is for x86-64 only.
 test-intel: .venv/dev.installed .venv/drivers/intel
-	PYTHONPATH=$$(echo .venv/drivers/intel/lib/*/site-packages) CLNN_DEVICE='Intel(R) OpenCL 20' \
+	$(WITH_INTEL) CLNN_DEVICE='Intel(R) OpenCL 20' \
 		$(BIN)/python -m pytest -n auto --maxprocesses 4 tests/test_smoke.py \
 		tests/runtime/test_queue.py tests/models/test_small_calls.py $(ARGS)
 
@@ -55,13 +56,14 @@ drivers: .venv/drivers/intel
 .venv/drivers/conda-forge:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge pocl-cpu
 
-# Without ARGS it is the gallery's own run. Rao's and Mofrad's whole ranges would take days.
-figures: device
+# Without ARGS it is the gallery's own run. On x86-64 Linux, Krpan's figures also get Intel's runtime.
+HAS_INTEL := $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m))
+figures: device $(if $(ARGS),,$(if $(HAS_INTEL),.venv/drivers/intel))
 ifdef ARGS
 	$(BIN)/python -m experiments $(ARGS)
 else
-	$(BIN)/python -m experiments --full krpan kharbanda transpose
-	$(BIN)/python -m experiments rao mofrad
+	$(if $(HAS_INTEL),$(WITH_INTEL)) $(BIN)/python -m experiments --out plots --every-driver krpan
+	$(BIN)/python -m experiments --out plots kharbanda rao mofrad transpose
 endif
 
 device: .venv/clnn.installed

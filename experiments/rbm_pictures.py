@@ -1,5 +1,6 @@
 """Draw the manual's pictures of a machine's filters and of digits that a stack restores."""
 
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,6 @@ from matplotlib.figure import Figure
 
 import clnn
 from experiments import data
-
-_PLOTS = Path(__file__).parents[1] / "plots"
 
 
 def _sheet(images: np.ndarray, columns: int, gap: float) -> np.ndarray:
@@ -42,10 +41,13 @@ def restored(X: np.ndarray, unseen: np.ndarray) -> Figure:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m experiments.rbm_pictures", description=__doc__)
+    parser.add_argument("--out", type=Path, default="build/figures", help="a folder for them")
+    out = parser.parse_args().out
     X = data.mnist_images().reshape(60000, -1) / np.float32(255)
-    _PLOTS.mkdir(exist_ok=True)
-    filters(X).savefig(_PLOTS / "rbm-filters.png", dpi=110)
-    restored(X[:-16], X[-16:]).savefig(_PLOTS / "rbm-restored.png", dpi=110)
+    out.mkdir(parents=True, exist_ok=True)
+    filters(X).savefig(out / "rbm-filters.png", dpi=110)
+    restored(X[:-16], X[-16:]).savefig(out / "rbm-restored.png", dpi=110)
 
 
 if __name__ == "__main__":

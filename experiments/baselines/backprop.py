@@ -3,9 +3,6 @@
 Each method takes a `Problem` and a number of epochs, and returns how far the weights have moved.
 """
 
-import multiprocessing
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -61,42 +58,12 @@ def batch_by_blocks(problem: Problem, epochs: int) -> np.ndarray:
     return weights - problem.start
 
 
-def batch(problem: Problem, epochs: int, threads: int = 1) -> np.ndarray:
-    """C, with a step after all samples. Threads add their gradients under a mutex."""
+def batch(problem: Problem, epochs: int, threads: int = 1, maps: bool = False) -> np.ndarray:
+    """C, with a step after all samples. Threads add their gradients, or with `maps` emit them."""
     weights, samples = problem.start.copy(), (problem.X, problem.Y, len(problem.X))
     train = function("backprop", "batch_epochs")
-    train(*problem.network, weights, *samples, problem.rate, epochs, threads)
+    train(*problem.network, weights, *samples, problem.rate, epochs, threads, maps)
     return weights - problem.start
-
-
-_held: list[Problem] = []  # in a worker process
-
-
-def _hold(problem: Problem) -> None:
-    _held.append(problem)
-
-
-def _step_of(weights: np.ndarray, first: int, end: int) -> np.ndarray:
-    (problem,), step = _held, np.zeros_like(weights)
-    share = problem.X[first:end], problem.Y[first:end], end - first
-    add = function("backprop", "add_gradients")
-    add(*problem.network, weights, step, -problem.rate / len(problem.X), *share)
-    return step
-
-
-@contextmanager
-def map_reduce(problem: Problem, processes: int) -> Iterator[Callable[..., np.ndarray]]:
-    """Workers that hold the samples map weights to steps in C, and the parent adds those up."""
-    shares = list(pairwise(len(problem.X) * n // processes for n in range(processes + 1)))
-    with multiprocessing.get_context("spawn").Pool(processes, _hold, (problem,)) as pool:
-
-        def train(epochs: int) -> np.ndarray:
-            weights = problem.start
-            for _ in range(epochs):
-                weights = weights + sum(pool.starmap(_step_of, [(weights, *s) for s in shares]))
-            return weights - problem.start
-
-        yield train
 
 
 def by_products(

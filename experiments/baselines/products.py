@@ -23,7 +23,7 @@ _ROW_MAJOR, _AS_IT_IS = 101, 111  # CLBlast's names for them are CBLAS's
 def triple_loop(a: np.ndarray, b: np.ndarray, repeats: int = 1, best: bool = False) -> np.ndarray:
     """Multiply square float64 matrices, so many times over."""
     c = np.empty_like(a)
-    function("product", "by_rows" if best else "by_elements", best)(a, b, c, len(a), repeats)
+    function("product", "by_blocks" if best else "by_elements", best)(a, b, c, len(a), repeats)
     return c
 
 

@@ -122,7 +122,7 @@ BY_NAME_ONLY = ("largest",)
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m experiments.bench", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"only these, of: {', '.join(BENCHMARKS)}")
-    parser.add_argument("--out", type=Path, help="default for a whole run: plots/bench-DEVICE.json")
+    parser.add_argument("--out", type=Path, help="default: build/bench-DEVICE.json")
     options = parser.parse_args(arguments)
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
@@ -139,7 +139,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A part of the table never replaces a whole one unasked.
     name = slug(hardware.machine() if device.kind == "cpu" else device.name)
     partial = "-partial" if options.names or skipped or failed else ""
-    path = options.out or Path(__file__).parents[2] / "plots" / f"bench-{name}{partial}.json"
+    path = options.out or Path(__file__).parents[2] / "build" / f"bench-{name}{partial}.json"
     machine = hardware.describe() | {"torch_device": torch}
     results = {"hardware": machine, "rows": rows, "skipped": skipped, "failed": failed}
     path.parent.mkdir(parents=True, exist_ok=True)

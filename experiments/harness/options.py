@@ -14,15 +14,15 @@ def parser_for(sweeps: Mapping[str, Sweep]) -> argparse.ArgumentParser:
     main = getattr(sys.modules["__main__"].__spec__, "name", "").removesuffix(".__main__")
     parser = argparse.ArgumentParser(f"python -m {main}" if main else None, description=about)
     add, size = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
-    add("names", nargs="*", metavar="NAME", help="experiments or papers (default: all)")
+    add("names", nargs="*", metavar="NAME", help="papers, experiments or figures (default: all)")
     add("--list", action="store_true", help="name the experiments, with their ranges and figures")
     size("--quick", action="store_true", help="seconds each; the times mean little")
-    size(
-        "--full", action="store_true", help="the papers' whole ranges; Rao's and Mofrad's take days"
-    )
-    add("--out", type=Path, metavar="DIR", help="default: plots/, or build/quick/ with --quick")
+    size("--full", action="store_true", help="the papers' whole ranges; Mofrad's take days")
+    add("--out", type=Path, metavar="DIR", help="default: build/figures/, or build/quick/")
+    add("--rounds", type=_count, help="the visits to each point (default: 7 for most experiments)")
     add("--draw", action="store_true", help="only redraw, from the saved results")
     add("--device", action="append", help="may be repeated (default: each GPU, and a CPU)")
+    add("--every-driver", action="store_true", help="take the CPU once for each of its drivers")
     add("--machine", help="its name in the results (default: the processor's)")
 
     about = "Other values for an axis, between commas. A whole number may be FIRST:LAST:STEP."
@@ -57,6 +57,12 @@ def _values(declared: Sequence[Value], text: str) -> list[Value]:
         return [float(item) for item in items]
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count")
+    return int(text)
 
 
 def _counts(item: str, least: int) -> range:

@@ -22,10 +22,10 @@ def slug(text: str) -> str:
 
 
 def _read(path: Path) -> pd.DataFrame:
-    """A file from release 1 has no `run` and no `quick`, and counts as the oldest run."""
+    """A file with no `run` counts as the oldest run, and one with no `round` as a single round."""
     texts = dict.fromkeys(("machine", "driver", "run"), str)
     rows = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
-    usual = {"run": f"0 {path.name}", "quick": False}
+    usual = {"run": f"0 {path.name}", "quick": False, "round": 1}
     return rows.fillna({"driver": ""}).assign(**{n: v for n, v in usual.items() if n not in rows})
 
 
@@ -49,7 +49,7 @@ def store(out: Path, sweep: str, axes: Sequence[str], records: Sequence[Record])
 
 
 class Journal:
-    """The points that a run has finished. A run with other `conditions` has another journal.
+    """The visits that a run has finished. A run with other `conditions` has another journal.
 
     The `run` is named by the time at which it first began.
     """
@@ -59,13 +59,13 @@ class Journal:
         self._path = out / "results" / f"unfinished-{digest}.json"
         earlier = json.loads(self._path.read_text()) if self._path.exists() else {}
         self.run: str = earlier.get("run", f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}")
-        self.points: dict[str, list[Record]] = earlier.get("points", {})
+        self.visits: dict[str, list[Record]] = earlier.get("visits", {})
 
-    def add(self, point: str, records: list[Record]) -> None:
-        self.points[point] = records
+    def add(self, visit: str, records: list[Record]) -> None:
+        self.visits[visit] = records
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self._path) as stream:
-            stream.write(json.dumps({"run": self.run, "points": self.points}).encode())
+            stream.write(json.dumps({"run": self.run, "visits": self.visits}).encode())
 
     def finish(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -3,19 +3,19 @@
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sklearn.exceptions import ConvergenceWarning
-from tqdm import tqdm
 
 import clnn
 from clnn.runtime.device import Device
-from experiments.data import Unavailable
 from experiments.harness import hardware, results, views
 from experiments.harness.agreement import WrongAnswer
 from experiments.harness.options import chosen_ranges, parser_for
-from experiments.harness.results import Journal, Record
+from experiments.harness.results import Journal
+from experiments.harness.rounds import Run
 from experiments.harness.stage import Stage
 from experiments.harness.sweep import Point, Sweep
 
@@ -31,8 +31,8 @@ def run(sweeps: Iterable[Sweep], arguments: Sequence[str] | None = None) -> int:
     options = (parser := parser_for(known)).parse_args(arguments)
     names: dict[str, None] = {}
     for wanted in options.names or known:
-        if not (matches := [name for name in known if wanted in (name, name.partition("-")[0])]):
-            parser.error(f"no experiment is named {wanted}; --list names them")
+        if not (matches := [name for name, sweep in known.items() if wanted in sweep.names]):
+            parser.error(f"no paper, experiment or figure is named {wanted}; --list names them")
         names |= dict.fromkeys(matches)
     chosen = chosen_ranges(options)
     for axis in chosen.keys() - {"threads", *(axis for name in names for axis in known[name].axes)}:
@@ -41,7 +41,7 @@ def run(sweeps: Iterable[Sweep], arguments: Sequence[str] | None = None) -> int:
         parser.error("--draw draws all the saved results, so it takes no ranges")
     size = "quick" if options.quick else "full" if options.full else "default"
     plan = [(known[name], known[name].points(size, chosen)) for name in names]
-    out = options.out or (_ROOT / "build/quick" if options.quick else _GALLERY)
+    out = options.out or _ROOT / "build" / ("quick" if options.quick else "figures")
     if options.quick and out.resolve() == _GALLERY.resolve():
         parser.error("a quick run's times mean little, so it cannot write to the gallery")
     try:
@@ -56,8 +56,8 @@ def run(sweeps: Iterable[Sweep], arguments: Sequence[str] | None = None) -> int:
                 warnings.simplefilter("ignore", ConvergenceWarning)
                 # A fit would keep its last epoch, and the cut-off time would count.
                 warnings.filterwarnings("error", "Training interrupted")
-                stage = Stage(_devices(options.device), options.quick)
-                _run(plan, stage, options.threads_range, options.machine, out)
+                stage = Stage(_devices(options.device, options.every_driver), options.quick)
+                _run(plan, stage, options, out)
     except (KeyboardInterrupt, UserWarning):
         print("Interrupted. The same command goes on from here.", file=sys.stderr)
         return 130
@@ -67,51 +67,25 @@ def run(sweeps: Iterable[Sweep], arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _devices(specs: Sequence[str] | None) -> list[Device]:
+def _devices(specs: Sequence[str] | None, every_driver: bool) -> list[Device]:
     if specs or os.environ.get("CLNN_DEVICE") or os.environ.get("PYOPENCL_CTX"):
         return list(dict.fromkeys(map(clnn.get_device, specs or ()))) or [clnn.get_device()]
     usable = [device for device in clnn.devices() if not device.problem]
     found = [device for device in usable if device.kind != "cpu"]
-    # Two drivers for one processor are one device.
-    return (
-        [*found, clnn.get_device("cpu")]
-        if len(found) < len(usable)
-        else found or [clnn.get_device()]
-    )
-
-
-def _key(sweep: Sweep, point: Point) -> str:
-    return f"{sweep.name}: " + ", ".join(f"{axis} {value}" for axis, value in point.items())
-
-
-def _measure(
-    sweep: Sweep, point: Point, stage: Stage, counts: list[int] | None, context: Record
-) -> list[Record]:
-    if counts := [int(point["threads"])] if "threads" in point else counts:
-        cores = min(
-            (d.compute_units for d in stage.devices if d.kind == "cpu"), default=max(counts)
-        )
-        if max(counts) > cores:
-            raise Unavailable(f"the CPU has fewer cores than {max(counts)}")
-        stage = stage.on_threads(counts)
-    return [
-        {**point, "method": method, "device": device.name if device else results.HOST}
-        | {"driver": device.driver if device else "", "threads": point.get("threads", threads)}
-        | values
-        | context
-        for method, device, threads, values in sweep.measure(stage, **point)
-    ]
+    if every_driver or len(found) == len(usable):
+        return usable or [clnn.get_device()]
+    return [*found, clnn.get_device("cpu")]
 
 
 def _draw(sweep: Sweep, out: Path) -> None:
     if (rows := results.load(out, sweep.name)) is None:
-        print(f"{sweep.name}: no results in {out}")
+        print(f"{sweep.name}: no results in {out}. `--out` names another folder, such as plots.")
         return
     for axis in set(sweep.axes) - set(rows.dropna(axis=1)):  # rows from before it was an axis
         usual = sweep.default[0][axis][0]
         rows[axis] = rows[axis].fillna(usual).astype(type(usual)) if axis in rows else usual
     if "seconds" in rows:
-        who = ["run", *sweep.axes, "method", "device", "driver", "threads"]
+        who = ["run", "round", *sweep.axes, "method", "device", "driver", "threads"]
         if len(twins := rows.run[rows.duplicated(who)].unique()):
             print(f"{sweep.name}: left out the runs {', '.join(twins)}, which had another axis")
             if (rows := rows[~rows.run.isin(twins)]).empty:
@@ -123,25 +97,15 @@ def _draw(sweep: Sweep, out: Path) -> None:
         print(f"Wrote {output.write(rows, sweep.all_labels, sweep.axes, out)}")
 
 
-def _run(
-    plan: Plan, stage: Stage, counts: list[int] | None, machine: str | None, out: Path
-) -> None:
+def _run(plan: Plan, stage: Stage, options: Namespace, out: Path) -> None:
     versions = "; ".join(f"{name} {number}" for name, number in hardware.versions().items())
-    context = {"machine": machine or hardware.machine(), "quick": stage.quick, "versions": versions}
-    asked = [(sweep.name, points) for sweep, points in plan], counts
+    machine, chosen = options.machine or hardware.machine(), (options.threads_range, options.rounds)
+    context = {"machine": machine, "quick": stage.quick, "versions": versions}
+    asked = [(sweep.name, points) for sweep, points in plan], chosen
     journal = Journal(out, (context, asked, [vars(device) for device in stage.devices]))
-    context["run"] = journal.run
+    measuring = Run(stage, journal, context | {"run": journal.run}, *chosen)
     for sweep, points in plan:
-        records = []
-        for point in tqdm(points, sweep.name, unit="point", file=sys.stderr):
-            try:
-                if (key := _key(sweep, point)) not in journal.points:
-                    journal.add(key, _measure(sweep, point, stage, counts, context))
-            except Unavailable as reason:
-                tqdm.write(f"{key}: not measured: {reason}", sys.stderr)
-                continue
-            records += journal.points[key]
-        if records:
+        if records := measuring.rows(sweep, points):
             results.store(out, sweep.name, sweep.axes, records)
         _draw(sweep, out)
     journal.finish()

@@ -1,11 +1,11 @@
 """Who competes at one point of a sweep, and how they are checked and timed."""
 
 import os
+import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +13,12 @@ import numpy as np
 import clnn
 from clnn.runtime.device import Device
 from experiments.harness.agreement import require_same
-from experiments.harness.timing import Clock, in_turn
+from experiments.harness.timing import IDLE, Clock, repeat
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-_LONG = 0.5  # seconds; a call that takes longer is its own warm-up
-_FEWER_TURNS = _LONG, 3.0  # the seconds of a call from which there are two turns, and one
+_TURN = 0.05  # A turn has so many seconds of warm-up, and as many of timed calls.
+_LONG = 0.3  # A call of more seconds than this needs no warm-up.
 _THREADS = 1, 2, 4, 8, 12, 16, 32, 64
 
 
@@ -67,11 +67,15 @@ def spread(seconds: Sequence[float]) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Stage:
-    """The devices to measure on. `quick` gives up steady times for a short run."""
+    """The devices to measure on. `quick` gives up steady times for a short run.
+
+    `is_revisit` says that this process has already measured the point, in an earlier round.
+    """
 
     devices: Sequence[Device]
     quick: bool = False
     has_chosen_threads: bool = False
+    is_revisit: bool = False
 
     def on_threads(self, counts: Sequence[int]) -> "Stage":
         """Return the stage with each CPU once for each of these numbers of its cores."""
@@ -84,7 +88,7 @@ class Stage:
                 else [device]
             )
         ]
-        return Stage(devices, self.quick, True)
+        return replace(self, devices=[*dict.fromkeys(devices)], has_chosen_threads=True)
 
     def by_threads(self) -> Iterator[Device]:
         """Give each device, and a CPU also on fewer cores, unless its threads were chosen."""
@@ -110,34 +114,38 @@ class Stage:
     def race(
         self, contenders: Sequence[Contender], tolerance: float, idle: bool = False, **trial: Any
     ) -> list[Measurement]:
-        """Check the contenders, then time them in turn. `idle` waits out spinning threads.
+        """Give each contender one turn, in a random order. On a first visit, check them before.
 
-        The time on the device is of a call apart, since a profile slows the host. That call comes
-        first, since the whole work may need kernels that the `trial` does not.
+        With `idle`, the threads of a contender on the host get time to stop spinning.
         """
-        checked = self.check(contenders, tolerance, **trial)
-        is_long = [
-            f.values["seconds"] * c.repeats > _LONG
-            for f, c in zip(checked, contenders, strict=True)
-        ]
-        # A first call may have compiled, which is nothing beside a long one.
-        profiled = [
-            check.values if not own.device or (long and not trial) else own.once()[1]
-            for own, check, long in zip(contenders, checked, is_long, strict=True)
-        ]
-        calls = {str(n): own.run for n, own in enumerate(contenders)}
-        clocks = {str(n): own.clock for n, own in enumerate(contenders)}
-        warm_ups = {
-            name: None if self.quick or long else partial(call, **trial)
-            for (name, call), long in zip(calls.items(), is_long, strict=True)
-        }
-        turn, warm = (0, 0) if self.quick else (0.06, 0.1 if idle else 0.02)
-        pace: dict[str, Any] = {"idle": idle and not self.quick, "warm_seconds": warm}
-        first = in_turn(calls, 1, turn, warm_ups, clocks=clocks, **pace)
-        longest = max(timing.median for timing in first.values())
-        others = 1 if self.quick else sum(longest < seconds for seconds in _FEWER_TURNS)
-        later, found = in_turn(calls, others, turn, warm_ups, clocks=clocks, **pace), []
-        for name, own, values in zip(calls, contenders, profiled, strict=True):
-            seconds = np.divide(first[name].seconds + later[name].seconds, own.repeats)
-            found.append(own.measured(**values | spread(seconds.tolist())))
+        found = (
+            [{} for _ in contenders]
+            if self.is_revisit
+            else self._prepare(contenders, tolerance, trial)
+        )
+        for own, values in random.sample([*zip(contenders, found, strict=True)], len(found)):
+            values |= spread([seconds / own.repeats for seconds in self._turn(own)])
+            if idle and own.host_threads > 1 and not self.quick:
+                time.sleep(IDLE)
+        return [own.measured(**values) for own, values in zip(contenders, found, strict=True)]
+
+    def _prepare(
+        self, contenders: Sequence[Contender], tolerance: float, trial: dict[str, Any]
+    ) -> list[dict[str, Any]]:
+        """Check the answers, compile all that the whole work needs, and find the devices' times.
+
+        Those are of a call apart from the timed ones, since a profile slows the host.
+        """
+        found = []
+        for own, check in zip(contenders, self.check(contenders, tolerance, **trial), strict=True):
+            # A first launch may have compiled, which is little beside a very long call.
+            is_whole = not trial and check.values["seconds"] * own.repeats > 10 * _LONG
+            found.append(check.values if is_whole or not own.device else own.once()[1])
         return found
+
+    def _turn(self, contender: Contender) -> list[float]:
+        began = time.perf_counter()
+        first = repeat(contender.run, 0 if self.quick else _TURN, contender.clock)
+        if self.quick or time.perf_counter() - began > _LONG * len(first):
+            return first
+        return repeat(contender.run, _TURN, contender.clock)

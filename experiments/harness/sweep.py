@@ -1,5 +1,6 @@
 """How an experiment is declared: its axes, its points, and what is drawn from them."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -14,9 +15,20 @@ Grid = Mapping[str, Sequence[Value]]  # every combination of these values is a p
 
 # The harness's own columns and options, which no axis can be named after.
 _TAKEN = {
-    *("method", "device", "driver", "machine", "run", "versions", "place", "stage", "base"),
+    *(
+        "method",
+        "device",
+        "driver",
+        "machine",
+        "run",
+        "versions",
+        "place",
+        "stage",
+        "base",
+        "round",
+    ),
     *("seconds", "low", "high", "calls", "device_seconds", "speedup", "speedup_best"),
-    *("names", "list", "quick", "full", "out", "draw", "help"),
+    *("names", "list", "quick", "full", "out", "draw", "help", "rounds", "every_driver"),
 }
 
 
@@ -27,6 +39,8 @@ class Sweep:
     The keys of the grids are its axes, and each gets an option on the command line. `labels` words
     an axis or a measured column in the figures; by default that is its name. With an axis named
     ``threads``, the stage's CPUs have that many.
+
+    Each point is measured once in each of the `rounds`, or until it has taken `most_seconds`.
     """
 
     name: str
@@ -36,6 +50,8 @@ class Sweep:
     full: Sequence[Grid]
     outputs: Sequence[Chart | Table]
     labels: Mapping[str, str] = field(default_factory=dict)
+    rounds: int = 7
+    most_seconds: float = math.inf
 
     def __post_init__(self) -> None:
         """Refuse now what would otherwise fail after all the measuring."""
@@ -57,6 +73,11 @@ class Sweep:
                 raise ValueError(
                     f"The title of {output.name} has {name}, which is no axis."
                 ) from None
+
+    @property
+    def names(self) -> set[str]:
+        """The names that run it: its own, its paper's and its figures'."""
+        return {self.name, self.name.partition("-")[0], *(output.name for output in self.outputs)}
 
     @property
     def axes(self) -> list[str]:

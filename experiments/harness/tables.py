@@ -31,10 +31,12 @@ class Table:
     def write(
         self, rows: pd.DataFrame, labels: Mapping[str, str], axes: Sequence[str], out: Path
     ) -> Path:
-        rows = views.with_places(views.latest(rows, axes), but=axes)
+        rows = views.with_places(views.latest(views.with_speedups(rows, axes), axes), but=axes)
+        numbers = [c for c in ("seconds", "comparable", *views.SPEEDUPS, *self.extras) if c in rows]
+        medians = rows.groupby([*axes, "method", "place"], sort=False)[numbers].median()
         over = {c: method for c, method in views.SPEEDUPS.items() if rows[c].notna().any()}
         lines: dict[tuple[Any, ...], dict[str, str]] = {}
-        for row in rows.sort_values(list(axes), kind="stable").to_dict("records"):
+        for row in medians.reset_index().sort_values(list(axes), kind="stable").to_dict("records"):
             cells = lines.setdefault(tuple(row[axis] for axis in axes), {})
             cells |= {labels[axis]: str(row[axis]) for axis in axes}
             cells[row["method"] + row["place"]] = duration(row["seconds"])
@@ -52,10 +54,11 @@ class Table:
         headings = sorted(seen, key=lambda heading: heading in self.published)
         body = [[cells.get(heading, "") for heading in headings] for cells in lines.values()]
         brackets = f"In brackets is the speed-up over {' / over '.join(over.values())}. "
+        notes = brackets * bool(over) + self.note
         text = [
             f"# {self.title.format_map({axis: views.span(rows[axis]) for axis in axes})}\n",
             *(f"| {' | '.join(line)} |" for line in (headings, ["---"] * len(headings), *body)),
-            f"\nTimes are median wall times. {brackets * bool(over)}{self.note}".rstrip(),
+            f"\nEach figure is the median of {views.rounds(rows, axes)}. {notes}".rstrip(),
             "\nMeasured on:\n",
             *(f"- {line}" for line in views.hardware(rows)),
         ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_IDLE = 0.3  # seconds; BLAS and OpenMP threads spin for up to 0.2 after their last call
+IDLE = 0.3  # seconds; BLAS and OpenMP threads spin for up to 0.2 after their last call
 _WARM = 0.15  # seconds; idle cores take this long to come back to full speed
 
 Clock = Callable[[], float]
@@ -41,16 +41,17 @@ def in_turn(
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
-            time.sleep(_IDLE * idle)
+            time.sleep(IDLE * idle)
             if warm_up := (warm_ups or {}).get(name, call):
-                _repeat(warm_up, warm_seconds)
-            seconds[name] += _repeat(call, turn_seconds, clocks.get(name, time.perf_counter))
+                repeat(warm_up, warm_seconds)
+            seconds[name] += repeat(call, turn_seconds, clocks.get(name, time.perf_counter))
     return {name: Timing(times) for name, times in seconds.items()}
 
 
-def _repeat(
+def repeat(
     call: Callable[[], object], seconds: float, clock: Clock = time.perf_counter
 ) -> list[float]:
+    """Call it at least once, and until so many seconds have passed. Time each call by the clock."""
     times: list[float] = []
     end = time.perf_counter() + seconds
     while not times or time.perf_counter() < end:

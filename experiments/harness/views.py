@@ -8,20 +8,32 @@ from experiments.harness.results import HOST
 
 BASELINE = "sequential C"  # the program that a paper compares with
 BEST = "best plain C"  # the same work on one core, written and compiled for speed
+ONE_THREAD = "one thread"  # stands for each method's own time on one thread
 SPEEDUPS = {"speedup": BASELINE, "speedup_best": BEST}  # a column, and the method that it is over
 
 
-def latest(rows: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
-    """Add the speed-ups, and then keep only the latest run of each method at each point and place.
+def speedups(rows: pd.DataFrame, axes: Sequence[str], over: str) -> pd.Series:
+    """Divide the time of the method `over` by each row's, within the same visit to a point.
 
-    A speed-up is over the baseline of the row's own run and point. Its quartiles are the row's.
+    A method on a device is the baseline only of rows with its device and threads.
     """
-    keys = ["machine", "run", *axes]
-    for column, method in SPEEDUPS.items() if "seconds" in rows else ():
-        seconds = rows[rows.method == method].groupby(keys).seconds.last().rename("base")
-        base = rows.join(seconds, on=keys).base
-        ratios = {"": "seconds", "_low": "high", "_high": "low"}
-        rows = rows.assign(**{column + end: base / rows[own] for end, own in ratios.items()})
+    keys, base = ["machine", "run", "round", *axes], rows[rows.method == over]
+    if over == ONE_THREAD:
+        keys, base = [*keys, "method", "device", "driver"], rows[rows.threads == 1]
+    elif (base.device != HOST).any():
+        keys += ["device", "driver", "threads"]
+    seconds = base.groupby(keys := [*dict.fromkeys(keys)]).seconds.last().rename("base")
+    return rows.join(seconds, on=keys).base / rows.seconds
+
+
+def with_speedups(rows: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
+    """Add the columns of `SPEEDUPS`, if the rows have times."""
+    timed = SPEEDUPS.items() if "seconds" in rows else ()
+    return rows.assign(**{column: speedups(rows, axes, over) for column, over in timed})
+
+
+def latest(rows: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
+    """Keep only the latest run of each method at each point and place."""
     who = list(dict.fromkeys(["machine", *axes, "method", "device", "driver", "threads"]))
     return rows[rows.run == rows.groupby(who).run.transform("max")]
 
@@ -35,15 +47,25 @@ def with_places(rows: pd.DataFrame, but: Sequence[str] = ()) -> pd.DataFrame:
     on_device = rows.device != HOST
     if rows.machine.nunique() > 1:
         place += ", " + rows.machine
-    for column, within in (("device", ["machine"]), ("driver", ["machine", "device"])):
+    # Intel's driver has a version of seven parts.
+    names = rows.assign(driver=rows.driver.str.replace(r"(\d+\.\d+)\S*", r"\1", regex=True))
+    names = names if names.driver.nunique() == rows.driver.nunique() else rows
+    for column, within in (("driver", ["machine"]), ("device", ["machine", "driver"])):
         several = rows[on_device].groupby(within)[column].transform("nunique") > 1
-        place += (", " + rows[column]).where(several.reindex(rows.index, fill_value=False), "")
+        place += (", " + names[column]).where(several.reindex(rows.index, fill_value=False), "")
     if "threads" not in but:
         within = ["machine", "device", "driver", "method"]
         several = rows.groupby(within).threads.transform("nunique") > 1
         counts = rows.threads.map(lambda n: f", {n} thread{'s' * (n > 1)}")
         place += counts.where(several, "")
     return rows.assign(place=place)
+
+
+def rounds(rows: pd.DataFrame, axes: Sequence[str]) -> str:
+    """Say how many rounds the points had."""
+    counts = rows.groupby(["machine", "run", *axes])["round"].nunique()
+    least, most = counts.min(), counts.max()
+    return f"{least} to {most} rounds" if least < most else f"{most} round{'s' * int(most > 1)}"
 
 
 def span(values: pd.Series) -> str:

@@ -1,4 +1,4 @@
-"""The contenders in C, which every paper has."""
+"""The contenders that several papers have."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,3 +17,11 @@ def in_c(run: Callable[..., Any], method: str = BASELINE, **more: Any) -> Conten
 def both_in_c(run: Callable[..., Any], **more: Any) -> list[Contender]:
     """Give the paper's sequential program and the best plain C, from a `run` that takes `best`."""
     return [in_c(run, **more), in_c(partial(run, best=True), BEST, **more)]
+
+
+def for_epochs(contender: Contender, run: int, reported: int) -> Contender:
+    """Have it `run` so many epochs, and scale its time to those `reported`.
+
+    A slow method can then run fewer, and a quick one enough that setting up a fit does not show.
+    """
+    return contender._replace(run=partial(contender.run, epochs=run), repeats=run / reported)

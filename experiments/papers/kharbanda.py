@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 import clnn
 from experiments import proben1
@@ -18,10 +19,12 @@ from experiments.harness.stage import CORES, Contender, Measurement, Stage, spre
 from experiments.harness.sweep import Sweep
 from experiments.harness.tables import Table
 from experiments.harness.views import BASELINE, BEST
-from experiments.papers.contenders import in_c
+from experiments.papers.contenders import for_epochs, in_c
 
-_THREADS, _PROCESSES, _BLAS = "C threads", "map-reduce", "BLAS"
-_OFFLOADED, _PAPER, _TUNED = "products offloaded", "paper: by sample", "clnn"
+_THREADS, _MAP_REDUCE = "C threads", "map-reduce in C"
+_BLAS, _ONE_BLAS, _OFFLOADED = "BLAS", "BLAS on one thread", "products offloaded"
+_PAPER, _TUNED = "paper: by sample", "clnn"
+_SLOW_WORK = 5e7  # weights × patterns × epochs in a call of any method but the toolkit's fits
 
 
 def _problem(samples: int) -> Problem:
@@ -30,10 +33,16 @@ def _problem(samples: int) -> Problem:
     return Problem.of(X, np.eye(3)[X[:, :3].argmax(axis=1)], (32,), rate=0.5)
 
 
-def _in_c(problem: Problem, epochs: int) -> list[Contender]:
+def _shortened(contenders: list[Contender], problem: Problem, epochs: int) -> list[Contender]:
+    """These have nothing to set up, so a few epochs tell their time."""
+    few = min(epochs, max(5, int(_SLOW_WORK / problem.start.size / len(problem.X))))
+    return [for_epochs(own, few, epochs) for own in contenders]
+
+
+def _in_c(problem: Problem) -> list[Contender]:
     return [
-        in_c(partial(backprop.batch, problem, epochs=epochs)),
-        in_c(partial(backprop.batch_by_blocks, problem, epochs=epochs), BEST),
+        in_c(partial(backprop.batch, problem)),
+        in_c(partial(backprop.batch_by_blocks, problem), BEST),
     ]
 
 
@@ -46,40 +55,39 @@ def _on_devices(stage: Stage, problem: Problem, epochs: int) -> list[Contender]:
     ]
 
 
-def _in_one_process(stage: Stage, problem: Problem, epochs: int) -> list[Contender]:
-    by_products = partial(backprop.by_products, problem, epochs=epochs)
-    return [
-        *_in_c(problem, epochs),
-        in_c(
-            partial(backprop.batch, problem, epochs=epochs, threads=CORES),
-            _THREADS,
-            host_threads=CORES,
-        ),
-        Contender(_BLAS, by_products, None, CORES),
-        *(
-            Contender(_OFFLOADED, partial(by_products, matmul=partial(clnn.matmul, device=d)), d)
-            for d in stage.devices
-        ),
-        *_on_devices(stage, problem, epochs),
-    ]
+def _by_products(stage: Stage, problem: Problem) -> list[Contender]:
+    """The products are offloaded to one core of a CPU, and are compared with one thread of BLAS."""
+    train, alone = partial(backprop.by_products, problem), ThreadpoolController().wrap(limits=1)
+    contenders = [Contender(_BLAS, train, None, CORES), Contender(_ONE_BLAS, alone(train))]
+    for device in stage.on_threads([1]).devices:
+        offloaded = partial(train, matmul=partial(clnn.matmul, device=device))
+        contenders.append(Contender(_OFFLOADED, alone(offloaded), device))
+    return contenders
 
 
 def by_patterns(stage: Stage, samples: int, epochs: int) -> list[Measurement]:
-    """Batch backprop on a 21-32-3 network, in eight ways."""
+    """Batch backprop on a 21-32-3 network, in each of the paper's ways."""
     problem = _problem(samples)
-    with backprop.map_reduce(problem, CORES) as train:
-        mapped = Contender(_PROCESSES, partial(train, epochs=epochs), None, CORES)
-        contenders = [*_in_one_process(stage, problem, epochs), mapped]
-        return stage.race(contenders, 1e-3, idle=True, epochs=min(epochs, 5))
+    threaded = [
+        in_c(partial(backprop.batch, problem, threads=CORES, maps=maps), method, host_threads=CORES)
+        for method, maps in ((_THREADS, False), (_MAP_REDUCE, True))
+    ]
+    slow = _shortened([*_in_c(problem), *threaded, *_by_products(stage, problem)], problem, epochs)
+    contenders = [*slow, *_on_devices(stage, problem, epochs)]
+    return stage.race(contenders, 1e-3, idle=True, epochs=min(epochs, 5))
 
 
 def cpu_use(stage: Stage, samples: int, epochs: int) -> Iterator[Measurement]:
     """The host's CPU use while it trains that network again and again."""
-    contenders = _in_one_process(stage, _problem(samples), epochs)
+    problem = _problem(samples)
+    sequential, (blas, _, *offloaded) = _in_c(problem)[0], _by_products(stage, problem)
+    contenders = [sequential, blas, *offloaded, *_on_devices(stage, problem, epochs)]
     stage.check(contenders, 1e-3, epochs=min(epochs, 5))
     for contender in contenders:
+        work = partial(contender.run, epochs=epochs)
+        work()  # which may compile
         time.sleep(0 if stage.quick else 0.5)
-        for before, after in pairwise(_clocks(contender.run, 4 if stage.quick else 30)):
+        for before, after in pairwise(_clocks(work, 4 if stage.quick else 20)):
             wall, process, caller = after - before
             yield contender.measured(
                 elapsed=after[0], process=100 * process / wall, caller=100 * caller / wall
@@ -105,20 +113,20 @@ def _clocks(work: Callable[[], object], count: int) -> np.ndarray:
 def on_proben1(stage: Stage, problem: str, epochs: int) -> Iterator[Measurement]:
     """The time of batch backprop on each Proben1 problem, and the test error that rprop reaches."""
     task = proben1.for_backprop(problem)
-    yield from stage.race(
-        [*_in_c(task, epochs), *_on_devices(stage, task, epochs)], 1e-3, epochs=min(epochs, 5)
-    )
-    for device in stage.devices:
+    contenders = [*_shortened(_in_c(task), task, epochs), *_on_devices(stage, task, epochs)]
+    yield from stage.race(contenders, 1e-3, epochs=min(epochs, 5))
+    for device in () if stage.is_revisit else stage.devices:
         errors, seconds = proben1.trials(problem, 1 if stage.quick else 10, device=device)
         values: dict[str, Any] = {"error": np.mean(errors), "published": proben1.published(problem)}
         values |= spread(seconds) | {"comparable": 0}
         yield Measurement("clnn, rprop until it stops", device, device.compute_units, values)
 
 
-def _chart(number: int, subject: str, *methods: str) -> Chart:
-    title = f"Kharbanda and Campbell, Fig. {number}: {{epochs}} epochs of batch backprop, 21-32-3"
-    panels = [Panel("samples", y) for y in ("seconds", "speedup", "speedup_best")]
-    return Chart(f"kharbanda-{number}", f"{title}, {subject}", panels, (*methods, BEST, _TUNED))
+def _chart(number: int, subject: str, methods: list[str], over: str, log: str = "x") -> Chart:
+    title = f"Kharbanda and Campbell, Fig. {number}: {subject}, for batch backprop on 21-32-3"
+    return Chart(
+        f"kharbanda-{number}", title, [Panel("samples", "speedup", log=log, over=over)], methods
+    )
 
 
 SWEEPS = [
@@ -126,13 +134,13 @@ SWEEPS = [
         "kharbanda-patterns",
         by_patterns,
         quick=[{"samples": (50, 300), "epochs": (2,)}],
-        default=[{"samples": (100, 300, 1000, 2500, 5000, 15000), "epochs": (50,)}],
+        default=[{"samples": (100, 300, 1000, 2500, 5000, 15000), "epochs": (500,)}],
         full=[{"samples": (100, 250, *range(500, 5001, 500), 15000, 50000), "epochs": (500,)}],
         outputs=[
-            _chart(2, "one thread and several", BASELINE, _THREADS),
-            _chart(3, "threads and processes", _THREADS, _PROCESSES),
-            _chart(4, "products on the host and on the device", _BLAS, _OFFLOADED),
-            _chart(6, "BLAS and all on the device", _BLAS, _PAPER),
+            _chart(2, "a thread on each core", [_THREADS], BASELINE),
+            _chart(3, "map-reduce beside plain threads", [_MAP_REDUCE], _THREADS),
+            _chart(4, "only the products on the device", [_OFFLOADED], _ONE_BLAS),
+            _chart(6, "all the work on the device", [_PAPER, _TUNED], _BLAS, "xy"),
         ],
         labels={"samples": "Patterns"},
     ),
@@ -140,34 +148,40 @@ SWEEPS = [
         "kharbanda-cpu",
         cpu_use,
         quick=[{"samples": (300,), "epochs": (2,)}],
-        default=[{"samples": (5000,), "epochs": (200,)}],
+        default=[{"samples": (5000,), "epochs": (500,)}],
         full=[{"samples": (5000,), "epochs": (500,)}],
         outputs=[
             Chart(
                 "kharbanda-5",
                 "Kharbanda and Campbell, Fig. 5: the host's CPU use during batch backprop, 21-32-3",
-                [Panel("elapsed", "process", log=""), Panel("elapsed", "caller", log="")],
+                [
+                    Panel("elapsed", "process", title="The whole process", log=""),
+                    Panel("elapsed", "caller", title="The calling thread", log=""),
+                ],
+                methods=(_BLAS, _OFFLOADED, _PAPER),
             )
         ],
         labels={
             "samples": "Patterns",
             "elapsed": "Time since the start (s)",
-            "process": "CPU use of the process (% of a core)",
-            "caller": "CPU use of the calling thread (% of a core)",
+            **dict.fromkeys(("process", "caller"), "CPU use (% of a core)"),
         },
+        rounds=1,
     ),
     Sweep(
         "kharbanda-proben1",
         on_proben1,
         quick=[{"problem": ("cancer1", "heartac1"), "epochs": (2,)}],
-        default=[{"problem": proben1.PROBLEMS, "epochs": (50,)}],
+        default=[{"problem": proben1.PROBLEMS, "epochs": (500,)}],
         full=[{"problem": proben1.PROBLEMS, "epochs": (500,)}],
         outputs=[
             Table(
                 "kharbanda-proben1",
                 "Kharbanda and Campbell: Proben1 problems, with 32 hidden units",
                 {"error": "Test error with rprop (%)", "published": "Prechelt's test error (%)"},
+                note="The times of C are scaled from fewer epochs.",
             )
         ],
+        rounds=5,
     ),
 ]

@@ -18,6 +18,7 @@ from experiments.harness.charts import Chart, Panel
 from experiments.harness.stage import Contender, Measurement, Stage
 from experiments.harness.sweep import Sweep
 from experiments.harness.tables import Table
+from experiments.harness.views import ONE_THREAD
 from experiments.papers.contenders import in_c
 
 _NEURONS, _LAYERS = (1024, 4096, 16384, 65536), (120, 480, 1920)
@@ -33,7 +34,7 @@ def inference(stage: Stage, neurons: int, layers: int, samples: int) -> Iterator
     """RadiX-Net inference on MNIST, or without it on scikit-learn's digits, by threads.
 
     A large network is made and timed in segments of layers, each on the activations that the one
-    before has left, and the times are added up. Only the first segment is timed more than once.
+    before has left, and the times are added up. A later segment's check is also its timing.
     """
     if neurons not in BIASES:
         sizes = ", ".join(map(str, BIASES))
@@ -58,8 +59,6 @@ def inference(stage: Stage, neurons: int, layers: int, samples: int) -> Iterator
         values = found.values
         for name in values.keys() & _TIMES:
             values[name] += sum(own.values.get(name, 0) for own in later)
-        pairs = ("rate", "seconds"), ("rate_low", "high"), ("rate_high", "low")
-        values |= {rate: _INPUTS * edges / values[time] for rate, time in pairs}
         values |= {"images": source} | ({} if found.device else {"slow_inputs": len(few)})
         yield found
 
@@ -132,12 +131,23 @@ SWEEPS = [
                 published_by=["neurons", "layers"],
                 note="Each measured time is multiplied by 60000 over the inputs that it had.",
             ),
+        ],
+        labels={"samples": "Inputs for clnn"},
+        most_seconds=12,
+    ),
+    Sweep(
+        "mofrad-threads",
+        inference,
+        quick=[{"neurons": (1024, 4096), "layers": (8,), "samples": (30,)}],
+        default=[{"neurons": _NEURONS, "layers": (12,), "samples": (300,)}],
+        full=[{"neurons": _NEURONS, "layers": (1920,), "samples": (60000,)}],
+        outputs=[
             Chart(
                 "mofrad-2",
-                "Mofrad et al., Fig. 2: the rate of inference on RadiX-Nets of {layers} layers",
-                [Panel("threads", "rate", {"layers": 1920}, log="y")],
-            ),
+                "Mofrad et al., Fig. 2: what threads gain, on {layers} layers of a RadiX-Net",
+                [Panel("neurons", "speedup", log="x", over=ONE_THREAD)],
+            )
         ],
-        labels={"samples": "Inputs for clnn", "rate": "Inputs × edges ÷ time (1/s)"},
-    )
+        labels={"samples": "Inputs", "neurons": "Neurons in a layer"},
+    ),
 ]

@@ -1,5 +1,6 @@
 """Rao and Ramana, Accelerating Training of Deep Neural Networks on GPU using CUDA."""
 
+import math
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -19,11 +20,13 @@ from experiments.harness.charts import Chart, Panel
 from experiments.harness.stage import CORES, Contender, Measurement, Stage, spread
 from experiments.harness.sweep import Sweep
 from experiments.harness.tables import Table
-from experiments.harness.views import BEST
-from experiments.papers.contenders import both_in_c
+from experiments.harness.views import BASELINE, BEST
+from experiments.papers.contenders import both_in_c, for_epochs
 
 _NAIVE, _UNWAITED = "paper: naive kernel", "naive kernel, not waited for"
+_CLBLAST, _KERNELS_ALONE = "CLBlast, for CUBLAS", "its kernels alone"
 _DEPTH = 6
+_WORK_IN_C = 2e6  # patterns × bits² × epochs in one call
 _TIMED_PRODUCTS = 2**20  # multiplications in one timed call of the host, at least
 
 
@@ -39,7 +42,7 @@ def by_size(stage: Stage, size: int) -> Iterator[Measurement]:
     for device in devices:
         if library and not stage.quick:  # it takes a minute to compile
             run = partial(products.clblast, library, device, a, b)
-            contenders.append(Contender("CLBlast, for CUBLAS", run, device))
+            contenders.append(Contender(_CLBLAST, run, device))
         for method, variant in ((_NAIVE, "naive"), ("clnn", "auto")):
             run = partial(clnn.matmul, a, b, device=device, variant=variant)
             contenders.append(Contender(method, run, device))
@@ -61,7 +64,7 @@ def _launches(device: Device, a: np.ndarray, b: np.ndarray) -> list[float]:
         operands = strided_arguments("a", left) | strided_arguments("b", right)
         c = queue.empty(n * n, a.dtype)
         call = queue.bind(program["matmul"], plan.group_size, **operands, c=c, m=n, n=n, depth=n)
-        for _ in range(3 if n > 256 else 15):
+        for _ in range(1 if n > 512 else 5):
             began = time.perf_counter()
             queue.launch(call, plan.groups)
             seconds.append(time.perf_counter() - began)
@@ -76,15 +79,35 @@ def _patterns(bits: int) -> np.ndarray:
     return np.random.default_rng(0).integers(2, size=(bits, bits)).astype(np.float32)
 
 
-def _race(stage: Stage, runs: list[Any], tolerance: float) -> list[Measurement]:
-    """Rounding grows over thousands of epochs, so the answers are compared after three."""
-    in_c, by_products, tuned = runs
-    contenders = both_in_c(in_c)
+def _race(
+    stage: Stage, runs: list[Any], bits: int, epochs: int, tolerance: float
+) -> list[Measurement]:
+    """Only the toolkit's fit has anything to set up, so only it runs all the epochs.
+
+    Rounding grows over thousands of epochs, so the answers are compared after three.
+    """
+    (in_c, by_products, tuned), few = runs, min(epochs, math.ceil(_WORK_IN_C / bits**3))
+    contenders = [for_epochs(own, few, epochs) for own in both_in_c(in_c)]
     for device in stage.devices:
-        naive = partial(clnn.matmul, device=device, variant="naive")
-        contenders.append(Contender(_NAIVE, partial(by_products, matmul=naive), device))
-        contenders.append(Contender("clnn", partial(tuned, device=device), device))
+        naive = partial(by_products, matmul=partial(clnn.matmul, device=device, variant="naive"))
+        paper = Contender(_NAIVE, naive, device)
+        contenders += [for_epochs(own, 1, epochs) for own in (paper, _kernels_alone(paper))]
+        contenders.append(Contender("clnn", partial(tuned, epochs=epochs, device=device), device))
     return stage.race(contenders, tolerance, epochs=3)
+
+
+def _kernels_alone(contender: Contender) -> Contender:
+    """Time only its kernels, as if the host's part of the work, and each launch, cost nothing."""
+    seconds = 0.0
+
+    def run(epochs: int) -> Any:
+        nonlocal seconds
+        with clnn.profile() as profile:
+            answer = contender.run(epochs=epochs)
+        seconds += sum(launch.seconds for launch in profile.launches)
+        return answer
+
+    return Contender(_KERNELS_ALONE, run, contender.device, clock=lambda: seconds)
 
 
 def odd_or_even(stage: Stage, bits: int, epochs: int) -> list[Measurement]:
@@ -93,7 +116,7 @@ def odd_or_even(stage: Stage, bits: int, epochs: int) -> list[Measurement]:
     problem = backprop.Problem.of(X, X[:, -1:], (bits,) * _DEPTH, rate=0.1)
     by_pattern = (partial(own, batch_size=1) for own in (backprop.by_products, backprop.on_device))
     methods: Any = (backprop.online, *by_pattern)
-    return _race(stage, [partial(m, problem, epochs=epochs) for m in methods], tolerance=1e-2)
+    return _race(stage, [partial(m, problem) for m in methods], bits, epochs, tolerance=1e-2)
 
 
 def stack(stage: Stage, bits: int, epochs: int) -> list[Measurement]:
@@ -101,7 +124,7 @@ def stack(stage: Stage, bits: int, epochs: int) -> list[Measurement]:
     problem = rbm.Stack.of(_patterns(bits), _DEPTH, stage.devices[0])
     methods = (rbm.in_c, rbm.by_products, rbm.on_device)
     # Rounding may turn a draw. Unrelated draws would differ by more than 1.
-    return _race(stage, [partial(m, problem, epochs=epochs) for m in methods], tolerance=0.1)
+    return _race(stage, [partial(m, problem) for m in methods], bits, epochs, tolerance=0.1)
 
 
 def _published(xs: Any, **columns: tuple[float, ...]) -> dict[str, dict[Any, float]]:
@@ -114,12 +137,12 @@ def _published(xs: Any, **columns: tuple[float, ...]) -> dict[str, dict[Any, flo
 def _training(name: str, measure: Any, subject: str, table: int, **columns: Any) -> Sweep:
     bits, subject = range(10, 101, 10), subject + ", {epochs} epochs"
     published = {f"{h}, 30000 epochs": v for h, v in _published(bits, **columns).items()}
-    panels = [Panel("bits", y, log="y") for y in ("seconds", "speedup", "speedup_best")]
+    panels = [Panel("bits", "speedup", log="y", methods=(_NAIVE, _KERNELS_ALONE, BEST, "clnn"))]
     return Sweep(
         name,
         measure,
         quick=[{"bits": (10, 30), "epochs": (3,)}],
-        default=[{"bits": bits, "epochs": (50,)}],
+        default=[{"bits": bits, "epochs": (500,)}],
         full=[{"bits": bits, "epochs": (30000,)}],
         outputs=[
             Table(
@@ -128,6 +151,7 @@ def _training(name: str, measure: Any, subject: str, table: int, **columns: Any)
                 {},
                 published,
                 ["bits"],
+                "Only clnn runs all the epochs. The others' times are scaled from fewer.",
             ),
             Chart(f"rao-{table + 4}", f"Rao and Ramana, Fig. {table + 4}: {subject}", panels),
         ],
@@ -163,11 +187,12 @@ SWEEPS = [
             ),
             Chart(
                 "rao-4", f"Rao and Ramana, Fig. 4: {_PRODUCTS}",
-                [Panel("size", "seconds"), Panel("size", "device_seconds")],
+                [Panel("size", "seconds")], (BASELINE, "CBLAS", _CLBLAST, _NAIVE, _UNWAITED),
             ),
             Chart(
                 "rao-5", f"Rao and Ramana, Fig. 5: {_PRODUCTS}",
-                [Panel("size", "speedup"), Panel("size", "speedup_best")],
+                [Panel("size", "speedup", over=over) for over in (BASELINE, "CBLAS")],
+                (_NAIVE, _UNWAITED, "clnn"),
             ),
         ],
         labels={"size": "Rows and columns"},

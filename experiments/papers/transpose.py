@@ -15,7 +15,8 @@ _KINDS = {
     "banded": matrices.banded,
     "power-law rows": matrices.power_law_rows,
 }
-_METHODS = {"slides: random write": "scatter", "slides: random read": "gather", "clnn": "auto"}
+_WRITE, _READ = "slides: random write", "slides: random read"
+_METHODS = {_WRITE: "scatter", _READ: "gather", "clnn": "auto"}
 
 
 def transposes(stage: Stage, kind: str, size: int) -> list[Measurement]:
@@ -35,14 +36,19 @@ SWEEPS = [
         "transpose",
         transposes,
         quick=[{"kind": list(_KINDS), "size": (100, 5000)}],
-        default=[{"kind": list(_KINDS), "size": (10_000, 100_000, 300_000, 1_000_000)}],
+        default=[{"kind": list(_KINDS), "size": (1000, 3000, 10**4, 30000, 10**5, 10**6)}],
         full=[{"kind": list(_KINDS), "size": [m * 10**p for p in range(3, 7) for m in (1, 2, 5)]}],
         outputs=[
             Chart(
                 "transpose",
                 "Parallel CSR Transpose: random write against random read, 16 entries a row",
-                [Panel("size", y) for y in ("seconds", "device_seconds", "speedup")],
-            )
+                [Panel("size", "speedup", log="x", methods=[_WRITE], over=_READ)],
+            ),
+            Chart(
+                "transpose-beside-c",
+                "Parallel CSR Transpose: the slides' method and clnn's default, 16 entries a row",
+                [Panel("size", "speedup", methods=[_WRITE, "clnn"])],
+            ),
         ],
         labels={"size": "Rows and columns", "kind": "Pattern"},
     )

@@ -18,7 +18,7 @@ from experiments.harness.running import run as run_sweeps
 from experiments.harness.stage import Contender, Measurement, Stage, spread
 from experiments.harness.sweep import Sweep
 from experiments.harness.tables import Table
-from experiments.harness.views import BASELINE, BEST
+from experiments.harness.views import BASELINE, BEST, ONE_THREAD
 from experiments.papers import SWEEPS
 from tests.helpers import ROOT, described
 
@@ -41,7 +41,9 @@ def toy(monkeypatch, tmp_path):
 
     run.seen, run.faults, run.slowness = [], {}, 1
     grids = [[{"samples": samples, "layers": (1,)}] for samples in ((2,), (2, 4, 6), (2, 20))]
-    monkeypatch.setitem(SWEEPS, "toy", Sweep("toy", measure, *grids, [CHART, Table("toy", "Toy")]))
+    monkeypatch.setitem(
+        SWEEPS, "toy", Sweep("toy", measure, *grids, [CHART, Table("toy", "Toy")], rounds=1)
+    )
     return run
 
 
@@ -67,11 +69,92 @@ def ctrl_c():
 def test_an_interrupted_sweep_resumes_and_a_finished_one_starts_anew(toy, tmp_path, fault):
     toy.faults[6] = fault
     assert toy() == 130 and results.load(tmp_path, "toy") is None
-    assert toy() == 0 and toy.seen == [(2, 1), (4, 1), (6, 1)]
+    assert toy() == 0 and sorted(toy.seen) == [(2, 1), (4, 1), (6, 1)]
     assert [path.name for path in (tmp_path / "results").iterdir()] == ["toy"]
     toy.slowness = 3
     assert toy() == 0 and len(toy.seen) == 6
-    assert curves(tmp_path) == {BASELINE: [1, 1, 1], "clnn": [3, 6, 9]}
+    assert curves(tmp_path) == {"clnn": [3, 6, 9]}
+
+
+def test_a_drifting_machine_does_not_shape_the_curve(tmp_path):
+    """Each visit finds the machine slower. The true ratio is 3, and one call is disturbed."""
+    visits = []
+
+    def measure(stage, size):
+        visits.append((size, stage.is_revisit))
+        disturbed = size == 2 and not stage.is_revisit
+        yield Measurement(BASELINE, None, 1, spread([3 * len(visits)]))
+        yield Measurement("clnn", stage.devices[0], 2, spread([len(visits) * (1 + disturbed)]))
+
+    grids, chart = [{"size": range(1, 9)}], Chart("own", "Own", [Panel("size", "speedup")])
+    sweep = Sweep("own", measure, grids, grids, grids, [chart, Table("own", "Own")])
+    assert run_sweeps([sweep], ["--out", str(tmp_path)]) == 0
+    rounds = [visits[first : first + 8] for first in range(0, len(visits), 8)]
+    assert [sorted(own) for own in rounds] == [[(s, n > 0) for s in range(1, 9)] for n in range(7)]
+    assert len({tuple(size for size, _ in own) for own in rounds}) > 3
+    figure = chart.figure(results.load(tmp_path, "own"), sweep.all_labels, sweep.axes)
+    (line,), band = figure.axes[0].lines, figure.axes[0].collections[0].get_paths()[0].vertices
+    assert list(line.get_ydata()) == [3] * 8 and "7 rounds" in figure.get_supxlabel()
+    assert {(x, y) for x, y in band if y != 3} == {(2, 1.5)}
+    assert (tmp_path / "own.md").read_text().count("(3×)") == 8
+
+
+def test_a_slow_point_gets_fewer_rounds_unless_they_are_asked_for(toy, tmp_path):
+    SWEEPS["toy"] = replace(SWEEPS["toy"], rounds=7, most_seconds=0)
+    assert toy() == 0 and len(toy.seen) == 3
+    assert toy("--rounds", "2") == 0 and len(toy.seen) == 9
+    assert "median of 2 rounds" in (tmp_path / "toy.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("over", "expected"),
+    [
+        (
+            "read",
+            {
+                "write, PoCL 3.0, 1 thread": 2,
+                "write, PoCL 3.0, 2 threads": 3,
+                "write, Intel 2026.22": 5,
+            },
+        ),
+        (ONE_THREAD, {"write, PoCL 3.0, 2 threads": 2, "read, PoCL 3.0, 2 threads": 8 / 6}),
+    ],
+)
+def test_a_baseline_on_a_device_is_paired_with_rows_of_its_own_place(tmp_path, over, expected):
+    pocl, intel = described("a", driver="PoCL 3.0-rc2"), described("b", driver="Intel 2026.22.11.0")
+
+    def measure(stage, size):
+        for device, threads, write, read in (pocl, 1, 4, 8), (pocl, 2, 2, 6), (intel, 2, 1, 5):
+            yield Measurement("write", device, threads, spread([write]))
+            yield Measurement("read", device, threads, spread([read]))
+
+    grids, chart = [{"size": [1]}], Chart("own", "Own", [Panel("size", "speedup", over=over)])
+    sweep = Sweep("own", measure, grids, grids, grids, [chart], rounds=1)
+    assert run_sweeps([sweep], ["--out", str(tmp_path)]) == 0
+    figure = chart.figure(results.load(tmp_path, "own"), sweep.all_labels, sweep.axes)
+    drawn = zip(figure.legends[0].texts, figure.axes[0].lines, strict=True)
+    assert {text.get_text(): line.get_ydata()[0] for text, line in drawn} == expected
+    assert figure.axes[0].get_ylabel() == f"Speed-up over {over} (×)"
+
+
+def test_a_trial_writes_under_build(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr("experiments.harness.running._ROOT", tmp_path)
+    assert main(["toy"]) == main(["toy", "--quick"]) == 0
+    written = {path.parent.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.png")}
+    assert written == {"build/figures", "build/quick"}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("krpan-9", ["krpan-layers"]),
+        ("mofrad-table-1", ["mofrad"]),
+        ("rao", ["rao-products", "rao-backprop", "rao-stack"]),
+    ],
+)
+def test_a_figure_or_a_paper_names_its_experiments(capsys, name, expected):
+    assert main([name, "--list"]) == 0
+    assert [line for line in capsys.readouterr().out.splitlines() if line[0] != " "] == expected
 
 
 def test_machines_share_a_plot_each_with_its_own_baseline(toy, tmp_path):
@@ -85,7 +168,7 @@ def test_machines_share_a_plot_each_with_its_own_baseline(toy, tmp_path):
 
 def test_a_later_run_changes_no_other_runs_rows_or_speed_ups(toy, tmp_path, monkeypatch):
     def on(name):
-        monkeypatch.setattr("experiments.harness.running._devices", lambda _: [described(name)])
+        monkeypatch.setattr("experiments.harness.running._devices", lambda *_: [described(name)])
 
     on("Old")
     toy()
@@ -104,11 +187,12 @@ def test_titles_follow_the_ranges_and_several_become_panels(toy, tmp_path):
     toy("--full")
     assert drawn(tmp_path).get_suptitle() == "Toy on 2 and 20 samples"
     toy("--samples", "8,10:14:4", "--layers", "1:2", "--machine", "A long name " * 30)
-    assert toy.seen == [(2, 1), (20, 1), *((s, n) for s in (8, 10, 14) for n in (1, 2))]
+    assert sorted(toy.seen[2:]) == [(s, n) for s in (8, 10, 14) for n in (1, 2)]
     figure = drawn(tmp_path)
     assert figure.get_suptitle() == "Toy on 2 to 20 samples"
     assert [plot.get_title() for plot in figure.axes] == ["Layers: 1", "Layers: 2"]
-    assert list(figure.axes[1].lines[1].get_ydata()) == [4, 5, 7]
+    assert list(figure.axes[1].lines[0].get_ydata()) == [4, 5, 7]
+    assert figure.axes[0].get_ylim() == figure.axes[1].get_ylim()
     for text in figure.texts:
         assert text.get_window_extent().width < figure.bbox.width
 
@@ -148,7 +232,7 @@ def test_any_declared_axis_gets_an_option_and_a_label(tmp_path, capsys):
         )
         == 0
     )
-    assert seen == [(0.00123456789, 1, "None")] and "fewer cores" in capsys.readouterr().err
+    assert seen == [(0.00123456789, 1, "None")] * 7 and "fewer cores" in capsys.readouterr().err
     table = (tmp_path / "own.md").read_text()
     assert (
         "| Step size | Threads | The rule |" in table and "| 6 s | 3 s | 1 s (6× / 3×) |" in table
@@ -184,6 +268,14 @@ def test_a_measurement_has_its_devices_time_and_its_own_clock():
     assert host["seconds"] == 0.25 and "device_seconds" not in host and ours["device_seconds"] > 0
 
 
+def test_answers_are_checked_on_the_first_visit_alone():
+    calls = []
+    contender = Contender("host", lambda epochs=50: calls.append(epochs) or np.ones(1))
+    for is_revisit in (False, True):
+        Stage([], quick=True, is_revisit=is_revisit).race([contender], 0, epochs=3)
+    assert calls == [3, 50, 50]
+
+
 def test_what_only_the_whole_work_must_compile_is_not_timed():
     compiled = set()
 
@@ -207,7 +299,8 @@ def test_drawing_and_listing_measure_nothing(toy, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["nobody"], "no experiment is named nobody"),
+        (["nobody"], "no paper, experiment or figure is named nobody"),
+        (["--rounds", "0"], "'0' is not a count"),
         (["--bits", "8"], "--bits is not a range of toy"),
         (["--samples", "0"], "'0' is not a count"),
         (["--samples", "9:3"], "empty range"),

@@ -8,9 +8,10 @@ from matplotlib.image import imread
 
 import clnn
 from experiments.__main__ import main
+from experiments.baselines import products
 from experiments.harness import results
 from experiments.harness.charts import Chart
-from experiments.harness.stage import Stage
+from experiments.harness.stage import CORES, Stage
 from experiments.harness.views import BASELINE
 from experiments.papers import SWEEPS, mofrad
 from tests.helpers import ROOT, needs
@@ -20,6 +21,8 @@ from tests.helpers import ROOT, needs
 def test_quick(name, tmp_path, request):
     if name == "kharbanda-proben1":
         request.getfixturevalue("data_folder")
+    if name == "mofrad-threads" and (CORES == 1 or clnn.get_device().kind != "cpu"):
+        pytest.skip("it compares a CPU's threads")
     needs("float64" if name == "rao-products" else "float32")
     device, sweep = clnn.get_device(), SWEEPS[name]
     assert main([name, "--quick", "--out", str(tmp_path), "--device", str(device.index)]) == 0
@@ -49,7 +52,7 @@ def test_quick(name, tmp_path, request):
         figure = output.figure(rows, sweep.all_labels, sweep.axes)
         assert device.name in figure.get_supxlabel().replace("\n", " ")
         for plot in figure.axes:
-            assert plot.get_xlabel() and "(" in plot.get_ylabel() and len(plot.lines) >= 2
+            assert plot.get_xlabel() and "(" in plot.get_ylabel() and plot.lines
             assert all(np.isfinite(line.get_xydata()).all() for line in plot.lines)
 
 
@@ -59,8 +62,10 @@ def test_the_gallery_shows_all_and_redraws_from_its_results(tmp_path):
     drawn = {path.name for path in tmp_path.iterdir() if path.is_file()}
     assert len(drawn) == sum(len(sweep.outputs) for sweep in SWEEPS.values())
     assert not any(results.load(tmp_path, name).quick.any() for name in SWEEPS)
-    linked = re.findall(r"\]\(([\w-]+\.(?:png|md))\)", (ROOT / "plots/README.md").read_text())
-    assert set(linked) == drawn
+    gallery = (ROOT / "plots/README.md").read_text()
+    tables = re.findall(r"\]\(([\w-]+\.md)\)", gallery)
+    with_alt_text_and_caption = re.findall(r"!\[[^\]]{30,}\]\((\S+\.png)\)\n\n\*\*", gallery)
+    assert {*tables, *with_alt_text_and_caption} == drawn
     for name in drawn:
         assert (ROOT / "plots" / name).exists()
         if name.endswith(".md"):
@@ -73,3 +78,9 @@ def test_a_network_in_segments_gives_every_method_the_same_answers(monkeypatch):
     monkeypatch.setattr(mofrad, "_SLOW_WORK", 1)
     baseline, *others = mofrad.inference(Stage([clnn.get_device()], quick=True), 1024, 8, 300)
     assert others and 2 <= baseline.values["slow_inputs"] < 300
+
+
+@pytest.mark.parametrize("size", [1, 3, 4, 32, 37, 70, 263])
+def test_the_blocked_product_in_c(size):
+    a, b = np.random.default_rng(size).standard_normal((2, size, size))
+    np.testing.assert_allclose(products.triple_loop(a, b, 2, best=True), a @ b, atol=1e-11)

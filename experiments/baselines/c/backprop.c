@@ -1,6 +1,8 @@
 /* Gradient descent on the squared error of a logistic network.
  * `weights` holds, layer after layer, the (fan_in, fan_out) weights by row and then the biases. */
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,8 +18,8 @@ static long count_weights(const long *sizes, long depth)
 }
 
 /* Adds `scale` times each sample's gradient to `target`, which may be the weights themselves. */
-void add_gradients(const long *sizes, long depth, const float *weights, float *target, double scale,
-                   const float *x, const float *y, long samples)
+static void add_gradients(const long *sizes, long depth, const float *weights, float *target, double scale,
+                          const float *x, const float *y, long samples)
 {
     long units = 0;
     for (long l = 0; l <= depth; l++)
@@ -73,54 +75,82 @@ void online_epochs(const long *sizes, long depth, float *weights, const float *x
         add_gradients(sizes, depth, weights, weights, -rate, x, y, samples);
 }
 
+/* What the threads of one fit share. They last for all of its epochs. */
 typedef struct {
     const long *sizes;
-    long depth, count, samples;
-    const float *weights, *x, *y;
-    float *total;
+    long depth, count, samples, epochs, threads;
+    float *weights, *total, *emitted;
+    const float *x, *y;
     double scale;
-    pthread_mutex_t *lock;
-} Share;
+    pthread_mutex_t lock;
+    atomic_long started, arrivals;
+} Team;
 
-static void *add_share(void *argument)
+/* Waits until every thread has come here as often as this one. */
+static void meet(Team *team)
 {
-    const Share *share = argument;
-    float *own = calloc(share->count, sizeof(float));
-    add_gradients(share->sizes, share->depth, share->weights, own, share->scale, share->x, share->y,
-                  share->samples);
-    pthread_mutex_lock(share->lock);
-    for (long i = 0; i < share->count; i++)
-        share->total[i] += own[i];
-    pthread_mutex_unlock(share->lock);
+    const long all = (atomic_fetch_add(&team->arrivals, 1) / team->threads + 1) * team->threads;
+    while (atomic_load(&team->arrivals) < all)
+        sched_yield();
+}
+
+static void add_to(float *restrict total, const float *restrict part, long count)
+{
+    for (long i = 0; i < count; i++)
+        total[i] += part[i];
+}
+
+static void *take_part(void *argument)
+{
+    Team *team = argument;
+    const long *sizes = team->sizes, depth = team->depth, count = team->count, bytes = count * sizeof(float);
+    const long thread = atomic_fetch_add(&team->started, 1);
+    const long first = team->samples * thread / team->threads, end = team->samples * (thread + 1) / team->threads;
+    float *own = malloc(bytes);
+    for (long epoch = 0; epoch < team->epochs; epoch++) {
+        if (team->emitted) {
+            for (long s = first; s < end; s++)
+                add_gradients(sizes, depth, team->weights, memset(team->emitted + s * count, 0, bytes), team->scale,
+                              team->x + s * sizes[0], team->y + s * sizes[depth], 1);
+        } else {
+            add_gradients(sizes, depth, team->weights, memset(own, 0, bytes), team->scale,
+                          team->x + first * sizes[0], team->y + first * sizes[depth], end - first);
+            pthread_mutex_lock(&team->lock);
+            add_to(team->total, own, count);
+            pthread_mutex_unlock(&team->lock);
+        }
+        meet(team);
+        if (thread == 0) {
+            for (long s = 0; team->emitted && s < team->samples; s++)
+                add_to(team->total, team->emitted + s * count, count);
+            add_to(team->weights, team->total, count);
+            memset(team->total, 0, bytes);
+        }
+        meet(team);
+    }
     free(own);
     return NULL;
 }
 
-/* A step on the mean gradient of all samples each epoch. The caller is one of the `threads`. */
+/* A step on the mean gradient of all samples each epoch. The caller is one of the `threads`.
+ * Each adds its samples' gradient to the total under a mutex. With `maps`, each sample's gradient is
+ * emitted instead, and one thread reduces them all, as in Kharbanda and Campbell's map-reduce. */
 void batch_epochs(const long *sizes, long depth, float *weights, const float *x, const float *y,
-                  long samples, double rate, long epochs, long threads)
+                  long samples, double rate, long epochs, long threads, long maps)
 {
+    const long count = count_weights(sizes, depth), emitted = maps * samples * count;
+    float *room = malloc((count + emitted) * sizeof(float));
+    memset(room + count, 1, emitted * sizeof(float)); /* A long fit would not notice fresh pages. */
     TIMED;
-    const long count = count_weights(sizes, depth);
-    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    Team team = {sizes, depth, count, samples, epochs, threads, weights, memset(room, 0, count * sizeof(float)),
+                 maps ? room + count : NULL, x, y, -rate / samples, PTHREAD_MUTEX_INITIALIZER};
     pthread_t helpers[threads];
-    Share shares[threads];
-    for (long epoch = 0; epoch < epochs; epoch++) {
-        float *total = calloc(count, sizeof(float));
-        for (long t = threads - 1; t >= 0; t--) {
-            const long first = samples * t / threads, end = samples * (t + 1) / threads;
-            shares[t] = (Share){sizes, depth, count, end - first, weights, x + first * sizes[0],
-                                y + first * sizes[depth], total, -rate / samples, &lock};
-            if (t > 0)
-                pthread_create(helpers + t, NULL, add_share, shares + t);
-        }
-        add_share(shares);
-        for (long t = 1; t < threads; t++)
-            pthread_join(helpers[t], NULL);
-        for (long i = 0; i < count; i++)
-            weights[i] += total[i];
-        free(total);
-    }
+    for (long t = 1; t < threads; t++)
+        pthread_create(helpers + t, NULL, take_part, &team);
+    take_part(&team);
+    for (long t = 1; t < threads; t++)
+        pthread_join(helpers[t], NULL);
+    free(room);
 }
 
 /* The same on one thread, with samples innermost. Each weight's gradient is a row of partial sums. */
