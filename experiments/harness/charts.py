@@ -25,7 +25,7 @@ _FIXED = {views.BASELINE: "#000000", views.BEST: "#888888", "clnn": "#D55E00"}
 _COLOURS = ("#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _STYLES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"), ((0, (5, 1, 1, 1, 1, 1)), "v"))
 _ACROSS = 4  # the most panels side by side
-_LETTERS_AN_INCH = {"title": 11, "caption": 17}
+_LETTERS_AN_INCH = {"title": 11, "caption": 17, "legend": 16}
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Panel:
     log: str = "xy"
     methods: Sequence[str] = ()
     over: str = ""
+
+    def __post_init__(self) -> None:
+        if self.over and self.y != "speedup":
+            raise ValueError(f'A panel with over={self.over!r} needs y="speedup", not {self.y!r}.')
 
     @property
     def baseline(self) -> str | None:
@@ -84,7 +88,9 @@ class Chart:
         others = [method for method in shown.method.unique() if method not in _FIXED]
         colours = _FIXED | dict(zip(others, cycle(_COLOURS)))
         across = len(self.panels) if len(self.panels) > 1 else min(_ACROSS, len(parts))
-        down, width = -(-len(parts) // across), 3 + max(5, 3.9 * across)
+        longest = max((shown.method + shown.place).map(len), default=0)
+        width = 0.8 + longest / _LETTERS_AN_INCH["legend"] + max(6, 4.2 * across)
+        down = -(-len(parts) // across)
         figure = Figure((width, 1.2 + 3.2 * down), dpi=100, layout="constrained")
         legend: dict[str, Line2D] = {}
         styles: dict[str, dict[str, Any]] = {}
@@ -145,19 +151,21 @@ def _draw(plot: Any, panel: Panel, curve: pd.DataFrame, colour: str, line: Any, 
     values = curve.groupby(panel.x)[panel.y]
     x, size = values.median().index, 4 * (len(values) < 20)
     plot.fill_between(x, values.min(), values.max(), color=colour, alpha=0.18, linewidth=0)
+    if len(x) == 1:
+        plot.vlines(x, values.min(), values.max(), color=colour, alpha=0.18, linewidth=8)
     return plot.plot(x, values.median(), color=colour, linestyle=line, marker=marker, ms=size)[0]
 
 
 def _label(plot: Any, panel: Panel, labels: Mapping[str, str]) -> None:
-    quantity = labels.get(panel.y, panel.y)
+    quantity, over = labels.get(panel.y, panel.y), (panel.baseline or "").rpartition(": ")[2]
     plot.set_xlabel(labels.get(panel.x, panel.x))
-    plot.set_ylabel(f"Speed-up over {panel.baseline} (×)" if panel.baseline else quantity)
+    plot.set_ylabel(f"Speed-up over {over} (×)" if over else quantity)
     plot.set_title(panel.title, fontsize=10)
     plot.grid(alpha=0.3)
     if not plot.lines:
         plot.text(0.5, 0.5, "not measured", ha="center", transform=plot.transAxes)
         return
     places = sorted({x for line in plot.lines for x in line.get_xdata()})
-    if panel.baseline:
-        plot.hlines(1, places[0], places[-1], color="black", linewidth=0.8)
+    if over:
+        plot.axhline(1, color="black", linewidth=0.8)
     ticks.set_scales(plot, panel.log, places)

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import clnn
 from clnn.runtime.device import Device
+from experiments.data import Unavailable
 from experiments.harness import hardware, results, views
 from experiments.harness.agreement import WrongAnswer
 from experiments.harness.options import chosen_ranges, parser_for
@@ -37,8 +38,8 @@ def run(sweeps: Iterable[Sweep], arguments: Sequence[str] | None = None) -> int:
     chosen = chosen_ranges(options)
     for axis in chosen.keys() - {"threads", *(axis for name in names for axis in known[name].axes)}:
         parser.error(f"--{axis} is not a range of {', '.join(names)}")
-    if chosen and options.draw:
-        parser.error("--draw draws all the saved results, so it takes no ranges")
+    if (chosen or options.rounds) and options.draw:
+        parser.error("--draw draws all the saved results, so it takes no ranges or rounds")
     size = "quick" if options.quick else "full" if options.full else "default"
     plan = [(known[name], known[name].points(size, chosen)) for name in names]
     out = options.out or _ROOT / "build" / ("quick" if options.quick else "figures")
@@ -49,8 +50,8 @@ def run(sweeps: Iterable[Sweep], arguments: Sequence[str] | None = None) -> int:
             for sweep, points in plan:
                 _describe(sweep, points)
         elif options.draw:
-            for sweep, _ in plan:
-                _draw(sweep, out)
+            if not sum(_draw(sweep, out) for sweep, _ in plan):
+                raise Unavailable(f"no finished run has results in {out}. --out names the folder.")
         else:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)
@@ -61,7 +62,7 @@ def run(sweeps: Iterable[Sweep], arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, UserWarning):
         print("Interrupted. The same command goes on from here.", file=sys.stderr)
         return 130
-    except (clnn.ClnnError, WrongAnswer, OSError) as error:
+    except (clnn.ClnnError, WrongAnswer, Unavailable, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     return 0
@@ -77,10 +78,11 @@ def _devices(specs: Sequence[str] | None, every_driver: bool) -> list[Device]:
     return [*found, clnn.get_device("cpu")]
 
 
-def _draw(sweep: Sweep, out: Path) -> None:
+def _draw(sweep: Sweep, out: Path) -> bool:
+    """Write its figures and tables, and tell whether it has any results."""
     if (rows := results.load(out, sweep.name)) is None:
-        print(f"{sweep.name}: no results in {out}. `--out` names another folder, such as plots.")
-        return
+        print(f"{sweep.name}: no results in {out}")
+        return False
     for axis in set(sweep.axes) - set(rows.dropna(axis=1)):  # rows from before it was an axis
         usual = sweep.default[0][axis][0]
         rows[axis] = rows[axis].fillna(usual).astype(type(usual)) if axis in rows else usual
@@ -89,12 +91,17 @@ def _draw(sweep: Sweep, out: Path) -> None:
         if len(twins := rows.run[rows.duplicated(who)].unique()):
             print(f"{sweep.name}: left out the runs {', '.join(twins)}, which had another axis")
             if (rows := rows[~rows.run.isin(twins)]).empty:
-                return
+                return False
     for output in sweep.outputs:
         for panel in getattr(output, "panels", ()):
             if panel.y not in {*rows, *views.SPEEDUPS}:
                 print(f"{output.name}: no column is named {panel.y}. There are {', '.join(rows)}")
+            elif panel.select(rows, sweep.axes).empty:
+                needs = f" It needs the times of {panel.baseline}." * bool(panel.baseline)
+                methods = "; ".join((rows.method + views.with_places(rows).place).unique())
+                print(f"{output.name}: a panel is empty.{needs} The rows are of {methods}")
         print(f"Wrote {output.write(rows, sweep.all_labels, sweep.axes, out)}")
+    return True
 
 
 def _run(plan: Plan, stage: Stage, options: Namespace, out: Path) -> None:
@@ -109,6 +116,8 @@ def _run(plan: Plan, stage: Stage, options: Namespace, out: Path) -> None:
             results.store(out, sweep.name, sweep.axes, records)
         _draw(sweep, out)
     journal.finish()
+    if not journal.visits:
+        raise Unavailable("no point could be measured")
 
 
 def _describe(sweep: Sweep, points: list[Point]) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import AutoLocator, EngFormatter, FuncFormatter, LogLocator, NullFormatter
 
 _MOST_TICKS = 5  # An axis with no more values than this has a tick at each, if they fit.
 
@@ -17,7 +17,7 @@ def set_scales(plot: Any, log: str, places: list[Any]) -> None:
             steps = (
                 (1,) if high > 300 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 5, 7)
             )
-            axis.set_major_locator(LogLocator(subs=steps))
+            axis.set_major_locator(LogLocator(subs=steps) if high > 3 * low else AutoLocator())
             axis.set_major_formatter(FuncFormatter(_tick))
             axis.set_minor_formatter(NullFormatter())
     if "y" not in log:

@@ -26,6 +26,9 @@ from experiments.papers.contenders import both_in_c, for_epochs
 _NAIVE, _UNWAITED = "paper: naive kernel", "naive kernel, not waited for"
 _CLBLAST, _KERNELS_ALONE = "CLBlast, for CUBLAS", "its kernels alone"
 _DEPTH = 6
+_SMALLEST_QUEUED = (
+    64  # A smaller product runs in the calling thread, so there is nothing to wait for.
+)
 _WORK_IN_C = 2e6  # patterns × bits² × epochs in one call
 _TIMED_PRODUCTS = 2**20  # multiplications in one timed call of the host, at least
 
@@ -47,7 +50,7 @@ def by_size(stage: Stage, size: int) -> Iterator[Measurement]:
             run = partial(clnn.matmul, a, b, device=device, variant=variant)
             contenders.append(Contender(method, run, device))
     yield from stage.race(contenders, 1e-12, idle=True)
-    for device in devices:
+    for device in devices if size >= _SMALLEST_QUEUED else ():
         values = spread(_launches(device, a, b)) | {"comparable": 0}
         yield Measurement(_UNWAITED, device, device.compute_units, {**values})
 
@@ -184,6 +187,7 @@ SWEEPS = [
                     kernel=(13e-6, 13e-6, 13e-6, 14e-6, 3e-6, 5e-6, 4e-6, 8e-6, 10e-6),
                 ),
                 published_by=["size"],
+                note='The time "not waited for" is read as soon as the kernel has been queued.',
             ),
             Chart(
                 "rao-4", f"Rao and Ramana, Fig. 4: {_PRODUCTS}",

@@ -55,7 +55,7 @@ def drawn(folder):
 def curves(folder, panel=0):
     figure = drawn(folder)
     names = [text.get_text() for text in figure.legends[0].texts]
-    lines = (list(line.get_ydata()) for line in figure.axes[panel].lines)
+    lines = (list(line.get_ydata()) for line in figure.axes[panel].lines[:-1])  # the last is 1×
     return dict(zip(names, lines, strict=True))
 
 
@@ -93,7 +93,7 @@ def test_a_drifting_machine_does_not_shape_the_curve(tmp_path):
     assert [sorted(own) for own in rounds] == [[(s, n > 0) for s in range(1, 9)] for n in range(7)]
     assert len({tuple(size for size, _ in own) for own in rounds}) > 3
     figure = chart.figure(results.load(tmp_path, "own"), sweep.all_labels, sweep.axes)
-    (line,), band = figure.axes[0].lines, figure.axes[0].collections[0].get_paths()[0].vertices
+    (line, _), band = figure.axes[0].lines, figure.axes[0].collections[0].get_paths()[0].vertices
     assert list(line.get_ydata()) == [3] * 8 and "7 rounds" in figure.get_supxlabel()
     assert {(x, y) for x, y in band if y != 3} == {(2, 1.5)}
     assert (tmp_path / "own.md").read_text().count("(3×)") == 8
@@ -132,9 +132,22 @@ def test_a_baseline_on_a_device_is_paired_with_rows_of_its_own_place(tmp_path, o
     sweep = Sweep("own", measure, grids, grids, grids, [chart], rounds=1)
     assert run_sweeps([sweep], ["--out", str(tmp_path)]) == 0
     figure = chart.figure(results.load(tmp_path, "own"), sweep.all_labels, sweep.axes)
-    drawn = zip(figure.legends[0].texts, figure.axes[0].lines, strict=True)
+    drawn = zip(figure.legends[0].texts, figure.axes[0].lines[:-1], strict=True)
     assert {text.get_text(): line.get_ydata()[0] for text, line in drawn} == expected
     assert figure.axes[0].get_ylabel() == f"Speed-up over {over} (×)"
+
+
+def test_nothing_to_show_is_named(toy, tmp_path, capsys):
+    assert toy("--draw") == toy("--threads", "9999") == 1
+    assert "no point could be measured" in capsys.readouterr().err
+    typo = Chart("toy", "Toy", [Panel("samples", "speedup", over="clmm")])
+    SWEEPS["toy"] = replace(SWEEPS["toy"], outputs=[typo])
+    assert (
+        toy() == 0
+        and "needs the times of clmm. The rows are of sequential C; clnn" in capsys.readouterr().out
+    )
+    with pytest.raises(ValueError, match='needs y="speedup"'):
+        Panel("samples", "seconds", over="clnn")
 
 
 def test_a_trial_writes_under_build(toy, tmp_path, monkeypatch):
