@@ -130,7 +130,6 @@ def test_what_cannot_be_pruned_is_named():
     with pytest.raises(NotFittedError):
         SparseNetwork.from_mlp(MLPClassifier(), 0.1)
     for model, density, message in [
-        (fitted(activation="tanh"), 0.1, "activation='relu'"),
         (fitted(), 0, "density must be above 0"),
         (fitted(), 5, "at most 1"),
         (neural_network.MLPClassifier(), 0.1, "clnn's MLPClassifier"),

@@ -137,7 +137,7 @@ def test_a_step_and_a_prediction(limits, sizes, rows):
     check_network(device, sizes, rows)
 
 
-def test_a_model_keeps_its_precision_and_saves_float32(tmp_path):
+def test_a_model_keeps_its_precision_and_saves_float32(tmp_path, same_rounding):
     X, y = blobs(300, 70)
     options = {"max_iter": 5, "random_state": 0, "device": able(), "early_stopping": True}
     model, exact = (

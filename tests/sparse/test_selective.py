@@ -169,7 +169,7 @@ STRAY = sp.csr_array((np.ones(3), [0, 1, 7], [0, 1, 2, 3]), shape=(3, 3))
         ((EYE, STRAY), {"top_k": 1}, "B has an index out of range"),
         ((EYE, 1j * EYE), {"top_k": 1}, "no order"),
         ((EYE, np.ones(3)), {"top_k": 1}, "two matrices"),
-        ((EYE, EYE), {"mask": EYE, "relu": True}, "without variant, bias, relu or out"),
+        ((EYE, EYE), {"mask": EYE, "relu": True}, "do not go with variant, bias, relu or out"),
     ],
 )
 def test_refusals(operands, options, message):
