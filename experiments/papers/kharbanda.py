@@ -24,7 +24,7 @@ from experiments.papers.contenders import for_epochs, in_c
 _THREADS, _MAP_REDUCE = "C threads", "map-reduce in C"
 _BLAS, _ONE_BLAS, _OFFLOADED = "BLAS", "BLAS on one thread", "products offloaded"
 _PAPER, _TUNED = "paper: by sample", "clnn"
-_SLOW_WORK = 5e7  # weights × patterns × epochs in a call of any method but the toolkit's fits
+_SLOW_WORK = 5e7  # weights × patterns × epochs in one call of a slow method
 
 
 def _problem(samples: int) -> Problem:
@@ -33,10 +33,13 @@ def _problem(samples: int) -> Problem:
     return Problem.of(X, np.eye(3)[X[:, :3].argmax(axis=1)], (32,), rate=0.5)
 
 
-def _shortened(contenders: list[Contender], problem: Problem, epochs: int) -> list[Contender]:
-    """These have nothing to set up, so a few epochs tell their time."""
+def _race(
+    stage: Stage, contenders: list[Contender], problem: Problem, epochs: int
+) -> list[Measurement]:
+    """Only the toolkit's default is so quick that it needs all the epochs to hide its set-up."""
     few = min(epochs, max(5, int(_SLOW_WORK / problem.start.size / len(problem.X))))
-    return [for_epochs(own, few, epochs) for own in contenders]
+    scaled = [for_epochs(c, epochs if c.method == _TUNED else few, epochs) for c in contenders]
+    return stage.race(scaled, 1e-3, idle=True, epochs=min(epochs, 5))
 
 
 def _in_c(problem: Problem) -> list[Contender]:
@@ -46,8 +49,8 @@ def _in_c(problem: Problem) -> list[Contender]:
     ]
 
 
-def _on_devices(stage: Stage, problem: Problem, epochs: int) -> list[Contender]:
-    fit = partial(backprop.on_device, problem, epochs=epochs)
+def _on_devices(stage: Stage, problem: Problem) -> list[Contender]:
+    fit = partial(backprop.on_device, problem)
     return [
         Contender(method, partial(fit, device=device, variant=variant), device)
         for device in stage.devices
@@ -72,16 +75,15 @@ def by_patterns(stage: Stage, samples: int, epochs: int) -> list[Measurement]:
         in_c(partial(backprop.batch, problem, threads=CORES, maps=maps), method, host_threads=CORES)
         for method, maps in ((_THREADS, False), (_MAP_REDUCE, True))
     ]
-    slow = _shortened([*_in_c(problem), *threaded, *_by_products(stage, problem)], problem, epochs)
-    contenders = [*slow, *_on_devices(stage, problem, epochs)]
-    return stage.race(contenders, 1e-3, idle=True, epochs=min(epochs, 5))
+    others = *_by_products(stage, problem), *_on_devices(stage, problem)
+    return _race(stage, [*_in_c(problem), *threaded, *others], problem, epochs)
 
 
 def cpu_use(stage: Stage, samples: int, epochs: int) -> Iterator[Measurement]:
     """The host's CPU use while it trains that network again and again."""
     problem = _problem(samples)
     sequential, (blas, _, *offloaded) = _in_c(problem)[0], _by_products(stage, problem)
-    contenders = [sequential, blas, *offloaded, *_on_devices(stage, problem, epochs)]
+    contenders = [sequential, blas, *offloaded, *_on_devices(stage, problem)]
     stage.check(contenders, 1e-3, epochs=min(epochs, 5))
     for contender in contenders:
         work = partial(contender.run, epochs=epochs)
@@ -113,8 +115,7 @@ def _clocks(work: Callable[[], object], count: int) -> np.ndarray:
 def on_proben1(stage: Stage, problem: str, epochs: int) -> Iterator[Measurement]:
     """The time of batch backprop on each Proben1 problem, and the test error that rprop reaches."""
     task = proben1.for_backprop(problem)
-    contenders = [*_shortened(_in_c(task), task, epochs), *_on_devices(stage, task, epochs)]
-    yield from stage.race(contenders, 1e-3, epochs=min(epochs, 5))
+    yield from _race(stage, [*_in_c(task), *_on_devices(stage, task)], task, epochs)
     for device in () if stage.is_revisit else stage.devices:
         errors, seconds = proben1.trials(problem, 1 if stage.quick else 10, device=device)
         values: dict[str, Any] = {"error": np.mean(errors), "published": proben1.published(problem)}
@@ -179,9 +180,8 @@ SWEEPS = [
                 "kharbanda-proben1",
                 "Kharbanda and Campbell: Proben1 problems, with 32 hidden units",
                 {"error": "Test error with rprop (%)", "published": "Prechelt's test error (%)"},
-                note="The times of C are scaled from fewer epochs.",
+                note="The times of C and of the paper's method are scaled from fewer epochs.",
             )
         ],
-        rounds=5,
     ),
 ]
