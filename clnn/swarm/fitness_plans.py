@@ -168,8 +168,10 @@ def plan_private(device: Device, job: Job) -> Plan:
             'is safe. Use variant="auto".'
         )
     size = tiles.group_size(device, min(64, _STACK_BYTES // needed))
-    rows = min(job.rows, _slice_rows(device, job, size, _PAPER_SLOWNESS))
-    parts = max(1, min(ceil_div(rows, size), _MOST_TALLIES // job.particles))
+    rows = _slice_rows(device, job, size, _PAPER_SLOWNESS)
+    most = max(1, min(ceil_div(rows, size), _MOST_TALLIES // job.particles))
+    # Every launch costs as much as a full one, so they get equal shares.
+    parts = tiles.even_step(max(1, ceil_div(job.rows, size)), most, 1)
     launches = _by_rows(device, job, parts, parts * size, job.particles, _PAPER_SLOWNESS)
     return Plan(
         "swarm/fitness_private", _paper_parameters(device, job, width=width), size, parts, launches

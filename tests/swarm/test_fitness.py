@@ -108,6 +108,15 @@ def test_work_cut_into_slices_and_small_scratch(device, variant, monkeypatch, la
     assert len(launches) > 3
 
 
+@pytest.mark.parametrize("rows", [1000, 17000, 20000, 33000])
+def test_the_private_kernel_does_not_pad_its_last_launch(rows):
+    chosen = plan(
+        described(kind="cpu", compute_units=2), job_of((9, 15, 6, 1), 64, rows), "private"
+    )
+    items = sum(launch.groups for launch in chosen.launches(rows, 64)) * chosen.group_size
+    assert 64 * rows <= items < 1.05 * 64 * rows
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("scale", [10, 100, 1e4])
 def test_saturated_units(device, variant, scale):
