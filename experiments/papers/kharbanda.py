@@ -124,7 +124,7 @@ def on_proben1(stage: Stage, problem: str, epochs: int) -> Iterator[Measurement]
 
 
 def _chart(number: int, subject: str, methods: list[str], over: str, log: str = "x") -> Chart:
-    title = f"Kharbanda and Campbell, Fig. {number}: {subject}, for batch backprop on 21-32-3"
+    title = f"Kharbanda and Campbell, Fig. {number}: {subject}, 21-32-3"
     return Chart(
         f"kharbanda-{number}", title, [Panel("samples", "speedup", log=log, over=over)], methods
     )

@@ -52,6 +52,8 @@ def inference(stage: Stage, neurons: int, layers: int, samples: int) -> Iterator
             share = 1 if samples >= _INPUTS else _SLOW_WORK / (edges * samples)
             few = _like_the_whole(network.categories(inputs), samples, share)
         contenders = _contenders(stage, weights, network, inputs, few)
+        if stage.is_revisit and not first:  # Else the first turn would pay for fresh memory.
+            stage.check(contenders, 0)
         segments.append(stage.check(contenders, 0) if first else stage.race(contenders, 0))
         inputs = network.forward(inputs) if first + step < layers else None
         del weights, network, contenders
@@ -139,7 +141,7 @@ SWEEPS = [
         "mofrad-threads",
         inference,
         quick=[{"neurons": (1024, 4096), "layers": (8,), "samples": (30,)}],
-        default=[{"neurons": _NEURONS, "layers": (12,), "samples": (300,)}],
+        default=[{"neurons": _NEURONS, "layers": (12,), "samples": (2000,)}],
         full=[{"neurons": _NEURONS, "layers": (1920,), "samples": (60000,)}],
         outputs=[
             Chart(
