@@ -12,7 +12,7 @@ import clnn.release1
 # Early, so that its exit handler runs after any that the program registers later.
 import clnn.runtime.shutdown  # noqa: F401
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "BernoulliRBM": "clnn.models.rbm",

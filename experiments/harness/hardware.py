@@ -12,6 +12,16 @@ from threadpoolctl import threadpool_info
 import clnn
 
 _PACKAGES = ("numpy", "scipy", "scikit-learn", "torch", "pyswarms", "pyopencl")
+_BENCH_PEERS = (
+    "jax",
+    "catboost",
+    "pandas",
+    "onnxruntime",
+    "numexpr",
+    "python-graphblas",
+    "sparse-dot-topn",
+    "mkl",
+)
 
 
 def describe() -> dict[str, Any]:
@@ -27,14 +37,15 @@ def describe() -> dict[str, Any]:
             }
             for pool in blas
         ],
-        "versions": versions(),
+        "versions": versions(*_BENCH_PEERS),
     }
 
 
-def versions() -> dict[str, str]:
-    installed = {package.name.lower(): package.version for package in metadata.distributions()}
+def versions(*more: str) -> dict[str, str]:
+    installed = {p.name.lower().replace("_", "-"): p.version for p in metadata.distributions()}
     own = {"python": platform.python_version(), "clnn": clnn.__version__}
-    names = *_PACKAGES, *(name for name in installed if name.startswith("cupy"))  # as cupy-cuda12x
+    cupy = (name for name in installed if name.startswith("cupy"))  # such as cupy-cuda12x
+    names = *_PACKAGES, *more, *cupy
     return own | {name: installed[name] for name in names if name in installed}
 
 
