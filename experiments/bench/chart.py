@@ -1,4 +1,4 @@
-"""Draw the README's chart of the headline ratios from results files, and from nothing else."""
+"""Draw the README's chart of the headline ratios from a results file, and from nothing else."""
 
 import argparse
 import json
@@ -34,7 +34,7 @@ HEADLINES = (
     Headline("The same, with a plan", "SciPy: A @ A.T", rf"Planned A @ A\.T{_SUITE}"),
     Headline("Sparse transpose", "SciPy: A.T.tocsr()", f"Transpose{_SUITE}"),
     Headline("Sparse, on the device × vector", "SciPy: A @ x", "Resident × vector, "),
-    Headline("Dense products, small to large", "NumPy: a @ b", "matmul, "),
+    Headline("Dense products, small to large", "NumPy: a @ b", "matmul, float"),
 )
 _WIN, _LOSS = "#0072B2", "#D55E00"
 
@@ -61,25 +61,19 @@ def _machine(results: dict[str, Any]) -> str:
     return f"{name}, {device['compute_units']} compute units, {device['driver']}"
 
 
-def latest(runs: list[dict[str, Any]]) -> dict[Headline, tuple[list[float], int]]:
-    """Give each headline's ratios from the last of the `runs` that has them, and its number."""
-    found = {own: (values, n) for n, run in enumerate(runs) for own, values in ratios(run).items()}
-    return {headline: found[headline] for headline in HEADLINES if headline in found}
-
-
-def figure(runs: list[dict[str, Any]]) -> Figure:
-    """A bar grows from 1× to the geometric mean, and a line spans the set. Stars tell the run."""
-    sets = latest(runs)
+def figure(results: dict[str, Any]) -> Figure:
+    """A bar grows from 1× to the geometric mean, and a line spans the set."""
+    sets = ratios(results)
     drawn = Figure((9, 1.1 + 0.46 * len(sets)), dpi=100, layout="constrained")
     plot = drawn.add_subplot(xscale="log")
-    for line, (headline, (values, number)) in enumerate(sets.items()):
+    for line, (headline, values) in enumerate(sets.items()):
         mean, low, high = geometric_mean(values), min(values), max(values)
-        label = f"{headline.label}{'*' * number}\nbeside {headline.call}"
+        label = f"{headline.label}\nbeside {headline.call}"
         plot.barh(label, mean - 1, left=1, height=0.6, color=_WIN if mean >= 1 else _LOSS)
         plot.plot([low, high], [line, line], color="black", linewidth=1, marker="|")
         text = f"{_figures(mean)} ({_figures(low)} to {_figures(high)}, {len(values)} cases)"
         plot.text(1.12 * max(high, 1), line, text, va="center", fontsize=9)
-    every = [1, *(value for values, _ in sets.values() for value in values)]
+    every = [1, *(value for values in sets.values() for value in values)]
     ticks = [0.01, 0.1, 0.3, 1, 3, 10, 30, 100]
     plot.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
     plot.set_xlim(0.8 * min(every), 30 * max(every))
@@ -88,7 +82,7 @@ def figure(runs: list[dict[str, Any]]) -> Figure:
     plot.minorticks_off()
     plot.spines[["top", "right", "left"]].set_visible(False)
     plot.tick_params(left=False, labelsize=9)
-    where = "\n".join("*" * number + _machine(run) for number, run in enumerate(runs))
+    where = _machine(results)
     plot.set_xlabel(
         f"The peer's time over clnn's: the geometric mean and the range\n{where}", fontsize=9
     )
@@ -97,8 +91,8 @@ def figure(runs: list[dict[str, Any]]) -> Figure:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m experiments.bench.chart", description=__doc__)
-    parser.add_argument("results", type=Path, nargs="+", help="files that `make bench` wrote")
-    paths = parser.parse_args().results
-    with replacing(paths[0].with_name("headline.png")) as stream:
-        saved = [json.loads(path.read_text()) for path in paths]
+    parser.add_argument("results", type=Path, help="a file that `make bench` wrote")
+    path = parser.parse_args().results
+    with replacing(path.with_name("headline.png")) as stream:
+        saved = json.loads(path.read_text())
         figure(saved).savefig(stream, format="png", metadata={"Software": None})

@@ -80,13 +80,10 @@ def test_cupy_is_a_peer_on_a_gpu_only(monkeypatch):
 
 
 def test_each_headline_is_the_geometric_mean_of_its_whole_set():
-    paths = (
-        next((ROOT / "plots").glob(f"bench-*{end}.json")) for end in ("cores", "training", "sparse")
-    )
-    runs = [json.loads(path.read_text()) for path in paths]
-    sets = {headline: values for headline, (values, _) in chart.latest(runs).items()}
+    (path,) = (ROOT / "plots").glob("bench-*cores.json")
+    sets = chart.ratios(results := json.loads(path.read_text()))
     assert list(map(len, sets.values())) == [7, 4, 10, 3, 2, 7, 2, 6, 6, 6, 13, 13]
-    (plot,) = chart.figure(runs).axes
+    (plot,) = chart.figure(results).axes
     for bar, line, values in zip(plot.patches, plot.lines, sets.values(), strict=False):
         assert np.isclose(bar.get_x() + bar.get_width(), np.exp(np.log(values).mean()))
         assert list(line.get_xdata()) == [min(values), max(values)]
