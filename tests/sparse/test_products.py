@@ -92,9 +92,11 @@ def test_every_run_variant_and_thread_count_gives_the_same_bits(device):
 def test_more_lines_than_stamps_and_several_launches(monkeypatch, launches):
     device = replace(with_family(get_device(), "cpu"), compute_units=1)
     a, b = messy(140000, 50, 200000), messy(50, 90, 100)
-    assert_product(matmul(a, b, device=device), a, b)
+    for variant in ("auto", "dense"):
+        assert_product(matmul(a, b, device=device, variant=variant), a, b)
     monkeypatch.setattr(product_cpu, "thread_seconds", lambda scattered: 5e-6 * scattered)
-    assert_product(matmul(a, b, device=device), a, b)
+    launches.clear()
+    assert_product(matmul(a, b, device=device, variant="dense"), a, b)
     assert launches.count("numeric") > 5
 
 
